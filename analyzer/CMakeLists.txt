@@ -1,0 +1,7 @@
+find_package(absl REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(mcscope_analyzer STATIC ${sources})
+target_link_libraries(mcscope_analyzer PUBLIC mcscope_wire absl::flat_hash_map absl::flat_hash_set
+  nlohmann_json::nlohmann_json Threads::Threads)

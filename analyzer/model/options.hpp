@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "wire/group_filter.hpp"
+
+namespace mcscope::analyzer {
+
+// Where an application keeps its own sequence number in the payload.
+struct SequenceField {
+  uint32_t offset = 0;
+  uint32_t width = 0;  // bytes
+  bool little_endian = false;
+  bool mold = false;  // MoldUDP64: a count follows, and the packet holds that many messages
+
+  // "OFFSET:WIDTH[:le]" or "moldudp64". Throws.
+  static SequenceField parse(std::string_view text);
+};
+
+// What the user knows and the captures may not.
+struct Options {
+  struct Expectation {
+    wire::GroupFilter group;
+    std::vector<std::string> points;
+    // "GROUP=POINT[,POINT...]". Throws.
+    static Expectation parse(std::string_view text);
+  };
+  struct Address {
+    std::string point;
+    std::optional<Gid> address;
+    std::optional<Mac> mac;
+    // "POINT=IP|MAC|GID". Throws.
+    static Address parse(std::string_view text);
+  };
+
+  wire::GroupFilter groups;
+  std::vector<Expectation> expectations;
+  std::vector<Address> addresses;
+  std::vector<uint8_t> lossless_priorities;
+  std::optional<SequenceField> sequence;
+  bool assume_contiguous = false;
+  bool timeline = true;  // fill Analysis::timeline, which is large for a large fabric
+};
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,20 @@
+// The Analysis in each of the forms that users ask for.
+#pragma once
+
+#include "analyzer/model/analysis.hpp"
+
+namespace mcscope::analyzer {
+
+struct TextStyle {
+  bool colour = false;
+  bool everything = false;  // no list is shortened
+  size_t width = 100;
+};
+
+std::string text_report(const Analysis& analysis, const TextStyle& style);
+std::string timeline_report(const Analysis& analysis, const TextStyle& style);
+std::string json_report(const Analysis& analysis);
+std::string csv_report(const Analysis& analysis);
+std::string html_report(const Analysis& analysis);
+
+}  // namespace mcscope::analyzer

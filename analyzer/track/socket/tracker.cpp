@@ -1,0 +1,7 @@
+#include "analyzer/track/trackers.hpp"
+
+namespace mcscope::analyzer {
+
+std::unique_ptr<Tracker> make_socket_tracker(Analysis& /*analysis*/) { return nullptr; }
+
+}  // namespace mcscope::analyzer

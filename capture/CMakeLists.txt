@@ -1,0 +1,2 @@
+add_library(mcscope_capture INTERFACE)
+target_link_libraries(mcscope_capture INTERFACE mcscope_wire)

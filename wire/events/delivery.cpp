@@ -1,0 +1,28 @@
+#include "wire/events/delivery.hpp"
+
+#include "wire/events/types.hpp"
+
+namespace mcscope::wire {
+
+void MessageBatch::add(const BatchEntry& entry) {
+  entries.resize(entries.size() + BatchEntry::kSize);
+  uint8_t* at = &entries[entries.size() - BatchEntry::kSize];
+  put_be48(at, static_cast<uint64_t>(entry.age));
+  put_be16(at + 6, entry.length);
+  put_be16(at + 8, entry.ip_id);
+  put_be32(at + 10, entry.digest.body);
+  put_be16(at + 14, entry.digest.head);
+  at[16] = entry.digest.held;
+}
+
+BatchEntry MessageBatch::entry(size_t index) const {
+  const uint8_t* at = &entries[index * BatchEntry::kSize];
+  return {.age = static_cast<Duration>(be48(at)),
+          .length = be16(at + 6),
+          .ip_id = be16(at + 8),
+          .digest = {.body = be32(at + 10), .head = be16(at + 14), .held = at[16]}};
+}
+
+std::vector<EventType> delivery_event_types() { return event_types_of<MessageBatch>(); }
+
+}  // namespace mcscope::wire

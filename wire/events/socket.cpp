@@ -1,0 +1,7 @@
+#include "wire/events/types.hpp"
+
+namespace mcscope::wire {
+
+std::vector<EventType> socket_event_types() { return {}; }
+
+}  // namespace mcscope::wire

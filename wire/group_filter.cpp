@@ -1,0 +1,36 @@
+#include "wire/group_filter.hpp"
+
+#include <algorithm>
+
+#include "wire/error.hpp"
+#include "wire/text.hpp"
+
+namespace mcscope::wire {
+
+GroupFilter GroupFilter::parse(const std::vector<std::string>& arguments) {
+  GroupFilter filter;
+  for (const std::string& argument : arguments) {
+    for (const std::string_view text : split(argument, ',')) {
+      const auto address = Gid::parse(text);
+      const auto mlid = parse_number(text);
+      if (address && (address->is_multicast() || address == Gid::from_ipv4(0xffff'ffff))) {
+        filter.addresses.push_back(*address);
+      } else if (mlid && *mlid >= 0xc000 && *mlid < 0xffff) {
+        filter.mlids.push_back(static_cast<uint16_t>(*mlid));
+      } else {
+        throw Error(
+            "'" + printable(text) +
+            "' is not a multicast group: give an MGID, a multicast IP address or an MLID (0xc000 to 0xfffe)");
+      }
+    }
+  }
+  return filter;
+}
+
+bool GroupFilter::names(const Gid& mgid, uint16_t mlid) const {
+  return std::any_of(addresses.begin(), addresses.end(),
+                     [&](const Gid& group) { return stands_for(mgid, group); }) ||
+         std::find(mlids.begin(), mlids.end(), mlid) != mlids.end();
+}
+
+}  // namespace mcscope::wire

@@ -1,7 +1,27 @@
+#include "wire/events/program.hpp"
+
 #include "wire/events/types.hpp"
 
 namespace mcscope::wire {
 
-std::vector<EventType> program_event_types() { return {}; }
+void ReceiveQueue::add(const LateBuffer& buffer) {
+  late.resize(late.size() + LateBuffer::kSize);
+  uint8_t* at = &late[late.size() - LateBuffer::kSize];
+  put_be48(at, static_cast<uint64_t>(buffer.earliest));
+  put_be48(at + 6, static_cast<uint64_t>(buffer.previous));
+  put_be48(at + 12, static_cast<uint64_t>(buffer.posted));
+}
+
+LateBuffer ReceiveQueue::late_buffer(size_t index) const {
+  const uint8_t* at = &late[index * LateBuffer::kSize];
+  return {.earliest = static_cast<Duration>(be48(at)),
+          .previous = static_cast<Duration>(be48(at + 6)),
+          .posted = static_cast<Duration>(be48(at + 12))};
+}
+
+std::vector<EventType> program_event_types() {
+  return event_types_of<ProcessStart, ProcessExit, QpCreate, QpModify, QpDestroy, ProgramAttach, ProgramJoin,
+                        AddressHandle, ReceiveQueue, FailedCompletions, OversizeSends, QpHidden, FlowRule>();
+}
 
 }  // namespace mcscope::wire

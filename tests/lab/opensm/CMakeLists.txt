@@ -1,0 +1,5 @@
+if(MCSCOPE_VERBS)
+  pkg_check_modules(UMAD REQUIRED IMPORTED_TARGET libibumad)
+  add_executable(mad-client mad_client.cpp)
+  target_link_libraries(mad-client PRIVATE PkgConfig::UMAD)
+endif()

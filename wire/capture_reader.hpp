@@ -14,11 +14,16 @@ struct InterfaceInfo {
   LinkType link = LinkType::ethernet;
   std::string name;
   std::string description;
+  uint32_t section = 0;
   // From statistics blocks, where the file has them.
   std::optional<Time> start;
   std::optional<Time> end;
   std::optional<uint64_t> dropped;
 };
+
+// Blocks that Wireshark numbers but that hold no packet, such as custom blocks, are given with this
+// interface.
+constexpr uint32_t kNoInterface = UINT32_MAX;
 
 struct ReadFrame : Frame {
   uint64_t number = 0;          // from 1, as in Wireshark
@@ -37,6 +42,7 @@ struct Bookmark {
 class CaptureReader {
  public:
   static constexpr uint32_t kMaxBlockSize = 16 << 20;
+  static constexpr uint64_t kMaxDamage = 256 << 20;  // bytes searched for the next good block
   static constexpr uint32_t kMaxInterfaces = 1 << 16;
 
   // "-" is standard input. Throws Error if the file cannot be opened or is no capture.

@@ -139,6 +139,9 @@ struct Membership {
   bool left = false;
   std::optional<Gid> address;  // who joined
   Evidence evidence;           // an empty note means no frame shows it
+  std::vector<Gid>
+      sources;  // a source filter: the senders that it does not want, or with `only_sources` that it does
+  bool only_sources = false;
 };
 
 struct Row {

@@ -41,7 +41,8 @@ struct Options {
   std::vector<uint8_t> lossless_priorities;
   std::optional<SequenceField> sequence;
   bool assume_contiguous = false;
-  bool timeline = true;  // fill Analysis::timeline, which is large for a large fabric
+  bool same_clock = false;  // points that share no message are taken to have synchronised clocks
+  bool timeline = true;     // fill Analysis::timeline, which is large for a large fabric
 };
 
 }  // namespace mcscope::analyzer

@@ -50,6 +50,10 @@ class Wants {
   // `group` is an MGID, or an IP group, which also counts for the MGIDs that stand for it.
   // What a QP wants, its point's wire wants too, unless `wire_too` is false.
   virtual void add(PlaceId place, const Gid& group, Membership membership, bool wire_too = true) = 0;
+  // A join whose `address` may be any point's, or none's. It counts for the point that owns the address, else
+  // for the one whose traffic it starts or stops; if neither, and some point got nothing of the group, that
+  // is an open question. `seen_at` is a point on whose clock its times are.
+  virtual void add_joiner(const Gid& /*group*/, const Membership& /*membership*/, PointId /*seen_at*/) {}
 };
 
 class Tracker {

@@ -1,0 +1,434 @@
+#include "wire/capture_reader.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "wire/byte_stream.hpp"
+#include "wire/error.hpp"
+#include "wire/pcapng.hpp"
+
+namespace mcscope::wire {
+namespace {
+
+constexpr uint32_t kPcapMicroseconds = 0xa1b2c3d4;
+constexpr uint32_t kPcapNanoseconds = 0xa1b23c4d;
+constexpr size_t kPcapHeaderSize = 24;
+constexpr size_t kPcapRecordSize = 16;
+constexpr uint32_t kMaxPcapFrame = 1 << 20;
+constexpr size_t kBlockFraming = 12;
+constexpr auto kNoLink = static_cast<LinkType>(0xffff);
+
+bool is_pcap_magic(uint32_t magic) { return magic == kPcapMicroseconds || magic == kPcapNanoseconds; }
+
+// Custom, systemd journal and Sysdig event blocks.
+bool is_numbered_without_packet(uint32_t type) {
+  return type == 0xbad || type == 0x40000bad || type == 9 || type == 0x204 || type == 0x216 || type == 0x221;
+}
+
+// Turns an interface's ticks into nanoseconds.
+struct TimeScale {
+  uint64_t multiplier = 1000;
+  uint64_t divisor = 1;
+  int64_t offset_seconds = 0;
+
+  void set_resolution(uint8_t code) {
+    const bool binary = (code & 0x80) != 0;
+    uint64_t per_second = 1;
+    for (int i = 0; i < std::min(code & 0x7f, binary ? 63 : 19); ++i) per_second *= binary ? 2 : 10;
+    const bool whole = kSecond % per_second == 0;
+    multiplier = whole ? kSecond / per_second : kSecond;
+    divisor = whole ? 1 : per_second;
+  }
+  Time time(uint64_t ticks) const {
+    __int128 nanoseconds = static_cast<__int128>(ticks) * multiplier;
+    if (divisor != 1) nanoseconds /= divisor;
+    nanoseconds += static_cast<__int128>(offset_seconds) * kSecond;
+    return static_cast<Time>(std::clamp<__int128>(nanoseconds, 0, kForever - 1));
+  }
+};
+
+}  // namespace
+
+class CaptureReader::Parser {
+ public:
+  explicit Parser(std::unique_ptr<ByteStream> stream) : stream_(std::move(stream)) {
+    const Bytes start = stream_->peek(kPcapHeaderSize);
+    if (!recognises(start)) {
+      const std::string fault = start.empty() ? stream_->fault() : "";
+      throw Error(fmt::format("{}: not a pcap or pcapng capture: {}", stream_->name(),
+                              fault.empty() ? "it is " + describe_content(stream_->peek(512)) : fault));
+    }
+    next_generation_ = load<uint32_t>(start.data()) == pcapng::kSectionBlock;
+    if (start.size() < kPcapHeaderSize) {
+      throw Error(
+          fmt::format("{}: the capture ends at byte {}, inside its header", stream_->name(), start.size()));
+    }
+    if (next_generation_) {
+      check_section_start(start.data());
+    } else {
+      read_pcap_header(start.data());
+    }
+  }
+
+  const ReadFrame* next() {
+    frame_.after_damage = false;
+    frame_.dropped_before = 0;
+    while (stopped_.empty()) {
+      const Step step = next_generation_ ? read_block() : read_record();
+      if (step == Step::frame) {
+        ++frame_.number;
+        if (frame_.link == LinkType::erf) read_erf_header();
+        return &frame_;
+      }
+      if (step == Step::end) break;
+    }
+    stream_->rest();
+    return nullptr;
+  }
+
+  std::string cut() const {
+    if (!stopped_.empty()) return stopped_;
+    const std::string fault = stream_->fault();
+    if (!in_mid_block_ && fault.empty()) return {};
+    return fmt::format("cut short after frame {} (byte {}){}{}", frame_.number, stream_->offset(),
+                       fault.empty() ? "" : ": ", fault);
+  }
+
+  Bookmark bookmark() const { return {stream_->offset(), frame_.number, section_}; }
+
+  void seek(const Bookmark& bookmark) {
+    stream_->seek(bookmark.offset);
+    frame_.number = bookmark.frames_before;
+    section_ = bookmark.section;
+    swapped_ = sections_.at(section_).swapped;
+    stopped_.clear();
+  }
+
+  const std::vector<InterfaceInfo>& interfaces() const { return interfaces_; }
+  const std::vector<std::string>& damage() const { return damage_; }
+  uint64_t consumed() const { return stream_->consumed(); }
+
+ private:
+  enum class Step : uint8_t { frame, more, end };
+  struct Section {
+    bool swapped = false;
+    uint32_t first_interface = 0;
+    uint32_t interfaces = 0;
+  };
+  struct Decoding {
+    LinkType link;
+    uint32_t snap_length;
+    TimeScale scale;
+  };
+
+  uint16_t u16(const uint8_t* at) const { return swapped_ ? be16(at) : load<uint16_t>(at); }
+  uint32_t u32(const uint8_t* at) const { return swapped_ ? be32(at) : load<uint32_t>(at); }
+  uint64_t u64(const uint8_t* at) const { return swapped_ ? be64(at) : load<uint64_t>(at); }
+  uint64_t ticks(const uint8_t* at) const { return uint64_t{u32(at)} << 32 | u32(at + 4); }
+
+  void read_pcap_header(const uint8_t* header) {
+    swapped_ = !is_pcap_magic(load<uint32_t>(header));
+    pcap_tick_ = u32(header) == kPcapNanoseconds ? 1 : 1000;
+    frame_.link = static_cast<LinkType>(u32(header + 20) & 0xffff);
+    interfaces_.push_back({.link = frame_.link});
+    sections_[0].swapped = swapped_;
+    stream_->skip(kPcapHeaderSize);
+  }
+
+  bool plausible_record(const uint8_t* at) const {
+    const uint32_t held = u32(at + 8);
+    const uint32_t sent = u32(at + 12);
+    // Some writers round up to a whole second, and ERF records carry a header that the wire length leaves
+    // out.
+    return u32(at + 4) * uint64_t{pcap_tick_} <= kSecond && held <= kMaxPcapFrame && sent != 0 &&
+           sent <= kMaxBlockSize && held <= sent + 64;
+  }
+
+  Step read_record() {
+    Bytes bytes = stream_->peek(kPcapRecordSize);
+    if (bytes.size() < kPcapRecordSize) return wait(bytes);
+    if (!plausible_record(bytes.data())) return skip_damage("a record has an impossible time or length");
+    const size_t size = kPcapRecordSize + u32(&bytes[8]);
+    bytes = stream_->peek(size);
+    if (bytes.size() < size) return wait(bytes);
+    frame_.time = u32(bytes.data()) * kSecond + Time{u32(&bytes[4])} * pcap_tick_;
+    frame_.wire_length = u32(&bytes[12]);
+    frame_.bytes = bytes.subspan(kPcapRecordSize, size - kPcapRecordSize);
+    stream_->skip(size);
+    return Step::frame;
+  }
+
+  void read_erf_header() {
+    if (frame_.bytes.size() < 16) return;
+    frame_.dropped_before += be16(&frame_.bytes[12]);
+    const auto stamp = load<uint64_t>(frame_.bytes.data());
+    if (next_generation_ || stamp == 0) return;
+    frame_.time =
+        static_cast<Time>((stamp >> 32) * kSecond + (((stamp & 0xffffffff) * kSecond + (1U << 31)) >> 32));
+  }
+
+  void check_section_start(const uint8_t* block) {
+    swapped_ = load<uint32_t>(block + 8) != pcapng::kByteOrderMagic;
+    if (u32(block + 8) != pcapng::kByteOrderMagic) {
+      throw Error(fmt::format("{}: at byte 8: the pcapng header has no byte-order mark", stream_->name()));
+    }
+    if (u16(block + 12) != 1) {
+      throw Error(
+          fmt::format("{}: at byte 12: pcapng version {} is unknown", stream_->name(), u16(block + 12)));
+    }
+  }
+
+  Step read_block() {
+    Bytes bytes = stream_->peek(kBlockFraming);
+    if (bytes.size() < kBlockFraming) return wait(bytes);
+    const uint32_t type = u32(bytes.data());
+    if (type == pcapng::kSectionBlock) {
+      const auto mark = load<uint32_t>(&bytes[8]);
+      if (mark != pcapng::kByteOrderMagic && be32(&bytes[8]) != pcapng::kByteOrderMagic) {
+        return skip_damage("a section has no byte-order mark");
+      }
+      swapped_ = mark != pcapng::kByteOrderMagic;
+    }
+    const uint32_t size = u32(&bytes[4]);
+    if (size < kBlockFraming || size % 4 != 0) return skip_damage("a block has an impossible length");
+    if (size > kMaxBlockSize) return skip_damage("a block is longer than the limit of 16 MiB");
+    bytes = stream_->peek(size);
+    if (bytes.size() < size) return wait(bytes);
+    if (u32(&bytes[size - 4]) != size) return skip_damage("a block's two lengths differ");
+
+    const Bytes body = bytes.subspan(8, size - kBlockFraming);
+    Step step = Step::more;
+    if (type == pcapng::kPacketBlock || type == pcapng::kOldPacketBlock) {
+      if (!read_packet(body, type == pcapng::kOldPacketBlock)) return skip_bad_packet(size);
+      step = Step::frame;
+    } else if (type == pcapng::kSimplePacketBlock) {
+      if (!read_simple_packet(body)) return skip_bad_packet(size);
+      step = Step::frame;
+    } else if (is_numbered_without_packet(type)) {
+      static_cast<Frame&>(frame_) = {.link = kNoLink, .time = frame_.time};
+      frame_.interface = kNoInterface;
+      step = Step::frame;
+    } else {
+      read_description(type, body);
+    }
+    stream_->skip(size);
+    return step;
+  }
+
+  template <class Visit>
+  void for_each_option(Bytes options, Visit visit) const {
+    while (options.size() >= 4) {
+      const uint16_t code = u16(options.data());
+      const size_t size = u16(&options[2]);
+      if (code == 0 || size > options.size() - 4) return;
+      visit(code, options.subspan(4, size));
+      options = options.subspan(std::min(options.size(), 4 + ((size + 3) & ~size_t{3})));
+    }
+  }
+
+  const Decoding* select_interface(uint32_t local) {
+    const Section& section = sections_[section_];
+    if (local >= section.interfaces) return nullptr;
+    frame_.interface = section.first_interface + local;
+    frame_.direction = Direction::unknown;
+    frame_.summary.reset();
+    frame_.link = decodings_[frame_.interface].link;
+    return &decodings_[frame_.interface];
+  }
+
+  bool read_packet(Bytes body, bool old_form) {
+    constexpr size_t kFixed = 20;
+    if (body.size() < kFixed) return false;
+    const Decoding* decoding = select_interface(old_form ? u16(body.data()) : u32(body.data()));
+    const size_t held = u32(&body[12]);
+    if (decoding == nullptr || held > body.size() - kFixed) return false;
+    frame_.time = decoding->scale.time(ticks(&body[4]));
+    frame_.wire_length = u32(&body[16]);
+    frame_.bytes = body.subspan(kFixed, held);
+    for_each_option(body.subspan(kFixed + ((held + 3) & ~size_t{3})), [this](uint16_t code, Bytes value) {
+      if (code == pcapng::option::kPacketFlags && value.size() == 4) {
+        const uint32_t direction = u32(value.data()) & 3;
+        frame_.direction = direction == 3 ? Direction::unknown : static_cast<Direction>(direction);
+      } else if (code == pcapng::option::kPacketDropCount && value.size() == 8) {
+        frame_.dropped_before = u64(value.data());
+      } else if (code == pcapng::option::kPacketSummary && value.size() == 8 && value[7] <= 2) {
+        frame_.summary = {{be32(value.data()), be16(&value[4]), value[6]}, static_cast<Icrc>(value[7])};
+      }
+    });
+    return true;
+  }
+
+  // It has no time of its own, and keeps the previous frame's.
+  bool read_simple_packet(Bytes body) {
+    const Decoding* decoding = select_interface(0);
+    if (decoding == nullptr || body.size() < 4) return false;
+    frame_.wire_length = u32(body.data());
+    const size_t most = decoding->snap_length == 0 ? kMaxBlockSize : decoding->snap_length;
+    frame_.bytes = body.subspan(4, std::min({body.size() - 4, size_t{frame_.wire_length}, most}));
+    return true;
+  }
+
+  void read_description(uint32_t type, Bytes body) {
+    if (type == pcapng::kSectionBlock) ++section_;
+    if (stream_->offset() < described_up_to_) return;  // read before a seek
+    described_up_to_ = stream_->offset() + 1;
+    if (type == pcapng::kSectionBlock) {
+      sections_.push_back({swapped_, static_cast<uint32_t>(interfaces_.size())});
+    } else if (type == pcapng::kInterfaceBlock && body.size() >= 8) {
+      read_interface(body);
+    } else if (type == pcapng::kStatisticsBlock && body.size() >= 12) {
+      read_statistics(body);
+    }
+    if (std::max(interfaces_.size(), sections_.size()) > kMaxInterfaces) {
+      throw Error(fmt::format("{}: at byte {}: more than the limit of {} interfaces or sections",
+                              stream_->name(), stream_->offset(), kMaxInterfaces));
+    }
+  }
+
+  void read_interface(Bytes body) {
+    InterfaceInfo info{.link = static_cast<LinkType>(u16(body.data())), .section = section_};
+    Decoding decoding{info.link, u32(&body[4]), {}};
+    const auto text = [](Bytes value) {
+      value = value.first(std::min<size_t>(value.size(), 512));
+      return std::string(value.begin(), std::find(value.begin(), value.end(), 0));
+    };
+    for_each_option(body.subspan(8), [&](uint16_t code, Bytes value) {
+      if (code == pcapng::option::kInterfaceName) info.name = text(value);
+      if (code == pcapng::option::kInterfaceDescription) info.description = text(value);
+      if (code == pcapng::option::kInterfaceResolution && value.size() == 1)
+        decoding.scale.set_resolution(value[0]);
+      if (code == pcapng::option::kInterfaceOffset && value.size() == 8) {
+        decoding.scale.offset_seconds = static_cast<int64_t>(u64(value.data()));
+      }
+    });
+    interfaces_.push_back(std::move(info));
+    decodings_.push_back(decoding);
+    ++sections_[section_].interfaces;
+  }
+
+  void read_statistics(Bytes body) {
+    const Section& section = sections_[section_];
+    if (u32(body.data()) >= section.interfaces) return;
+    const uint32_t index = section.first_interface + u32(body.data());
+    InterfaceInfo& info = interfaces_[index];
+    std::optional<uint64_t> dropped;
+    for_each_option(body.subspan(12), [&](uint16_t code, Bytes value) {
+      if (value.size() != 8) return;
+      if (code == pcapng::option::kStatisticsStart)
+        info.start = decodings_[index].scale.time(ticks(value.data()));
+      if (code == pcapng::option::kStatisticsEnd)
+        info.end = decodings_[index].scale.time(ticks(value.data()));
+      if (code == pcapng::option::kStatisticsInterfaceDrops ||
+          code == pcapng::option::kStatisticsSystemDrops) {
+        dropped = dropped.value_or(0) + u64(value.data());
+      }
+    });
+    if (dropped) info.dropped = dropped;
+  }
+
+  // Whether a good record or block starts here. Damaged bytes must not pass for one, so this asks for more
+  // than reading does.
+  bool starts_well(Bytes bytes, bool last) const {
+    if (next_generation_) {
+      if (bytes.size() < 32) return false;
+      const uint32_t type = u32(bytes.data());
+      const uint32_t size = u32(&bytes[4]);
+      const bool known =
+          type == pcapng::kPacketBlock || type == pcapng::kSectionBlock || type == pcapng::kStatisticsBlock;
+      return known && size >= 24 && size % 4 == 0 && size <= bytes.size() && u32(&bytes[size - 4]) == size;
+    }
+    const auto follows = [&](size_t at) {
+      if (bytes.size() < at + kPcapRecordSize || !plausible_record(&bytes[at]) || u32(&bytes[at + 8]) < 14)
+        return false;
+      return frame_.number == 0 || std::abs(Time{u32(&bytes[at])} - frame_.time / kSecond) < 86400;
+    };
+    if (!follows(0)) return false;
+    const size_t size = kPcapRecordSize + u32(&bytes[8]);
+    return follows(size) || (last && size == bytes.size());
+  }
+
+  // The block is not all there: the file is cut or still growing, or the block's length is wrong.
+  Step wait(Bytes rest) {
+    for (size_t at = 1; at < rest.size(); ++at) {
+      if (starts_well(rest.subspan(at), true))
+        return skip_damage("a length reaches past the end of the file");
+    }
+    in_mid_block_ = !rest.empty();
+    return Step::end;
+  }
+
+  Step skip_damage(const char* cause) {
+    constexpr size_t kLookAhead = 300 << 10;
+    const uint64_t start = stream_->offset();
+    stream_->skip(1);
+    while (stream_->offset() - start < kMaxDamage) {
+      const Bytes bytes = stream_->peek(4 * kLookAhead);
+      const bool last = bytes.size() < 4 * kLookAhead;
+      const size_t searched = last ? bytes.size() : bytes.size() - kLookAhead;
+      size_t at = 0;
+      while (at < searched && !starts_well(bytes.subspan(at), last)) ++at;
+      stream_->skip(at);
+      if (at < searched) return note_damage(start, cause);
+      if (last) break;
+    }
+    stopped_ = fmt::format("unreadable after frame {} (byte {}): {}", frame_.number, start, cause);
+    return Step::end;
+  }
+
+  Step skip_bad_packet(size_t size) {
+    const uint64_t start = stream_->offset();
+    stream_->skip(size);
+    return note_damage(start, "a packet does not fit its block or names an unknown interface");
+  }
+
+  Step note_damage(uint64_t start, const char* cause) {
+    constexpr size_t kMostNotes = 20;
+    frame_.after_damage = true;
+    if (start >= damage_up_to_ && damage_.size() < kMostNotes) {
+      damage_.push_back(fmt::format("skipped {} bytes after frame {} (byte {}): {}",
+                                    stream_->offset() - start, frame_.number, start, cause));
+      damage_up_to_ = stream_->offset();
+    }
+    return Step::more;
+  }
+
+  std::unique_ptr<ByteStream> stream_;
+  ReadFrame frame_;
+  bool next_generation_ = false;
+  bool swapped_ = false;
+  bool in_mid_block_ = false;
+  uint32_t pcap_tick_ = 0;
+  uint32_t section_ = 0;  // 0 is before the first section block
+  std::vector<Section> sections_{1};
+  std::vector<InterfaceInfo> interfaces_;
+  std::vector<Decoding> decodings_;
+  uint64_t described_up_to_ = 0;
+  uint64_t damage_up_to_ = 0;
+  std::vector<std::string> damage_;
+  std::string stopped_;
+};
+
+CaptureReader::CaptureReader(const std::string& path) : CaptureReader(std::make_unique<ByteStream>(path)) {}
+CaptureReader::CaptureReader(std::unique_ptr<ByteStream> stream)
+    : parser_(std::make_unique<Parser>(std::move(stream))) {}
+CaptureReader::CaptureReader(CaptureReader&&) noexcept = default;
+CaptureReader::~CaptureReader() = default;
+
+bool CaptureReader::recognises(Bytes start) {
+  if (start.size() < 4) return false;
+  const auto magic = load<uint32_t>(start.data());
+  // A pcapng file's first four bytes are line ends, as a text's may be.
+  if (magic == pcapng::kSectionBlock) return start.size() < 12 || !looks_like_text(start.first(12));
+  return is_pcap_magic(magic) || is_pcap_magic(be32(start.data()));
+}
+
+const ReadFrame* CaptureReader::next() { return parser_->next(); }
+const std::vector<InterfaceInfo>& CaptureReader::interfaces() const { return parser_->interfaces(); }
+std::string CaptureReader::cut() const { return parser_->cut(); }
+const std::vector<std::string>& CaptureReader::damage() const { return parser_->damage(); }
+uint64_t CaptureReader::consumed() const { return parser_->consumed(); }
+Bookmark CaptureReader::bookmark() const { return parser_->bookmark(); }
+void CaptureReader::seek(const Bookmark& bookmark) { parser_->seek(bookmark); }
+
+}  // namespace mcscope::wire

@@ -1,0 +1,96 @@
+// What the InfiniBand tools' text output says, as plain facts. Lines count from 1, and 0 elsewhere means "not
+// given". Names are as they stand in the text.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "wire/mad/sa.hpp"
+
+namespace mcscope::analyzer {
+
+struct TextInput;
+
+struct FabricFacts {
+  struct Node {
+    uint64_t line = 0;
+    uint64_t guid = 0;
+    bool is_switch = false;
+    std::string description;
+    uint8_t port_count = 0;
+  };
+  // An adapter's port, a switch's port 0 (which has its LID), or a switch's port with a cable.
+  struct Port {
+    uint64_t line = 0;
+    uint64_t node_guid = 0;
+    uint8_t number = 0;
+    uint64_t guid = 0;
+    uint16_t lid = 0;
+    uint32_t rate_mbps = 0;  // 40,000 for 4xQDR
+  };
+  // May be given from either end, or both.
+  struct Link {
+    uint64_t line = 0;
+    uint64_t node_guid = 0;
+    uint8_t port = 0;
+    uint64_t peer_guid = 0;  // of the node
+    uint8_t peer_port = 0;
+  };
+  // `record` has the MGID and MLID at least; its port and join state are not read.
+  struct Group {
+    uint64_t line = 0;
+    wire::mad::McMember record;
+    uint64_t given = 0;  // wire::mad::component bits: which other fields the text has
+    bool well_known = false;
+    bool all_members_listed = false;  // as in opensm-sa.dump: without a Member, it has none
+  };
+  struct Member {
+    uint64_t line = 0;
+    Gid mgid;
+    Gid port_gid;
+    uint8_t join_state = 1;
+    std::string description;  // of the node, where the listing has it
+  };
+  // One switch's multicast table.
+  struct Table {
+    struct Row {
+      uint64_t line = 0;
+      uint16_t mlid = 0;
+      std::vector<uint8_t> ports;
+    };
+
+    uint64_t line = 0;
+    uint64_t switch_guid = 0;
+    uint16_t switch_lid = 0;
+    std::string description;
+    // MLIDs in this range without a row have no ports. For a paste that was cut, end it at the last row.
+    uint16_t first_mlid = wire::mad::kFirstMlid;
+    uint16_t last_mlid = wire::mad::kLastMlid;
+    std::vector<Row> rows;
+  };
+  // A line of OpenSM's log about multicast: ERR 1Bxx, or a reason given at a verbose level, such as "Port's
+  // MTU 4 is less than 5". In the log's order.
+  struct LogLine {
+    uint64_t line = 0;
+    uint16_t error = 0;   // 0x1b12; 0 for a line without a code
+    std::string message;  // what follows the code, or the function's name
+    std::optional<Gid> mgid;
+    uint64_t port_guid = 0;
+    std::string description;  // of the node
+  };
+
+  std::vector<Node> nodes;
+  std::vector<Port> ports;
+  std::vector<Link> links;
+  std::vector<Group> groups;
+  std::vector<Member> members;
+  std::vector<Table> tables;
+  std::vector<LogLine> log;
+  std::vector<std::string> warnings;  // what could not be read, each with its path and line
+};
+
+// Empty for text of no such format. In text/fabric/.
+FabricFacts read_fabric_text(const TextInput& text);
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,234 @@
+// Where each field lies.
+#include <algorithm>
+
+#include "wire/mad/counters.hpp"
+#include "wire/mad/sa.hpp"
+#include "wire/mad/smp.hpp"
+
+namespace mcscope::wire::mad {
+namespace {
+
+uint8_t low_six(uint8_t byte) { return byte & 0x3f; }
+uint8_t high_nibble(uint8_t byte) { return byte >> 4; }
+uint8_t low_nibble(uint8_t byte) { return byte & 0x0f; }
+
+uint32_t lanes(uint8_t width) {
+  switch (width) {
+    case 1: return 1;
+    case 2: return 4;
+    case 4: return 8;
+    case 8: return 12;
+    case 16: return 2;
+    default: return 0;
+  }
+}
+
+uint32_t lane_mbps(uint8_t speed, uint8_t extended_speed) {
+  switch (extended_speed) {
+    case 0: return speed == 1 || speed == 2 || speed == 4 ? speed * 2'500U : 0;
+    case 1: return 14'000;
+    case 2: return 25'000;
+    case 4: return 50'000;
+    case 8: return 100'000;
+    default: return 0;
+  }
+}
+
+}  // namespace
+
+std::optional<Header> Header::parse(Bytes mad) {
+  if (mad.size() < kHeaderSize || mad[0] != 1) return std::nullopt;
+  const uint8_t* at = mad.data();
+  const uint16_t status_bits = at[1] == kDirectedClass ? 0x7fff : 0xffff;
+  return Header{.management_class = at[1],
+                .method = at[3],
+                .status = static_cast<uint16_t>(be16(at + 4) & status_bits),
+                .transaction = be64(at + 8),
+                .attribute = be16(at + 16),
+                .modifier = be32(at + 20)};
+}
+
+std::optional<SaMessage> SaMessage::parse(Bytes mad) {
+  if (mad.size() < kSaHeaderSize) return std::nullopt;
+  const uint8_t* at = mad.data();
+  return SaMessage{.segmented = (at[26] & 1) != 0,
+                   .first = (at[26] & 2) != 0,
+                   .last = (at[26] & 4) != 0,
+                   .rmpp_type = at[25],
+                   .segment = be32(at + 28),
+                   .payload_length = be32(at + 32),
+                   .record_stride = size_t{be16(at + 44)} * 8,
+                   .component_mask = be64(at + 48),
+                   .data = mad.subspan(kSaHeaderSize)};
+}
+
+std::optional<McMember> McMember::parse(Bytes data) {
+  if (data.size() < kSize) return std::nullopt;
+  const uint8_t* at = data.data();
+  return McMember{.mgid = Gid::from_bytes(at),
+                  .port_gid = Gid::from_bytes(at + 16),
+                  .qkey = be32(at + 32),
+                  .flow_label = be24(at + 44) & 0xfffff,
+                  .mlid = be16(at + 36),
+                  .pkey = be16(at + 40),
+                  .mtu_selector = static_cast<Selector>(at[38] >> 6),
+                  .mtu = low_six(at[38]),
+                  .rate_selector = static_cast<Selector>(at[42] >> 6),
+                  .rate = low_six(at[42]),
+                  .traffic_class = at[39],
+                  .sl = high_nibble(at[44]),
+                  .hop_limit = at[47],
+                  .scope = high_nibble(at[48]),
+                  .join_state = low_nibble(at[48]),
+                  .proxy_join = (at[49] & 0x80) != 0};
+}
+
+std::optional<PathRecord> PathRecord::parse(Bytes data) {
+  if (data.size() < kSize) return std::nullopt;
+  const uint8_t* at = data.data();
+  return PathRecord{.service_id = be64(at),
+                    .destination = Gid::from_bytes(at + 8),
+                    .source = Gid::from_bytes(at + 24),
+                    .dlid = be16(at + 40),
+                    .slid = be16(at + 42),
+                    .pkey = be16(at + 50),
+                    .qos_class = static_cast<uint16_t>(be16(at + 52) >> 4),
+                    .traffic_class = at[48],
+                    .sl = low_nibble(at[53]),
+                    .mtu = low_six(at[54]),
+                    .rate = low_six(at[55])};
+}
+
+std::optional<Notice> Notice::parse(Bytes data) {
+  if (data.size() < 32 || (data[0] & 0x80) == 0) return std::nullopt;
+  const uint16_t trap = be16(data.data() + 4);
+  if (trap < kPortInService || trap > kGroupDeleted) return std::nullopt;
+  return Notice{.trap = trap, .gid = Gid::from_bytes(data.data() + 16)};
+}
+
+std::optional<uint64_t> identity_of(Bytes mad) {
+  const auto header = Header::parse(mad);
+  const auto message = SaMessage::parse(mad);
+  if (!header || header->management_class != kSaClass || !message || message->segmented) return std::nullopt;
+  constexpr size_t kGidBytes = 32;
+  if (message->data.size() < kGidBytes) return std::nullopt;
+  uint64_t hash =
+      uint64_t{header->low_transaction()} << 32 | uint64_t{header->attribute} << 8 | header->method;
+  for (size_t offset = 0; offset < kGidBytes; offset += 8) {
+    hash = (hash ^ hash >> 29) * 0x9e37'79b9'7f4a'7c15 + be64(message->data.data() + offset);
+  }
+  return hash;
+}
+
+std::optional<Smp> Smp::parse(const Header& header, Bytes mad) {
+  constexpr size_t kPathOffset = 128;
+  constexpr size_t kMaxHops = 63;
+  if (!header.is_smp() || mad.size() < kPathOffset) return std::nullopt;
+  Smp smp{.data = mad.subspan<kSmpDataOffset, SmpData::extent>()};
+  if (header.management_class == kDirectedClass) {
+    const size_t hops = mad[7];
+    if (hops > kMaxHops || mad.size() <= kPathOffset + hops) return std::nullopt;
+    smp.path = mad.subspan(kPathOffset + 1, hops);
+    smp.partly_lid_routed =
+        be16(mad.data() + 32) != kPermissiveLid || be16(mad.data() + 34) != kPermissiveLid;
+  }
+  return smp;
+}
+
+std::string node_description(SmpData data) { return {data.begin(), std::ranges::find(data, 0)}; }
+
+NodeInfo NodeInfo::parse(SmpData data) {
+  const uint8_t* at = data.data();
+  return {.type = at[2],
+          .ports = at[3],
+          .node_guid = be64(at + 12),
+          .port_guid = be64(at + 20),
+          .partition_capacity = be16(at + 28),
+          .local_port = at[36]};
+}
+
+SwitchInfo SwitchInfo::parse(SmpData data) {
+  return {.multicast_capacity = be16(data.data() + 4), .multicast_top = be16(data.data() + 18)};
+}
+
+PortInfo PortInfo::parse(SmpData data) {
+  const uint8_t* at = data.data();
+  return {.gid_prefix = be64(at + 8),
+          .lid = be16(at + 16),
+          .sm_lid = be16(at + 18),
+          .local_port = at[28],
+          .state = static_cast<PortState>(std::min<uint8_t>(low_nibble(at[32]), 4)),
+          .mtu = high_nibble(at[36]),
+          .rate_mbps = lanes(at[31]) * lane_mbps(high_nibble(at[35]), high_nibble(at[62])),
+          .client_reregister = (at[51] & 0x80) != 0,
+          .pkey_violations = be16(at + 46),
+          .qkey_violations = be16(at + 48)};
+}
+
+PkeyBlock PkeyBlock::parse(uint32_t modifier, SmpData data) {
+  PkeyBlock table{.port = static_cast<uint8_t>(modifier >> 16), .block = static_cast<uint16_t>(modifier)};
+  for (size_t index = 0; index < table.keys.size(); ++index)
+    table.keys[index] = be16(data.data() + 2 * index);
+  return table;
+}
+
+SlToVl SlToVl::parse(uint32_t modifier, SmpData data) {
+  SlToVl table{.in_port = static_cast<uint8_t>(modifier >> 8),
+               .out_port = static_cast<uint8_t>(modifier),
+               .all_in_ports = (modifier >> 17 & 1) != 0,
+               .all_out_ports = (modifier >> 16 & 1) != 0};
+  for (size_t sl = 0; sl < table.vl.size(); ++sl) {
+    table.vl[sl] = sl % 2 == 0 ? high_nibble(data[sl / 2]) : low_nibble(data[sl / 2]);
+  }
+  return table;
+}
+
+MftBlock MftBlock::parse(uint32_t modifier, SmpData data) {
+  MftBlock block{.first_mlid = static_cast<uint16_t>(kFirstMlid + (modifier & 0x1ff) * kEntries),
+                 .first_port = static_cast<uint8_t>((modifier >> 28) * kPorts)};
+  for (size_t index = 0; index < kEntries; ++index) block.masks[index] = be16(data.data() + 2 * index);
+  return block;
+}
+
+SmInfo SmInfo::parse(SmpData data) {
+  return {.guid = be64(data.data()),
+          .activity = be32(data.data() + 16),
+          .priority = high_nibble(data[20]),
+          .state = low_nibble(data[20])};
+}
+
+std::optional<PortCounters> PortCounters::parse(const Header& header, Bytes mad) {
+  constexpr size_t kDataOffset = 64;
+  constexpr size_t kLongest = 72;
+  if (header.management_class != kPerformanceClass || mad.size() < kDataOffset + kLongest)
+    return std::nullopt;
+  const uint8_t* at = mad.data() + kDataOffset;
+  if (header.attribute == kExtendedAttribute) {
+    return PortCounters{.port = at[1],
+                        .extended = true,
+                        .transmit_words = be64(at + 8),
+                        .receive_words = be64(at + 16),
+                        .transmit_packets = be64(at + 24),
+                        .receive_packets = be64(at + 32),
+                        .multicast_transmit_packets = be64(at + 56),
+                        .multicast_receive_packets = be64(at + 64)};
+  }
+  if (header.attribute != kAttribute) return std::nullopt;
+  return PortCounters{.port = at[1],
+                      .symbol_errors = be16(at + 4),
+                      .link_downed = at[7],
+                      .receive_errors = be16(at + 8),
+                      .switch_relay_errors = be16(at + 12),
+                      .transmit_discards = be16(at + 14),
+                      .transmit_constraint_errors = at[16],
+                      .receive_constraint_errors = at[17],
+                      .buffer_overruns = low_nibble(at[19]),
+                      .vl15_dropped = be16(at + 22),
+                      .transmit_wait = be32(at + 40),
+                      .transmit_words = be32(at + 24),
+                      .receive_words = be32(at + 28),
+                      .transmit_packets = be32(at + 32),
+                      .receive_packets = be32(at + 36)};
+}
+
+}  // namespace mcscope::wire::mad

@@ -10,6 +10,7 @@ constexpr unsigned kSendDepth = 64;
 constexpr uint32_t kMulticastQpn = 0xffffff;
 constexpr uint64_t kSendId = ~uint64_t{0};
 constexpr int kBurst = 32;
+constexpr uint32_t kSoftRoceVendor = 0xffffff;
 
 }  // namespace
 
@@ -62,6 +63,10 @@ void Endpoint::create_queues() {
   ibv_cq_init_attr_ex queue{.cqe = entries, .wc_flags = IBV_WC_EX_WITH_BYTE_LEN};
   extended_cq_ = made(ibv_create_cq_ex(port_.context(), &queue), "ibv_create_cq_ex");
   cq_.reset(ibv_cq_ex_to_cq(extended_cq_));
+  // Soft-RoCE's provider corrupts its CQ when ibv_end_poll follows an ibv_next_poll that found nothing.
+  ibv_device_attr device{};
+  check(ibv_query_device(port_.context(), &device), "ibv_query_device");
+  extended_burst_ = device.vendor_id == kSoftRoceVendor ? 1 : kBurst;
   ibv_qp_init_attr_ex wanted{.send_cq = cq_.get(),
                              .recv_cq = cq_.get(),
                              .cap = capacity,
@@ -153,7 +158,7 @@ bool Endpoint::poll() {
   } else if (ibv_poll_cq_attr how{}; ibv_start_poll(extended_cq_, &how) == 0) {
     do {
       completions[count++] = {.wr_id = extended_cq_->wr_id, .status = extended_cq_->status};
-    } while (count < kBurst && ibv_next_poll(extended_cq_) == 0);
+    } while (count < extended_burst_ && ibv_next_poll(extended_cq_) == 0);
     ibv_end_poll(extended_cq_);
   }
   for (const ibv_wc& completion : std::span(completions).first(count))

@@ -45,6 +45,7 @@ class Endpoint {
   Handle<ibv_mr, ibv_dereg_mr> region_;
   Handle<ibv_cq, ibv_destroy_cq> cq_;
   ibv_cq_ex* extended_cq_ = nullptr;
+  int extended_burst_ = 1;
   std::vector<Handle<ibv_ah, ibv_destroy_ah>> routes_;
   Handle<ibv_qp, ibv_destroy_qp> qp_;
   std::vector<Group> attached_;

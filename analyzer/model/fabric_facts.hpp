@@ -79,6 +79,13 @@ struct FabricFacts {
     uint64_t port_guid = 0;
     std::string description;  // of the node
   };
+  // A group in IPoIB's debugfs file, such as ib0_mcg. That names neither the port nor the MLID.
+  struct IpoibJoin {
+    uint64_t line = 0;
+    Gid mgid;
+    bool complete = false;  // the SA has accepted it
+    bool send_only = false;
+  };
 
   std::vector<Node> nodes;
   std::vector<Port> ports;
@@ -87,6 +94,7 @@ struct FabricFacts {
   std::vector<Member> members;
   std::vector<Table> tables;
   std::vector<LogLine> log;
+  std::vector<IpoibJoin> ipoib_joins;
   std::vector<std::string> warnings;  // what could not be read, each with its path and line
 };
 

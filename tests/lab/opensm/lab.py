@@ -163,11 +163,8 @@ class Lab:
             values = dict(re.findall(r"(\w+)=(\S+)", line))
             if line.startswith("MC Group"):
                 group = groups[_dumped_gid(values["mgid"])] = Group(int(values["mlid"], 16))
-                if not int(values["scope_state"], 16) & 0xf or _dumped_gid(values["port_gid"]) == "::":
-                    continue
-            elif not line.startswith("mcm_port"):
-                continue
-            group.members[_dumped_gid(values["port_gid"])] = int(values["scope_state"], 16) & 0xf
+            elif line.startswith("mcm_port"):
+                group.members[_dumped_gid(values["port_gid"])] = int(values["scope_state"], 16) & 0xf
         return groups
 
     def tables(self) -> dict[str, dict[int, set[int]]]:

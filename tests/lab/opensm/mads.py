@@ -39,7 +39,7 @@ def member_request(method: int, mgid: str, gid: str, *, state: int = FULL, creat
     group = IPv6Address(mgid).packed
     partition = int.from_bytes(group[4:6], "big") if pkey is None else pkey
     wanted = (qkey, _EXACTLY | mtu, _EXACTLY | rate, sl << 28) if create else (0, 0, 0, 0)
-    record = struct.pack(">16s16sI2xBxHBxIB", group, IPv6Address(gid).packed, *wanted[:2], partition, *wanted[2:], state)
+    record = group + IPv6Address(gid).packed + struct.pack(">I2xBxHBxIB", *wanted[:2], partition, *wanted[2:], state)
     return _administration(method, _MEMBER_RECORD, _CREATE if create else _SHORT_JOIN, record)
 
 

@@ -3,15 +3,13 @@
 
 #include <memory>
 
+#include "capture/output_file.hpp"
 #include "capture/recorder.hpp"
 #include "wire/events/recording.hpp"
 
 namespace mcscope::capture {
 
-struct OutputOptions {
-  std::string path;  // "-" is standard output; %h is the host's name and %% a percent sign; .zst compresses
-  bool force = false;
-};
+class FileWriter;
 
 // Any thread may call it. What is recorded reaches the file within a second.
 class Recording : public Recorder {
@@ -38,8 +36,7 @@ class Recording : public Recorder {
   const std::string& path() const;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  std::unique_ptr<FileWriter> writer_;
 };
 
 }  // namespace mcscope::capture

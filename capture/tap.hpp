@@ -49,7 +49,7 @@ class TapSet {
 
   // "NAME: reason" for each tap that could not be opened.
   const std::vector<std::string>& unavailable() const;
-  // Returns once every tap has recorded its status and state again.
+  // Returns once every tap has recorded its status and state again, or after 200 ms if one is slow.
   void repeat_state();
 
  private:

@@ -9,8 +9,8 @@ namespace mcscope::wire {
 // keys of the other management classes. Returns whether anything changed.
 bool blank_keys(std::span<uint8_t> mad);
 
-// The same for `frame`, which was decoded as `packet`. Its checksums stay as right, or as wrong, as they
-// were.
+// The same for `frame`, which was decoded as `packet`. Its ICRC stays as right, or as wrong, as it was; a UDP
+// checksum or VCRC, which would give away bits of the key, becomes zero.
 void blank_keys(std::span<uint8_t> frame, const Packet& packet);
 
 }  // namespace mcscope::wire

@@ -5,7 +5,7 @@
 namespace mcscope::wire {
 
 std::vector<EventType> fabric_event_types() {
-  return event_types_of<MadTimeout, SnapshotListed, HiddenPartition>();
+  return event_types_of<MadTimeout, SnapshotListed, HiddenPartition, DeducedMember>();
 }
 
 }  // namespace mcscope::wire

@@ -62,4 +62,19 @@ struct HiddenPartition {
   void fields(FieldVisitor& visit) { visit(1, "pkey", pkey); }
 };
 
+// A membership that a snapshot worked out without an SM_Key. The SA then blanks the port and the join state
+// in its records, but still matches on those in the question.
+struct DeducedMember {
+  static constexpr uint16_t kType = 93;
+  static constexpr std::string_view kName = "deduced_member";
+
+  Gid mgid;
+  Gid port;
+  uint8_t join_state = 0;
+
+  void fields(FieldVisitor& visit) {
+    visit(1, "mgid", mgid), visit(2, "port", port), visit(3, "join_state", join_state);
+  }
+};
+
 }  // namespace mcscope::wire

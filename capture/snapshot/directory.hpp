@@ -1,0 +1,53 @@
+// What the subnet administrator says: groups, members and paths.
+#pragma once
+
+#include "capture/snapshot/subnet.hpp"
+
+namespace mcscope::capture {
+
+class Directory {
+ public:
+  Directory(Asker& asker, const SnapshotOptions& options, const Subnet& subnet, Recorder& recorder,
+            std::vector<std::string>& notes)
+      : asker_(asker), options_(options), subnet_(subnet), recorder_(recorder), notes_(notes) {}
+
+  // In this order.
+  Listing read_groups();
+  Listing read_members();
+  Listing read_paths();
+
+  const std::map<Gid, uint16_t>& mlids() const { return mlids_; }
+  // Partitions that other ports are in and ours is not.
+  std::set<uint16_t> hidden_partitions() const;
+
+ private:
+  struct Wanted {
+    std::optional<Gid> mgid;
+    std::optional<Gid> port;
+    std::optional<uint16_t> mlid;
+    std::optional<uint8_t> join_state;
+    uint64_t key = 0;
+  };
+
+  // Asks for MCMemberRecords and notes what they say.
+  SaTable ask(const Wanted& wanted);
+  // The groups that match; if the answer is cut, those of `candidates` that do. Throws Unanswered.
+  std::set<Gid> matching(Wanted wanted, const std::set<Gid>& candidates);
+  void deduce_states(const Gid& port, std::set<Gid> groups);
+  Listing read_members_by_port(uint64_t key);
+  std::set<uint64_t> port_guids(bool& all);
+  std::set<uint16_t> own_partitions() const;
+
+  Asker& asker_;
+  const SnapshotOptions& options_;
+  const Subnet& subnet_;
+  Recorder& recorder_;
+  std::vector<std::string>& notes_;
+  std::map<Gid, uint16_t> mlids_;
+  std::set<std::pair<Gid, Gid>> memberships_;
+  bool answers_ = false;
+  bool all_groups_ = false;
+  bool cut_for_port_ = false;
+};
+
+}  // namespace mcscope::capture

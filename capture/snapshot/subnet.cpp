@@ -1,0 +1,245 @@
+#include "capture/snapshot/subnet.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "wire/descriptor.hpp"
+#include "wire/text.hpp"
+
+namespace mcscope::capture {
+namespace {
+
+constexpr unsigned kMlidsPerBlock = 32;
+constexpr unsigned kPortsPerMask = 16;
+constexpr unsigned kPkeysPerBlock = 32;
+constexpr unsigned kGuidsPerBlock = 8;
+constexpr unsigned kAllMlids = IB_MAX_MCAST_LID - IB_MIN_MCAST_LID + 1;
+constexpr uint32_t kMapsServiceLevels = 1 << 6;
+
+// libibnetdisc prints a line for each MAD that fails. The summary says it once.
+class MutedErrors {
+ public:
+  MutedErrors() : saved_(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)) {
+    const Descriptor null(open("/dev/null", O_WRONLY | O_CLOEXEC));
+    if (saved_ && null) dup2(null.get(), STDERR_FILENO);
+  }
+  ~MutedErrors() {
+    if (saved_) dup2(saved_.get(), STDERR_FILENO);
+  }
+
+ private:
+  Descriptor saved_;
+};
+
+unsigned field(const uint8_t* attribute, MAD_FIELDS name) {
+  return mad_get_field(const_cast<uint8_t*>(attribute), 0, name);
+}
+
+std::string name_of(const ibnd_node_t& node) {
+  return printable({node.nodedesc, strnlen(node.nodedesc, IB_SMP_DATA_SIZE)});
+}
+
+bool on_switch(const ibnd_port_t& port) { return port.node->type == IB_NODE_SWITCH; }
+
+std::vector<const ibnd_port_t*> ports_of(const ibnd_node_t& node) {
+  std::vector<const ibnd_port_t*> ports(node.ports, node.ports + node.numports + 1);
+  std::erase(ports, nullptr);
+  return ports;
+}
+
+}  // namespace
+
+Listing Subnet::discover() {
+  ibnd_config_t configuration{.timeout_ms = static_cast<unsigned>(asker_.timeout_ms()),
+                              .retries = static_cast<unsigned>(options_.retries),
+                              .mkey = options_.keys.m_key};
+  std::string device = options_.port.device;
+  {
+    const MutedErrors muted;
+    fabric_.reset(ibnd_discover_fabric(device.data(), options_.port.number, nullptr, &configuration));
+  }
+  asker_.stop_if_interrupted();
+
+  Listing result;
+  for (ibnd_node_t* node = fabric_ ? fabric_->nodes : nullptr; node; node = node->next) {
+    ++result.count;
+    if (node->type == IB_NODE_SWITCH) switches_.push_back(node);
+    for (const ibnd_port_t* port : ports_of(*node)) {
+      if (!on_switch(*port) || port->portnum == 0)
+        end_ports_.push_back({.port = port, .guids = {port->guid}});
+    }
+  }
+  whole_ = result.count != 0 && asker_.failures() == 0;
+  if (!whole_) {
+    result.gap = fmt::format(
+        "{}; a fabric that is protected by an M_Key stays silent {}",
+        result.count == 0 ? "no node answered" : counted(asker_.failures(), "query", "queries") + " failed",
+        options_.keys.m_key == 0 ? "unless --keys gives it" : "if the key is wrong");
+  }
+  return result;
+}
+
+ib_portid_t Subnet::route_to(const ibnd_port_t& port) const {
+  if (on_switch(port) || !port.remoteport) return port.node->path_portid;
+  if (port.node == fabric_->from_node && port.portnum == fabric_->from_portnum) return {};
+  // An adapter answers for the port that a query comes in by.
+  ib_portid_t route = port.remoteport->node->path_portid;
+  if (route.drpath.cnt + 1 < IB_SUBNET_PATH_HOPS_MAX) {
+    route.drpath.p[++route.drpath.cnt] = static_cast<uint8_t>(port.remoteport->portnum);
+  }
+  return route;
+}
+
+Listing Subnet::listing(uint64_t count, const std::set<std::string>& silent) const {
+  if (!silent.empty()) return {count, "no answer from " + listed({silent.begin(), silent.end()})};
+  return {count, whole_ ? "" : "some nodes were not found"};
+}
+
+unsigned Subnet::mlid_pool() const {
+  unsigned pool = kAllMlids;
+  for (const ibnd_node_t* node : switches_) {
+    if (const unsigned size = field(node->switchinfo, IB_SW_MCAST_FDB_CAP_F)) pool = std::min(pool, size);
+  }
+  return pool;
+}
+
+bool Subnet::read_pkeys_of(EndPort& end) {
+  const unsigned capacity = field(end.port->node->info, IB_NODE_PARTITION_CAP_F);
+  for (unsigned block = 0; block * kPkeysPerBlock < capacity; ++block) {
+    const auto pkeys = asker_.subnet_get(route_to(*end.port), IB_ATTR_PKEY_TBL, block);
+    if (!pkeys) return false;
+    for (unsigned slot = 0; slot < kPkeysPerBlock; ++slot) {
+      if (const uint16_t pkey = be16(pkeys->data() + 2 * slot) & 0x7fff) end.partitions.insert(pkey);
+    }
+  }
+  return true;
+}
+
+// The SM fills the GUID table from its start, so the first block without an alias ends the search.
+bool Subnet::read_aliases_of(EndPort& end) {
+  const unsigned capacity = on_switch(*end.port) ? 0 : field(end.port->info, IB_PORT_GUID_CAP_F);
+  for (unsigned block = 0; capacity > 1 && block * kGuidsPerBlock < capacity; ++block) {
+    const auto guids = asker_.subnet_get(route_to(*end.port), IB_ATTR_GUID_INFO, block);
+    if (!guids) return false;
+    const size_t known = end.guids.size();
+    for (unsigned slot = 0; slot < kGuidsPerBlock; ++slot) {
+      const uint64_t guid = be64(guids->data() + 8 * slot);
+      if (guid != 0 && guid != end.port->guid) end.guids.push_back(guid);
+    }
+    if (end.guids.size() == known) break;
+  }
+  return true;
+}
+
+Listing Subnet::read_pkeys() {
+  uint64_t count = 0;
+  std::set<std::string> silent;
+  for (EndPort& end : end_ports_) {
+    if (read_pkeys_of(end) && read_aliases_of(end)) {
+      ++count;
+    } else {
+      silent.insert(name_of(*end.port->node));
+    }
+  }
+  return listing(count, silent);
+}
+
+bool Subnet::read_table_of(ibnd_node_t& node) {
+  unsigned mlids = std::min(field(node.switchinfo, IB_SW_MCAST_FDB_CAP_F), kAllMlids);
+  // A switch discards packets above its MulticastFDBTop, whatever its table holds.
+  const unsigned top = field(node.switchinfo, IB_SW_MCAST_FDB_TOP_F);
+  if (top >= IB_MIN_MCAST_LID - 1) mlids = std::min(mlids, top + 1 - IB_MIN_MCAST_LID);
+
+  const std::vector<const ibnd_port_t*> ports = ports_of(node);
+  for (unsigned block = 0; block * kMlidsPerBlock < mlids; ++block) {
+    for (unsigned position = 0; position <= node.numports / kPortsPerMask; ++position) {
+      const auto masks =
+          asker_.subnet_get(node.path_portid, IB_ATTR_MULTICASTFORWTBL, position << 28 | block);
+      if (!masks) return false;
+      for (unsigned slot = 0; slot < kMlidsPerBlock; ++slot) {
+        const uint16_t mask = be16(masks->data() + 2 * slot);
+        for (const ibnd_port_t* port : ports) {
+          if (port->portnum / kPortsPerMask != position || (mask >> port->portnum % kPortsPerMask & 1) == 0)
+            continue;
+          trees_[static_cast<uint16_t>(IB_MIN_MCAST_LID + block * kMlidsPerBlock + slot)].push_back(port);
+        }
+      }
+    }
+  }
+  return true;
+}
+
+Listing Subnet::read_multicast_tables() {
+  uint64_t count = 0;
+  std::set<std::string> silent;
+  for (ibnd_node_t* node : switches_) {
+    if (read_table_of(*node)) {
+      ++count;
+    } else {
+      silent.insert(name_of(*node));
+    }
+  }
+  return listing(count, silent);
+}
+
+Listing Subnet::read_sl_to_vl() {
+  uint64_t count = 0;
+  std::set<std::string> silent;
+  const auto read = [&](const ibnd_port_t& port, unsigned modifier) {
+    if (silent.contains(name_of(*port.node))) return;
+    if (asker_.subnet_get(route_to(port), IB_ATTR_SLVL_TABLE, modifier)) {
+      ++count;
+    } else {
+      silent.insert(name_of(*port.node));
+    }
+  };
+  for (const EndPort& end : end_ports_) {
+    if ((field(end.port->info, IB_PORT_CAPMASK_F) & kMapsServiceLevels) == 0) continue;
+    if (!on_switch(*end.port)) {
+      read(*end.port, 0);
+      continue;
+    }
+    // A switch has a map for each pair of ports. One way in for each way out keeps the cost linear.
+    std::vector<const ibnd_port_t*> linked = ports_of(*end.port->node);
+    std::erase_if(linked, [](const ibnd_port_t* port) { return !port->remoteport; });
+    for (size_t out = 0; out < linked.size(); ++out) {
+      read(*linked[out], linked[(out + 1) % linked.size()]->portnum << 8 | linked[out]->portnum);
+    }
+  }
+  return listing(count, silent);
+}
+
+Listing Subnet::read_counters(const std::set<uint16_t>& mlids) {
+  std::map<std::pair<uint16_t, uint8_t>, const ibnd_node_t*> ports;  // by LID and number
+  for (const uint16_t mlid : mlids) {
+    for (const ibnd_port_t* near : trees_[mlid]) {
+      if (!near->remoteport) continue;
+      for (const ibnd_port_t* port : {near, static_cast<const ibnd_port_t*>(near->remoteport)}) {
+        ports[{on_switch(*port) ? port->node->smalid : port->base_lid, port->portnum}] = port->node;
+      }
+    }
+  }
+  if (ports.empty()) return {0, "no switch forwards that group"};
+
+  std::set<std::string> silent;
+  std::set<uint16_t> silent_lids;
+  for (const bool first : {true, false}) {
+    for (const auto& [address, node] : ports) {
+      const auto [lid, number] = address;
+      if (silent_lids.contains(lid)) continue;
+      if (asker_.counters_get(lid, IB_GSI_PORT_COUNTERS, number)) {
+        asker_.counters_get(lid, IB_GSI_PORT_COUNTERS_EXT, number);  // optional
+      } else {
+        silent_lids.insert(lid);
+        silent.insert(name_of(*node));
+      }
+    }
+    if (first) asker_.pause(options_.counter_interval);
+  }
+  std::erase_if(ports, [&](const auto& port) { return silent_lids.contains(port.first.first); });
+  return listing(ports.size(), silent);
+}
+
+}  // namespace mcscope::capture

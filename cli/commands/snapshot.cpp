@@ -1,0 +1,242 @@
+#include "capture/snapshot/snapshot.hpp"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <nlohmann/json.hpp>
+
+#include "capture/module.hpp"
+#include "capture/port.hpp"
+#include "capture/recording.hpp"
+#include "capture/tap.hpp"
+#include "cli/command.hpp"
+#include "wire/error.hpp"
+#include "wire/events/host.hpp"
+#include "wire/group_filter.hpp"
+#include "wire/text.hpp"
+
+namespace {
+
+mcscope::capture::UmadGate* gate = nullptr;
+
+// Outside a snapshot, calls go on to libibumad as if these functions were not here.
+template <class... Arguments>
+int pass_on(const char* name, Arguments... arguments) {
+  void* library = dlopen("libibumad.so.3", RTLD_NOW);
+  void* function = library ? dlsym(library, name) : nullptr;
+  return function ? reinterpret_cast<int (*)(Arguments...)>(function)(arguments...) : -ENOSYS;
+}
+
+}  // namespace
+
+// See UmadGate. Only the program itself comes before every library, preloaded ones too.
+MCSCOPE_EXPORT int umad_send(int port, int agent, void* buffer, int length, int timeout_ms, int retries) {
+  if (gate) return gate->send(port, agent, buffer, length, timeout_ms, retries);
+  return pass_on("umad_send", port, agent, buffer, length, timeout_ms, retries);
+}
+
+MCSCOPE_EXPORT int umad_recv(int port, void* buffer, int* length, int timeout_ms) {
+  if (gate) return gate->receive(port, buffer, length, timeout_ms);
+  return pass_on("umad_recv", port, buffer, length, timeout_ms);
+}
+
+namespace mcscope::cli {
+namespace {
+
+using capture::SnapshotPort;
+using capture::SnapshotSummary;
+
+constexpr uint64_t kMostRetries = 10;
+
+volatile std::sig_atomic_t interrupted = 0;
+
+struct PartWords {
+  std::string_view key, title, one, many;
+};
+
+PartWords words_for(wire::SnapshotPart part) {
+  static constexpr std::array<PartWords, 8> kWords{
+      {{"topology", "Topology", "node"},
+       {"groups", "Groups", "group"},
+       {"members", "Members", "membership"},
+       {"multicast_tables", "Multicast tables", "switch", "switches"},
+       {"pkey_tables", "P_Key tables", "port"},
+       {"paths", "Paths", "record"},
+       {"sl_to_vl", "SL-to-VL", "map"},
+       {"counters", "Counters", "port"}}};
+  return kWords.at(static_cast<size_t>(part) - 1);
+}
+
+Duration seconds_of(std::string_view option, double seconds, double most) {
+  if (!(seconds >= 0.001 && seconds <= most))
+    throw Error(fmt::format("{}: give 0.001 to {} seconds", option, most));
+  return static_cast<Duration>(seconds * kSecond);
+}
+
+SnapshotPort parse_port(const std::string& text) {
+  const size_t colon = text.find(':');
+  if (colon == std::string::npos) return {.device = text};
+  const uint64_t number = parse_number(text.substr(colon + 1)).value_or(UINT64_MAX);
+  if (colon == 0 || number >= UINT8_MAX)
+    throw Error("-d: " + printable(text) + " is not DEVICE or DEVICE:PORT");
+  return {.device = text.substr(0, colon), .number = static_cast<uint8_t>(number)};
+}
+
+// The kernel probes tell what happens, not what is; the MAD probe would also record our questions twice.
+std::vector<capture::TapKind> state_taps() {
+  std::vector<capture::TapKind> kinds = capture::tap_kinds();
+  std::erase_if(kinds, [](const capture::TapKind& kind) {
+    namespace tap = wire::host_tap;
+    return kind.name == tap::kAttach || kind.name == tap::kCmJoin || kind.name == tap::kKernelMad;
+  });
+  return kinds;
+}
+
+bool complete(const SnapshotSummary& summary) {
+  return std::ranges::all_of(summary.parts, &wire::SnapshotListed::complete);
+}
+
+std::string as_json(const SnapshotSummary& summary, Duration took) {
+  nlohmann::ordered_json parts = nlohmann::ordered_json::object();
+  for (const wire::SnapshotListed& part : summary.parts) {
+    auto& entry = parts[std::string(words_for(part.part).key)];
+    entry = {{"count", part.count}, {"complete", part.complete}, {"reason", nullptr}};
+    if (!part.complete) entry["reason"] = part.reason;
+  }
+  const nlohmann::ordered_json json{{"complete", complete(summary)},
+                                    {"sent", summary.sent},
+                                    {"answered", summary.answered},
+                                    {"seconds", static_cast<double>(took) / kSecond},
+                                    {"parts", parts},
+                                    {"notes", summary.notes}};
+  return json.dump(2) + "\n";
+}
+
+std::string as_text(const SnapshotSummary& summary, const std::string& path, Duration took) {
+  std::string text;
+  for (const wire::SnapshotListed& part : summary.parts) {
+    const PartWords words = words_for(part.part);
+    text += fmt::format("{:<18}{}{}\n", words.title, counted(part.count, words.one, words.many),
+                        part.complete ? "" : " (incomplete)");
+  }
+  return text + fmt::format("Asked {} in {}. Next: mcscope analyze {}\n", counted(summary.sent, "question"),
+                            duration_text(took), printable(path));
+}
+
+void warn_of_gaps(const SnapshotSummary& summary) {
+  for (const std::string& note : summary.notes) fmt::print(stderr, "note: {}\n", note);
+  for (const wire::SnapshotListed& part : summary.parts) {
+    if (!part.complete)
+      fmt::print(stderr, "warning: {} incomplete: {}\n", words_for(part.part).title, part.reason);
+  }
+}
+
+struct Arguments {
+  capture::OutputOptions output;
+  std::string point, device, keys;
+  std::vector<std::string> counters;
+  std::optional<uint64_t> rate, retries;
+  std::optional<double> timeout, time_limit, interval;
+  bool json = false;
+
+  capture::SnapshotOptions options() const {
+    capture::SnapshotOptions options{.port = parse_port(device)};
+    if (!keys.empty()) options.keys = capture::read_keys(keys);
+    if (timeout) options.timeout = seconds_of("--timeout", *timeout, 60);
+    if (retries > kMostRetries) throw Error(fmt::format("--retries: give 0 to {}", kMostRetries));
+    options.retries = static_cast<int>(retries.value_or(options.retries));
+    options.rate = rate.value_or(options.rate);
+    if (interval && counters.empty()) throw Error("--interval needs --counters");
+    if (interval) options.counter_interval = seconds_of("--interval", *interval, 86'400);
+    const auto groups = wire::GroupFilter::parse(counters);
+    options.counted_groups = groups.addresses;
+    options.counted_mlids = groups.mlids;
+
+    const Duration limit = time_limit ? seconds_of("--time-limit", *time_limit, 86'400) : kForever;
+    options.interruption = [limit, start = std::chrono::steady_clock::now()] {
+      if (interrupted != 0) return "the snapshot was interrupted";
+      const bool late = std::chrono::steady_clock::now() - start > std::chrono::nanoseconds(limit);
+      return late ? "the time limit was reached" : "";
+    };
+    return options;
+  }
+
+  SnapshotSummary record(const capture::SnapshotOptions& options, capture::Recording& recording) const {
+    const SnapshotPort& port = options.port;
+    const std::string name = fmt::format("{}:{}", port.device, port.number);
+    recording.start({.point = point,
+                     .port = name,
+                     .backend = "snapshot",
+                     .clock = "system",
+                     .vantage = wire::Vantage::snapshot});
+    if (port.infiniband) recording.record(wire::PortAddress{.address = port.gid, .lid = port.lid});
+
+    SnapshotSummary summary;
+    const std::string netdev = capture::complete_names({.device = port.device, .port = port.number}).netdev;
+    const capture::TapSet taps({netdev, port.device, port.number}, recording, state_taps());
+    for (const std::string& reason : taps.unavailable()) summary.notes.push_back("not recorded: " + reason);
+    if (!port.infiniband) {
+      summary.notes.push_back(name +
+                              " is an Ethernet port, which has no SA: only this host's state is recorded");
+      return summary;
+    }
+    if (!port.active) summary.notes.push_back(name + " is not active: is its link up, and an SM running?");
+    capture::module_function<capture::TakeSnapshot>("snapshot", "mcscope_take_snapshot")(options, recording,
+                                                                                         gate, summary);
+    return summary;
+  }
+
+  int run() const {
+    capture::SnapshotOptions given = options();
+    capture::module_function<capture::FindSnapshotPort>("snapshot", "mcscope_find_snapshot_port")(given.port);
+    capture::Recording recording(output);
+    for (const int number : {SIGINT, SIGTERM, SIGHUP}) std::signal(number, [](int) { interrupted = 1; });
+
+    const Time start = wall_clock();
+    const SnapshotSummary summary = record(given, recording);
+    recording.finish(complete(summary) ? "the snapshot is complete" : "the snapshot is incomplete");
+    const Duration took = wall_clock() - start;
+
+    warn_of_gaps(summary);
+    fmt::print(output.path == "-" ? stderr : stdout, "{}",
+               json ? as_json(summary, took) : as_text(summary, recording.path(), took));
+    if (given.port.infiniband && summary.answered == 0) throw Error("nothing on the fabric answered");
+    return kDone;
+  }
+};
+
+}  // namespace
+
+Command snapshot_command() {
+  const auto given = std::make_shared<Arguments>();
+  return {
+      .name = "snapshot",
+      .summary = "Record what the SA, the switches and this host say now",
+      .details =
+          "Examples:\n  mcscope snapshot -w fabric.pcapng\n"
+          "  mcscope snapshot -w fabric.pcapng --keys /etc/opensm/opensm.conf --counters 239.1.1.1\n\n"
+          "It only asks: nothing is joined, set or reset, and the file holds no key.",
+      .options = {{"-w,--write", &given->output.path, "FILE", "The pcapng file; %h is the host's name", true},
+                  {"-d,--device", &given->device, "DEVICE[:PORT]",
+                   "The port to ask from (default: the first active one)"},
+                  {"--name", &given->point, "POINT", "The point's name in reports; the host's by default"},
+                  {"--force", &given->output.force, "", "Overwrite the file"},
+                  {"--keys", &given->keys, "FILE",
+                   "Take sa_key or sm_key, and m_key, from a file such as opensm.conf"},
+                  {"--rate", &given->rate, "N",
+                   "Send at most N MADs a second (default 2000; 0 for no limit)"},
+                  {"--timeout", &given->timeout, "SECONDS", "How long to wait for each answer (default 1)"},
+                  {"--retries", &given->retries, "N", "How often to ask again (default 2)"},
+                  {"--time-limit", &given->time_limit, "SECONDS",
+                   "Stop asking after this long, and keep what there is"},
+                  {"--counters", &given->counters, "GROUP",
+                   "Read the port counters along this group's tree, twice"},
+                  {"--interval", &given->interval, "SECONDS", "Between the two readings (default 1)"},
+                  {"--json", &given->json, "", "Print the summary as JSON"}},
+      .run = [given] { return given->run(); }};
+}
+
+}  // namespace mcscope::cli

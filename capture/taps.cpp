@@ -1,9 +1,12 @@
+#include "capture/qos/taps.hpp"
 #include "capture/tap.hpp"
 
 namespace mcscope::capture {
 
 std::vector<TapKind> tap_kinds() {
   std::vector<TapKind> kinds;
+  kinds.push_back({"dcb", open_dcb_tap});
+  kinds.push_back({"ethtool", open_ethtool_tap});
   return kinds;
 }
 

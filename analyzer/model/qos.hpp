@@ -8,6 +8,8 @@ namespace mcscope::analyzer {
 
 constexpr uint8_t kPriorities = 8;
 constexpr uint8_t kDscpValues = 64;
+constexpr uint8_t kServiceLevels = 16;
+constexpr uint16_t kPartitionBits = 0x7fff;  // of a P_Key, without its membership bit
 
 // Which header field a port sorts frames into priorities by.
 enum class Trust : uint8_t { unknown, pcp, dscp };
@@ -17,8 +19,9 @@ struct Promise {
   std::optional<uint8_t> lossless;  // bit N: priority N has PFC
   // Whether the other priorities are known to have none. A pause frame vouches for its own only.
   bool complete = false;
+  bool borrowed = false;  // only other points said so
   Evidence lossless_evidence;
-  bool global_pause = false;  // 802.3x pause frames were seen, which protect every priority
+  bool global_pause = false;  // 802.3x pause is on, which protects every priority alike
   Trust trust = Trust::unknown;
   Evidence trust_evidence;
   std::map<uint8_t, uint8_t> dscp_priorities;  // where absent, a DSCP's priority is its top three bits
@@ -31,6 +34,59 @@ struct Promise {
   }
 };
 
+// "priority 3", "priorities 3 and 4"
+std::string priorities_text(uint8_t mask);
+// "PFC is on for priority 3", "PFC is off"
+std::string pfc_text(uint8_t mask);
+
+struct GidSlot {
+  uint16_t index = 0;
+  Gid gid;
+  bool roce_v2 = false;
+  std::string netdev;
+  std::optional<uint16_t> vlan;
+  bool present = true;  // else it is what the index last held
+  FrameRef at;
+};
+
+// A RoCE port's GIDs.
+struct GidTable {
+  std::optional<PointId> point;  // absent for pasted text, where only a netdev's name tells its VLAN
+  std::string port;
+  std::vector<GidSlot> slots;  // by index
+
+  const GidSlot* find(const Gid& gid, bool roce_v2) const;
+};
+
+// An index of a GID table lost what it held.
+struct GidChange {
+  size_t table = 0;
+  GidSlot before;
+  Interval when;
+  FrameRef at;
+};
+
+// A partition's definition in partitions.conf, or one of its groups.
+struct PartitionLine {
+  uint16_t pkey = 0;  // kPartitionBits of it
+  bool ipoib = false;
+  std::optional<Gid> mgid;
+  std::optional<uint8_t> sl;
+  FrameRef at;
+  std::string text;
+};
+
+// A rule of the QoS policy. One without P_Keys or conditions is the default.
+struct PolicyRule {
+  std::vector<std::pair<uint16_t, uint16_t>> pkeys;  // ranges
+  bool conditional = false;                          // it also asks for a service, a class or certain ports
+  std::optional<uint8_t> sl;
+  FrameRef at;
+  std::string text;
+
+  bool names(uint16_t pkey) const;
+};
+
 // What the sender's address handle or QP asked for.
 struct Asked {
   std::optional<uint16_t> gid_index;
@@ -41,6 +97,7 @@ struct Asked {
 
 // A multicast stream or a sampled unicast RDMA flow, with one marking, at one place.
 struct FlowPriority {
+  uint32_t flow = 0;  // the same in all entries of one stream or unicast flow
   std::optional<StreamId> stream;  // absent for unicast
   Gid source;
   Gid destination;
@@ -48,6 +105,9 @@ struct FlowPriority {
   PlaceId place = 0;
   Asked asked;
   MarkingUse seen;
+  bool at_sender = false;
+  // It has no VLAN tag on the wire. False also where the capture may have lost the tag, as on a VLAN device.
+  bool untagged = false;
   std::optional<uint8_t> priority;  // on Ethernet, the one that this marking gets here
   std::optional<bool> lossless;     // absent where nothing tells
 };
@@ -72,11 +132,16 @@ struct Pushback {
 
 // The rise of a discard or error counter between two readings.
 struct CounterRise {
-  enum class Kind : uint8_t { adapter_discard, link_error, switch_discard };
+  enum class Kind : uint8_t { adapter_discard, ring_discard, link_error, switch_discard };
 
   Kind kind = Kind::adapter_discard;
   std::optional<PointId> point;  // absent for a switch's port
   std::string port;
+  std::string link;  // both ends, where the topology is known
+  std::optional<uint64_t> node;  // of a port in FabricState: its node's GUID, and its number
+  uint8_t number = 0;
+  wire::Direction direction = wire::Direction::in;
+  std::optional<uint8_t> priority;
   std::string counter;
   Interval when;
   uint64_t rise = 0;
@@ -84,11 +149,25 @@ struct CounterRise {
 };
 
 struct QosState {
-  Promise network;                  // from options, pasted text and all points together
+  Promise network;                  // all sources together
   std::vector<Promise> promises;    // by point; what a point does not say itself is taken from `network`
   std::vector<FlowPriority> flows;  // by stream and place, then the unicast flows
   std::vector<Pushback> pushbacks;  // by start
   std::vector<CounterRise> rises;   // by start
+  std::vector<GidTable> gid_tables;
+  std::vector<GidChange> gid_changes;
+  std::vector<PartitionLine> partitions;
+  std::vector<PolicyRule> policy;  // in the order in which OpenSM tries them
+
+  // `flows`, cut into the entries of each flow.
+  std::vector<std::span<const FlowPriority>> by_flow() const;
+  // The table that holds the flow's source address.
+  const GidTable* gid_table_of(const FlowPriority& flow) const;
 };
+
+// "VLAN 100, PCP 3, DSCP 26", "untagged, DSCP 0", "SL 1, VL 1"
+std::string marking_text(const FlowPriority& flow);
+// "255 MB/s"
+std::string throughput_text(double bytes_per_second);
 
 }  // namespace mcscope::analyzer

@@ -1,7 +1,9 @@
+#include "wire/events/socket.hpp"
+
 #include "wire/events/types.hpp"
 
 namespace mcscope::wire {
 
-std::vector<EventType> socket_event_types() { return {}; }
+std::vector<EventType> socket_event_types() { return event_types_of<SocketDrops, TransmitDrops>(); }
 
 }  // namespace mcscope::wire

@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// What the probes hand to the agent.
+#pragma once
+
+#include <linux/types.h>
+
+enum probe_kind { PROBE_ATTACH, PROBE_DETACH, PROBE_JOIN, PROBE_LEAVE, PROBE_MAD_SENT, PROBE_MAD_RECEIVED };
+enum { PROBE_MAD_SIZE = 256, PROBE_SOCKADDR_SIZE = 24 };
+
+struct probe_header {
+  __u64 time;  // CLOCK_MONOTONIC
+  __u32 kind;
+  __u32 port;
+  char device[64];
+};
+
+// An attach, detach, join or leave.
+struct probe_call {
+  struct probe_header header;
+  __u32 pid;
+  __s32 result;
+  char process[16];
+  __u32 number;  // the QPN, or the rdma_cm ID
+  __u16 mlid;
+  __u16 join_state;
+  __u8 group[PROBE_SOCKADDR_SIZE];  // an MGID for a QP, else the start of a sockaddr
+  __u8 source[PROBE_SOCKADDR_SIZE];
+};
+
+struct probe_mad {
+  struct probe_header header;
+  __u32 local_qpn;
+  __u32 remote_qpn;
+  __u16 remote_lid;
+  __u16 pkey_index;
+  __u32 sl;
+  __u8 mad[PROBE_MAD_SIZE];
+};

@@ -1,0 +1,85 @@
+// The groups that the kernel has joined: its IGMP and MLD lists, and IPoIB's.
+#include <set>
+
+#include "capture/host/kernel_files.hpp"
+#include "capture/host/polled_table.hpp"
+#include "capture/host/taps.hpp"
+
+namespace mcscope::capture {
+namespace {
+
+constexpr Duration kInterval = 250 * kMillisecond;
+const std::string kNetdevs = "/sys/class/net/";
+
+// With the VLANs, bonds and bridges above it.
+void add_with_uppers(const std::string& netdev, std::set<std::string>& netdevs) {
+  constexpr std::string_view kUpper = "upper_";
+  if (!netdevs.insert(netdev).second) return;
+  for (const std::string& name : names_in(kNetdevs + netdev)) {
+    if (name.starts_with(kUpper)) add_with_uppers(name.substr(kUpper.size()), netdevs);
+  }
+}
+
+class IpGroupsTap final : public Tap {
+ public:
+  IpGroupsTap(TapOptions options, Recorder& recorder)
+      : options_(std::move(options)),
+        ip_groups_(wire::HostTable::ip_groups, kInterval, recorder),
+        ipoib_groups_(wire::HostTable::ipoib_groups, kInterval, recorder) {}
+
+  void record_state() override { update(true); }
+  void poll() override { update(false); }
+  Duration interval() const override { return kInterval; }
+
+ private:
+  using Table = PolledTable<std::pair<std::string, Gid>, wire::HostGroup>;
+
+  std::set<std::string> netdevs() const {
+    std::set<std::string> found;
+    if (!options_.netdev.empty()) add_with_uppers(options_.netdev, found);
+    if (options_.device.empty()) return found;
+    // Each partition of an InfiniBand port has a netdev of its own.
+    for (const std::string& name : names_in("/sys/class/infiniband/" + options_.device + "/device/net")) {
+      const uint64_t port = read_number(kNetdevs + name + "/dev_port").value_or(0) + 1;
+      if (is_ipoib(name) && (options_.port == 0 || port == options_.port)) add_with_uppers(name, found);
+    }
+    return found;
+  }
+
+  void update(bool whole) {
+    const std::set<std::string> watched = netdevs();
+    const auto add = [&](Table::Listing& listing, const std::vector<wire::HostGroup>& groups) {
+      for (const wire::HostGroup& entry : groups) {
+        if (watched.contains(entry.netdev)) listing[{entry.netdev, entry.group}] = entry;
+      }
+    };
+
+    Table::Listing ip;
+    add(ip, parse_igmp(require_text("/proc/net/igmp")));
+    add(ip, parse_igmp6(read_text("/proc/net/igmp6").value_or("")));  // absent without IPv6
+    ip_groups_.update(std::move(ip), whole);
+
+    Table::Listing ipoib;
+    for (const std::string& netdev : watched) {
+      if (const auto broadcast = ipoib_mgid(read_text(kNetdevs + netdev + "/broadcast").value_or("")))
+        add(ipoib,
+            {{.table = wire::HostTable::ipoib_groups, .netdev = netdev, .group = *broadcast, .users = 1}});
+    }
+    if (ipoib.empty()) return;
+    add(ipoib, parse_ipoib_groups(require_text("/proc/net/dev_mcast")));
+    ipoib_groups_.update(std::move(ipoib), whole);
+  }
+
+  TapOptions options_;
+  Table ip_groups_;
+  Table ipoib_groups_;
+};
+
+}  // namespace
+
+std::unique_ptr<Tap> open_ip_groups_tap(const TapOptions& options, Recorder& recorder) {
+  if (options.netdev.empty() && options.device.empty()) return nullptr;
+  return std::make_unique<IpGroupsTap>(options, recorder);
+}
+
+}  // namespace mcscope::capture

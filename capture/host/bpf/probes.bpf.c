@@ -13,7 +13,7 @@
 #include "kernel_types.h"
 #include "reports.h"
 
-char license[] SEC("license") = "Dual MIT/GPL";
+char probes_license[] SEC("license") = "Dual MIT/GPL";
 
 // For members whose width differs between kernels.
 #define READ_NUMBER(object, member) BPF_CORE_READ_BITFIELD_PROBED(object, member)

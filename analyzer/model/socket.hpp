@@ -1,0 +1,43 @@
+// What hosts' kernels dropped of UDP multicast, after the wire or before it.
+#pragma once
+
+#include <optional>
+
+#include "analyzer/model/basics.hpp"
+
+namespace mcscope::analyzer {
+
+// A rise of a kernel counter between two readings.
+struct CounterRise {
+  Interval when;
+  uint64_t count = 0;
+  FrameRef at;
+};
+
+// A UDP socket that dropped datagrams while it was watched.
+struct DroppingSocket {
+  PointId point = 0;
+  uint32_t pid = 0;  // 0 if its owner is not known
+  std::string process;
+  std::optional<Gid> group;  // absent if it is bound to any address
+  uint16_t port = 0;
+  std::vector<CounterRise> drops;
+  uint64_t dropped_before = 0;  // the recording began
+  uint32_t most_queued = 0;     // bytes
+  bool overflow = false;
+};
+
+// A netdev that dropped packets which it was given to send.
+struct DroppingNetdev {
+  PointId point = 0;
+  std::string name;
+  bool ipoib = false;
+  std::vector<CounterRise> drops;
+};
+
+struct SocketState {
+  std::vector<DroppingSocket> sockets;
+  std::vector<DroppingNetdev> netdevs;
+};
+
+}  // namespace mcscope::analyzer

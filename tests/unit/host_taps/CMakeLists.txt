@@ -1,0 +1,1 @@
+mcscope_unit_test(host_taps mcscope_capture)

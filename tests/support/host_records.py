@@ -51,7 +51,7 @@ def _value(field: str, raw: bytes) -> object:
     return raw.decode() if field in TEXTS else int.from_bytes(raw, "big")
 
 
-def records(path: Path, name: str, **wanted: object) -> list[SimpleNamespace]:
+def records(path: Path, name: str, /, **wanted: object) -> list[SimpleNamespace]:
     """Those of that name whose fields have the wanted values. IPv4 addresses are written plainly."""
     found = []
     for frame in frames(path, ETHERNET):

@@ -21,12 +21,17 @@ struct SourceOptions {
   size_t buffer_size = 0;         // of the receive ring, in bytes; 0 leaves it to the source
   bool dedicated = false;         // no application uses the port
   bool promiscuous = false;
+  bool busy_port = false;  // a sniffer may copy it all the same
+  std::vector<int> cpus;   // for the receiving threads
   std::string dpdk_arguments;
   // For the mirror source.
   bool join = false;
   std::optional<uint32_t> qkey;
   std::optional<uint16_t> pkey;
 };
+
+// Takes -d's DEVICE[:PORT]. Throws Error.
+void set_device(SourceOptions& options, std::string_view name);
 
 struct SourceInfo {
   // Raw InfiniBand (from the LRH on) is wrapped in ERF by the pipeline.
@@ -57,6 +62,8 @@ struct Received {
 struct SourceStatus {
   uint64_t dropped = 0;  // since it was opened, on all queues
   bool link_up = true;
+  // Where a source learns of drops late: the latest rise of `dropped` may have begun this early.
+  std::optional<Time> dropped_since;
 };
 
 // It is receiving once it has been opened.

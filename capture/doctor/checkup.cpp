@@ -1,0 +1,123 @@
+#include "capture/doctor/checkup.hpp"
+
+#include <fmt/core.h>
+#include <linux/capability.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+
+#include "capture/module.hpp"
+#include "capture/privileges.hpp"
+#include "wire/error.hpp"
+#include "wire/text.hpp"
+
+namespace mcscope::capture {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool present(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+Check either(const char* name, bool ok, std::string if_so, std::string if_not, std::string fix) {
+  return ok ? Check{name, true, std::move(if_so)} : Check{name, false, std::move(if_not), std::move(fix)};
+}
+
+Check check_backend(std::string_view name, std::string_view packages) {
+  const Backend& backend = *std::ranges::find(backends(), name, &Backend::name);
+  Check check{fmt::format("{}-module", name), false, "", "install a build that has it"};
+  try {
+    module_path(backend.module);
+    check.fix = fmt::format("apt-get install {}", packages);
+    module_symbol(backend.module, backend.entry);
+    return {check.name, true, "loads"};
+  } catch (const Error& error) {
+    check.detail = error.what();
+    return check;
+  }
+}
+
+Check check_memlock() {
+  constexpr uint64_t kEnough = 128 << 20;
+  const std::optional<uint64_t> limit = lockable_bytes();
+  const std::string amount = limit ? grouped(*limit / 1024) + " KiB" : "unlimited";
+  return either("memlock", limit.value_or(kEnough) >= kEnough, amount,
+                amount + ", so receive rings are short",
+                "echo '* - memlock unlimited' >/etc/security/limits.d/rdma.conf, then log in again");
+}
+
+Check check_btf() {
+  if (!present("/sys/kernel/btf/vmlinux")) {
+    return {"btf", false, "the kernel has no type information, so attaches and MADs cannot be probed",
+            "boot a kernel built with CONFIG_DEBUG_INFO_BTF_MODULES=y"};
+  }
+  // A module has a file of its own; what is built in is part of the kernel's.
+  const bool described = present("/sys/kernel/btf/ib_core") || !present("/sys/module/ib_core/initstate");
+  return either("btf", described, "the kernel has type information",
+                "ib_core has no type information, so attaches and MADs cannot be probed",
+                "use RDMA modules built with CONFIG_DEBUG_INFO_BTF_MODULES=y, or mcscope run");
+}
+
+Check check_hugepages() {
+  uint64_t pages = 0;
+  std::error_code ignored;
+  for (const fs::directory_entry& size : fs::directory_iterator("/sys/kernel/mm/hugepages", ignored)) {
+    uint64_t free = 0;
+    std::ifstream(size.path() / "free_hugepages") >> free;
+    pages += free;
+  }
+  return either("hugepages", pages > 0, grouped(pages) + " free", "none free; only --backend dpdk needs them",
+                "sysctl vm.nr_hugepages=512");
+}
+
+Check check_devices(const SourceOptions& options, std::vector<PortReport>& ports) {
+  std::vector<std::string> problems;
+  module_function<SurveyPorts>("verbs", "mcscope_survey_ports")(options, ports, problems);
+  if (!problems.empty()) {
+    return {"rdma-devices", false, listed(problems), "check the permissions of /dev/infiniband/uverbs*"};
+  }
+  if (!ports.empty()) return {"rdma-devices", true, counted(ports.size(), "port")};
+  std::error_code absent;
+  if (fs::is_empty("/sys/class/infiniband", absent) || absent) {
+    return {"rdma-devices", false, "none",
+            "modprobe mlx5_ib (or mlx4_ib); without an adapter, rdma link add rxe0 type rxe netdev NETDEV"};
+  }
+  return {"rdma-devices", false, "the kernel has some, but libibverbs finds none",
+          "modprobe ib_uverbs; apt-get install ibverbs-providers; in a container, pass /dev/infiniband in"};
+}
+
+}  // namespace
+
+Checkup examine_host(const SourceOptions& options) {
+  Checkup checkup;
+  const bool may_probe =
+      has_capability(CAP_SYS_ADMIN) || (has_capability(CAP_BPF) && has_capability(CAP_PERFMON));
+  checkup.host = {
+      either("net-raw", has_capability(CAP_NET_RAW), "may capture packets",
+             "without CAP_NET_RAW only --backend mirror and mcscope run work", "run mcscope with sudo"),
+      either("bpf", may_probe, "may load kernel probes", "kernel probes need CAP_BPF and CAP_PERFMON",
+             "run mcscope with sudo"),
+      check_btf(),
+      either("kprobes", present("/sys/bus/event_source/devices/kprobe"), "the kernel has them",
+             "the kernel has none, so attaches cannot be probed",
+             "boot a kernel built with CONFIG_KPROBE_EVENTS=y, or use mcscope run"),
+      check_memlock(),
+      check_hugepages(),
+      check_backend("pcap", "libpcap0.8"),
+      check_backend("dpdk", "dpdk"),
+      check_backend("verbs", "libibverbs1 librdmacm1 ibverbs-providers"),
+  };
+  if (checkup.host.back().ok) checkup.host.push_back(check_devices(options, checkup.ports));
+  return checkup;
+}
+
+SelfTest run_self_test(const SourceOptions& options) {
+  SelfTest result;
+  module_function<TestPort>("verbs", "mcscope_test_port")(options, result);
+  return result;
+}
+
+}  // namespace mcscope::capture

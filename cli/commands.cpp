@@ -4,10 +4,14 @@ namespace mcscope::cli {
 
 // Each is defined in commands/, in the file of its name.
 Command snapshot_command();
+Command collect_command();
+Command doctor_command();
 
 std::vector<Command> all_commands() {
   return {
       snapshot_command(),
+      collect_command(),
+      doctor_command(),
   };
 }
 

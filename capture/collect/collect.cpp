@@ -1,0 +1,188 @@
+#include "capture/collect/collect.hpp"
+
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <csignal>
+#include <deque>
+
+#include "capture/clock.hpp"
+#include "capture/collect/remote_agent.hpp"
+#include "wire/error.hpp"
+#include "wire/text.hpp"
+
+namespace mcscope::capture {
+namespace {
+
+using Agents = std::deque<RemoteAgent>;
+using State = RemoteAgent::State;
+
+// Counts requests to stop for as long as it lives.
+class Interrupts {
+ public:
+  Interrupts() {
+    count_ = 0;
+    struct sigaction action {};
+    action.sa_handler = [](int) { ++count_; };
+    for (size_t i = 0; i < kSignals.size(); ++i) {
+      sigaction(kSignals[i], nullptr, &former_[i]);
+      const bool under_nohup = kSignals[i] == SIGHUP && former_[i].sa_handler == SIG_IGN;
+      if (!under_nohup) sigaction(kSignals[i], &action, nullptr);
+    }
+  }
+  Interrupts(const Interrupts&) = delete;
+  ~Interrupts() {
+    for (size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals[i], &former_[i], nullptr);
+  }
+  int count() const { return count_; }
+
+ private:
+  static constexpr std::array kSignals = {SIGINT, SIGTERM, SIGHUP};
+  static inline std::atomic<int> count_;
+  std::array<struct sigaction, kSignals.size()> former_{};
+};
+
+std::string status_of(const RemoteAgent& agent) {
+  const std::string size = counted(agent.bytes(), "byte");
+  switch (agent.state()) {
+    case State::connecting: return "connecting";
+    case State::capturing: return agent.bytes() == 0 ? "capturing" : "capturing, " + size;
+    case State::stopping: return "stopping, " + size;
+    case State::done: return "done, " + size;
+    case State::failed: break;
+  }
+  return "failed: " + printable(agent.failure()) + (agent.bytes() == 0 ? "" : "; kept " + size);
+}
+
+// Messages and changes of state scroll by. On a terminal, the hosts that are at work stay below them.
+class Progress {
+ public:
+  explicit Progress(const Agents& agents) : agents_(agents), shown_(agents.size(), State::connecting) {}
+
+  void say(const std::string& line) {
+    erase_table();
+    fmt::print(stderr, "{}\n", line);
+  }
+
+  void update(Time now) {
+    for (size_t i = 0; i < agents_.size(); ++i) {
+      const RemoteAgent& agent = agents_[i];
+      const bool changed = std::exchange(shown_[i], agent.state()) != agent.state();
+      if (changed && (agent.ended() || !terminal_)) say(agent.host().name + ": " + status_of(agent));
+    }
+    if (terminal_ && now >= next_table_) {
+      draw_table();
+      next_table_ = now + 250 * kMillisecond;
+    }
+  }
+
+ private:
+  void erase_table() {
+    if (rows_ > 0) fmt::print(stderr, "\x1b[{}A\x1b[J", std::exchange(rows_, 0));
+  }
+
+  void draw_table() {
+    winsize size{};
+    if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_row < 4 || size.ws_col < 2) size = {24, 80};
+    std::string table;
+    size_t rows = 0, hidden = 0;
+    for (const RemoteAgent& agent : agents_) {
+      if (agent.ended()) continue;
+      if (rows + 3 > size.ws_row) {
+        ++hidden;
+        continue;
+      }
+      table += (agent.host().name + ": " + status_of(agent)).substr(0, size.ws_col - 1) + "\n";
+      ++rows;
+    }
+    if (hidden > 0) table += fmt::format("and {} more\n", grouped(hidden));
+    erase_table();
+    fmt::print(stderr, "{}", table);
+    rows_ = rows + (hidden > 0 ? 1 : 0);
+  }
+
+  const Agents& agents_;
+  std::vector<State> shown_;
+  const bool terminal_ = isatty(STDERR_FILENO) != 0;
+  size_t rows_ = 0;
+  Time next_table_ = 0;
+};
+
+void prepare(const CollectPlan& plan) {
+  if (!find_program("ssh")) throw Error("ssh is not installed: apt-get install openssh-client");
+  std::error_code error;
+  std::filesystem::create_directories(plan.folder, error);
+  if (error) throw os_error(plan.folder.string(), error.value());
+  if (access(plan.folder.c_str(), W_OK) != 0) throw os_error(plan.folder.string());
+  for (const Host& host : plan.hosts) {
+    if (!plan.force && std::filesystem::exists(file_of(host, plan))) {
+      throw Error(file_of(host, plan).string() + " exists; --force overwrites it");
+    }
+  }
+  // Each host takes three pipes and a file.
+  rlimit files{};
+  if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
+  files.rlim_cur = std::clamp<rlim_t>(4 * plan.hosts.size() + 64, files.rlim_cur, files.rlim_max);
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
+void wait_for_output(Agents& agents) {
+  std::vector<pollfd> pipes;
+  for (RemoteAgent& agent : agents) {
+    for (const int pipe : {agent.output(), agent.errors()}) {
+      if (pipe >= 0) pipes.push_back({.fd = pipe, .events = POLLIN});
+    }
+  }
+  poll(pipes.data(), pipes.size(), 100);
+}
+
+std::vector<std::string> gather(const Agents& agents, const CollectPlan& plan, Progress& progress) {
+  std::vector<std::string> files, failed;
+  for (const RemoteAgent& agent : agents) {
+    const std::filesystem::path file = file_of(agent.host(), plan);
+    if (agent.bytes() > 0) files.push_back(file.string());
+    if (agent.state() == State::failed) failed.push_back(agent.host().name);
+    if (agent.bytes() == 0 && std::filesystem::exists(file)) {
+      progress.say(printable(file.string()) + " is from an earlier run, and is left out");
+    }
+  }
+  progress.say(fmt::format("{} of {} finished{}", grouped(agents.size() - failed.size()),
+                           counted(agents.size(), "host"),
+                           failed.empty() ? "" : "; failed: " + listed(failed, 16)));
+  return files;
+}
+
+}  // namespace
+
+std::vector<std::string> collect(const CollectPlan& plan) {
+  prepare(plan);
+  const Interrupts interrupts;
+  Agents agents;
+  for (const Host& host : plan.hosts) agents.emplace_back(host, plan, steady_clock());
+  Progress progress(agents);
+  if (!plan.duration) progress.say("Ctrl-C ends the capture");
+
+  bool stopping = false;
+  do {
+    wait_for_output(agents);
+    const Time now = steady_clock();
+    const bool stop_now = interrupts.count() > 0 && !std::exchange(stopping, true);
+    if (stop_now) progress.say("stopping the agents; Ctrl-C again gives up on them");
+    for (RemoteAgent& agent : agents) {
+      agent.advance(now);
+      if (stop_now) agent.stop(now);
+      if (interrupts.count() > 1) agent.abandon("given up");
+      for (const std::string& line : agent.take_messages()) progress.say(agent.host().name + "| " + line);
+    }
+    progress.update(now);
+  } while (
+      !std::all_of(agents.begin(), agents.end(), [](const RemoteAgent& agent) { return agent.ended(); }));
+  return gather(agents, plan, progress);
+}
+
+}  // namespace mcscope::capture

@@ -1,0 +1,28 @@
+// Runs `mcscope capture` on many hosts through ssh and brings the files back.
+#pragma once
+
+#include <filesystem>
+
+#include "capture/collect/host_list.hpp"
+#include "wire/time.hpp"
+
+namespace mcscope::capture {
+
+struct CollectPlan {
+  std::vector<Host> hosts;
+  std::filesystem::path folder;
+  bool force = false;
+  std::vector<std::string> ssh_arguments;
+  std::string agent = "mcscope";  // on the hosts
+  std::vector<std::string> capture_arguments;
+  bool sudo = false;
+  std::string spool;  // a folder on the hosts that holds the capture until it ends; empty to stream it
+  std::optional<Duration> duration;
+  Duration patience = 30 * kSecond;  // with a host that says nothing
+};
+
+// Shows progress and each host's failure on standard error. SIGINT, SIGTERM or SIGHUP stops the agents, and a
+// second one stops waiting for them. Returns the files that hold something, in the order of the hosts.
+std::vector<std::string> collect(const CollectPlan& plan);
+
+}  // namespace mcscope::capture

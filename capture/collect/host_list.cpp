@@ -1,0 +1,121 @@
+#include "capture/collect/host_list.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+
+#include "wire/error.hpp"
+#include "wire/text.hpp"
+
+namespace mcscope::capture {
+namespace {
+
+using Names = std::vector<std::string>;
+
+[[noreturn]] void refuse(std::string_view part, std::string_view problem) {
+  throw Error(fmt::format("--hosts: '{}' {}", part, problem));
+}
+
+void check_count(size_t count, std::string_view part) {
+  if (count > kMaxHosts) refuse(part, fmt::format("makes more than {} hosts", grouped(kMaxHosts)));
+}
+
+uint32_t bound_of(std::string_view digits, std::string_view range) {
+  uint32_t value = 0;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+  if (error != std::errc{} || end != digits.data() + digits.size()) {
+    refuse(range, "is not a number, or a range such as 01-16");
+  }
+  return value;
+}
+
+// "01-03,7" gives 01, 02, 03 and 7.
+Names numbers_in(std::string_view ranges) {
+  Names numbers;
+  for (const std::string_view range : split(ranges, ',')) {
+    const size_t dash = range.find('-');
+    const std::string_view low = range.substr(0, dash);
+    const uint64_t first = bound_of(low, range);
+    const uint64_t last = dash == std::string_view::npos ? first : bound_of(range.substr(dash + 1), range);
+    if (last < first) refuse(range, "runs backwards");
+    check_count(numbers.size() + last - first + 1, range);
+    for (uint64_t number = first; number <= last; ++number) {
+      numbers.push_back(fmt::format("{:0{}}", number, low.size()));
+    }
+  }
+  return numbers;
+}
+
+Names expand(std::string_view pattern) {
+  Names names{""};
+  for (std::string_view rest = pattern; !rest.empty();) {
+    const size_t open = std::min(rest.find('['), rest.size());
+    if (rest.find(']') < open) refuse(pattern, "has a ] without a [");
+    for (std::string& name : names) name += rest.substr(0, open);
+    if (open == rest.size()) break;
+    const size_t close = rest.find(']');
+    if (close == std::string_view::npos) refuse(pattern, "has a [ without a ]");
+    const Names numbers = numbers_in(rest.substr(open + 1, close - open - 1));
+    check_count(names.size() * numbers.size(), pattern);
+    Names longer;
+    for (const std::string& name : names) {
+      for (const std::string& number : numbers) longer.push_back(name + number);
+    }
+    names = std::move(longer);
+    rest.remove_prefix(close + 1);
+  }
+  return names;
+}
+
+// Commas and white space part the patterns, except between brackets.
+std::vector<std::string_view> patterns_in(std::string_view list) {
+  std::vector<std::string_view> patterns;
+  bool bracketed = false;
+  size_t start = 0;
+  for (size_t at = 0; at <= list.size(); ++at) {
+    if (at < list.size()) {
+      if (list[at] == '[' || list[at] == ']') bracketed = list[at] == '[';
+      if (bracketed || (list[at] != ',' && std::isspace(static_cast<unsigned char>(list[at])) == 0)) continue;
+    }
+    if (at > start) patterns.push_back(list.substr(start, at - start));
+    start = at + 1;
+  }
+  return patterns;
+}
+
+// ssh puts the name into ProxyCommand and its like unquoted, and the name becomes a file's.
+Host host_of(const std::string& destination) {
+  const Host host{destination, destination.substr(destination.rfind('@') + 1)};
+  const auto plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || std::string_view("._-+:%@").find(letter) != std::string_view::npos;
+  };
+  if (host.name.empty() || destination[0] == '-' || host.name[0] == '-' || host.name[0] == '.' ||
+      !std::all_of(destination.begin(), destination.end(), plain)) {
+    refuse(destination, "is not a host name");
+  }
+  return host;
+}
+
+}  // namespace
+
+std::vector<Host> expand_hosts(const std::vector<std::string>& lists) {
+  std::vector<Host> hosts;
+  std::map<std::string, std::string> destinations;
+  for (const std::string& list : lists) {
+    for (const std::string_view pattern : patterns_in(list)) {
+      for (const std::string& destination : expand(pattern)) {
+        Host host = host_of(destination);
+        const auto [known, is_new] = destinations.emplace(host.name, destination);
+        if (known->second != destination) refuse(destination, "is the same host as " + known->second);
+        if (is_new) hosts.push_back(std::move(host));
+      }
+      check_count(hosts.size(), pattern);
+    }
+  }
+  if (hosts.empty()) throw Error("--hosts names no host");
+  return hosts;
+}
+
+}  // namespace mcscope::capture

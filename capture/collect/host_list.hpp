@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace mcscope::capture {
+
+constexpr size_t kMaxHosts = 4096;
+
+struct Host {
+  std::string destination;  // as ssh takes it, perhaps with USER@
+  std::string name;         // of its point and its file
+};
+
+// Expands lists as Slurm and pdsh write them: "login1,rack[1-2]n[01-08,12]". A host that is named twice
+// counts once. Throws, naming the part that is wrong.
+std::vector<Host> expand_hosts(const std::vector<std::string>& lists);
+
+}  // namespace mcscope::capture

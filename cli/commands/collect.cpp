@@ -1,0 +1,123 @@
+#include "capture/collect/collect.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "cli/command.hpp"
+#include "wire/error.hpp"
+#include "wire/group_filter.hpp"
+
+namespace mcscope::cli {
+namespace {
+
+using Words = std::vector<std::string>;
+
+struct Arguments {
+  capture::CollectPlan plan;
+  Words hosts, groups, expectations, ssh_options, extra;
+  std::string folder, netdev, device, backend, ssh_config, html, fail_on;
+  std::optional<double> duration, timeout;
+  bool no_analyze = false, json = false;
+};
+
+void pass_on(Words& words, const char* option, const std::string& value) {
+  if (!value.empty()) words.insert(words.end(), {option, value});
+}
+
+Duration duration_of(double seconds, const char* option) {
+  if (seconds <= 0 || seconds > 1e9) throw Error(fmt::format("{} must be above 0 and at most 1e9", option));
+  return static_cast<Duration>(seconds * kSecond);
+}
+
+capture::CollectPlan plan_of(const Arguments& given) {
+  capture::CollectPlan plan = given.plan;
+  plan.hosts = capture::expand_hosts(given.hosts);
+  plan.folder = std::filesystem::path(given.folder.starts_with('-') ? "./" + given.folder : given.folder);
+  if (given.timeout) plan.patience = duration_of(*given.timeout, "--timeout");
+  pass_on(plan.ssh_arguments, "-F", given.ssh_config);
+  for (const std::string& option : given.ssh_options) pass_on(plan.ssh_arguments, "-o", option);
+
+  Words& words = plan.capture_arguments;
+  if (given.duration) {
+    plan.duration = duration_of(*given.duration, "--duration");
+    pass_on(words, "--duration", std::to_string(*given.duration));
+  }
+  pass_on(words, "-i", given.netdev);
+  pass_on(words, "-d", given.device);
+  pass_on(words, "--backend", given.backend);
+  wire::GroupFilter::parse(given.groups);  // one refusal here is better than one from each host
+  for (const std::string& group : given.groups) pass_on(words, "--group", group);
+  words.insert(words.end(), given.extra.begin(), given.extra.end());
+  return plan;
+}
+
+[[noreturn]] void become_analyzer(const Arguments& given, const Words& files) {
+  Words words = {"mcscope", "analyze"};
+  if (given.json) words.emplace_back("--json");
+  pass_on(words, "--html", given.html);
+  pass_on(words, "--fail-on", given.fail_on);
+  for (const std::string& expectation : given.expectations) pass_on(words, "--expect", expectation);
+  words.insert(words.end(), files.begin(), files.end());
+  std::vector<char*> pointers(words.size() + 1);
+  std::transform(words.begin(), words.end(), pointers.begin(), [](std::string& word) { return word.data(); });
+  execv(std::filesystem::read_symlink("/proc/self/exe").c_str(), pointers.data());
+  throw os_error("cannot start the analysis of " + given.folder);
+}
+
+int run(const Arguments& given) {
+  const Words files = capture::collect(plan_of(given));
+  if (files.empty()) throw Error("no host sent a capture");
+  if (!given.no_analyze) become_analyzer(given, files);
+  return kDone;
+}
+
+}  // namespace
+
+Command collect_command() {
+  const auto given = std::make_shared<Arguments>();
+  return {
+      .name = "collect",
+      .summary = "Capture on many hosts through ssh, bring the files back and analyse them",
+      .details =
+          "Examples:\n"
+          "  mcscope collect --hosts 'node[01-16]' --duration 30 -i ens1f0 --sudo -o run1\n"
+          "  mcscope collect --hosts a,b -d mlx5_0 --group 239.1.1.1 -o run2 -- --snaplen 128\n"
+          "Each host needs mcscope, and a login that asks no question. A host that fails or hangs is\n"
+          "reported and the others go on. Ctrl-C stops every agent and keeps what was captured.",
+      .options =
+          {
+              {"--hosts", &given->hosts, "LIST", "Hosts, such as 'login1,node[01-16]'", true},
+              {"-o,--output", &given->folder, "DIR", "Write DIR/HOST.pcapng for each host", true},
+              {"--duration", &given->duration, "SECONDS", "Capture for this long, rather than until Ctrl-C"},
+              {"-i,--interface", &given->netdev, "NETDEV", "The netdev on each host"},
+              {"-d,--device", &given->device, "DEVICE[:PORT]", "The RDMA port on each host"},
+              {"--backend", &given->backend, "NAME", "As for mcscope capture"},
+              {"--group", &given->groups, "GROUP", "Capture only this group"},
+              {"--force", &given->plan.force, "", "Overwrite the files of an earlier run"},
+              {"--agent", &given->plan.agent, "PATH", "Where mcscope is on the hosts, if not in their PATH"},
+              {"--sudo", &given->plan.sudo, "", "Run the agents through sudo -n"},
+              {"--spool", &given->plan.spool, "PATH",
+               "Hold each capture in this folder of its host until it ends"},
+              {"--timeout", &given->timeout, "SECONDS",
+               "Give up on a host that is silent for this long (30)"},
+              {"-F,--ssh-config", &given->ssh_config, "FILE", "In place of ~/.ssh/config"},
+              {"--ssh-option", &given->ssh_options, "NAME=VALUE", "As for ssh -o"},
+              {"--no-analyze", &given->no_analyze, "", "Only bring the files back"},
+              {"--json", &given->json, "", "Print the analysis as JSON"},
+              {"--html", &given->html, "FILE", "Also write the analysis as a page"},
+              {"--expect", &given->expectations, "GROUP=POINTS", "These hosts should receive the group"},
+              {"--fail-on",
+               &given->fail_on,
+               "SEVERITY",
+               "Exit with 1 on such a finding",
+               false,
+               {"warning", "error"}},
+              {"options", &given->extra, "OPTION", "After --, further options for mcscope capture"},
+          },
+      .run = [given] { return run(*given); }};
+}
+
+}  // namespace mcscope::cli

@@ -1,0 +1,172 @@
+#include <fmt/core.h>
+
+#include <memory>
+#include <nlohmann/json.hpp>
+
+#include "capture/doctor/checkup.hpp"
+#include "cli/command.hpp"
+#include "wire/error.hpp"
+#include "wire/text.hpp"
+
+namespace mcscope::cli {
+namespace {
+
+using capture::Check;
+using Json = nlohmann::ordered_json;
+
+constexpr const char* kTestGroup = "239.255.77.67";
+
+struct Arguments {
+  capture::SourceOptions source;
+  std::string device, group;
+  bool json = false, self_test = false;
+};
+
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(printable(text)); }
+
+Json json_of(const std::vector<Check>& checks) {
+  Json list = Json::array();
+  for (const Check& check : checks) {
+    list.push_back({{"name", check.name},
+                    {"ok", check.ok},
+                    {"detail", printable(check.detail)},
+                    {"fix", text_or_null(check.fix)}});
+  }
+  return list;
+}
+
+Json json_of(const capture::PortReport& port) {
+  Json gids = Json::array();
+  for (const capture::GidReport& gid : port.gids) {
+    gids.push_back({{"index", gid.index},
+                    {"gid", gid.gid.text()},
+                    {"type", gid.type},
+                    {"netdev", text_or_null(gid.netdev)}});
+  }
+  return {{"device", printable(port.device)},
+          {"port", port.port},
+          {"driver", text_or_null(port.driver)},
+          {"firmware", text_or_null(port.firmware)},
+          {"link_layer", port.ethernet ? "ethernet" : "infiniband"},
+          {"netdev", text_or_null(port.netdev)},
+          {"mtu", port.mtu},
+          {"lid", port.lid != 0 ? Json(port.lid) : Json()},
+          {"numa_node", port.numa_node ? Json(*port.numa_node) : Json()},
+          {"max_mcast_grp", port.max_mcast_grp},
+          {"max_mcast_qp_attach", port.max_mcast_qp_attach},
+          {"gids", gids},
+          {"checks", json_of(port.checks)}};
+}
+
+void print(const std::vector<Check>& checks) {
+  for (const Check& check : checks) {
+    fmt::print("  {:<4}{:<14}{}\n", check.ok ? "ok" : "no", check.name, printable(check.detail));
+    if (!check.fix.empty()) fmt::print("{:<20}fix: {}\n", "", printable(check.fix));
+  }
+}
+
+void print(const capture::PortReport& port) {
+  std::string facts = port.ethernet ? "Ethernet" : fmt::format("InfiniBand, LID {}", port.lid);
+  if (!port.netdev.empty()) facts += ", " + port.netdev;
+  if (!port.driver.empty()) facts += fmt::format(", {} with firmware {}", port.driver, port.firmware);
+  if (port.numa_node) facts += fmt::format(", NUMA node {}", *port.numa_node);
+  fmt::print("\n{}:{}  {}, MTU {}\n", printable(port.device), port.port, printable(facts), port.mtu);
+  print(port.checks);
+  fmt::print("  at most {}, with {} each\n", counted(port.max_mcast_grp, "group"),
+             counted(port.max_mcast_qp_attach, "QP"));
+  for (const capture::GidReport& gid : port.gids) {
+    fmt::print("  GID {:<3} {:<11} {}{}\n", gid.index, gid.type, gid.gid.text(),
+               gid.netdev.empty() ? "" : " on " + printable(gid.netdev));
+  }
+}
+
+int examine(const Arguments& given) {
+  const capture::Checkup checkup = capture::examine_host(given.source);
+  if (given.json) {
+    Json ports = Json::array();
+    for (const capture::PortReport& port : checkup.ports) ports.push_back(json_of(port));
+    fmt::print("{}\n", Json{{"schema", 1}, {"checks", json_of(checkup.host)}, {"ports", ports}}.dump(2));
+    return kDone;
+  }
+  fmt::print("This host\n");
+  print(checkup.host);
+  for (const capture::PortReport& port : checkup.ports) print(port);
+  return kDone;
+}
+
+const char* conclusion(const capture::SelfTest& test) {
+  if (test.passed()) return "passed: the capture saw every message, and the listener lost none";
+  if (test.heard_alone < test.sent) {
+    return "failed: the listener misses messages even without a capture, so this says nothing about the "
+           "capture";
+  }
+  if (test.heard < test.sent || test.heard_again > 0) {
+    return "failed: the capture disturbed the listener; do not use this backend beside applications";
+  }
+  return "failed: the listener lost nothing, but the capture missed messages";
+}
+
+int self_test(Arguments given) {
+  const std::string group = given.group.empty() ? kTestGroup : given.group;
+  given.source.groups = wire::GroupFilter::parse({group});
+  if (given.source.groups.addresses.empty())
+    throw Error("--group: the self-test needs an IP address or an MGID");
+  fmt::print(stderr, "The self-test joins {} and sends to it; the messages reach the switch.\n", group);
+  const capture::SelfTest test = capture::run_self_test(given.source);
+  if (given.json) {
+    const Json result = {{"schema", 1},
+                         {"passed", test.passed()},
+                         {"port", printable(test.port)},
+                         {"backend", test.backend},
+                         {"sniffer_refusal", text_or_null(test.sniffer_refusal)},
+                         {"mgid", test.mgid.text()},
+                         {"sent", test.sent},
+                         {"received_alone", test.heard_alone},
+                         {"received", test.heard},
+                         {"duplicated", test.heard_again},
+                         {"captured", test.captured}};
+    fmt::print("{}\n", result.dump(2));
+  } else {
+    if (!test.sniffer_refusal.empty()) fmt::print("No sniffer: {}\n", printable(test.sniffer_refusal));
+    fmt::print("{}, --backend {}, of {} to {}:\n", printable(test.port), test.backend,
+               counted(test.sent, "message"), group_text(test.mgid));
+    fmt::print(
+        "  a listener alone got {}\n  beside the capture it got {}, and {}\n  the capture got {}\n{}\n",
+        grouped(test.heard_alone), grouped(test.heard),
+        counted(test.heard_again, "extra copy", "extra copies"), grouped(test.captured), conclusion(test));
+  }
+  return test.passed() ? kDone : kCouldNot;
+}
+
+int run(Arguments& given) {
+  capture::set_device(given.source, given.device);
+  if (given.self_test) return self_test(given);
+  if (!given.group.empty() || given.source.busy_port)
+    throw Error("--group and --busy-port go with --self-test");
+  return examine(given);
+}
+
+}  // namespace
+
+Command doctor_command() {
+  const auto given = std::make_shared<Arguments>();
+  return {.name = "doctor",
+          .summary = "Say what this host can capture, what it lacks, and how to get it",
+          .details =
+              "Examples:\n  mcscope doctor\n  sudo mcscope doctor --self-test -d mlx5_0\n"
+              "Without --self-test it sends nothing and changes nothing.",
+          .options =
+              {
+                  {"-i,--interface", &given->source.netdev, "NETDEV", "Only the RDMA port under this netdev"},
+                  {"-d,--device", &given->device, "DEVICE[:PORT]", "Only this RDMA port"},
+                  {"--json", &given->json, "", "Print JSON"},
+                  {"--self-test", &given->self_test, "",
+                   "Send to a group, and check that a capture sees it all and that a listener loses none"},
+                  {"--group", &given->group, "GROUP",
+                   fmt::format("An unused group for the self-test ({})", kTestGroup)},
+                  {"--busy-port", &given->source.busy_port, "", "Let the self-test sniff a busy port"},
+              },
+          .run = [given] { return run(*given); }};
+}
+
+}  // namespace mcscope::cli

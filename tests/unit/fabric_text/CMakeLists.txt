@@ -1,0 +1,1 @@
+mcscope_unit_test(fabric_text mcscope_analyzer)

@@ -1,0 +1,6 @@
+mcscope_sources(sources .)
+target_sources(mcscope_capture PRIVATE ${sources})
+
+if(MCSCOPE_VERBS)
+  add_subdirectory(tap)
+endif()

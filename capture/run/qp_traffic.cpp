@@ -20,7 +20,8 @@ bool holds_ipv4(const std::array<uint8_t, wire::kGrhSize>& grh) {
 }
 
 wire::BatchEntry entry_of(Time time, uint32_t length, const wire::Digest& digest) {
-  return {.age = time, .length = static_cast<uint16_t>(std::min<uint32_t>(length, UINT16_MAX)), .digest = digest};
+  return {
+      .age = time, .length = static_cast<uint16_t>(std::min<uint32_t>(length, UINT16_MAX)), .digest = digest};
 }
 
 }  // namespace
@@ -37,7 +38,8 @@ Time QpTraffic::in_order(Time time) {
 }
 
 void QpTraffic::received(Time time, const ring::Message& message) {
-  if ((message.flags & ring::flag::kUnreadable) != 0) return hide(time, wire::QpHidden::Reason::device_memory);
+  if ((message.flags & ring::flag::kUnreadable) != 0)
+    return hide(time, wire::QpHidden::Reason::device_memory);
   if ((message.flags & ring::flag::kHasGrh) == 0) return;
   const auto& grh = message.grh;
   const bool ipv4 = ethernet_ && holds_ipv4(grh);
@@ -73,7 +75,8 @@ void QpTraffic::frame(Time time, const ring::RawFrame& frame, Bytes start) {
   const wire::Packet packet = wire::decode({.bytes = start, .wire_length = frame.length});
   const bool udp = packet.kind == wire::Kind::udp_multicast;
   if ((!udp && packet.kind != wire::Kind::rdma_multicast) || packet.fragment_offset != 0) return;
-  Stream stream{.sent = sent, .mgid = packet.destination, .source = packet.source, .source_qpn = packet.source_qpn};
+  Stream stream{
+      .sent = sent, .mgid = packet.destination, .source = packet.source, .source_qpn = packet.source_qpn};
   wire::BatchEntry entry = entry_of(time, packet.payload_length, wire::digest_of(packet.payload));
   if (udp) {
     stream.source_port = packet.source_port;
@@ -88,8 +91,8 @@ void QpTraffic::failed(Time time, const ring::Failure& failure) {
   for (wire::FailedCompletions& known : failures_) {
     if (known.sent == sent && known.status == failure.status) return void(++known.count);
   }
-  failures_.push_back({pid_, qpn_, sent, failure.status, 1, time,
-                       sent ? std::nullopt : std::optional(failure.buffer_size)});
+  failures_.push_back(
+      {pid_, qpn_, sent, failure.status, 1, time, sent ? std::nullopt : std::optional(failure.buffer_size)});
 }
 
 void QpTraffic::hide(Time time, wire::QpHidden::Reason reason) {
@@ -111,10 +114,17 @@ void QpTraffic::write(Batches::value_type& batch, Time now) {
   const Stream& stream = batch.first;
   auto& [marks, entries] = batch.second;
   if (entries.empty()) return;
-  wire::MessageBatch record{.sent = stream.sent, .pid = pid_, .qpn = qpn_, .mgid = stream.mgid,
-                            .source = stream.source, .source_qpn = stream.source_qpn,
-                            .source_port = stream.source_port, .group_port = stream.group_port,
-                            .sl = marks.sl, .traffic_class = marks.traffic_class, .dlid = marks.dlid,
+  wire::MessageBatch record{.sent = stream.sent,
+                            .pid = pid_,
+                            .qpn = qpn_,
+                            .mgid = stream.mgid,
+                            .source = stream.source,
+                            .source_qpn = stream.source_qpn,
+                            .source_port = stream.source_port,
+                            .group_port = stream.group_port,
+                            .sl = marks.sl,
+                            .traffic_class = marks.traffic_class,
+                            .dlid = marks.dlid,
                             .qkey = marks.qkey};
   now = std::max(now, entries.back().age);
   record.entries.reserve(entries.size() * wire::BatchEntry::kSize);

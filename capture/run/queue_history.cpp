@@ -10,7 +10,8 @@ constexpr size_t kMostPosts = 1 << 20;
 
 // Threads may report out of order, so the total never goes back.
 uint64_t advanced(uint64_t total, uint32_t low_half) {
-  return total + static_cast<uint64_t>(std::max(0, static_cast<int32_t>(low_half - static_cast<uint32_t>(total))));
+  return total +
+         static_cast<uint64_t>(std::max(0, static_cast<int32_t>(low_half - static_cast<uint32_t>(total))));
 }
 
 }  // namespace

@@ -32,7 +32,7 @@ class QueueHistory {
   };
 
   wire::ReceiveQueue totals_;
-  std::deque<Posted> posts_;  // whose buffers have not all completed
+  std::deque<Posted> posts_;     // whose buffers have not all completed
   std::optional<Late> awaited_;  // the queue is empty
   std::vector<Late> late_;
   Time drained_ = 0;

@@ -51,7 +51,8 @@ RingReader::RingReader(size_t lane_bytes)
   if (!memory_ || ftruncate(memory_.get(), static_cast<off_t>(total_bytes(lane_bytes))) != 0 ||
       fcntl(memory_.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0)
     throw os_error("cannot make the shared memory");
-  void* mapping = mmap(nullptr, total_bytes(lane_bytes), PROT_READ | PROT_WRITE, MAP_SHARED, memory_.get(), 0);
+  void* mapping =
+      mmap(nullptr, total_bytes(lane_bytes), PROT_READ | PROT_WRITE, MAP_SHARED, memory_.get(), 0);
   if (mapping == MAP_FAILED) throw os_error("cannot map the shared memory");
   madvise(mapping, total_bytes(lane_bytes), MADV_DONTDUMP);
   header_ = new (mapping)
@@ -85,7 +86,8 @@ RingReader::Reading RingReader::read_clocks() const {
 
 void RingReader::follow_clocks(RingSink& sink) {
   const Reading before = std::exchange(latest_, read_clocks());
-  const Duration step = latest_.wall - before.wall - static_cast<Duration>(latest_.monotonic - before.monotonic);
+  const Duration step =
+      latest_.wall - before.wall - static_cast<Duration>(latest_.monotonic - before.monotonic);
   previous_drain_ = before.wall + step;
   if (std::abs(step) >= kLeastClockStep) sink.clock_stepped(step);
   const uint64_t elapsed = latest_.monotonic - first_.monotonic;
@@ -97,7 +99,8 @@ void RingReader::follow_clocks(RingSink& sink) {
 
 Time RingReader::time_of(uint64_t stamp) const {
   const uint64_t age = latest_.stamp - std::clamp(stamp, first_.stamp, std::max(first_.stamp, latest_.stamp));
-  return latest_.wall - static_cast<Duration>(static_cast<double>(static_cast<int64_t>(age)) * nanoseconds_per_stamp_);
+  return latest_.wall -
+         static_cast<Duration>(static_cast<double>(static_cast<int64_t>(age)) * nanoseconds_per_stamp_);
 }
 
 // Whether the lane has an entry for this drain.
@@ -123,7 +126,9 @@ bool RingReader::peek(Cursor& cursor, RingSink& sink) const {
 }
 
 uint64_t RingReader::merge(std::vector<Cursor*>& ready, RingSink& sink) {
-  const auto later = [](const Cursor* one, const Cursor* other) { return one->next.stamp > other->next.stamp; };
+  const auto later = [](const Cursor* one, const Cursor* other) {
+    return one->next.stamp > other->next.stamp;
+  };
   std::make_heap(ready.begin(), ready.end(), later);
   uint64_t taken = 0;
   while (!ready.empty()) {

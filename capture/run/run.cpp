@@ -103,9 +103,11 @@ class Launcher {
   int run() {
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     const Time start = wall_clock();
-    program_ = spawn(options_.program, tapped_environment(tap_library(), ring_.path()), signals_.original_mask());
-    recording_.start({.point = options_.point, .backend = "run", .clock = "system", .vantage = wire::Vantage::program},
-                     start);
+    program_ =
+        spawn(options_.program, tapped_environment(tap_library(), ring_.path()), signals_.original_mask());
+    recording_.start(
+        {.point = options_.point, .backend = "run", .clock = "system", .vantage = wire::Vantage::program},
+        start);
     for (bool going = true; going;) going = wait(record() ? kBusyPause : kIdlePause);
     record();
     record();  // closes the processes that the first pass met
@@ -155,17 +157,22 @@ class Launcher {
 
   void report() const {
     const Translator::Totals& totals = translator_.totals();
-    const auto say = [](const std::string& text) { std::fprintf(stderr, "mcscope: %s\n", printable(text).c_str()); };
+    const auto say = [](const std::string& text) {
+      std::fprintf(stderr, "mcscope: %s\n", printable(text).c_str());
+    };
     if (totals.blind_intervals != 0)
-      say("the recording has " + counted(totals.blind_intervals, "blind interval") + "; try a larger --buffer-size");
+      say("the recording has " + counted(totals.blind_intervals, "blind interval") +
+          "; try a larger --buffer-size");
     if (options_.quiet) return;
     if (orphans_) say("processes that the program left behind are no longer recorded");
     if (totals.qps == 0 && totals.mads == 0) {
-      say(options_.program[0] + " made no UD or raw-packet QP and sent no MAD that could be seen; a statically " +
+      say(options_.program[0] +
+          " made no UD or raw-packet QP and sent no MAD that could be seen; a statically " +
           "linked or set-user-ID program cannot be tapped");
     } else {
       say(fmt::format("recorded {}, {} and {} in {}", counted(totals.qps, "QP"),
-                      counted(totals.messages, "multicast message"), counted(totals.mads, "MAD"), recording_.path()));
+                      counted(totals.messages, "multicast message"), counted(totals.mads, "MAD"),
+                      recording_.path()));
     }
   }
 

@@ -53,8 +53,8 @@ void Translator::take(uint32_t pid, Time time, Bytes entry) {
     case ring::Kind::mad:
       return with<ring::Mad>(entry, [&](const ring::Mad& mad, Bytes rest) { take_mad(time, mad, rest); });
     case ring::Kind::message:
-      return with<ring::Message>(entry,
-                                 [&](const ring::Message& message, Bytes) { take_message(owner, time, message); });
+      return with<ring::Message>(
+          entry, [&](const ring::Message& message, Bytes) { take_message(owner, time, message); });
     case ring::Kind::frame:
       return with<ring::RawFrame>(entry, [&](const ring::RawFrame& frame, Bytes start) {
         Qp* qp = owner.qp(frame.qpn);
@@ -144,7 +144,8 @@ void Translator::take_event(Process& process, Time time, Bytes frame) {
 
 void Translator::create(Process& process, Time time, const wire::QpCreate& created) {
   destroy(process, time, created.qpn);
-  QueueHistory* queue = &process.queues.try_emplace(created.queue, process.pid, created.queue, time).first->second;
+  QueueHistory* queue =
+      &process.queues.try_emplace(created.queue, process.pid, created.queue, time).first->second;
   std::vector<QueueHistory*>& of_cq = process.queues_of_cq[created.cq];
   if (std::find(of_cq.begin(), of_cq.end(), queue) == of_cq.end()) of_cq.push_back(queue);
   process.qps.emplace(created.qpn, Qp{created, QpTraffic(recording_, process.pid, created.qpn), queue});
@@ -161,9 +162,11 @@ void Translator::destroy(Process& process, Time time, uint32_t qpn) {
   QueueHistory* queue = qp->queue;
   process.recent = nullptr;
   process.qps.erase(qpn);
-  if (std::any_of(process.qps.begin(), process.qps.end(), [&](const auto& other) { return other.second.queue == queue; }))
+  if (std::any_of(process.qps.begin(), process.qps.end(),
+                  [&](const auto& other) { return other.second.queue == queue; }))
     return;
-  std::erase_if(process.queues_of_cq, [&](auto& of_cq) { return std::erase(of_cq.second, queue), of_cq.second.empty(); });
+  for (auto& [cq, queues] : process.queues_of_cq) std::erase(queues, queue);
+  std::erase_if(process.queues_of_cq, [](const auto& of_cq) { return of_cq.second.empty(); });
   process.queues.erase(created.queue);
 }
 
@@ -190,14 +193,13 @@ void Translator::look_for_exits(Time now) {
 }
 
 void Translator::close_exited(Time now) {
-  std::erase_if(processes_, [&](auto& entry) {
-    Process& process = entry.second;
-    if (!process.exited) return false;
+  for (auto& [pid, process] : processes_) {
+    if (!process.exited) continue;
     destroy_all(process, now);
-    recording_.record(now, wire::ProcessExit{process.pid, std::max<Duration>(0, now - process.alive)});
+    recording_.record(now, wire::ProcessExit{pid, std::max<Duration>(0, now - process.alive)});
     recent_ = nullptr;
-    return true;
-  });
+  }
+  std::erase_if(processes_, [](const auto& entry) { return entry.second.exited; });
 }
 
 void Translator::write(Time now) {

@@ -52,13 +52,16 @@ Command run_command() {
   return {
       .name = "run",
       .summary = "Record an unmodified verbs program's joins, attaches, sends and completions",
-      .details = "Example:\n  mcscope run -w receiver.pcapng -- mckey -m 239.1.1.1 -b 10.0.0.2\n\n"
-                 "It needs no privileges, follows forks and threads, passes on signals, and exits as the program "
-                 "does.\nThe file holds hashes of the payloads' first bytes, not the payloads.",
-      .options = {{"-w,--write", &options.output.path, "FILE", "The pcapng file; %h is the host's name", true},
+      .details =
+          "Example:\n  mcscope run -w receiver.pcapng -- mckey -m 239.1.1.1 -b 10.0.0.2\n\n"
+          "It needs no privileges, follows forks and threads, passes on signals, and exits as the program "
+          "does.\nThe file holds hashes of the payloads' first bytes, not the payloads.",
+      .options = {{"-w,--write", &options.output.path, "FILE", "The pcapng file; %h is the host's name",
+                   true},
                   {"--name", &options.point, "POINT", "The point's name in reports; the host's by default"},
                   {"--force", &options.output.force, "", "Overwrite the file"},
-                  {"--buffer-size", &given->mebibytes, "MIB", "The ring of each thread that records (default 8)"},
+                  {"--buffer-size", &given->mebibytes, "MIB",
+                   "The ring of each thread that records (default 8)"},
                   {"-q,--quiet", &options.quiet, "", "Print no summary at the end"},
                   {"program", &options.program, "PROGRAM", "The program and its arguments, after --", true}},
       .run = [given] { return given->run(); }};

@@ -61,7 +61,8 @@ void open_ring() {
   if (path == nullptr || std::strlen(path) >= ring_path.size()) return;
   std::memcpy(ring_path.data(), path, std::strlen(path));
   // The path names another file once the launcher has gone and its pid is used again.
-  if (stat(path, &ring_identity) != 0 || !S_ISREG(ring_identity.st_mode) || ring_identity.st_nlink != 0) return;
+  if (stat(path, &ring_identity) != 0 || !S_ISREG(ring_identity.st_mode) || ring_identity.st_nlink != 0)
+    return;
   const Descriptor file(open(path, O_RDWR | O_CLOEXEC));
   uint64_t magic = 0;
   if (pread(file.get(), &magic, sizeof magic, 0) != sizeof magic || magic != ring::kMagic) return;

@@ -53,7 +53,7 @@ class LaneWriter {
   uint8_t* bytes_ = nullptr;
   uint64_t mask_ = 0;
   uint64_t position_ = 0;
-  uint64_t limit_ = 0;  // up to here there is room without wrapping
+  uint64_t limit_ = 0;       // up to here there is room without wrapping
   uint32_t refused_at_ = 0;  // the heartbeat of the last failed claim
   bool prepared_ = false;
 };

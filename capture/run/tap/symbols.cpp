@@ -11,7 +11,7 @@ namespace {
 
 using Lookup = void* (*)(void*, const char*);
 
-Lookup real_dlsym() {
+__attribute__((noinline)) Lookup real_dlsym() {
   static std::atomic<Lookup> found;
   if (const Lookup known = found) return known;
   for (const char* version : {"GLIBC_2.34", "GLIBC_2.17", "GLIBC_2.2.5"}) {
@@ -20,7 +20,8 @@ Lookup real_dlsym() {
   __builtin_trap();
 }
 
-bool is_rdma_name(std::string_view name) {
+__attribute__((noinline)) bool is_rdma_name(const char* symbol) {
+  const std::string_view name = symbol;
   return name.starts_with("ibv_") || name.starts_with("rdma_") || name.starts_with("mlx5dv_") ||
          name.starts_with("umad_");
 }

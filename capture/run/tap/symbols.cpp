@@ -9,7 +9,7 @@
 namespace mcscope::tap {
 namespace {
 
-using Lookup = void* (*)(void*, const char*);
+using Lookup = void* (*)(void*, const char*) noexcept;
 
 __attribute__((noinline)) Lookup real_dlsym() {
   static std::atomic<Lookup> found;

@@ -65,6 +65,24 @@ std::string marking_text(const FlowPriority& flow) {
   return text;
 }
 
+std::string pushback_text(const Pushback& pushback) {
+  const std::string length = duration_text(pushback.when.to - pushback.when.from);
+  const bool sent = pushback.direction == wire::Direction::out;
+  const bool received = pushback.direction == wire::Direction::in;
+  if (pushback.kind == Pushback::Kind::xmit_wait) {
+    return fmt::format("PortXmitWait of {} rose by {} in {}", pushback.port, grouped(pushback.count), length);
+  }
+  if (pushback.kind == Pushback::Kind::cnp) {
+    return fmt::format("{} {} {} in {}", pushback.port, sent ? "sent" : received ? "received" : "saw",
+                       counted(pushback.count, "CNP"), length);
+  }
+  std::string text = pushback.port + (sent ? " paused its neighbour" : received ? " was paused" : "'s link was paused");
+  if (pushback.priority) text += fmt::format(" on priority {}", *pushback.priority);
+  if (pushback.stalled) return fmt::format("{} for {} of {}", text, duration_text(*pushback.stalled), length);
+  if (pushback.count == 0) return text + " until the adapter's watchdog stepped in";
+  return fmt::format("{} by {} in {}", text, counted(pushback.count, "frame"), length);
+}
+
 std::string throughput_text(double bytes_per_second) {
   constexpr std::string_view kUnits[] = {"B/s", "kB/s", "MB/s", "GB/s"};
   size_t unit = 0;

@@ -112,6 +112,8 @@ struct FlowPriority {
   std::optional<bool> lossless;     // absent where nothing tells
 };
 
+using FabricPortId = std::pair<uint32_t, uint8_t>;  // a node of FabricState, and its port
+
 // A stretch of time in which one port kept being paused, pausing its neighbour, or told to slow down.
 struct Pushback {
   enum class Kind : uint8_t { pause, cnp, xmit_wait };
@@ -119,12 +121,14 @@ struct Pushback {
   Kind kind = Kind::pause;
   std::optional<PointId> point;  // absent for a switch's port
   std::string port;              // "h2", or "leaf1 port 7"
+  std::optional<FabricPortId> fabric_port;
   // `in`: this port was held up; `out`: it held up its neighbour.
   wire::Direction direction = wire::Direction::unknown;
   std::optional<uint8_t> priority;  // absent where all are concerned
   Interval when;
   uint64_t count = 0;               // frames, or PortXmitWait's ticks
   std::optional<Duration> stalled;  // how much of `when` the class stood still
+  bool speed_assumed = false;       // `stalled` rests on a guess at the link's speed
   bool storm = false;
   bool from_counters = false;
   FrameRef at;
@@ -138,8 +142,7 @@ struct CounterRise {
   std::optional<PointId> point;  // absent for a switch's port
   std::string port;
   std::string link;  // both ends, where the topology is known
-  std::optional<uint64_t> node;  // of a port in FabricState: its node's GUID, and its number
-  uint8_t number = 0;
+  std::optional<FabricPortId> fabric_port;
   wire::Direction direction = wire::Direction::in;
   std::optional<uint8_t> priority;
   std::string counter;
@@ -154,6 +157,7 @@ struct QosState {
   std::vector<FlowPriority> flows;  // by stream and place, then the unicast flows
   std::vector<Pushback> pushbacks;  // by start
   std::vector<CounterRise> rises;   // by start
+  std::map<PointId, uint64_t> link_bits_per_second;  // of RDMA ports
   std::vector<GidTable> gid_tables;
   std::vector<GidChange> gid_changes;
   std::vector<PartitionLine> partitions;
@@ -167,6 +171,8 @@ struct QosState {
 
 // "VLAN 100, PCP 3, DSCP 26", "untagged, DSCP 0", "SL 1, VL 1"
 std::string marking_text(const FlowPriority& flow);
+// "h1 was paused on priority 3 for 900 ms of 1 s"
+std::string pushback_text(const Pushback& pushback);
 // "255 MB/s"
 std::string throughput_text(double bytes_per_second);
 

@@ -1,7 +1,192 @@
+#include <algorithm>
+
+#include "analyzer/text/qos/formats.hpp"
+#include "analyzer/track/qos/counters.hpp"
+#include "analyzer/track/qos/flows.hpp"
+#include "analyzer/track/qos/loss_causes.hpp"
+#include "analyzer/track/qos/promises.hpp"
+#include "analyzer/track/qos/pushbacks.hpp"
 #include "analyzer/track/trackers.hpp"
+#include "wire/events/host.hpp"
+#include "wire/flow_control.hpp"
+#include "wire/text.hpp"
 
 namespace mcscope::analyzer {
+namespace {
 
-std::unique_ptr<Tracker> make_qos_tracker(Analysis& /*analysis*/) { return nullptr; }
+using wire::CounterMeaning;
+
+// Ages come from the file, and must not carry a time out of range.
+Interval ending_at(Time time, Duration age) { return {time - std::clamp<Duration>(age, 0, 86'400 * kSecond), time}; }
+
+template <class T>
+void append_all(std::vector<T>& list, const std::vector<T>& more) {
+  list.insert(list.end(), more.begin(), more.end());
+}
+
+class QosTracker : public Tracker {
+ public:
+  explicit QosTracker(Analysis& analysis)
+      : analysis_(analysis), promises_(analysis.points.size()), pushbacks_(analysis), flows_(analysis) {}
+
+  void read(const TextInput& text) override {
+    if (qos_text_format(text).empty()) return;
+    Complaints& complaints = analysis_.warnings;
+    if (auto promise = read_mlnx_qos(text, complaints)) promises_.add_pasted(std::move(*promise));
+    append_all(state_->gid_tables, read_show_gids(text, complaints));
+    append_all(state_->partitions, read_partitions(text, complaints));
+    append_all(state_->policy, read_qos_policy(text, complaints));
+  }
+
+  void observe(const Observation& seen) override {
+    switch (seen.packet.kind) {
+      case wire::Kind::pause: return observe_pause(seen);
+      case wire::Kind::cnp: return pushbacks_.add_cnp(seen);
+      case wire::Kind::lldp: return promises_.add_lldp(seen);
+      case wire::Kind::rdma_unicast: return flows_.add_unicast(seen);
+      case wire::Kind::event: return observe_event(seen, *seen.event);
+      default: return;
+    }
+  }
+
+  void settle(Wants& /*wants*/) override {
+    promises_.settle(analysis_.options, *state_);
+    flows_.settle(*state_);
+    state_->pushbacks = pushbacks_.settle();
+    add_fabric_counters(analysis_, *state_);
+    std::ranges::stable_sort(state_->pushbacks, {}, [](const Pushback& each) { return each.when.from; });
+    std::ranges::stable_sort(state_->rises, {}, [](const CounterRise& each) { return each.when.from; });
+    analysis_.qos = state_;
+    loss_causes_.settle(analysis_);
+    add_to_timeline();
+  }
+
+  Code explain_missing(const Fate& fate) const override { return loss_causes_.explain(fate); }
+
+ private:
+  void observe_pause(const Observation& seen) {
+    const auto frame = wire::decode_pause(seen.packet.payload);
+    if (!frame) return;
+    if (frame->global) {
+      promises_.set_global_pause(seen.point, true);
+      return pushbacks_.add_pause(seen, std::nullopt, frame->quanta[0].value_or(0));
+    }
+    for (uint8_t priority = 0; priority < kPriorities; ++priority) {
+      const std::optional<uint16_t> quanta = frame->quanta[priority];
+      if (!quanta) continue;
+      if (*quanta != 0) promises_.add_pause(seen, priority);
+      pushbacks_.add_pause(seen, priority, *quanta);
+    }
+  }
+
+  void observe_event(const Observation& seen, const wire::Event& event) {
+    if (const auto counter = event.as<wire::NetdevCounter>()) {
+      observe_counter(seen, counter->name, counter->rise, counter->age);
+    } else if (const auto rdma = event.as<wire::RdmaCounter>()) {
+      observe_counter(seen, rdma->name, rdma->rise, rdma->age);
+    } else if (const auto dcb = event.as<wire::DcbState>()) {
+      promises_.add_dcb(seen, *dcb);
+    } else if (const auto link = event.as<wire::LinkSettings>()) {
+      if (link->bits_per_second) pushbacks_.set_link_speed(seen.point, *link->bits_per_second);
+      if (link->global_pause) promises_.set_global_pause(seen.point, *link->global_pause);
+    } else if (const auto port = event.as<wire::RdmaPort>(); port && port->bits_per_second != 0) {
+      pushbacks_.set_link_speed(seen.point, port->bits_per_second);
+      state_->link_bits_per_second[seen.point] = port->bits_per_second;
+    } else if (const auto handle = event.as<wire::AddressHandle>()) {
+      flows_.add_handle(seen, *handle);
+    } else if (const auto entry = event.as<wire::GidEntry>()) {
+      observe_gid(seen, *entry);
+    } else if (const auto listed = event.as<wire::TableListed>(); listed && listed->table == wire::HostTable::gids) {
+      gid_poll_interval_ = listed->interval;
+    }
+  }
+
+  void observe_counter(const Observation& seen, const std::string& name, uint64_t rise, Duration age) {
+    const auto meaning = rise == 0 ? std::nullopt : wire::meaning_of_counter(name);
+    if (!meaning) return;
+    const Interval when = ending_at(seen.time, age);
+    CounterRise::Kind kind{};
+    switch (meaning->kind) {
+      case CounterMeaning::Kind::port_discard: kind = CounterRise::Kind::adapter_discard; break;
+      case CounterMeaning::Kind::ring_discard: kind = CounterRise::Kind::ring_discard; break;
+      case CounterMeaning::Kind::link_error: kind = CounterRise::Kind::link_error; break;
+      default:
+        if (meaning->priority) promises_.add_pause(seen, *meaning->priority);
+        return pushbacks_.add_counter(seen, *meaning, rise, when);
+    }
+    // Two recordings of one port, such as a capture and a program's, read the same counters.
+    Reader& reader = counter_readers_[{seen.point, name}];
+    if (reader.recording != seen.recording && when.from < reader.until) return;
+    reader = {seen.recording, when.to};
+    state_->rises.push_back({.kind = kind,
+                             .point = seen.point,
+                             .port = analysis_.points[seen.point].name,
+                             .direction = meaning->direction,
+                             .priority = meaning->priority,
+                             .counter = name,
+                             .when = when,
+                             .rise = rise,
+                             .at = seen.at});
+  }
+
+  void observe_gid(const Observation& seen, const wire::GidEntry& entry) {
+    if (entry.present && entry.type == wire::GidType::infiniband) return;
+    std::vector<GidTable>& tables = state_->gid_tables;
+    const std::string port = printable(entry.device) + ":" + std::to_string(entry.port);
+    auto table = std::ranges::find_if(tables, [&](const GidTable& each) { return each.point == seen.point && each.port == port; });
+    if (table == tables.end()) table = tables.insert(table, {.point = seen.point, .port = port});
+
+    const GidSlot now{.index = entry.index,
+                      .gid = entry.gid,
+                      .roce_v2 = entry.type == wire::GidType::roce_v2,
+                      .netdev = printable(entry.netdev),
+                      .vlan = entry.vlan,
+                      .at = seen.at};
+    const auto slot = std::ranges::lower_bound(table->slots, entry.index, {}, &GidSlot::index);
+    if (slot == table->slots.end() || slot->index != entry.index) {
+      if (entry.present) table->slots.insert(slot, now);
+      return;
+    }
+    const bool same = entry.present && slot->gid == now.gid && slot->roce_v2 == now.roce_v2 && slot->vlan == now.vlan;
+    if (slot->present && !same) {
+      state_->gid_changes.push_back({static_cast<size_t>(table - tables.begin()), *slot, ending_at(seen.time, gid_poll_interval_), seen.at});
+    }
+    if (!entry.present) {
+      slot->present = false;
+    } else if (!same || !slot->present) {
+      *slot = now;
+    }
+  }
+
+  void add_to_timeline() {
+    if (!analysis_.options.timeline) return;
+    for (const Pushback& pushback : state_->pushbacks) {
+      if (!pushback.storm) continue;
+      analysis_.timeline.push_back({.time = pushback.when.from,
+                                    .kind = "pause",
+                                    .text = "pause storm: " + pushback_text(pushback),
+                                    .point = pushback.point,
+                                    .at = pushback.at});
+    }
+  }
+
+  struct Reader {
+    uint32_t recording = 0;
+    Time until = kAlways;
+  };
+
+  Analysis& analysis_;
+  std::shared_ptr<QosState> state_ = std::make_shared<QosState>();
+  PromiseTracker promises_;
+  PushbackTracker pushbacks_;
+  FlowTracker flows_;
+  LossCauses loss_causes_;
+  std::map<std::pair<PointId, std::string>, Reader> counter_readers_;
+  Duration gid_poll_interval_ = kSecond;
+};
+
+}  // namespace
+
+std::unique_ptr<Tracker> make_qos_tracker(Analysis& analysis) { return std::make_unique<QosTracker>(analysis); }
 
 }  // namespace mcscope::analyzer

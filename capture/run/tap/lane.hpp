@@ -39,6 +39,12 @@ class LaneWriter {
     if (lane_ != nullptr) lane_->written.store(position_, std::memory_order_release);
   }
 
+  // Takes back what has not been published.
+  void retract() {
+    if (lane_ != nullptr) position_ = lane_->written.load(std::memory_order_relaxed);
+    limit_ = 0;
+  }
+
   // Takes the page faults of the first lap now, away from the traffic.
   void prepare();
 

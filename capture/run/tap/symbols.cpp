@@ -34,6 +34,16 @@ bool defines_too(const void* caller, const char* name) {
          callers.dli_fbase == next.dli_fbase;
 }
 
+// Before glibc 2.36, RTLD_NEXT finds a symbol's oldest version, whose structures differ.
+void* current_version(void* symbol, const char* name) {
+  for (const auto& [oldest, current] : {std::pair{"IBVERBS_1.0", "IBVERBS_1.1"}, {"MLX5_1.0", "MLX5_1.2"}}) {
+    void* newer = dlvsym(RTLD_NEXT, name, current);
+    if (newer != nullptr && dlvsym(RTLD_NEXT, name, oldest) == symbol) symbol = newer;
+  }
+  dlerror();
+  return symbol;
+}
+
 __attribute__((noinline)) void* hook_or_real(void* handle, const char* name, const void* caller) {
   Dl_info own{}, first{};
   void* hook = real_dlsym()(RTLD_DEFAULT, name);
@@ -47,7 +57,7 @@ __attribute__((noinline)) void* hook_or_real(void* handle, const char* name, con
 
 void* next_symbol(const char* library, const char* name) {
   const KeepErrno keep;
-  if (void* symbol = real_dlsym()(RTLD_NEXT, name)) return symbol;
+  if (void* symbol = real_dlsym()(RTLD_NEXT, name)) return current_version(symbol, name);
   // It was loaded with RTLD_LOCAL. The handle is kept, so that the address stays good.
   void* handle = dlopen(library, RTLD_LAZY);
   return handle == nullptr ? nullptr : real_dlsym()(handle, name);

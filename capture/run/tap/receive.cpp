@@ -1,0 +1,224 @@
+// The fast path of receiving: buffers posted, and completions through the classic and the extended CQ.
+#include <algorithm>
+
+#include "capture/run/tap/objects.hpp"
+#include "wire/digest.hpp"
+
+namespace mcscope::tap {
+namespace {
+
+constexpr uint32_t kGrhSize = sizeof(ibv_grh);
+
+void remember(Queue& queue, const ibv_recv_wr& request) {
+  if (queue.posted - queue.completed == queue.slots.size()) [[unlikely]] {
+    // Completions that wait in the CQ no longer count against the queue's depth.
+    std::vector<Queue::Slot> larger(queue.slots.size() * 2);
+    for (uint32_t index = queue.completed; index != queue.posted; ++index)
+      larger[index & (larger.size() - 1)] = queue.slot(index);
+    queue.slots.swap(larger);
+  }
+  Queue::Slot& slot = queue.slot(queue.posted++);
+  slot.id = request.wr_id;
+  slot.size = slot.count = 0;
+  for (int index = 0; index < request.num_sge; ++index) {
+    const ibv_sge& part = request.sg_list[index];
+    slot.size += part.length;
+    if (slot.count < slot.parts.size()) slot.parts[slot.count++] = part;
+  }
+  if (slot.count != 0 && slot.parts[0].lkey != queue.examined_key && queue.recorded) [[unlikely]]
+    examine_region(queue.context, queue.examined_key = slot.parts[0].lkey);
+}
+
+// The lock spans the provider's call, so that our order is the queue's when several threads post.
+template <class Post>
+int post_buffers(Queue* queue, ibv_recv_wr* requests, ibv_recv_wr** refused, const Post& post) {
+  if (queue == nullptr || queue->direct.load(std::memory_order_relaxed)) return post();
+  const std::lock_guard guard(queue->lock);
+  const int result = post();
+  const ibv_recv_wr* end = result == 0 ? nullptr : refused != nullptr ? *refused : requests;
+  uint32_t smallest = UINT32_MAX, largest = 0;
+  for (const ibv_recv_wr* request = requests; request != end && request != nullptr; request = request->next) {
+    remember(*queue, *request);
+    const uint32_t size = queue->slot(queue->posted - 1).size;
+    smallest = std::min(smallest, size);
+    largest = std::max(largest, size);
+  }
+  if (requests == end || !queue->recorded.load(std::memory_order_relaxed)) return result;
+  if (auto* entry = lane.add<ring::Post>(now())) {
+    entry->queue = queue->number;
+    entry->posted = queue->posted;
+    entry->smallest = smallest;
+    entry->largest = largest;
+    lane.publish();
+  }
+  return result;
+}
+
+int post_recv(ibv_qp* qp, ibv_recv_wr* requests, ibv_recv_wr** refused) {
+  return post_buffers(queues.find(qp), requests, refused,
+                      [&] { return contexts.find(qp->context)->post_recv(qp, requests, refused); });
+}
+
+int post_srq_recv(ibv_srq* srq, ibv_recv_wr* requests, ibv_recv_wr** refused) {
+  return post_buffers(queues.find(srq), requests, refused,
+                      [&] { return contexts.find(srq->context)->post_srq_recv(srq, requests, refused); });
+}
+
+// The oldest buffer with this ID, valid while the lock is held. It is the oldest of all, unless threads or
+// CQs share the queue.
+const Queue::Slot* take_buffer(Queue& queue, uint64_t id) {
+  uint32_t index = queue.completed;
+  while (index != queue.posted && queue.slot(index).id != id) ++index;
+  if (index == queue.posted) return nullptr;
+  for (; index != queue.completed; --index) std::swap(queue.slot(index), queue.slot(index - 1));
+  return &queue.slot(queue.completed++);
+}
+
+void add_message(const Qp& qp, const ibv_wc& completion, const Buffers& buffers, uint64_t stamp,
+                 bool has_sl) {
+  auto* entry = lane.add<ring::Message>(stamp);
+  if (entry == nullptr) return;
+  entry->qpn = qp.qpn;
+  entry->completed = qp.queue->completed;
+  if ((completion.wc_flags & IBV_WC_GRH) == 0 || completion.byte_len < kGrhSize) return;
+  std::array<uint8_t, kGrhSize + wire::Digest::kBodyBytes> scratch;
+  const Bytes start =
+      buffers.read(0, std::span(scratch).first(std::min<size_t>(scratch.size(), completion.byte_len)));
+  if (start.size() < kGrhSize) return void(entry->flags = ring::flag::kUnreadable);
+  entry->flags = ring::flag::kHasGrh | (has_sl ? ring::flag::kHasSl : 0);
+  entry->sl = completion.sl;
+  entry->length = completion.byte_len - kGrhSize;
+  entry->source_qpn = completion.src_qp;
+  entry->digest = wire::digest_of(start.subspan(kGrhSize));
+  std::memcpy(entry->grh.data(), start.data(), kGrhSize);
+}
+
+void add_frame(const Qp& qp, const ibv_wc& completion, const Buffers& buffers, uint64_t stamp) {
+  std::array<uint8_t, ring::RawFrame::kMostBytes> scratch;
+  const Bytes start =
+      buffers.read(0, std::span(scratch).first(std::min<size_t>(scratch.size(), completion.byte_len)));
+  auto* entry = lane.add<ring::RawFrame>(stamp, start.size());
+  if (entry == nullptr) return;
+  entry->flags = start.empty() ? ring::flag::kUnreadable : 0;
+  entry->qpn = qp.qpn;
+  entry->length = completion.byte_len;
+  entry->completed = qp.queue->completed;
+  std::copy(start.begin(), start.end(), reinterpret_cast<uint8_t*>(entry + 1));
+}
+
+// A failed completion has no opcode: it is a receive if its CQ or its ID says so.
+void add_failure(const Cq& cq, const Qp& qp, const ibv_wc& completion, uint64_t stamp) {
+  const Queue::Slot* slot = &cq == qp.receive_cq ? take_buffer(*qp.queue, completion.wr_id) : nullptr;
+  auto* entry = qp.recorded ? lane.add<ring::Failure>(stamp) : nullptr;
+  if (entry == nullptr) return;
+  entry->flags = slot == nullptr && &cq == qp.send_cq ? ring::flag::kSent : 0;
+  entry->qpn = qp.qpn;
+  entry->status = completion.status;
+  entry->completed = qp.queue->completed;
+  entry->buffer_size = slot != nullptr ? slot->size : 0;
+}
+
+bool is_successful_send(const ibv_wc& completion) {
+  return completion.status == IBV_WC_SUCCESS && (completion.opcode & IBV_WC_RECV) == 0;
+}
+
+// Handles the completions from the first on that belong to one QP, under one lock, and returns their number.
+size_t add_completions(Cq& cq, std::span<const ibv_wc> completions, uint64_t stamp, bool has_sl) {
+  const uint32_t qpn = completions[0].qp_num;
+  Qp* const* found = qps_by_completion.find(completion_key(cq, qpn));
+  if (found == nullptr || (*found)->qpn != qpn) return 1;
+  const Qp& qp = **found;
+  const std::lock_guard guard(qp.queue->lock);
+  size_t handled = 0;
+  for (const ibv_wc& completion : completions) {
+    if (completion.qp_num != qpn) break;
+    ++handled;
+    if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
+      add_failure(cq, qp, completion, stamp);
+    } else if (!is_successful_send(completion)) {
+      const Queue::Slot* slot = take_buffer(*qp.queue, completion.wr_id);
+      if (!qp.recorded) continue;
+      Buffers buffers{.context = qp.queue->context};
+      if (slot != nullptr) buffers.parts = std::span(slot->parts).first(slot->count);
+      qp.raw_packet ? add_frame(qp, completion, buffers, stamp)
+                    : add_message(qp, completion, buffers, stamp, has_sl);
+    }
+  }
+  cq.reported.store(0, std::memory_order_relaxed);
+  return handled;
+}
+
+// A loop that finds nothing says so once for each heartbeat of the launcher. `stamp` is 0 if none was taken.
+void add_drained(Cq& cq, uint64_t stamp) {
+  const uint32_t beat = shared->beat.load(std::memory_order_relaxed);
+  if (cq.reported.load(std::memory_order_relaxed) == beat) return;
+  cq.reported.store(beat, std::memory_order_relaxed);
+  if (auto* entry = lane.add<ring::Drained>(stamp != 0 ? stamp : now())) {
+    entry->cq = cq.number;
+    lane.publish();
+  }
+}
+
+int poll_cq(ibv_cq* handle, int most, ibv_wc* completions) {
+  const int count = contexts.find(handle->context)->poll_cq(handle, most, completions);
+  Cq* cq = cqs.find(handle);
+  if (count < 0 || cq == nullptr || !cq->watched.load(std::memory_order_relaxed)) return count;
+  uint64_t stamp = 0;
+  for (std::span<const ibv_wc> rest(completions, count); !rest.empty();) {
+    if (is_successful_send(rest[0])) {
+      rest = rest.subspan(1);
+      continue;
+    }
+    if (stamp == 0) stamp = now();
+    rest = rest.subspan(add_completions(*cq, rest, stamp, true));
+  }
+  if (stamp != 0) lane.publish();
+  if (count < most) add_drained(*cq, stamp);
+  return count;
+}
+
+int after_poll(ibv_cq_ex* handle, Cq& cq, int result) {
+  if (!cq.watched.load(std::memory_order_relaxed)) return result;
+  if (result == ENOENT) add_drained(cq, 0);
+  if (result != 0) return result;
+  ibv_wc completion{.wr_id = handle->wr_id, .status = handle->status};
+  if (completion.status == IBV_WC_SUCCESS) {
+    completion.opcode = ibv_wc_read_opcode(handle);
+    if (is_successful_send(completion)) return 0;
+    completion.byte_len = ibv_wc_read_byte_len(handle);
+    completion.src_qp = ibv_wc_read_src_qp(handle);
+    completion.wc_flags = ibv_wc_read_wc_flags(handle);
+    if (cq.has_sl) completion.sl = ibv_wc_read_sl(handle);
+  }
+  completion.qp_num = ibv_wc_read_qp_num(handle);
+  add_completions(cq, {&completion, 1}, now(), cq.has_sl);
+  lane.publish();
+  return 0;
+}
+
+int start_poll(ibv_cq_ex* handle, ibv_poll_cq_attr* attributes) {
+  Cq& cq = *cqs.find(handle);
+  return after_poll(handle, cq, cq.start_poll(handle, attributes));
+}
+
+int next_poll(ibv_cq_ex* handle) {
+  Cq& cq = *cqs.find(handle);
+  return after_poll(handle, cq, cq.next_poll(handle));
+}
+
+}  // namespace
+
+void divert_receiving(ibv_context& context, Context& original) {
+  divert(context.ops.poll_cq, original.poll_cq, poll_cq);
+  divert(context.ops.post_recv, original.post_recv, post_recv);
+  divert(context.ops.post_srq_recv, original.post_srq_recv, post_srq_recv);
+}
+
+bool is_diverted(const ibv_context& context) { return context.ops.poll_cq == poll_cq; }
+
+void divert_polling(ibv_cq_ex& cq, Cq& original) {
+  divert(cq.start_poll, original.start_poll, start_poll);
+  divert(cq.next_poll, original.next_poll, next_poll);
+}
+
+}  // namespace mcscope::tap

@@ -3,17 +3,17 @@ import os
 import re
 import signal
 import subprocess
-import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from ipaddress import IPv6Address
 from pathlib import Path
-from typing import Any, Callable, Iterable, Iterator, Mapping, TypeVar
+from typing import Any, Iterable, Iterator, Mapping
 
 from tests.lab.opensm import mads
 from tests.lab.opensm.mads import Reply
 from tests.lab.opensm.topology import HOSTS, SM_HOST, gid_of, net_file
 from tests.support import harness
+from tests.support.waiting import wait_until
 
 CLIENT = harness.BUILD / "bin" / "mad-client"
 DEFAULT_PARTITION = "Default=0x7fff, ipoib, rate=7, mtu=4 : ALL=full;\n"
@@ -29,16 +29,6 @@ _OPENSM_SETTINGS = {
     "sweep_interval": "0", "transaction_timeout": "5000",
 }
 
-Result = TypeVar("Result")
-
-
-def wait_for(what: str, condition: Callable[[], Result | None]) -> Result:
-    deadline = time.monotonic() + _PATIENCE
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.01)
-    return result
-
 
 @dataclass
 class Group:
@@ -51,6 +41,7 @@ class Lab:
 
     def __init__(self, folder: Path, space: harness.Namespace, library: Path, simulator: "subprocess.Popen[str]"):
         self.folder = folder
+        self.replies: dict[str, list[Reply]] = {host: [] for host in HOSTS}  # from the SA, so far
         self._space = space
         self._library = library
         self._simulator = simulator
@@ -61,7 +52,7 @@ class Lab:
         """Runs `arguments` as if on that host, under its name."""
         return self._space.command(
             "unshare", "--uts", "sh", "-c", 'hostname "$0" && exec env "$@"', host, f"SIM_HOST={host}",
-            f"LD_PRELOAD={self._library}", "OSM_CACHE_DIR=.", *arguments)
+            f"LD_PRELOAD={self._library}", "OSM_CACHE_DIR=.", f"PATH={CLIENT.parent}:{os.environ['PATH']}", *arguments)
 
     def run(self, host: str, *arguments: object, status: int | None = 0,
             **options: Any) -> "subprocess.CompletedProcess[str]":
@@ -77,7 +68,7 @@ class Lab:
         before = output.read_text().count("verbose level")
         self._simulator.stdin.write(f"{line}\nVerbose\n")
         self._simulator.stdin.flush()
-        wait_for(line, lambda: output.read_text().count("verbose level") > before)
+        wait_until(lambda: output.read_text().count("verbose level") > before, line)
 
     # The subnet manager
 
@@ -88,7 +79,7 @@ class Lab:
         with open(self.folder / "opensm.out", "ab") as output:
             self._manager = subprocess.Popen(command, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=output,
                                              stderr=output, start_new_session=True)
-        wait_for("the subnet", lambda: self._logged("SUBNET UP") > before)
+        wait_until(lambda: self._logged("SUBNET UP") > before, "the subnet")
         self._manager_pid = self._manager.pid
         if record:
             self._manager_pid = int(subprocess.check_output(["pgrep", "--parent", str(self._manager.pid)]))
@@ -103,7 +94,7 @@ class Lab:
                 os.killpg(manager.pid, signal.SIGKILL)
             self._manager_pid = 0
             manager.wait(_PATIENCE)
-            self.console("Attached")  # which makes ibsim forget clients that are gone
+            self.console("X 0")  # or ibsim would go on handing MADs to its first client
 
     @contextmanager
     def frozen_sm(self) -> Iterator[None]:
@@ -117,7 +108,7 @@ class Lab:
         """Returns after a whole sweep, when the switches' tables are up to date."""
         before = self._logged("SUBNET UP")
         os.kill(self._manager_pid, signal.SIGHUP)
-        wait_for("a sweep", lambda: self._logged("SUBNET UP") > before)
+        wait_until(lambda: self._logged("SUBNET UP") > before, "a sweep")
 
     def _logged(self, text: str) -> int:
         log = self.folder / "opensm.log"
@@ -128,9 +119,14 @@ class Lab:
     def send(self, host: str, requests: Iterable[bytes], *, dlid: int = SM_LID, tries: int = 1,
              wait_ms: int = 1000 * _PATIENCE, record: str | None = None) -> list[Reply | None]:
         """Sends the MADs in turn. With `record`, the client runs under `mcscope run`."""
-        lines = "".join(f"{dlid} {tries} {wait_ms} {request.hex()}\n" for request in requests)
-        replies = self.run(host, *_recorded(record), CLIENT, input=lines).stdout.split()
-        return [None if reply == "-" else Reply(bytes.fromhex(reply)) for reply in replies]
+        asked = list(requests)
+        lines = "".join(f"{dlid} {tries} {wait_ms} {request.hex()}\n" for request in asked)
+        output = self.run(host, *_recorded(record), CLIENT.name, input=lines).stdout
+        replies = [None if mad == "-" else Reply(bytes.fromhex(mad), request, int(sent), int(ended))
+                   for request, (sent, ended, mad) in zip(asked, map(str.split, output.splitlines()), strict=True)]
+        if dlid == SM_LID:
+            self.replies[host] += filter(None, replies)
+        return replies
 
     def ask(self, host: str, *requests: bytes, **options: Any) -> list[Reply]:
         replies = [reply for reply in self.send(host, requests, **options) if reply]
@@ -150,7 +146,9 @@ class Lab:
         return self.ask(host, mads.path_request(gid_of(host), gid_of(to), pkey))[0]
 
     def snapshot(self, name: str, *options: object, host: str = SM_HOST) -> "subprocess.CompletedProcess[str]":
-        return self.run(host, harness.MCSCOPE, "snapshot", "-w", name, "--rate", 0, "--timeout", 10, *options)
+        """Unless `options` say otherwise, it is not paced, and is patient enough for a loaded machine."""
+        defaults = [word for pair in [("--rate", 0), ("--timeout", 10)] if pair[0] not in options for word in pair]
+        return self.run(host, harness.MCSCOPE, "snapshot", "-w", name, *defaults, *options)
 
     # OpenSM's and the switches' own view
 
@@ -229,7 +227,7 @@ def running_lab(folder: Path, *, record: str | None = None, partitions: str = DE
             space.command("stdbuf", "-i0", "-o0", "ibsim", "-s", "-M", mlids, "fabric.net"), cwd=folder, text=True,
             stdin=subprocess.PIPE, stdout=output, stderr=output))
         stack.callback(simulator.kill)
-        wait_for("ibsim", lambda: "@sim:ctl" in Path(f"/proc/{simulator.pid}/net/unix").read_text())
+        wait_until(lambda: "@sim:ctl" in Path(f"/proc/{simulator.pid}/net/unix").read_text(), "ibsim")
         lab = Lab(folder, space, library, simulator)
         stack.callback(lab.stop_sm)
         lab.start_sm(record)

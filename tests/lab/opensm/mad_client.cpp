@@ -1,7 +1,8 @@
-// The lab's client. Each input line is "DLID TRIES WAIT_MS HEX", a MAD to send; each output line is the reply
-// in hexadecimal, or "-" if none came. It shares no code with mcscope.
+// The lab's client. Each input line is "DLID TRIES WAIT_MS HEX", a MAD to send; each output line is "SENT
+// ENDED HEX": two times in nanoseconds and the reply, or "-" if none came. It shares no code with mcscope.
 #include <infiniband/umad.h>
 
+#include <chrono>
 #include <cstdio>
 #include <cstring>
 #include <iostream>
@@ -31,24 +32,25 @@ bool read_request(Request& request) {
   return true;
 }
 
-// Prints the reply, if one comes.
-bool exchange(int port, int agent, const Request& request) {
+long long now() { return std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1); }
+
+// Empty if no reply comes.
+std::vector<uint8_t> exchange(int port, int agent, const Request& request) {
   std::vector<uint8_t> buffer(umad_size() + kMadSize);
   auto* mad = static_cast<uint8_t*>(umad_get_mad(buffer.data()));
   std::memcpy(mad, request.mad.data(), kMadSize);
   const bool subnet_management = (request.mad[1] & 0x7f) == 1;
   umad_set_addr(buffer.data(), request.dlid, subnet_management ? 0 : 1, 0,
                 subnet_management ? 0 : kGeneralQkey);
-  if (umad_send(port, agent, buffer.data(), kMadSize, request.wait_ms, 0) < 0) return false;
+  if (umad_send(port, agent, buffer.data(), kMadSize, request.wait_ms, 0) < 0) return {};
 
   int length = 0;
   do {
     length = kMadSize;
-    if (umad_recv(port, buffer.data(), &length, request.wait_ms) < 0) return false;
+    if (umad_recv(port, buffer.data(), &length, request.wait_ms) < 0) return {};
   } while (std::memcmp(mad + kLowTransactionAt, &request.mad[kLowTransactionAt], 4) != 0);
-  if (umad_status(buffer.data()) != 0) return false;
-  for (int at = 0; at < length; ++at) std::printf("%02x", mad[at]);
-  return true;
+  if (umad_status(buffer.data()) != 0) return {};
+  return {mad, mad + length};
 }
 
 }  // namespace
@@ -65,9 +67,12 @@ int main() {
     if (!agents.contains(management_class)) {
       agents[management_class] = umad_register(port, management_class, request.mad[2], 0, nullptr);
     }
-    bool answered = false;
-    while (!answered && request.tries-- > 0) answered = exchange(port, agents[management_class], request);
-    std::puts(answered ? "" : "-");
+    const long long sent = now();
+    std::vector<uint8_t> reply;
+    while (reply.empty() && request.tries-- > 0) reply = exchange(port, agents[management_class], request);
+    std::printf("%lld %lld ", sent, now());
+    for (const uint8_t byte : reply) std::printf("%02x", byte);
+    std::puts(reply.empty() ? "-" : "");
     std::fflush(stdout);
   }
   umad_close_port(port);

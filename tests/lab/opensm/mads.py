@@ -57,6 +57,9 @@ def multicast_table_request(method: int, mlid: int, masks: bytes = b"") -> bytes
 @dataclass(frozen=True)
 class Reply:
     mad: bytes
+    request: bytes
+    sent: int  # nanoseconds since 1970
+    received: int
 
     @property
     def status(self) -> int:

@@ -92,11 +92,11 @@ class Capture:
         self._process = subprocess.Popen(host.network.command(
             "unshare", "--uts", "sh", "-c", f'hostname {host.name} && exec "$@"', "-", MCSCOPE, "capture",
             "--backend", "pcap", "-i", "eth0", "--name", host.name, "-w", folder / f"{host.name}.pcapng", *options))
-        self._files = lambda: sorted(folder.glob(f"{host.name}*"))
+        self._folder, self._name = folder, host.name
         host.cleanup.callback(self.stop)
 
     def files(self) -> list[Path]:
-        return self._files()
+        return sorted(self._folder.glob(f"{self._name}*"))
 
     def started(self) -> bool:
         assert self._process.poll() is None
@@ -152,7 +152,8 @@ class FeedLab:
         self.bridge.rule(host.link, f"udp dport {PORT} @th,64,32 {{ {', '.join(map(str, numbers))} }} drop")
 
     def silence_querier(self) -> None:
-        self.bridge.shell("nft 'add table bridge mute; add chain bridge mute out { type filter hook output priority 0; };"
+        self.bridge.shell("nft 'add table bridge mute;"
+                          "add chain bridge mute out { type filter hook output priority 0; };"
                           "add rule bridge mute out ip protocol igmp drop'", undo="nft flush ruleset")
 
     def reset(self) -> None:

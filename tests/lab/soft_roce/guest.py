@@ -130,7 +130,7 @@ class Guest:
         self._channel.close()
 
     def console(self) -> str:
-        return _text(self._folder / "console")[-2000:]
+        return _text(self._folder / "console")[:3000]
 
     def tell(self, line: str) -> None:
         """Has init run one line of shell."""
@@ -139,7 +139,7 @@ class Guest:
     def start(self, *arguments: object, env: Mapping[str, object] | None = None) -> Job:
         """Starts a command in the background. The built programs are on its PATH."""
         job = Job(self, self._folder / str(next(self._job_numbers)), shlex.join(map(str, arguments)))
-        variables = {"PATH": PATH, "HOME": "/run", "TMPDIR": "/run", **(env or {})}
+        variables: dict[str, object] = {"PATH": PATH, "HOME": "/run", "TMPDIR": "/run", **(env or {})}
         settings = shlex.join(f"{name}={value}" for name, value in variables.items())
         outside = shlex.quote(f"/host{job.stem}")
         # A shell's background commands ignore SIGINT, which env undoes. A session of its own lets reset() find

@@ -3,6 +3,7 @@ import errno
 import re
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +13,8 @@ from tests.support.waiting import wait_until
 pytestmark = pytest.mark.lab
 TAPS = {"attach", "cm-join", "kernel-mad", "rdma-tables", "ip-groups", "sockets"}
 ERF_HEADER, LRH, BTH_AND_DETH, MAD = 16, 8, 20, 256
+SA_CLASS, CM_CLASS = 3, 7
+SA_MESSAGE = ("/usr/bin/python3", "-IS", Path(__file__).with_name("sa_message.py"))
 
 
 def start_capture(guest, path, *under):
@@ -83,6 +86,9 @@ def test_tapped_mads_equal_those_on_the_wire(lab, tmp_path):
     wait_until(lambda: "LISTEN" in lab.h1.run("rdma", "resource", "show", "cm_id").stdout, "rping to listen")
     lab.h2.run("rping", "-c", "-a", lab.h1.address, "-C", 1)
     server.wait(None)
+    administrator = lab.h1.start(*SA_MESSAGE).wait_for("ready")
+    lab.h2.start(*SA_MESSAGE, "fe80::5054:ff:fe00:1")
+    assert administrator.wait(timeout=15).json() == 56 + 500
     lab.h1.flush()
     capture.stop()
 
@@ -90,7 +96,9 @@ def test_tapped_mads_equal_those_on_the_wire(lab, tmp_path):
                             "-e", "udp.payload"], capture_output=True, text=True, check=True).stdout
     on_wire = [bytes.fromhex(payload)[BTH_AND_DETH:][:MAD] for payload in shown.split()]
     tapped = [frame[ERF_HEADER + LRH + BTH_AND_DETH:][:MAD] for frame in frames(path, ERF)]
-    assert len(on_wire) >= 5  # REQ, REP, RTU, DREQ, DREP
+    classes = [mad[1] for mad in on_wire]
+    assert classes.count(CM_CLASS) >= 5  # REQ, REP, RTU, DREQ, DREP
+    assert classes.count(SA_CLASS) >= 5  # three segments and their acknowledgements
     # The two ends' disconnects may cross.
     assert tapped[:3] == on_wire[:3] and sorted(tapped) == sorted(on_wire)
 

@@ -64,7 +64,8 @@ def _build(package: str, scratch: Path) -> Path:
     (root / "sbin/modprobe").symlink_to("/busybox")
     shutil.copy(INIT, root / "init")
     (root / "init").chmod(0o755)
-    (root / "modules").write_text(" ".join(LOADED))
+    built_in = re.findall(r"^builtin (\S+)", needed, re.MULTILINE)
+    (root / "modules").write_text(" ".join(name for name in LOADED if name not in built_in))
 
     made.mkdir()
     shutil.copy(next(unpacked.glob("boot/vmlinuz-*")), made / "vmlinuz")

@@ -30,8 +30,8 @@ bool PolicyRule::names(uint16_t pkey) const {
   return std::ranges::any_of(pkeys, [&](const auto& range) { return range.first <= pkey && pkey <= range.second; });
 }
 
-std::vector<std::span<const FlowPriority>> QosState::by_flow() const {
-  std::vector<std::span<const FlowPriority>> pieces;
+std::vector<Flow> QosState::by_flow() const {
+  std::vector<Flow> pieces;
   for (auto from = flows.begin(); from != flows.end();) {
     const auto to =
         std::find_if(from, flows.end(), [&](const FlowPriority& entry) { return entry.flow != from->flow; });

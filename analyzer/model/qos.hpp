@@ -112,6 +112,8 @@ struct FlowPriority {
   std::optional<bool> lossless;     // absent where nothing tells
 };
 
+using Flow = std::span<const FlowPriority>;  // the entries of one flow
+
 using FabricPortId = std::pair<uint32_t, uint8_t>;  // a node of FabricState, and its port
 
 // A stretch of time in which one port kept being paused, pausing its neighbour, or told to slow down.
@@ -164,7 +166,7 @@ struct QosState {
   std::vector<PolicyRule> policy;  // in the order in which OpenSM tries them
 
   // `flows`, cut into the entries of each flow.
-  std::vector<std::span<const FlowPriority>> by_flow() const;
+  std::vector<Flow> by_flow() const;
   // The table that holds the flow's source address.
   const GidTable* gid_table_of(const FlowPriority& flow) const;
 };

@@ -1,9 +1,311 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "analyzer/model/service_levels.hpp"
+#include "analyzer/model/speed.hpp"
 #include "analyzer/report/sections.hpp"
+#include "wire/text.hpp"
 
 namespace mcscope::analyzer {
+namespace {
 
-std::vector<Table> qos_tables(const Analysis& /*analysis*/) { return {}; }
+using Json = nlohmann::ordered_json;
 
-void add_qos_json(const Analysis& /*analysis*/, nlohmann::ordered_json& /*report*/) {}
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+std::optional<uint8_t> dscp_of(const Marking& marking) {
+  return marking.traffic_class ? std::optional<uint8_t>(*marking.traffic_class >> 2) : std::nullopt;
+}
+
+std::optional<uint8_t> ecn_of(const Marking& marking) {
+  if (!marking.traffic_class || marking.transport == wire::Transport::infiniband) return std::nullopt;
+  return *marking.traffic_class & 3;
+}
+
+std::string_view name_of(Trust trust) {
+  return trust == Trust::dscp ? "dscp" : trust == Trust::pcp ? "pcp" : "";
+}
+
+std::string stream_text(const Stream& stream) {
+  return sender_text(stream) + " > " + stream.mgid.short_text();
+}
+
+std::string asked_text(const Asked& asked) {
+  std::string text;
+  const auto add = [&](std::string_view name, const auto& value) {
+    if (value) text += fmt::format("{}{} {}", text.empty() ? "" : ", ", name, unsigned{*value});
+  };
+  add("GID", asked.gid_index), add("SL", asked.sl), add("TC", asked.traffic_class);
+  return text.empty() ? "-" : text;
+}
+
+// Most networks mark nothing and promise nothing, and a table of zeros would only be in the way.
+bool priorities_matter(const QosState& qos) {
+  return qos.network.has_lossless_class() || std::ranges::any_of(qos.flows, [](const FlowPriority& flow) {
+           const Marking& marking = flow.seen.marking;
+           return marking.vlan || marking.traffic_class.value_or(0) != 0 || marking.sl.value_or(0) != 0 ||
+                  flow.asked.sl.value_or(0) != 0;
+         });
+}
+
+Table flow_table(const Analysis& analysis) {
+  Table table{"Priorities", {"flow", "asked for", "at", "seen", "priority"}, {}};
+  if (!priorities_matter(*analysis.qos)) return table;
+  for (const Flow flow : analysis.qos->by_flow()) {
+    // Places that saw the same thing share a line.
+    std::vector<std::pair<std::vector<std::string>, std::vector<std::string>>> lines;
+    for (const FlowPriority& entry : flow) {
+      std::string seen = marking_text(entry);
+      if (const uint8_t ecn = ecn_of(entry.seen.marking).value_or(0); ecn != 0)
+        seen += ecn == 3 ? ", ECN CE" : ", ECN ECT";
+      std::string priority = entry.priority ? std::to_string(*entry.priority) : "-";
+      if (entry.lossless) priority += *entry.lossless ? ", lossless" : ", lossy";
+      const std::vector<std::string> cells = {
+          entry.stream ? stream_text(analysis.streams[*entry.stream])
+                       : entry.source.short_text() + " > " + entry.destination.short_text(),
+          asked_text(entry.asked), "", seen, priority};
+      auto line = std::ranges::find_if(lines, [&](const auto& each) { return each.first == cells; });
+      if (line == lines.end()) line = lines.insert(line, {cells, {}});
+      const std::string& point = analysis.point_of(entry.place).name;
+      if (std::ranges::count(line->second, point) == 0) line->second.push_back(point);
+    }
+    for (auto& [cells, points] : lines) {
+      cells[2] = listed(points, 3);
+      if (!cells[3].empty() && (table.rows.empty() || table.rows.back() != cells))
+        table.rows.push_back(std::move(cells));
+    }
+  }
+  return table;
+}
+
+Table promise_table(const Analysis& analysis) {
+  Table table{"Lossless classes", {"at", "PFC", "trust"}, {}};
+  const auto add = [&](const std::string& where, const Promise& promise) {
+    const std::string_view trust = name_of(promise.trust);
+    table.rows.push_back(
+        {where, promise.lossless_evidence.note, std::string(trust.empty() ? "unknown" : trust)});
+  };
+  for (PointId point = 0; point < analysis.points.size(); ++point) {
+    const Promise& promise = analysis.qos->promises[point];
+    if (promise.lossless && !promise.borrowed) add(analysis.points[point].name, promise);
+  }
+  if (table.rows.empty() && analysis.qos->network.lossless) add("any port", analysis.qos->network);
+  return table;
+}
+
+template <class Map>
+std::vector<uint8_t> keys_of(const Map& map) {
+  std::vector<uint8_t> keys;
+  keys.reserve(map.size());
+  for (const auto& entry : map) keys.push_back(entry.first);
+  return keys;
+}
+
+std::vector<uint8_t> configured_level(const PartitionLevels& partition) {
+  if (partition.definition == nullptr || !partition.definition->ipoib) return {};
+  return {partition.definition->sl.value_or(0)};
+}
+
+std::vector<uint8_t> policy_level(const PartitionLevels& partition) {
+  if (partition.rule == nullptr) return {};
+  return {partition.rule->sl.value_or(0)};
+}
+
+Table level_table(const Analysis& analysis) {
+  Table table{"Service levels",
+              {"partition", "groups", "wire", "unicast paths", "partitions.conf", "QoS policy"},
+              {}};
+  const LaneMap lanes = lane_map(analysis);
+  bool any_set = false;
+  for (const PartitionLevels& partition : partition_levels(analysis)) {
+    std::vector<std::string>& row =
+        table.rows.emplace_back(1, fmt::format("{:#06x}", partition.pkey | 0x8000));
+    for (const std::vector<uint8_t>& levels :
+         {keys_of(partition.groups), keys_of(partition.wire), keys_of(partition.paths),
+          configured_level(partition), policy_level(partition)}) {
+      std::vector<std::string> texts;
+      for (const uint8_t sl : levels) {
+        texts.push_back(level_text(sl, row.size() <= 3 ? lanes : LaneMap{}));
+        any_set |= sl != 0;
+      }
+      row.push_back(texts.empty() ? "-" : listed(texts));
+    }
+  }
+  if (!any_set) table.rows.clear();
+  return table;
+}
+
+bool has_speed_finding(const Analysis& analysis, const Stream& stream) {
+  return std::ranges::any_of(analysis.findings, [&](const Finding& finding) {
+    const Explanation* explanation = explanation_of(finding.code);
+    return finding.mgid == stream.mgid && finding.gid == stream.source && explanation != nullptr &&
+           explanation->stage == "Speed";
+  });
+}
+
+std::vector<Table> speed_tables(const Analysis& analysis) {
+  Table phases{"Throughput", {"stream", "from", "for", "sent", "receivers"}, {}};
+  Table delays{"Delay, less its constant part between hosts",
+               {"stream", "at", "least", "median", "most", "give or take"},
+               {}};
+  for (StreamId id = 0; id < analysis.streams.size(); ++id) {
+    const Stream& stream = analysis.streams[id];
+    if (!has_speed_finding(analysis, stream)) continue;
+    for (const SpeedPhase& phase : speed_phases(analysis, id)) {
+      phases.rows.push_back({sender_text(stream), duration_text(phase.when.from - stream.throughput.start),
+                             duration_text(phase.when.to - phase.when.from),
+                             throughput_text(phase.bytes_per_second), receivers_text(phase.receivers)});
+    }
+    for (const Row& row : rows_of(analysis, id)) {
+      const auto delay = delay_range(analysis, row);
+      if (!delay) continue;
+      delays.rows.push_back({sender_text(stream), analysis.place_name(row.place), duration_text(delay->least),
+                             duration_text(delay->median), duration_text(delay->most),
+                             duration_text(delay->uncertainty)});
+    }
+  }
+  return {phases, delays};
+}
+
+Table pushback_table(const Analysis& analysis) {
+  Table table{"Flow control", {"from", "what"}, {}};
+  for (const Pushback& pushback : analysis.qos->pushbacks) {
+    table.rows.push_back(
+        {rfc3339(pushback.when.from), pushback_text(pushback) + (pushback.storm ? " (storm)" : "")});
+  }
+  return table;
+}
+
+Json sender_json(const Stream& stream) {
+  Json sender = {{"gid", stream.source.text()}};
+  if (stream.qpn) sender["qpn"] = *stream.qpn;
+  if (stream.source_port) sender["port"] = *stream.source_port;
+  return sender;
+}
+
+Json direction_json(wire::Direction direction) {
+  return direction == wire::Direction::unknown ? Json()
+                                               : Json(direction == wire::Direction::in ? "in" : "out");
+}
+
+Json promise_json(const Promise& promise, Json point) {
+  Json lossless = promise.lossless ? Json::array() : Json();
+  for (uint8_t priority = 0; priority < kPriorities; ++priority) {
+    if (promise.is_lossless(priority)) lossless.push_back(priority);
+  }
+  return {{"point", std::move(point)},
+          {"lossless", lossless},
+          {"trust", promise.trust == Trust::unknown ? Json() : Json(name_of(promise.trust))}};
+}
+
+Json flow_json(const Analysis& analysis, const FlowPriority& flow) {
+  const Marking& marking = flow.seen.marking;
+  return {
+      {"mgid", flow.stream ? Json(flow.destination.text()) : Json()},
+      {"sender",
+       flow.stream ? sender_json(analysis.streams[*flow.stream]) : Json{{"gid", flow.source.text()}}},
+      {"receiver", flow.stream ? Json() : Json{{"gid", flow.destination.text()}, {"qpn", or_null(flow.qpn)}}},
+      {"point", analysis.point_of(flow.place).name},
+      {"packets", flow.seen.packets},
+      {"asked",
+       {{"gid_index", or_null(flow.asked.gid_index)},
+        {"sl", or_null(flow.asked.sl)},
+        {"traffic_class", or_null(flow.asked.traffic_class)}}},
+      {"vlan", or_null(marking.vlan)},
+      {"pcp", marking.vlan ? or_null(marking.pcp) : Json()},
+      {"dscp", or_null(dscp_of(marking))},
+      {"ecn", or_null(ecn_of(marking))},
+      {"sl", or_null(marking.sl)},
+      {"vl", or_null(marking.vl)},
+      {"priority", or_null(flow.priority)},
+      {"lossless", or_null(flow.lossless)}};
+}
+
+Json pushback_json(const Pushback& pushback) {
+  constexpr std::string_view kKinds[] = {"pause", "cnp", "xmit-wait"};
+  return {{"kind", kKinds[static_cast<size_t>(pushback.kind)]},
+          {"port", pushback.port},
+          {"direction", direction_json(pushback.direction)},
+          {"priority", or_null(pushback.priority)},
+          {"from", rfc3339(pushback.when.from)},
+          {"to", rfc3339(pushback.when.to)},
+          {"count", pushback.count},
+          {"stalled_ns", or_null(pushback.stalled)},
+          {"storm", pushback.storm}};
+}
+
+Json throughput_json(const Analysis& analysis, StreamId id) {
+  Json phases = Json::array(), delays = Json::array();
+  for (const SpeedPhase& phase : speed_phases(analysis, id)) {
+    phases.push_back({{"from", rfc3339(phase.when.from)},
+                      {"to", rfc3339(phase.when.to)},
+                      {"bytes_per_second", std::llround(phase.bytes_per_second)},
+                      {"messages_per_second", std::llround(phase.messages_per_second)},
+                      {"local_receivers", phase.receivers.local},
+                      {"local_draining", phase.receivers.local_draining},
+                      {"remote_receivers", phase.receivers.remote}});
+  }
+  for (const Row& row : rows_of(analysis, id)) {
+    const auto delay = delay_range(analysis, row);
+    if (!delay) continue;
+    delays.push_back({{"point", analysis.point_of(row.place).name},
+                      {"qpn", or_null(analysis.places[row.place].qpn)},
+                      {"least_ns", delay->least},
+                      {"median_ns", delay->median},
+                      {"most_ns", delay->most},
+                      {"uncertainty_ns", delay->uncertainty}});
+  }
+  const Stream& stream = analysis.streams[id];
+  return {
+      {"mgid", stream.mgid.text()}, {"sender", sender_json(stream)}, {"phases", phases}, {"delays", delays}};
+}
+
+}  // namespace
+
+std::vector<Table> qos_tables(const Analysis& analysis) {
+  if (!analysis.qos) return {};
+  std::vector<Table> tables = {promise_table(analysis), flow_table(analysis), level_table(analysis)};
+  for (Table& table : speed_tables(analysis)) tables.push_back(std::move(table));
+  tables.push_back(pushback_table(analysis));
+  return tables;
+}
+
+void add_qos_json(const Analysis& analysis, Json& report) {
+  if (!analysis.qos) return;
+  const QosState& qos = *analysis.qos;
+  for (const char* key :
+       {"classes", "priorities", "service_levels", "flow_control", "discards", "throughput"})
+    report[key] = Json::array();
+
+  report["classes"].push_back(promise_json(qos.network, nullptr));
+  for (PointId point = 0; point < analysis.points.size(); ++point) {
+    report["classes"].push_back(promise_json(qos.promises[point], analysis.points[point].name));
+  }
+  for (const FlowPriority& flow : qos.flows) report["priorities"].push_back(flow_json(analysis, flow));
+  for (const PartitionLevels& partition : partition_levels(analysis)) {
+    report["service_levels"].push_back({{"pkey", partition.pkey | 0x8000},
+                                        {"groups", keys_of(partition.groups)},
+                                        {"wire", keys_of(partition.wire)},
+                                        {"paths", keys_of(partition.paths)},
+                                        {"partitions_conf", configured_level(partition)},
+                                        {"policy", policy_level(partition)}});
+  }
+  for (const Pushback& pushback : qos.pushbacks) report["flow_control"].push_back(pushback_json(pushback));
+  for (const CounterRise& rise : qos.rises) {
+    report["discards"].push_back({{"port", rise.port},
+                                  {"counter", rise.counter},
+                                  {"from", rfc3339(rise.when.from)},
+                                  {"to", rfc3339(rise.when.to)},
+                                  {"rise", rise.rise}});
+  }
+  for (StreamId id = 0; id < analysis.streams.size(); ++id)
+    report["throughput"].push_back(throughput_json(analysis, id));
+}
 
 }  // namespace mcscope::analyzer

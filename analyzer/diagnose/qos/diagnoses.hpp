@@ -14,7 +14,6 @@ void diagnose_pause_storms(const Analysis& analysis, Conclusions& out);
 void diagnose_counters(const Analysis& analysis, Conclusions& out);  // adapter-drop, and links that lose packets
 void diagnose_speed(const Analysis& analysis, Conclusions& out);
 
-using Flow = std::span<const FlowPriority>;
 
 // "10.0.0.1 QP 17 to 239.1.1.1", "unicast from 10.0.0.1 to 10.0.0.2"
 std::string flow_text(const Analysis& analysis, const FlowPriority& flow);

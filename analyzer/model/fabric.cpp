@@ -1,6 +1,5 @@
 #include "analyzer/model/fabric.hpp"
 
-#include <absl/container/flat_hash_set.h>
 #include <fmt/core.h>
 
 namespace mcscope::analyzer {
@@ -48,6 +47,17 @@ FrameRef MulticastTable::source(uint16_t mlid, uint8_t port, Time time) const {
   if (const auto* change = row == rows.end() ? nullptr : row->second.at(time)) return change->at;
   if (listing != nullptr) return listing->at;
   return block != nullptr ? block->last : FrameRef{};
+}
+
+std::string_view loss_text(MemberSpell::End why) {
+  using End = MemberSpell::End;
+  switch (why) {
+    case End::group_deleted: return "the group goes with its last full member";
+    case End::sm_restarted: return "the SM starts anew";
+    case End::port_bounced: return "the port's link goes down";
+    case End::reregister: return "the SM tells the port to join again (ClientReregister)";
+    default: return "the SM no longer holds the membership";
+  }
 }
 
 const GroupLife* FabricGroup::life_at(Time time) const {
@@ -136,6 +146,55 @@ std::string_view group_kind(const Gid& mgid) {
     case 0xa01b: return "SA-assigned";
     default: return "other";
   }
+}
+
+const GroupLife* life_with_other_mlid(const FabricGroup& group, uint16_t mlid, Time time) {
+  const GroupLife* life = group.life_at(time);
+  if (life == nullptr || !mad::is_mlid(life->record.mlid) || !mad::is_mlid(mlid)) return nullptr;
+  const bool maybe_later = !life->creator.empty() && time < life->first_seen;
+  return life->record.mlid == mlid || maybe_later ? nullptr : life;
+}
+
+bool is_chosen(const FabricGroup& group, const wire::GroupFilter& filter) {
+  return filter.admits(group.mgid) || std::ranges::any_of(group.lives, [&](const GroupLife& life) {
+           return filter.names(group.mgid, life.record.mlid);
+         });
+}
+
+Gid likeness_of(const Gid& mgid) {
+  Gid like = mgid;
+  like.bytes[1] = 0;
+  if (pkey_of(mgid)) like.bytes[3] = like.bytes[4] = like.bytes[5] = 0;
+  return like;
+}
+
+const FabricGroup* group_of(const FabricState& fabric, const Stream& stream) {
+  if (const FabricGroup* group = fabric.group(stream.mgid)) return group;
+  if (!stream.group_port) return nullptr;
+  for (const Stream::Sighting& sighting : stream.sightings) {
+    if (std::ranges::any_of(sighting.markings, [](const auto& use) { return use.marking.ethernet; }))
+      return nullptr;
+  }
+  // Sockets use IPoIB's groups. The partition is not in the datagram, so it must be the only one.
+  const FabricGroup* only = nullptr;
+  for (const FabricGroup& group : fabric.groups) {
+    if (group.mgid.bytes[3] != 0x1b || group.mgid == stream.mgid || !stands_for(group.mgid, stream.mgid))
+      continue;
+    if (only != nullptr) return nullptr;
+    only = &group;
+  }
+  return only;
+}
+
+std::optional<Gid> sender_port_of(const FabricState& fabric, const Stream& stream) {
+  if (stream.source_port_gid) return stream.source_port_gid;
+  if (stream.qpn && !stream.source.empty() && !stream.source.is_ipv4()) return stream.source;
+  for (const Stream::Sighting& sighting : stream.sightings) {
+    for (const MarkingUse& use : sighting.markings) {
+      if (use.marking.slid) return fabric.gid_of_lid(*use.marking.slid);
+    }
+  }
+  return std::nullopt;
 }
 
 std::optional<NodeId> pool_limiter(const FabricState& fabric) {

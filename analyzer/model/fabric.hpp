@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
 #include <bitset>
@@ -83,6 +84,7 @@ struct MulticastTable {
     Time since = 0;  // kAlways if it was first read rather than written
     Time first_seen = 0;
     Time last_seen = 0;
+    bool written = false;
     FrameRef last;
     std::array<uint16_t, wire::mad::MftBlock::kEntries> masks{};
   };
@@ -166,6 +168,9 @@ struct MemberSpell {
   bool lost() const { return end > End::changed; }
 };
 
+// "the SM starts anew"
+std::string_view loss_text(MemberSpell::End why);
+
 struct FabricGroup {
   Gid mgid;
   std::vector<GroupLife> lives;
@@ -223,9 +228,12 @@ struct Transaction {
   GroupId group = 0;
   std::optional<uint16_t> sm_status;  // of the first reply seen anywhere
   Time answered = kForever;
+  bool timed_out = false;  // a tap saw the requester give up
   std::vector<Sighting> sightings;
 
   bool accepted() const { return sm_status == 0; }
+  // Whether the request was repeated after the SM had answered it.
+  bool reply_lost() const { return std::ranges::any_of(sightings, &Sighting::retried_after_reply); }
 };
 
 // A time in which a port wanted a group's packets, or its service, and the SM did not hold it as a member.
@@ -241,6 +249,24 @@ struct Outage {
 };
 
 // ---- The rest
+
+// Why the switches do not reach a port.
+struct RouteGap {
+  Gid member;
+  PortRef lacking;     // the switch port that should be in the entry
+  bool exact = false;  // else only the switch is known: the member's, which nothing leads to
+  bool link_down = false;
+  std::string text;  // "leaf1 lacks port 2 for MLID 0xc001"
+  FrameRef at;
+};
+
+// Whether each member's packets reach each receiving member, once.
+struct RouteCheck {
+  std::vector<RouteGap> gaps;  // one for each member that some other cannot reach
+  std::vector<PortRef> cycle;
+  std::vector<NodeId> unknown;
+  bool followed = false;  // enough was known to tell
+};
 
 struct PathSeen {
   Time time = 0;
@@ -263,6 +289,35 @@ struct LoggedError {
   uint64_t port_guid = 0;
 };
 
+// A QP's attachment to an InfiniBand group.
+struct GroupAttachment {
+  PointId point = 0;
+  uint32_t qpn = 0;
+  Gid mgid;
+  uint16_t mlid = 0;
+  Interval when;
+  FrameRef at;
+};
+
+// What has been seen of the MLID pool.
+struct PoolCount {
+  uint32_t used = 0;
+  uint32_t seen = 0;   // MLIDs that were in use at some time since the SM started
+  uint32_t freed = 0;  // how often one was given back
+  uint16_t highest = 0;
+
+  bool operator==(const PoolCount&) const = default;
+};
+
+// A join that took an MLID, or may have.
+struct Creation {
+  Time time = 0;
+  Gid gid;
+  uint16_t mlid = 0;
+  bool certain = false;
+  FrameRef at;
+};
+
 // What a point's MADs say about its own place.
 struct ManagementPoint {
   bool at_sm = false;
@@ -281,13 +336,19 @@ struct FabricState {
   std::deque<FabricGroup> groups;
   absl::flat_hash_map<Gid, GroupId> group_by_mgid;
   History<uint32_t> mlids_in_use;  // by groups that were seen
+  History<PoolCount> pool;
+  std::vector<Creation> creations;
+  absl::flat_hash_set<uint64_t> starved_ports;  // the GUIDs of those that were told "no resources"
 
   std::deque<Transaction> transactions;       // in the order in which they were first seen
   std::map<TransactionId, Refusal> refusals;  // of those that the SA refused
   std::vector<Outage> outages;                // by group
   std::vector<PathSeen> paths;                // the first answer for each source, destination, P_Key and SL
   std::vector<SmStart> sm_starts;
+  std::map<GroupId, RouteCheck> routes;  // at the end, of the groups with members
   std::vector<LoggedError> log;
+  std::vector<GroupAttachment> attachments;
+  std::vector<OpenQuestion> unread;  // what a table or a snapshot failed to show
   std::map<PointId, ManagementPoint> points;
   Interval when{kForever, kAlways};  // of the MADs
 
@@ -306,8 +367,23 @@ struct FabricState {
   std::string full_name_of(const Gid& gid) const;
 };
 
+// From what is known so far, which may be no more than what came before the reply.
+Refusal judge_refusal(const FabricState& fabric, TransactionId transaction);
+// The refusal that a line of `log` reports, if it does.
+std::optional<Refusal> judge_logged(const FabricState& fabric, size_t line);
 // The request beside what the group and the port had at that time, with the field that failed marked.
 std::vector<Refusal::Field> compare_join(const FabricState& fabric, TransactionId transaction);
+
+// Whether a packet or attachment with this MLID misses the group at that time: the life that it should
+// follow.
+const GroupLife* life_with_other_mlid(const FabricGroup& group, uint16_t mlid, Time time);
+// Whether --group lets it through, by any MLID that it had.
+bool is_chosen(const FabricGroup& group, const wire::GroupFilter& filter);
+// Equal for MGIDs that differ only in flags, scope, IPoIB or rdma_cm signature, or partition.
+Gid likeness_of(const Gid& mgid);
+// The group that a stream is sent to, if it is an InfiniBand one.
+const FabricGroup* group_of(const FabricState& fabric, const Stream& stream);
+std::optional<Gid> sender_port_of(const FabricState& fabric, const Stream& stream);
 
 // ---- The MLID pool
 
@@ -354,24 +430,19 @@ struct Walk {
   bool one_way = false;         // some link that it took carries nothing back
 };
 
+// The switch port that an adapter's port is cabled to.
+std::optional<PortRef> entry_of(const FabricState& fabric, const Gid& gid);
 // `entry` is the switch's port.
 Walk walk_route(const FabricState& fabric, uint16_t mlid, PortRef entry, Time time);
 
-// Why a walk does not reach a port.
-struct RouteGap {
-  Gid member;
-  PortRef lacking;     // the switch port that should be in the entry
-  bool exact = false;  // else only the switch is known: the member's, which nothing leads to
-  bool link_down = false;
-  std::string text;  // "leaf1 lacks port 2 for MLID 0xc001"
-  FrameRef at;
-};
-
-// Nothing if it does, or if that cannot be told.
+// Nothing if the walk reaches the member, or if that cannot be told.
 std::optional<RouteGap> route_gap(const FabricState& fabric, uint16_t mlid, const Walk& walk,
                                   const Gid& member, Time time);
 // The switch ports around the walk's first cycle, each leading to the next one's switch.
 std::vector<PortRef> route_cycle(const FabricState& fabric, const Walk& walk);
+
+RouteCheck check_route(const FabricState& fabric, uint16_t mlid,
+                       const std::vector<const MemberSpell*>& members, Time time);
 
 // A group's multicast tree, for drawing.
 struct MulticastTree {

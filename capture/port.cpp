@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 #include <ifaddrs.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
 #include <net/if.h>
 #include <netinet/in.h>
 #include <netpacket/packet.h>
@@ -9,9 +11,9 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
 #include <set>
 
+#include "capture/host/kernel_files.hpp"
 #include "wire/error.hpp"
 #include "wire/events/recording.hpp"
 #include "wire/text.hpp"
@@ -21,29 +23,18 @@ namespace {
 
 constexpr const char* kRdmaDevices = "/sys/class/infiniband";
 
-std::vector<std::string> names_in(const std::string& folder) {
-  std::vector<std::string> names;
-  std::error_code absent;
-  for (const auto& entry : std::filesystem::directory_iterator(folder, absent)) {
-    names.push_back(entry.path().filename());
-  }
-  std::sort(names.begin(), names.end());
-  return names;
-}
-
-std::string port_folder(const std::string& device, unsigned port) {
-  return fmt::format("{}/{}/ports/{}", kRdmaDevices, device, port);
-}
-
 // RoCE's GID table names its netdevs, the port's own first. IPoIB's hang under the adapter's bus device.
 std::vector<std::string> netdevs_of(const std::string& device, unsigned port) {
   std::vector<std::string> netdevs;
-  const std::string table = port_folder(device, port) + "/gid_attrs/ndevs/";
-  for (const std::string& index : names_in(table)) {
-    if (std::string netdev = first_line(table + index); !netdev.empty()) netdevs.push_back(std::move(netdev));
+  const std::string table = rdma_port_folder(device, port) / "gid_attrs/ndevs/";
+  for (size_t index = 0, size = names_in(table).size(); index < size; ++index) {
+    if (std::string netdev = first_line(table + std::to_string(index)); !netdev.empty())
+      netdevs.push_back(std::move(netdev));
   }
   const std::string folder = fmt::format("{}/{}/device/net/", kRdmaDevices, device);
-  for (const std::string& netdev : names_in(folder)) {
+  std::vector<std::string> parents_first = names_in(folder);
+  std::sort(parents_first.begin(), parents_first.end());
+  for (const std::string& netdev : parents_first) {
     const bool ipoib = first_line(folder + netdev + "/type") == "32";
     if (ipoib && parse_number(first_line(folder + netdev + "/dev_port")) == port - 1)
       netdevs.push_back(netdev);
@@ -76,7 +67,7 @@ std::vector<wire::PortAddress> netdev_addresses(const std::string& netdev) {
 
 std::vector<wire::PortAddress> rdma_addresses(const std::string& device, unsigned port) {
   std::vector<wire::PortAddress> found;
-  const std::string folder = port_folder(device, port);
+  const std::string folder = rdma_port_folder(device, port);
   const std::string table = folder + "/gids/";
   for (const std::string& index : names_in(table)) {
     const auto gid = Gid::parse(first_line(table + index));
@@ -116,20 +107,20 @@ class AddressTap final : public Tap {
 };
 
 // By index, as the netdev may have been renamed, or another given its name.
-std::optional<ifreq> ask(const Descriptor& socket, unsigned index, unsigned long question) {
+std::optional<ifreq> ask(const Descriptor& socket, unsigned index, unsigned long question,
+                         void* data = nullptr) {
   ifreq request{};
   request.ifr_ifindex = static_cast<int>(index);
-  const bool answered =
-      ioctl(socket.get(), SIOCGIFNAME, &request) == 0 && ioctl(socket.get(), question, &request) == 0;
-  return answered ? std::optional(request) : std::nullopt;
+  if (ioctl(socket.get(), SIOCGIFNAME, &request) != 0) return std::nullopt;
+  request.ifr_data = static_cast<char*>(data);
+  return ioctl(socket.get(), question, &request) == 0 ? std::optional(request) : std::nullopt;
 }
 
 }  // namespace
 
 std::string first_line(const std::string& path) {
-  std::string line;
-  std::getline(std::ifstream(path), line);
-  return line;
+  const std::string text = read_text(path).value_or("");
+  return text.substr(0, text.find('\n'));
 }
 
 PortNames complete_names(PortNames names) {
@@ -154,8 +145,8 @@ bool is_software_device(const std::string& device) {
 }
 
 std::string sign_of_use(const std::string& netdev) {
+  if (!Netdev(netdev).bus_address().empty()) return "it is a physical port";
   for (const std::string& name : names_in("/sys/class/net/" + netdev)) {
-    if (name == "device") return "it is a physical port";
     if (name.starts_with("upper_")) return name.substr(6) + " is built on it";
   }
   for (const wire::PortAddress& found : netdev_addresses(netdev)) {
@@ -168,14 +159,30 @@ std::string sign_of_use(const std::string& netdev) {
 Netdev::Netdev(const std::string& name)
     : socket_(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)), index_(if_nametoindex(name.c_str())) {
   if (index_ != 0) return;
-  throw Error(fmt::format("there is no netdev named {}; this host has {}", name,
-                          listed(names_in("/sys/class/net"), 12)));
+  const std::unique_ptr<struct if_nameindex, decltype(&if_freenameindex)> all(if_nameindex(),
+                                                                              if_freenameindex);
+  std::vector<std::string> names;
+  for (const auto* entry = all.get(); entry != nullptr && entry->if_index != 0; ++entry)
+    names.emplace_back(entry->if_name);
+  throw Error(fmt::format("there is no netdev named {}; this host has {}", name, listed(names, 12)));
 }
 
 bool Netdev::exists() const { return ask(socket_, index_, SIOCGIFFLAGS).has_value(); }
 
 bool Netdev::link_up() const {
   return (ask(socket_, index_, SIOCGIFFLAGS).value_or(ifreq{}).ifr_flags & IFF_RUNNING) != 0;
+}
+
+std::string Netdev::bus_address() const {
+  ethtool_drvinfo driver{.cmd = ETHTOOL_GDRVINFO};
+  ask(socket_, index_, SIOCETHTOOL, &driver);
+  // Virtual devices put other words there, such as "tun" or "N/A".
+  const std::string address = driver.bus_info;
+  const auto on_bus = [&](const std::string& bus) {
+    return std::filesystem::exists("/sys/bus/" + bus + "/devices/" + address);
+  };
+  const std::vector<std::string> buses = names_in("/sys/bus");
+  return !address.empty() && std::any_of(buses.begin(), buses.end(), on_bus) ? address : "";
 }
 
 int Netdev::mtu() const { return ask(socket_, index_, SIOCGIFMTU).value_or(ifreq{}).ifr_mtu; }

@@ -32,6 +32,8 @@ class Netdev {
   bool exists() const;
   bool link_up() const;
   int mtu() const;
+  // The adapter's, such as 0000:3b:00.0; empty for a virtual device.
+  std::string bus_address() const;
 
  private:
   Descriptor socket_;

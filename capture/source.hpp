@@ -46,6 +46,7 @@ struct SourceInfo {
   wire::Vantage vantage = wire::Vantage::wire;
   bool counts_drops = true;
   bool sees_sent = true;
+  bool sees_rdma = true;
   uint32_t queues = 1;
   Duration latency = 0;            // the longest that a packet can wait before receive() can give it
   std::vector<std::string> notes;  // cautions for the user

@@ -4,6 +4,7 @@ namespace mcscope::cli {
 
 // Each is defined in commands/, in the file of its name.
 Command run_command();
+Command capture_command();
 Command snapshot_command();
 Command collect_command();
 Command doctor_command();
@@ -11,6 +12,7 @@ Command doctor_command();
 std::vector<Command> all_commands() {
   return {
       run_command(),
+      capture_command(),
       snapshot_command(),
       collect_command(),
       doctor_command(),

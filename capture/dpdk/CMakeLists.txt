@@ -1,0 +1,10 @@
+if(NOT MCSCOPE_DPDK)
+  return()
+endif()
+pkg_check_modules(DPDK REQUIRED libdpdk)
+
+mcscope_module(dpdk eal.cpp flows.cpp source.cpp)
+target_include_directories(dpdk-module SYSTEM PRIVATE ${DPDK_INCLUDE_DIRS})
+target_compile_options(dpdk-module PRIVATE ${DPDK_CFLAGS_OTHER})
+target_compile_definitions(dpdk-module PRIVATE ALLOW_EXPERIMENTAL_API)
+target_link_libraries(dpdk-module PRIVATE ${DPDK_LDFLAGS})

@@ -17,7 +17,8 @@ namespace mcscope::capture {
 namespace {
 
 // A closed standard error must not end a capture, so failures are ignored.
-void tell(const std::string& line) { std::fprintf(stderr, "%s\n", printable(line).c_str()); }
+void tell(const std::string& text) {
+for (const std::string_view line : split(text, '\n')) std::fprintf(stderr, "%s\n", printable(line).c_str()); }
 
 std::string size_text(uint64_t bytes) {
   const auto size = static_cast<double>(bytes);
@@ -114,27 +115,38 @@ Opened open_backend(const Backend& backend, const SourceOptions& options) {
   return opened;
 }
 
-Opened open_source(std::string_view name, const SourceOptions& options) {
-  if (name == "auto" && !options.dpdk_arguments.empty()) name = "dpdk";
-  for (const Backend& backend : backends()) {
-    if (backend.name == name) return open_backend(backend, options);
-  }
-  if (name != "auto") throw Error(fmt::format("this mcscope has no {} backend", name));
+Opened open_best(const AgentOptions& options) {
+  Opened best;
+  std::string_view merit;
   std::vector<std::string> refusals;
   for (const Backend& backend : backends()) {
     if (backend.merit.empty()) continue;
     try {
-      Opened opened = open_backend(backend, options);
-      for (const std::string& refusal : refusals) tell("Not using " + refusal);
-      tell(fmt::format("Using {}: {}", backend.name, backend.merit));
-      return opened;
+      Opened opened = open_backend(backend, options.source);
+      if (best.source) refusals.push_back(best.backend + ": the adapter's RDMA packets bypass it");
+      best = std::move(opened);
+      merit = backend.merit;
+      if (!options.prefers_rdma || best.source->info().sees_rdma) break;
     } catch (const Error& error) {
       refusals.push_back(fmt::format("{}: {}", backend.name, error.what()));
     }
   }
-  std::string message = "no backend can capture here";
-  for (const std::string& refusal : refusals) message += "\n  " + refusal;
-  throw Error(message);
+  if (!best.source) {
+    std::string message = "no backend can capture here";
+    for (const std::string& refusal : refusals) message += "\n  " + refusal;
+    throw Error(message);
+  }
+  for (const std::string& refusal : refusals) tell("Not using " + refusal);
+  tell(fmt::format("Using {}: {}", best.backend, merit));
+  return best;
+}
+
+Opened open_source(const AgentOptions& options) {
+  const std::string name = options.source.dpdk_arguments.empty() ? options.backend : "dpdk";
+  for (const Backend& backend : backends()) {
+    if (backend.name == name) return open_backend(backend, options.source);
+  }
+  return open_best(options);
 }
 
 std::unique_ptr<TapSet> open_taps(const AgentOptions& options, const SourceInfo& info, Recorder& recorder) {
@@ -193,7 +205,7 @@ AgentResult run_agent(const AgentOptions& options) {
   SharedTaps taps;
   FileWriter writer(options.output);
   const StopSignals signals;
-  const Opened opened = open_source(options.backend, options.source);
+  const Opened opened = open_source(options);
   const SourceInfo info = opened.source->info();
   for (const std::string& note : info.notes) tell("Note: " + note);
 

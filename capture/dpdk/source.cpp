@@ -194,8 +194,8 @@ class DpdkSource final : public Source {
     info_.port = port_.netdev.empty() ? port_.name : port_.netdev;
     info_.queues = queue_count();
     // Packet sockets see both directions, and DPDK does not say which.
-    info_.sees_sent = port_.driver == "net_af_packet" || port_.driver == "net_pcap";
-    direction_ = info_.sees_sent ? wire::Direction::unknown : wire::Direction::in;
+    info_.sees_sent = port_.driver == "net_af_packet" || (port_.driver == "net_pcap" && options.dpdk_arguments.find("rx_iface_in=") == std::string::npos);
+direction_ = info_.sees_sent ? wire::Direction::unknown : wire::Direction::in;
     if (port_.is_virtual && !port_.netdev.empty()) {
       netdev_.emplace(port_.netdev);
       if (!options.dedicated) info_.netdev = port_.netdev;

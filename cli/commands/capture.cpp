@@ -54,23 +54,15 @@ uint64_t parse_size(std::string_view option, const std::string& argument, uint64
 }
 
 void choose_port(const Arguments& arguments, capture::SourceOptions& source) {
-  capture::PortNames names{.netdev = source.netdev};
-  if (!arguments.device.empty()) {
-    const auto parts = split(arguments.device, ':');
-    const auto port = parts.size() == 2 ? parse_number(parts[1]) : 1;
-    if (parts.size() > 2 || parts[0].empty() || !port)
-      throw Error("-d takes DEVICE or DEVICE:PORT, such as mlx5_0:1");
-    names.device = parts[0];
-    names.port = within<uint8_t>("the port of -d", *port, 1, 255);
-    if (parts.size() == 2) source.port = names.port;
-  } else if (source.netdev.empty()) {
+  if (!arguments.device.empty()) capture::set_device(source, arguments.device);
+  if (source.device.empty() && source.netdev.empty()) {
     if (!source.dpdk_arguments.empty()) return;
     throw Error("name a port with -i NETDEV or -d DEVICE[:PORT]; `mcscope doctor` lists them");
   }
-  names = capture::complete_names(names);
+  const capture::PortNames names = capture::complete_names({source.netdev, source.device, source.port.value_or(0)});
+  if (source.device.empty() && !names.device.empty()) source.port = names.port;
   source.netdev = names.netdev;
   source.device = names.device;
-  if (arguments.device.empty() && !names.device.empty()) source.port = names.port;
 }
 
 capture::AgentOptions options_from(const Arguments& arguments) {
@@ -82,7 +74,9 @@ capture::AgentOptions options_from(const Arguments& arguments) {
   if (!source.dpdk_arguments.empty() && agent.backend != "auto" && agent.backend != "dpdk") {
     throw Error("--dpdk-args has no use with --backend " + agent.backend);
   }
-  // As with tcpdump, 0 keeps whole packets.
+  if (source.join && agent.backend != "mirror") throw Error("--join changes the fabric, so it needs --backend mirror");
+agent.prefers_rdma = !arguments.device.empty();
+// As with tcpdump, 0 keeps whole packets.
   if (const uint64_t wanted = arguments.snap_length.value_or(0); wanted != 0) {
     agent.snap_length = static_cast<uint32_t>(std::min<uint64_t>(wanted, capture::kMaxSnapLength));
     // Control frames stay whole, and a summary covers the whole packet.

@@ -19,8 +19,9 @@ Endpoint::Endpoint(const Port& port, const Options& options)
       options_(options),
       buffers_(options.listen ? options.buffers : 0),
       memory_(size_t{buffers_} * options.buffer_size + size_t{kSendDepth} * options.size + 1, 0x5a),
-      region_(made(ibv_reg_mr(port.domain(), memory_.data(), memory_.size(), IBV_ACCESS_LOCAL_WRITE),
-                   "ibv_reg_mr")) {
+      region_(
+          made(ibv_reg_mr(port.domain(), memory_.data(), memory_.size(), unsigned{IBV_ACCESS_LOCAL_WRITE}),
+               "ibv_reg_mr")) {
   create_queues();
   move_to(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
   for (unsigned slot = 0; slot < buffers_; ++slot) post_receive(slot);

@@ -39,7 +39,8 @@ struct Release {
   void operator()(ring_buffer* ring) const { ring_buffer__free(ring); }
 };
 
-int print_if_asked(libbpf_print_level level, const char* format, va_list arguments) {
+[[gnu::format(printf, 2, 0)]] int print_if_asked(libbpf_print_level level, const char* format,
+                                                 va_list arguments) {
   if (level == LIBBPF_DEBUG || std::getenv("MCSCOPE_BPF_LOG") == nullptr) return 0;
   return std::vfprintf(stderr, format, arguments);
 }

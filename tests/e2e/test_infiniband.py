@@ -1,0 +1,331 @@
+"""The Join and Route findings, each beside a healthy twin, on a scripted subnet that also carries data."""
+import pytest
+
+from tests.support.harness import alarms, analyze, codes, mcscope
+from tests.support.scripted_subnet import (BROADCAST, FULL, GET, INVALID, NO_RESOURCES, NON_MEMBER, SEND_ONLY,
+                                           SEND_ONLY_FULL, SET, TO_JOIN, TOO_FEW_COMPONENTS, Subnet, ipoib_group,
+                                           one_port_limited)
+
+GROUP, OTHER = ipoib_group(0x101), ipoib_group(0x102)
+both_ways = pytest.mark.parametrize("faulty", [True, False], ids=["faulty", "twin"])
+
+
+class Feed(Subnet):
+    """`sender` sends to GROUP, and `steady` and `victim` are recorded, each on a leaf of its own."""
+
+    def __init__(self, folder, victim_joins=True):
+        super().__init__()
+        self.folder = folder
+        self.sender, self.steady, self.victim, self.bystander = self.hosts[:4]
+        self.record(self.sender, self.steady, self.victim)
+        self.start_sm()
+        for host in self.hosts[:3]:
+            self.join(host, BROADCAST)
+        for host in self.hosts[:3 if victim_joins else 2]:
+            self.join(host, GROUP)
+        self.wait(3)
+        self.mlid = self.groups[GROUP].mlid
+
+    def feed(self, count=10, **options):
+        self.send(self.sender, GROUP, count, **options)
+
+    def report(self, *arguments):
+        return analyze(*self.save(self.folder), *arguments)
+
+
+@pytest.fixture
+def feed(tmp_path):
+    return Feed(tmp_path)
+
+
+@pytest.fixture
+def waiting(tmp_path):
+    return Feed(tmp_path, victim_joins=False)
+
+
+def row(report, point="host2"):
+    [found] = [delivery for delivery in report["deliveries"] if delivery["point"] == point and delivery["mgid"] == GROUP]
+    return found
+
+
+def check(report, faulty, code, missing=10):
+    assert alarms(report) == ({code} if faulty else set())
+    assert row(report)["causes"] == ({code: missing} if faulty and missing else {})
+
+
+def causes(report):
+    return [join["cause"] for join in report["joins"] if join["result"] == "rejected"]
+
+
+def test_an_orderly_leave_is_no_loss(feed):
+    feed.feed()
+    feed.leave(feed.victim, GROUP)
+    feed.feed(7)
+    report = feed.report()
+    assert (report["verdict"], row(report)["received"], row(report)["not_member"]) == ("healthy", 10, 7)
+
+
+@both_ways
+def test_one_leave_ends_two_joins(feed, faulty):
+    state = FULL if faulty else NON_MEMBER
+    feed.join(feed.victim, GROUP, state)
+    feed.feed()
+    feed.leave(feed.victim, GROUP, state)
+    feed.feed()
+    check(feed.report(), faulty, "shared-join-left")
+
+
+def test_a_join_after_a_time_out_is_not_a_second_user(waiting):
+    waiting.join(waiting.victim, GROUP, lost="reply")
+    waiting.join(waiting.victim, GROUP)
+    waiting.leave(waiting.victim, GROUP)
+    assert codes(waiting.report()) == {"join-unanswered"}
+
+
+def test_two_programs_may_use_the_same_lower_id(waiting):
+    for agent in (1, 2):
+        waiting.join(waiting.victim, GROUP, transaction=agent << 32 | 1)
+    waiting.leave(waiting.victim, GROUP)
+    assert codes(waiting.report()) == {"shared-join-left"}
+
+
+@both_ways
+def test_a_port_bounces(feed, faulty):
+    feed.feed()
+    feed.port_info(feed.victim.leaf.route, GET, feed.victim, state=1, number=feed.victim.port)
+    del feed.groups[GROUP].members[feed.victim]
+    feed.route(feed.groups[GROUP])
+    feed.port_info(feed.victim.leaf.route, GET, feed.victim, number=feed.victim.port)
+    feed.join(feed.victim, BROADCAST)
+    if not faulty:
+        feed.join(feed.victim, GROUP)
+    feed.feed()
+    check(feed.report(), faulty, "membership-lost")
+
+
+@both_ways
+@pytest.mark.parametrize("sign", ["discovery", "sm_info", "reregister"])
+def test_the_sm_restarts(feed, sign, faulty):
+    feed.sm_info(5000)
+    feed.wait(1)
+    feed.forget_groups()
+    if sign == "discovery":
+        feed.start_sm()
+    elif sign == "sm_info":
+        feed.sm_info(3)
+    else:
+        for host in feed.hosts:
+            feed.port_info(host.route, SET, host, reregister=True)
+    for host in feed.hosts[:2 if faulty else 3]:
+        feed.join(host, BROADCAST)
+        feed.join(host, GROUP)
+    findings = feed.report()["findings"]
+    assert [(found["code"], found["gid"], found["count"]) for found in findings] == [("membership-lost", feed.victim.gid, 2)] * faulty
+
+
+def test_a_client_alone_learns_of_the_loss_from_its_refused_leave(feed):
+    feed.forget_groups()
+    feed.leave(feed.victim, GROUP)
+    assert codes(analyze(feed.save(feed.folder)[-1])) == {"membership-lost"}
+
+
+@both_ways
+def test_the_last_full_member_leaves(waiting, faulty):
+    waiting.join(waiting.victim, GROUP, NON_MEMBER if faulty else FULL)
+    waiting.feed()
+    for host in (waiting.sender, waiting.steady):
+        waiting.leave(host, GROUP)
+    for host in (waiting.sender, waiting.steady):
+        waiting.join(host, GROUP)
+    waiting.feed()
+    check(waiting.report(), faulty, "group-deleted")
+
+
+def test_a_notice_tells_a_client_that_its_group_is_gone(waiting):
+    waiting.join(waiting.victim, GROUP, SEND_ONLY)
+    waiting.announce_deletion(waiting.victim, GROUP)
+    assert codes(analyze(waiting.save(waiting.folder)[-1])) == {"group-deleted"}
+
+
+@both_ways
+def test_a_listener_joins_to_send_only(waiting, faulty):
+    waiting.join(waiting.victim, GROUP, SEND_ONLY if faulty else NON_MEMBER)
+    waiting.feed()
+    check(waiting.report("--expect", f"{GROUP}=host2"), faulty, "send-only-member", missing=0)
+
+
+@both_ways
+@pytest.mark.parametrize("similar, difference", [("ff12:4001:ffff::f01:101", "signature"), ("ff15:401b:ffff::f01:101", "scope"),
+                                                 ("ff12:401b:8010::f01:101", "P_Key")])
+def test_a_receiver_joins_a_similar_group(waiting, similar, difference, faulty):
+    waiting.join(waiting.victim, similar)
+    if not faulty:
+        waiting.join(waiting.bystander, similar, SEND_ONLY_FULL)
+    waiting.feed()
+    findings = waiting.report()["findings"]
+    assert [(found["code"], difference in found["summary"]) for found in findings] == [("similar-group", True)] * faulty
+
+
+@both_ways
+def test_a_sender_keeps_its_old_mlid(feed, faulty):
+    feed.feed()
+    for host in feed.hosts[:3]:
+        feed.leave(host, GROUP)
+    feed.join(feed.bystander, OTHER)
+    for host in feed.hosts[:3]:
+        feed.join(host, GROUP)
+    feed.feed(mlid=feed.mlid if faulty else 0)
+    check(feed.report(), faulty, "mlid-stale")
+
+
+@both_ways
+def test_groups_share_an_mlid(feed, faulty):
+    first, second = (OTHER, ipoib_group(3)) if faulty else ("ff12:601b:ffff::1:ff00:1", "ff12:601b:ffff::1:ff00:2")
+    feed.join(feed.steady, first)
+    feed.join(feed.victim, second, mlid=feed.groups[first].mlid)
+    assert [(found["code"], found["severity"]) for found in feed.report()["findings"]] == [("mlid-shared", "warning" if faulty else "info")]
+
+
+@both_ways
+@pytest.mark.parametrize("switch, ports, words", [("leaf", {1}, "leaf2 lacks port 4"), ("spine", {1, 2}, "spine0 lacks port 3")])
+def test_a_table_lacks_a_port(feed, switch, ports, words, faulty):
+    feed.feed()
+    target = feed.victim.leaf if switch == "leaf" else feed.spines[0]
+    feed.write_entry(target, feed.mlid if faulty else feed.mlid + 1, ports)
+    feed.feed()
+    report = feed.report()
+    check(report, faulty, "route-missing")
+    assert [(found["gid"], found["count"], words in found["summary"]) for found in report["findings"]] == [(feed.victim.gid, 10, True)] * faulty
+
+
+def test_a_table_that_is_mended_still_explains_its_hole(feed):
+    feed.feed()
+    feed.write_entry(feed.victim.leaf, feed.mlid, {1})
+    feed.feed()
+    feed.route(feed.groups[GROUP])
+    feed.feed()
+    report = feed.report()
+    check(report, True, "route-missing")
+    assert "leaf2 lacks port 4" in report["findings"][0]["summary"]
+    way = ["why", feed.folder, "--group", GROUP, "--psn"]
+    assert "leaf2 lacks port 4" in mcscope(*way, 15).stdout
+    assert "leaf0 > spine0 > leaf2" in mcscope(*way, 25).stdout
+
+
+def test_a_route_that_is_not_ready_makes_a_late_join(waiting):
+    waiting.routes_itself = False
+    waiting.join(waiting.victim, GROUP)
+    waiting.feed(4)
+    waiting.route(waiting.groups[GROUP])
+    waiting.feed()
+    report = waiting.report()
+    assert (codes(report), row(report)["causes"]) == ({"late-join"}, {"late-join": 4})
+
+
+def test_a_capture_that_ends_before_the_tables_are_written_shows_no_fault(waiting):
+    waiting.routes_itself = False
+    waiting.join(waiting.victim, GROUP)
+    assert not codes(analyze(waiting.sm.save(waiting.folder / "cut.pcap")))
+
+
+@both_ways
+def test_the_tables_loop(feed, faulty):
+    feed.write_entry(feed.spines[1], feed.mlid, {1, 3} if faulty else {1})
+    feed.write_entry(feed.leaves[0], feed.mlid, {1, 2, feed.sender.port})
+    if faulty:
+        feed.write_entry(feed.leaves[2], feed.mlid, {1, 2, feed.victim.port})
+    feed.feed()
+    report = feed.report()
+    assert alarms(report) == ({"route-loop"} if faulty else set())
+    assert (row(report)["duplicated"] > 0) == faulty
+
+
+@pytest.mark.parametrize("fields, cause, words", [
+    ({"qkey": 7}, "qkey", "Q_Key 0x00000007, and the group has 0x00000b1b"),
+    ({"mtu": 3}, "mtu", "exactly 1024, and the group has 2048"),
+    ({"rate": 3}, "rate", "exactly 10 Gb/s, and the group has 40 Gb/s"),
+    ({"pkey": 0x8001}, "pkey", "P_Key 0x8001, and the group has 0xffff"),
+    ({"sl": 2}, "other", "SL 2, and the group has 0"),
+    ({}, "unknown", "all fit"),
+])
+def test_a_refusal_shows_both_values_and_explains_the_loss(waiting, fields, cause, words):
+    waiting.join(waiting.victim, GROUP, status=INVALID, **fields)
+    waiting.feed()
+    report = waiting.report()
+    check(report, True, "join-rejected")
+    assert causes(report) == [cause]
+    assert words in report["findings"][0]["summary"]
+
+
+def test_a_client_alone_cannot_tell_why(tmp_path):
+    subnet = Subnet()
+    slow = subnet.hosts[1]
+    slow.width = 1
+    subnet.record(slow)
+    subnet.start_sm()
+    subnet.join(subnet.hosts[0], BROADCAST)
+    subnet.join(slow, BROADCAST, status=INVALID)
+    sm, client = subnet.save(tmp_path)
+    assert (causes(analyze(sm, client)), causes(analyze(client))) == (["rate"], ["unknown"])
+
+
+@pytest.mark.parametrize("state, status, cause, severity", [
+    (SEND_ONLY, INVALID, "no-such-group", "info"), (NON_MEMBER, INVALID, "no-such-group", "error"),
+    (SEND_ONLY_FULL, TOO_FEW_COMPONENTS, "components", "info"), (FULL, TOO_FEW_COMPONENTS, "components", "error")])
+def test_only_a_sender_may_find_no_group(feed, state, status, cause, severity):
+    feed.join(feed.victim, OTHER, state, status=status, mask=TO_JOIN)
+    report = feed.report()
+    assert (causes(report), [found["severity"] for found in report["findings"]]) == ([cause], [severity])
+
+
+@pytest.mark.parametrize("hours", [0, -3, 5])
+@pytest.mark.parametrize("lost, words", [("request", "never reached the SM"), ("reply", "lost on its way back")])
+def test_an_unanswered_join_is_placed_whatever_the_clocks(tmp_path, lost, words, hours):
+    subnet = Subnet()
+    host = subnet.hosts[0]
+    subnet.record(host)
+    host.capture.clock_offset = hours * 3600 * 10**6
+    subnet.start_sm()
+    subnet.join(host, BROADCAST)
+    subnet.join(host, GROUP, lost=lost)
+    report = analyze(*subnet.save(tmp_path))
+    assert [join["result"] for join in report["joins"]] == ["ok", "unanswered"]
+    assert [words in found["summary"] for found in report["findings"]] == [True]
+    assert any(group["mgid"] == GROUP for group in report["groups"]) == (lost == "reply")
+
+
+@both_ways
+def test_a_leak_empties_the_pool(tmp_path, faulty):
+    subnet = Subnet(capacity=64)
+    subnet.start_sm()
+    leaker, victim = subnet.hosts[:2]
+    for number in range(60):
+        subnet.join(leaker, ipoib_group(number))
+    for number in range(5 if faulty else 2):
+        subnet.join(victim, ipoib_group(100 + number), status=NO_RESOURCES if number >= 3 else 0)
+    report = analyze(*subnet.save(tmp_path))
+    assert [(found["code"], found["gid"], found["count"]) for found in report["findings"]] == [("mlid-exhausted", leaker.gid, 2)] * faulty
+
+
+def test_no_port_is_blamed_for_groups_that_the_sm_keeps(tmp_path):
+    subnet = Subnet(capacity=64)
+    subnet.start_sm()
+    subnet.join(subnet.hosts[0], GROUP, mlid=0xC03F)
+    subnet.join(subnet.hosts[0], OTHER, status=NO_RESOURCES)
+    assert [(found["code"], found["gid"]) for found in analyze(*subnet.save(tmp_path))["findings"]] == [("mlid-exhausted", None)]
+
+
+def test_no_resources_alone_does_not_convict_the_pool(feed):
+    feed.join(feed.victim, OTHER, status=NO_RESOURCES)
+    report = analyze(feed.save(feed.folder)[-1])
+    assert (codes(report), causes(report)) == ({"join-rejected"}, ["unknown"])
+
+
+@pytest.mark.parametrize("with_smps", [True, False])
+def test_one_port_stuck_at_5_is_not_put_down_to_the_pool(tmp_path, with_smps):
+    subnet = one_port_limited()
+    subnet.sm.records = [record for record in subnet.sm.records if with_smps or record[61] != 0x81]
+    report = analyze(subnet.sm.save(tmp_path / "sm.pcap"))
+    [finding] = report["findings"]
+    assert (finding["code"], finding["gid"], set(causes(report))) == ("port-group-limit", subnet.hosts[1].gid, {"other"})
+    assert "holds 5 groups" in finding["summary"] and "holds 886" in finding["summary"]

@@ -44,7 +44,8 @@ def waiting(tmp_path):
 
 
 def row(report, point="host2"):
-    [found] = [delivery for delivery in report["deliveries"] if delivery["point"] == point and delivery["mgid"] == GROUP]
+    [found] = [delivery for delivery in report["deliveries"]
+               if delivery["point"] == point and delivery["mgid"] == GROUP]
     return found
 
 
@@ -120,7 +121,8 @@ def test_the_sm_restarts(feed, sign, faulty):
         feed.join(host, BROADCAST)
         feed.join(host, GROUP)
     findings = feed.report()["findings"]
-    assert [(found["code"], found["gid"], found["count"]) for found in findings] == [("membership-lost", feed.victim.gid, 2)] * faulty
+    assert [(found["code"], found["gid"], found["count"])
+            for found in findings] == [("membership-lost", feed.victim.gid, 2)] * faulty
 
 
 def test_a_client_alone_learns_of_the_loss_from_its_refused_leave(feed):
@@ -155,8 +157,9 @@ def test_a_listener_joins_to_send_only(waiting, faulty):
 
 
 @both_ways
-@pytest.mark.parametrize("similar, difference", [("ff12:4001:ffff::f01:101", "signature"), ("ff15:401b:ffff::f01:101", "scope"),
-                                                 ("ff12:401b:8010::f01:101", "P_Key")])
+@pytest.mark.parametrize("similar, difference", [
+    ("ff12:4001:ffff::f01:101", "signature"), ("ff15:401b:ffff::f01:101", "scope"),
+    ("ff12:401b:8010::f01:101", "P_Key")])
 def test_a_receiver_joins_a_similar_group(waiting, similar, difference, faulty):
     waiting.join(waiting.victim, similar)
     if not faulty:
@@ -179,15 +182,27 @@ def test_a_sender_keeps_its_old_mlid(feed, faulty):
 
 
 @both_ways
+def test_a_sender_outlives_its_group(feed, faulty):
+    for host in feed.hosts[:3]:
+        feed.leave(host, GROUP)
+    if faulty:
+        feed.join(feed.bystander, OTHER)
+    feed.feed(mlid=feed.mlid)
+    assert alarms(feed.report()) == ({"mlid-stale"} if faulty else set())
+
+
+@both_ways
 def test_groups_share_an_mlid(feed, faulty):
     first, second = (OTHER, ipoib_group(3)) if faulty else ("ff12:601b:ffff::1:ff00:1", "ff12:601b:ffff::1:ff00:2")
     feed.join(feed.steady, first)
     feed.join(feed.victim, second, mlid=feed.groups[first].mlid)
-    assert [(found["code"], found["severity"]) for found in feed.report()["findings"]] == [("mlid-shared", "warning" if faulty else "info")]
+    assert [(found["code"], found["severity"])
+            for found in feed.report()["findings"]] == [("mlid-shared", "warning" if faulty else "info")]
 
 
 @both_ways
-@pytest.mark.parametrize("switch, ports, words", [("leaf", {1}, "leaf2 lacks port 4"), ("spine", {1, 2}, "spine0 lacks port 3")])
+@pytest.mark.parametrize("switch, ports, words",
+                         [("leaf", {1}, "leaf2 lacks port 4"), ("spine", {1, 2}, "spine0 lacks port 3")])
 def test_a_table_lacks_a_port(feed, switch, ports, words, faulty):
     feed.feed()
     target = feed.victim.leaf if switch == "leaf" else feed.spines[0]
@@ -195,7 +210,8 @@ def test_a_table_lacks_a_port(feed, switch, ports, words, faulty):
     feed.feed()
     report = feed.report()
     check(report, faulty, "route-missing")
-    assert [(found["gid"], found["count"], words in found["summary"]) for found in report["findings"]] == [(feed.victim.gid, 10, True)] * faulty
+    assert [(found["gid"], found["count"], words in found["summary"])
+            for found in report["findings"]] == [(feed.victim.gid, 10, True)] * faulty
 
 
 def test_a_table_that_is_mended_still_explains_its_hole(feed):
@@ -295,6 +311,14 @@ def test_an_unanswered_join_is_placed_whatever_the_clocks(tmp_path, lost, words,
 
 
 @both_ways
+def test_a_stalled_sm_reads_all_retries_at_once(waiting, faulty):
+    waiting.routes_itself = False
+    waiting.join(waiting.bystander, OTHER)
+    waiting.sm.records[-2:-1] *= 3 if faulty else 2
+    assert codes(waiting.report()) == ({"join-unanswered"} if faulty else set())
+
+
+@both_ways
 def test_a_leak_empties_the_pool(tmp_path, faulty):
     subnet = Subnet(capacity=64)
     subnet.start_sm()
@@ -304,7 +328,8 @@ def test_a_leak_empties_the_pool(tmp_path, faulty):
     for number in range(5 if faulty else 2):
         subnet.join(victim, ipoib_group(100 + number), status=NO_RESOURCES if number >= 3 else 0)
     report = analyze(*subnet.save(tmp_path))
-    assert [(found["code"], found["gid"], found["count"]) for found in report["findings"]] == [("mlid-exhausted", leaker.gid, 2)] * faulty
+    assert [(found["code"], found["gid"], found["count"])
+            for found in report["findings"]] == [("mlid-exhausted", leaker.gid, 2)] * faulty
 
 
 def test_no_port_is_blamed_for_groups_that_the_sm_keeps(tmp_path):
@@ -312,7 +337,8 @@ def test_no_port_is_blamed_for_groups_that_the_sm_keeps(tmp_path):
     subnet.start_sm()
     subnet.join(subnet.hosts[0], GROUP, mlid=0xC03F)
     subnet.join(subnet.hosts[0], OTHER, status=NO_RESOURCES)
-    assert [(found["code"], found["gid"]) for found in analyze(*subnet.save(tmp_path))["findings"]] == [("mlid-exhausted", None)]
+    assert [(found["code"], found["gid"])
+            for found in analyze(*subnet.save(tmp_path))["findings"]] == [("mlid-exhausted", None)]
 
 
 def test_no_resources_alone_does_not_convict_the_pool(feed):
@@ -327,5 +353,6 @@ def test_one_port_stuck_at_5_is_not_put_down_to_the_pool(tmp_path, with_smps):
     subnet.sm.records = [record for record in subnet.sm.records if with_smps or record[61] != 0x81]
     report = analyze(subnet.sm.save(tmp_path / "sm.pcap"))
     [finding] = report["findings"]
-    assert (finding["code"], finding["gid"], set(causes(report))) == ("port-group-limit", subnet.hosts[1].gid, {"other"})
+    assert (finding["code"], finding["gid"], set(causes(report))) == ("port-group-limit", subnet.hosts[1].gid,
+                                                                      {"other"})
     assert "holds 5 groups" in finding["summary"] and "holds 886" in finding["summary"]

@@ -72,7 +72,8 @@ def test_each_unanswered_join_says_where_it_died():
     summaries = {finding["gid"]: finding["summary"] for finding in report["findings"]}
     words = {"request_dropped": "never reached the SM", "response_dropped": "lost on its way back"}
     lost = truth_of("join-timeout")["timed_out_joins"]
-    assert {join["gid"] for join in report["joins"] if join["result"] == "unanswered"} == {join["port_gid"] for join in lost}
+    assert {join["gid"] for join in report["joins"] if join["result"] == "unanswered"} == {join["port_gid"]
+                                                                                           for join in lost}
     for join in lost:
         assert words[join["cause"]] in summaries[join["port_gid"]]
 

@@ -50,7 +50,8 @@ class Capture:
         packet = struct.pack(">BBHHH", 0, 3 if grh else 2, dlid, words, slid) + grh + transport + bytes(6)
         seconds, fraction = divmod(time + self.clock_offset, MICROSECONDS)
         size = 16 + len(packet)
-        self.records.append(struct.pack("<IIIIII", seconds, fraction, size, size, (fraction << 32) // MICROSECONDS, seconds)
+        self.records.append(struct.pack("<IIIIII", seconds, fraction, size, size, (fraction << 32) // MICROSECONDS,
+                                        seconds)
                             + struct.pack(">BBHHH", 21, 4, size, 0, len(packet)) + packet)
 
     def add_mad(self, time: int, slid: int, dlid: int, mad: bytes) -> None:
@@ -110,7 +111,8 @@ class Subnet:
         self.sm = Capture()
         self.routes_itself = True
         self.groups: dict[str, Group] = {}
-        self.leaves = [Switch(f"leaf{n}", 0x0002C90300B00000 + n, bytes([1, 1, n + 1] if n else [1])) for n in range(leaves)]
+        self.leaves = [Switch(f"leaf{n}", 0x0002C90300B00000 + n, bytes([1, 1, n + 1] if n else [1]))
+                       for n in range(leaves)]
         self.spines = [Switch(f"spine{n}", 0x0002C90300C00000 + n, bytes([1, n + 1])) for n in range(SPINES)]
         for down, leaf in enumerate(self.leaves, 1):
             for up, spine in enumerate(self.spines, 1):
@@ -143,14 +145,18 @@ class Subnet:
     def smp(self, route: bytes, method: int, attribute: int, data: bytes, modifier: int = 0) -> None:
         self._smp_id += 1
         for answer in (False, True):
-            body = (struct.pack(">8xHH28x", PERMISSIVE, PERMISSIVE) + (data if answer or method == SET else b"").ljust(64, b"\0")
+            body = (struct.pack(">8xHH28x", PERMISSIVE, PERMISSIVE)
+                    + (data if answer or method == SET else b"").ljust(64, b"\0")
                     + b"\0" + route)
             self.now += 20
-            self.sm.add_mad(self.now, PERMISSIVE, PERMISSIVE, _mad(DIRECTED, GET_RESPONSE if answer else method, self._smp_id,
-                                                                   attribute, body, 0x8000 * answer, len(route), modifier))
+            mad = _mad(DIRECTED, GET_RESPONSE if answer else method, self._smp_id, attribute, body, 0x8000 * answer,
+                       len(route), modifier)
+            self.sm.add_mad(self.now, PERMISSIVE, PERMISSIVE, mad)
 
-    def port_info(self, route: bytes, method: int, host: Host, state: int = 4, number: int = 1, reregister: bool = False) -> None:
-        data = struct.pack(">8xQH10xB2xBB2xBB14xB", 0xFE80 << 48, host.lid, 1, host.width, state, 0x40, host.mtu << 4, 0x80 * reregister)
+    def port_info(self, route: bytes, method: int, host: Host, state: int = 4, number: int = 1,
+                  reregister: bool = False) -> None:
+        data = struct.pack(">8xQH10xB2xBB2xBB14xB", 0xFE80 << 48, host.lid, 1, host.width, state, 0x40, host.mtu << 4,
+                           0x80 * reregister)
         self.smp(route, method, 0x15, data, number)
 
     def sm_info(self, activity: int) -> None:
@@ -183,12 +189,15 @@ class Subnet:
         before = switch.table.get(mlid)
         switch.table[mlid] = after = set(ports)
         first = mlid & ~31
-        for position in range(max(switch.cables) // 16 + 1) if before is None else {port // 16 for port in before ^ after}:
-            masks = [sum(1 << port % 16 for port in switch.table.get(first + n, ()) if port // 16 == position) for n in range(32)]
+        for position in range(max(switch.cables) // 16 + 1) if before is None else {port // 16
+                                                                                    for port in before ^ after}:
+            masks = [sum(1 << port % 16 for port in switch.table.get(first + n, ()) if port // 16 == position)
+                     for n in range(32)]
             self.smp(switch.route, SET, 0x1B, struct.pack(">32H", *masks), position << 28 | (first - FIRST_MLID) // 32)
 
     def route(self, group: Group) -> None:
-        entries: dict[Switch, set[int]] = {switch: set() for switch in self.leaves + self.spines if group.mlid in switch.table}
+        entries: dict[Switch, set[int]] = {switch: set() for switch in self.leaves + self.spines
+                                           if group.mlid in switch.table}
         for host in group.members if len(group.members) > 1 else ():
             entries.setdefault(host.leaf, set()).update((host.port, 1))
             entries.setdefault(self.spines[0], set()).add(host.leaf.cables[1][1])
@@ -216,7 +225,8 @@ class Subnet:
         transaction = transaction or self._next_id()
         head = struct.pack(">20xH2xQ", 7, mask)
         request = _mad(SA, method, transaction, 0x38, head + asked)
-        reply = _mad(SA, DELETE_RESPONSE if method == DELETE else GET_RESPONSE, transaction, 0x38, head + answered, status)
+        reply = _mad(SA, DELETE_RESPONSE if method == DELETE else GET_RESPONSE, transaction, 0x38, head + answered,
+                     status)
         for _ in range(3 if lost else 1):
             self.sa(host, request, reply, lost)
             self.wait(0.3 if lost else 0.001)
@@ -237,7 +247,8 @@ class Subnet:
             return self._exchange(host, SET, mask, asked, asked, status, lost)
         group = self.groups.get(mgid) or self.groups.setdefault(mgid, Group(mlid or heapq.heappop(self._free)))
         group.members[host] = group.members.get(host, 0) | state
-        self._exchange(host, SET, mask, asked, self._record(host, mgid, state, group.mlid, **fields), 0, lost, transaction)
+        self._exchange(host, SET, mask, asked, self._record(host, mgid, state, group.mlid, **fields), 0, lost,
+                       transaction)
         if self.routes_itself:
             self.route(group)
 
@@ -266,12 +277,14 @@ class Subnet:
         for _ in range(count):
             self.wait(0.01)
             host.psn += 1
-            transport = struct.pack(">BBHIIII", 0x64, 0, 0xFFFF, 0xFFFFFF, host.psn, 0xB1B, 0x48) + host.psn.to_bytes(32, "little")
+            transport = struct.pack(">BBHIIII", 0x64, 0, 0xFFFF, 0xFFFFFF, host.psn, 0xB1B,
+                                    0x48) + host.psn.to_bytes(32, "little")
             grh = struct.pack(">IHBB", 6 << 28, len(transport) + 4, 0x1B, 0) + _packed(host.gid) + _packed(mgid)
             arrivals: list[tuple[Switch | Host, int, int]] = [(host, 0, 0), (host.leaf, host.port, 1)]
             for node, came_in, hops in arrivals:
                 if isinstance(node, Switch) and hops <= 5:
-                    arrivals += [(*node.cables[out], hops + 1) for out in sorted(node.table.get(mlid, ())) if out != came_in]
+                    arrivals += [(*node.cables[out], hops + 1) for out in sorted(node.table.get(mlid, ()))
+                                 if out != came_in]
                 elif isinstance(node, Host) and node.capture:
                     node.capture.add(self.now + hops, host.lid, mlid, grh, transport)
         self.wait(0.01)

@@ -54,6 +54,18 @@ std::string holdings_text(const FabricCase& of, const Gid& port, const PoolUse& 
   return text;
 }
 
+// Whether the SM's side shows a requester that timed out, where the requester's own does not show an answer.
+bool retried_in_vain(const FabricCase& of, const Transaction& transaction) {
+  bool retried = false;
+  for (const Transaction::Sighting& seen : transaction.sightings) {
+    if (seen.requests < 2 && transaction.sightings.size() == 1) return false;
+    if (!of.fabric.points.at(seen.point).at_sm && seen.replies > 0) return false;
+    const bool piled_up = seen.requests >= 3 && seen.last_request - seen.first_request < 20 * kMillisecond;
+    retried = retried || seen.retried_after_reply || (piled_up && seen.replies > 0);
+  }
+  return retried;
+}
+
 // Where the request or its reply died. The first is a key that tells the cases apart.
 struct Silence {
   int kind = 0;
@@ -67,6 +79,10 @@ Silence judge_silence(const FabricCase& of, const Transaction& transaction) {
       "check the links from the SM to the port, and the port's VL15 and P_Key counters";
   constexpr std::string_view kCheckSm =
       "check that the SM is running and not overloaded: `sminfo`, and its log";
+  if (transaction.join.result != Join::Result::unanswered && !transaction.reply_lost()) {
+    return {7, Confidence::possible, "the SM read the request and its retries at once, so it had stalled",
+            kCheckSm};
+  }
   if (transaction.join.result != Join::Result::unanswered) {
     return {0, Confidence::likely,
             "the SM answered, yet the port asked again, so the reply was lost on its way", kCheckWayBack};
@@ -178,12 +194,7 @@ void diagnose_silence(const FabricCase& of) {
   for (const Transaction& transaction : of.fabric.transactions) {
     const Join& join = transaction.join;
     const bool unanswered = join.result == Join::Result::unanswered;
-    // Where the requester's own capture shows the reply, a later retry's got through.
-    const auto at_port = [&](const auto& seen) {
-      return !of.fabric.points.at(seen.point).at_sm && seen.replies > 0;
-    };
-    if (!unanswered && (!transaction.reply_lost() || std::ranges::any_of(transaction.sightings, at_port)))
-      continue;
+    if (!unanswered && !retried_in_vain(of, transaction)) continue;
     if (!of.chosen(of.fabric.groups[transaction.group])) continue;
     const Silence silence = judge_silence(of, transaction);
     const auto [entry, added] = failures.try_emplace({join.gid, join.leave, silence.kind});
@@ -211,7 +222,7 @@ void diagnose_silence(const FabricCase& of) {
     const auto& [port, leave, kind] = key;
     const std::string groups = name_groups(std::move(failed.groups), failed.finding);
     failed.finding.summary =
-        fmt::format("{} got no answer when it asked to {} {}: {}", of.fabric.name_of(port),
+        fmt::format("{} got no answer in time when it asked to {} {}: {}", of.fabric.name_of(port),
                     leave ? "leave" : "join", groups, failed.reason);
     of.out.findings.push_back(std::move(failed.finding));
   }

@@ -79,6 +79,14 @@ void describe_pool(const FabricCase& of, const PoolUse& use, Finding& finding) {
   }
 }
 
+const FabricGroup* group_with_mlid(const FabricState& fabric, uint16_t mlid, Time time) {
+  for (const FabricGroup& group : fabric.groups) {
+    const GroupLife* life = group.life_at(time);
+    if (life != nullptr && life->record.mlid == mlid && life->first_seen <= time) return &group;
+  }
+  return nullptr;
+}
+
 // The life, if any, whose MLID a use of `mlid` missed. A use that a prompt change ended is still one.
 const GroupLife* missed_life(const FabricGroup& group, uint16_t mlid, const Interval& when) {
   for (const GroupLife& life : group.lives) {
@@ -86,6 +94,14 @@ const GroupLife* missed_life(const FabricGroup& group, uint16_t mlid, const Inte
     if (life.when.overlaps(when) && life_with_other_mlid(group, mlid, last) == &life) return &life;
   }
   return nullptr;
+}
+
+// The deleted group's last life, if its MLID has gone to another group by then.
+const GroupLife* outlived_life(const FabricState& fabric, const FabricGroup& group, uint16_t mlid,
+                               Time time) {
+  if (group.lives.empty() || group.lives.back().when.to >= time || group.lives.back().record.mlid != mlid)
+    return nullptr;
+  return group_with_mlid(fabric, mlid, time) != nullptr ? &group.lives.back() : nullptr;
 }
 
 Finding stale_finding(const FabricCase& of, const FabricGroup& group, const GroupLife& life, uint16_t mlid,
@@ -100,13 +116,16 @@ Finding stale_finding(const FabricCase& of, const FabricGroup& group, const Grou
       .fix = "join again after the group is deleted or the SM restarts, and use the MLID of the new reply",
       .mgid = group.mgid,
       .evidence = {{life.at, fmt::format("the group has MLID {:#06x}", life.record.mlid)}}};
-  if (had != group.lives.end())
+  if (life.record.mlid == mlid) {
+    finding.summary = fmt::format("{} MLID {:#06x}, which {} gave up when it was deleted", user, mlid,
+                                  group_text(group.mgid));
+    finding.evidence.push_back({life.ended_at, "the group is deleted"});
+  } else if (had != group.lives.end()) {
     finding.evidence.push_back({had->at, fmt::format("it had MLID {:#06x} at another time", mlid)});
-  for (const FabricGroup& other : of.fabric.groups) {
-    const GroupLife* now = other.life_at(life.when.to);
-    if (now != nullptr && now->record.mlid == mlid && finding.details.empty()) {
-      finding.details.push_back(fmt::format("MLID {:#06x} belongs to {}", mlid, group_text(other.mgid)));
-    }
+  }
+  if (const FabricGroup* other = group_with_mlid(of.fabric, mlid, kForever);
+      other != nullptr && other != &group) {
+    finding.details.push_back(fmt::format("MLID {:#06x} now belongs to {}", mlid, group_text(other->mgid)));
   }
   return finding;
 }
@@ -175,6 +194,7 @@ void diagnose_stale_mlids(const FabricCase& of) {
       for (const MarkingUse& use : sighting.markings) {
         const uint16_t dlid = use.marking.dlid.value_or(0);
         const GroupLife* life = missed_life(*group, dlid, use.when);
+        if (life == nullptr) life = outlived_life(of.fabric, *group, dlid, use.when.to);
         const std::tuple key{group->mgid, stream.source, dlid};
         if (life == nullptr || senders.contains(key)) continue;
         Finding finding =

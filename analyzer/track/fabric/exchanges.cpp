@@ -73,13 +73,10 @@ void Exchanges::note_requester(const Message& message, const Gid& gid) {
   const PointId id = message.seen.point;
   ManagementPoint& point = fabric_.points[id];
   topology_.name_lid(packet.slid, gid);
-  if (packet.direction == wire::Direction::in) {
-    point.at_sm = true;
-    if (packet.slid != packet.dlid) return;
-  } else if (packet.direction == wire::Direction::unknown) {
-    if (requester_lid_.try_emplace(id, packet.slid).first->second != packet.slid) point.at_sm = true;
-    if (point.at_sm && packet.slid != packet.dlid) return point.requester.reset();
-  }
+  const bool from_another_port = packet.direction == wire::Direction::unknown &&
+                                 requester_lid_.try_emplace(id, packet.slid).first->second != packet.slid;
+  point.at_sm = point.at_sm || from_another_port || packet.direction == wire::Direction::in;
+  if (point.at_sm) return point.requester.reset();
   if (point.requester && point.requester->guid() != gid.guid()) with_many_requesters_.insert(id);
   point.requester = with_many_requesters_.contains(id) ? std::nullopt : std::optional(gid);
 }

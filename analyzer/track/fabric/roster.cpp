@@ -127,7 +127,8 @@ void Roster::gone(GroupId id, Stamp now) {
   if (GroupLife* life = open_life(id)) {
     const auto orphaned = live_[id].orphaned;
     life->ended_unseen = !orphaned;
-    end_life(id, orphaned ? End::group_deleted : End::forgotten, orphaned.value_or(now));
+    const bool unheld = live_[id].holders == 0 && !life->well_known;
+    end_life(id, unheld ? End::group_deleted : End::forgotten, orphaned.value_or(now));
   }
   live_[id].absent = now.time;
 }

@@ -153,14 +153,14 @@ void Topology::port_info(PortRef ref, const mad::PortInfo& info, Stamp now) {
   if (addressed && info.gid_prefix != 0) fabric_.subnet_prefix = info.gid_prefix;
   if (info.state == mad::PortState::no_change) return;
   const auto* before = known.state.at(kForever);
-  const bool was_active = before != nullptr && before->value == mad::PortState::active;
-  const bool first_news = before == nullptr;
+  const bool was_down = before != nullptr && before->value == mad::PortState::down;
   known.state.set(now.time, now.at, info.state);
   if (info.state != mad::PortState::down) {
     if (mad::mtu_bytes(info.mtu) != 0) known.mtu.set(now.time, now.at, info.mtu);
     if (info.rate_mbps != 0) known.rate_mbps.set(now.time, now.at, info.rate_mbps);
   }
-  if (info.state <= mad::PortState::init && (was_active || first_news)) link_went_down(ref, now);
+  // A link that is back before the SM looks keeps its memberships.
+  if (info.state == mad::PortState::down && !was_down) link_went_down(ref, now);
 }
 
 // The SM drops the ports that it can no longer reach, with their memberships.

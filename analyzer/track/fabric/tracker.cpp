@@ -44,7 +44,7 @@ class FabricTracker final : public Tracker {
   void identify() override {
     const FabricState& fabric = subnet_.state();
     for (const auto& [id, seen] : fabric.points) {
-      if (seen.requester) claim(id, *seen.requester);
+      if (seen.requester && !seen.at_sm) claim(id, *seen.requester);
     }
     for (PointId id = 0; id < analysis_.points.size(); ++id) {
       for (const uint16_t lid : analysis_.points[id].lids) {

@@ -42,7 +42,8 @@ def main() -> None:
         path = subnet.save(Path(folder))[0]
         members = sum(len(group.members) for group in subnet.groups.values())
         del subnet
-        report = json.loads(subprocess.run([MCSCOPE, "analyze", "--json", path], capture_output=True, check=True).stdout)
+        report = json.loads(subprocess.run([MCSCOPE, "analyze", "--json", path], capture_output=True,
+                                           check=True).stdout)
         if report["verdict"] != "healthy" or sum(len(group["members"]) for group in report["groups"]) != members:
             raise SystemExit("the analysis is wrong")
         # libpcap has no filter but the length for ERF.

@@ -48,7 +48,8 @@ def main() -> None:
             raise SystemExit("the analysis is wrong")
         # libpcap has no filter but the length for ERF.
         peer: list[object] = ["tcpdump", "-r", path, "-w", "/dev/null", "less 1"]
-        for name, arguments in (("text", []), ("JSON", ["--json"])):
+        formats: dict[str, list[str]] = {"text": [], "JSON": ["--json"]}
+        for name, arguments in formats.items():
             ours, theirs = side_by_side([MCSCOPE, "analyze", *arguments, path], [peer], rounds=3)
             result(f"analyze 1 M MADs, 16,000 groups, to {name}", f"{ours.wall:.2f} s, tcpdump {theirs:.2f} s",
                    ours.wall / theirs, at_most=10)

@@ -6,10 +6,14 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <future>
 
+#include "capture/host/taps.hpp"
 #include "capture/module.hpp"
+#include "capture/port.hpp"
 #include "capture/run/translator.hpp"
 #include "wire/error.hpp"
+#include "wire/events/host.hpp"
 #include "wire/text.hpp"
 
 namespace mcscope::capture {
@@ -95,6 +99,19 @@ std::string tap_library() {
   return path;
 }
 
+// What the kernel says about the program's port without privileges: its addresses, tables and IP groups.
+std::unique_ptr<TapSet> open_port_taps(const Translator::Port& port, Recorder& recorder) {
+  const PortNames names = complete_names({.device = port.device, .port = port.number});
+  std::vector<TapKind> kinds = host_tap_kinds();
+  std::erase_if(kinds, [](const TapKind& kind) {
+    return kind.name != wire::host_tap::kTables && kind.name != wire::host_tap::kIpGroups;
+  });
+  kinds.push_back({"addresses", open_address_tap});
+  std::reverse(kinds.begin(), kinds.end());  // the quick ones first
+  return std::make_unique<TapSet>(
+      TapOptions{.netdev = names.netdev, .device = names.device, .port = names.port}, recorder, kinds);
+}
+
 class Launcher {
  public:
   explicit Launcher(const RunOptions& options)
@@ -109,6 +126,7 @@ class Launcher {
         {.point = options_.point, .backend = "run", .clock = "system", .vantage = wire::Vantage::program},
         start);
     for (bool going = true; going;) going = wait(record() ? kBusyPause : kIdlePause);
+    close_port_taps();
     record();
     record();  // closes the processes that the first pass met
     translator_.finish(ring_.drained_until());
@@ -124,11 +142,23 @@ class Launcher {
     const uint64_t entries = ring_.drain(translator_);
     const Time now = ring_.drained_until();
     translator_.close_exited(now);
+    // Opening them takes long enough for a ring to fill.
+    if (translator_.port() && !std::exchange(port_tapped_, true))
+      port_taps_ = std::async(std::launch::async, open_port_taps, *translator_.port(), std::ref(recording_));
     if (std::abs(now - written_) >= kWriteInterval) {
       translator_.write(written_ = now);
       if (std::abs(now - vouched_) >= kProgressInterval) recording_.progress(vouched_ = now);
     }
     return entries > 256;
+  }
+
+  void close_port_taps() {
+    port_tapped_ = true;
+    try {
+      if (port_taps_.valid()) port_taps_.get();
+    } catch (const Error& error) {
+      recording_.record(wire::TapStatus{.tap = std::string(wire::host_tap::kTables), .reason = error.what()});
+    }
   }
 
   // Returns whether to go on.
@@ -181,6 +211,8 @@ class Launcher {
   RingReader ring_;
   Recording recording_;
   Translator translator_;
+  std::future<std::unique_ptr<TapSet>> port_taps_;
+  bool port_tapped_ = false;
   pid_t program_ = 0;
   std::optional<int> status_;
   uint64_t ended_at_ = 0;

@@ -32,7 +32,7 @@ bool is_meant_for(const QpState& qp, const Fate& fate) {
 
 // A receive that fails stops the QP on most adapters, and is polled some time after the message came.
 Code of_failures(const Fate& fate, const QpState& qp, const QueueState& queue) {
-  const uint32_t needed = fate.length + (qp.raw_packet ? 0 : wire::kGrhSize);
+  const size_t needed = fate.length + (qp.raw_packet ? 0 : wire::kGrhSize);
   if (queue.posted() != 0 && needed > queue.largest) return host_code::kTooSmall;
   for (const auto& [time, at, failure] : qp.failures) {
     if (failure.sent || time < fate.between.from || time > fate.between.to) continue;
@@ -146,7 +146,7 @@ Code Causes::of_queue(const Fate& fate, const QpState& qp, const QueueState& que
       !(qp.destroyed && qp.life.to - fate.time < kSettingUp))
     return {};
   const bool finished = qp.destroyed && qp.life.to - std::max({queue.drained, queue.polled}) < kWindingDown;
-  return finished ? reason::kAfterLeave : reason::kNotPolled;
+  return finished ? reason::kAfterLeave : host_code::kNotPolled;
 }
 
 }  // namespace mcscope::analyzer::host

@@ -3,19 +3,19 @@
 namespace mcscope::cli {
 
 // Each is defined in commands/, in the file of its name.
-Command run_command();
+Command analyze_command();
+Command why_command();
+Command explain_command();
 Command capture_command();
+Command run_command();
 Command snapshot_command();
 Command collect_command();
 Command doctor_command();
 
 std::vector<Command> all_commands() {
   return {
-      run_command(),
-      capture_command(),
-      snapshot_command(),
-      collect_command(),
-      doctor_command(),
+      analyze_command(), why_command(),      explain_command(), capture_command(),
+      run_command(),     snapshot_command(), collect_command(), doctor_command(),
   };
 }
 

@@ -11,6 +11,7 @@ struct Tally {
   Gid mgid;
   uint64_t count = 0;  // messages; for Outcome::duplicated, extra copies
   uint64_t sent = 0;   // by the streams concerned
+  uint64_t spans = 0;
   Interval when{kForever, kAlways};
   std::vector<const Row*> rows;
   std::vector<Evidence> evidence;  // the first few spans: "PSN 50-57 seen here, absent at h3"

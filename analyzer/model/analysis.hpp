@@ -34,7 +34,7 @@ struct Group {
   std::vector<Member> members;  // by GID
 };
 
-// One join or leave transaction, by SA, IGMP or MLD.
+// One join or leave transaction with the SA. IGMP and MLD have no replies, and are in the timeline only.
 struct Join {
   enum class Result : uint8_t { pending, ok, rejected, unanswered };
 

@@ -82,6 +82,7 @@ struct Stream {
   struct Run {
     Interval when;
     uint64_t messages = 0;
+    uint64_t numbered = 0;  // of those, how many have a number
     // Unwrapped; 0 for Numbering::content.
     int64_t first_number = 0;
     int64_t last_number = 0;
@@ -92,6 +93,9 @@ struct Stream {
   Numbering numbering = Numbering::content;
   uint32_t number_bits = 0;
   std::vector<Run> runs;
+  // Numbers within its sender's runs that no known send has, to any destination; given at the sender's first
+  // stream.
+  uint64_t unseen_numbers = 0;
   uint64_t sent = 0;
   uint64_t bytes = 0;
   uint32_t longest = 0;  // payload
@@ -129,6 +133,11 @@ struct Span {
   // message.
   FrameRef frame;
   Outcome outcome = Outcome::missing;
+  bool unseen =
+      false;  // only a gap in the numbers shows its first message, and `frame` is the message before the gap
+  bool numbered = false;  // a message that only programs saw has no PSN
+  Interval
+      between;  // of absent messages: the place's arrivals before and after them, open where there is none
 };
 
 // A time in which a place wanted a group.

@@ -31,7 +31,10 @@ struct Clock {
   // How far two points' stamps of one message may lie apart after alignment.
   Duration uncertainty = 0;
 
-  Time to_common(Time local) const;
+  Time to_common(Time local) const {
+    return knots.size() > 1 ? along_knots(local) : knots.empty() ? local : local + knots[0].offset;
+  }
+  Time along_knots(Time local) const;
 };
 
 // A port on a host, or a tap.
@@ -56,6 +59,8 @@ enum class PlaceKind : uint8_t {
   qp,       // a program's receive completions
   sending,  // a program's posted sends
 };
+
+std::string_view name_of(PlaceKind kind);
 
 // A time in which a recording lost data.
 struct BlindInterval {

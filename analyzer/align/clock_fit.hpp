@@ -1,0 +1,18 @@
+#pragma once
+
+#include "analyzer/model/point.hpp"
+
+namespace mcscope::analyzer {
+
+// One message's time on a point's clock, and how much later it is on the common one.
+using ClockPair = Clock::Knot;
+
+// Offset and drift by medians, so that queueing and a few wrong pairs do not move them; a line for each
+// stretch between steps of the clock. `pairs` is not empty.
+Clock fit_clock(std::vector<ClockPair> pairs);
+
+// Where each message could be one of several: the largest set of pairs that agree on an offset, and of
+// equally large ones that with the smallest offset.
+std::vector<ClockPair> largest_agreement(std::vector<ClockPair> pairs, Duration tolerance);
+
+}  // namespace mcscope::analyzer

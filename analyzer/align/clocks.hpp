@@ -1,0 +1,11 @@
+#pragma once
+
+#include "analyzer/align/gathered.hpp"
+
+namespace mcscope::analyzer {
+
+// Gives each point its Clock, from the messages that it shares with points that already have one. The busiest
+// point's clock is the common one.
+void align_clocks(Analysis& analysis, const Gathered& gathered);
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,22 @@
+// Which recordings are one point, and whose that point is.
+#pragma once
+
+#include "analyzer/align/gathered.hpp"
+
+namespace mcscope::analyzer {
+
+struct NamedRecording {
+  const Recording* recording;
+  std::string point;
+};
+
+// `files` is indexed by input, with null for the text inputs.
+std::vector<NamedRecording> name_recordings(const std::vector<const FileIntake*>& files);
+
+// From the recordings' own word, the direction of their packets and --address. Throws if that names no point.
+void learn_addresses(Analysis& analysis, const std::vector<PlacedRecording>& recordings);
+
+// Throws, listing the points, if there is none of that name.
+PointId point_named(const Analysis& analysis, const std::string& name, std::string_view option);
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,206 @@
+#include "analyzer/engine.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analyzer/align/clocks.hpp"
+#include "analyzer/diagnose/diagnose.hpp"
+#include "analyzer/ledger/ledger.hpp"
+#include "analyzer/parallel.hpp"
+#include "analyzer/track/replay.hpp"
+#include "wire/text.hpp"
+
+namespace mcscope::analyzer {
+namespace {
+
+constexpr size_t kMaxInputs = 65'535;
+
+// One input: a capture, a text, or a file in a folder that is neither.
+struct Source {
+  InputFile file;
+  std::unique_ptr<FileIntake> intake;
+  std::optional<wire::CaptureReader> reader;
+  std::vector<wire::InterfaceInfo> given_interfaces;  // where the caller has the frames
+  std::optional<TextInput> text;
+  std::string text_format;
+  uint64_t reported_bytes = 0;
+  bool finished = false;
+};
+
+}  // namespace
+
+struct Engine::State {
+  // Throws if it is neither a capture nor a known text. With `keep_open`, the reader stays for reading on.
+  void open(Source& source, bool keep_open) const {
+    auto stream = std::make_unique<wire::ByteStream>(source.file.path);
+    if (!wire::CaptureReader::recognises(stream->peek(24))) {
+      source.text = read_text(*stream);
+      if (source.text) source.text_format = text_format_of(*source.text);
+      if (!source.text_format.empty()) return;
+      if (source.text) {
+        throw Error(fmt::format(
+            "{}: not a pcap or pcapng capture: it is {}, and not the output of a tool that mcscope reads",
+            stream->name(), wire::describe_content(stream->peek(512))));
+      }
+    }
+    source.reader.emplace(std::move(stream));
+    if (!keep_open) source.reader.reset();
+  }
+
+  bool read(Source& source, Progress& progress, bool following) const {
+    if (!source.reader) open(source, true);
+    wire::CaptureReader& reader = *source.reader;
+    const std::vector<wire::InterfaceInfo>& interfaces = reader.interfaces();
+    const auto report = [&] {
+      progress.done += reader.consumed() - std::exchange(source.reported_bytes, reader.consumed());
+    };
+    bool any = false;
+    while (const wire::ReadFrame* frame = reader.next()) {
+      any = true;
+      try {
+        source.intake->add(*frame, interfaces);
+      } catch (const Error& error) {
+        throw Error(fmt::format("{}: frame {}: {}", source.file.path, frame->number, error.what()));
+      }
+      if (frame->number % 16384 != 0) continue;
+      report();
+      if (progress.cancel) throw Cancelled();
+    }
+    report();
+    source.intake->note_end(reader, following);
+    return any;
+  }
+
+  Source& add(InputFile file) {
+    if (sources.size() == kMaxInputs)
+      throw Error(fmt::format("more than the limit of {} input files", kMaxInputs));
+    return sources.emplace_back(Source{std::move(file)});
+  }
+
+  void start_intake(Source& source) {
+    source.intake =
+        std::make_unique<FileIntake>(static_cast<InputId>(sources.size() - 1), source.file, options, *spool);
+  }
+
+  Options options;
+  std::shared_ptr<Spool> spool = std::make_shared<Spool>();
+  std::deque<Source> sources;
+  std::vector<std::string> warnings;
+};
+
+Engine::Engine(Options options) : state_(std::make_unique<State>(State{std::move(options)})) {}
+
+Engine::~Engine() = default;
+
+void Engine::open(const std::vector<std::string>& arguments) {
+  for (InputFile& file : find_inputs(arguments)) {
+    Source& source = state_->add(std::move(file));
+    try {
+      // A folder may hold more files than can be open at once.
+      state_->open(source, source.file.size == 0 || source.file.path == "-");
+    } catch (const Error& error) {
+      const bool passed_over = source.file.from_folder;
+      state_->sources.pop_back();
+      if (!passed_over) throw;
+      state_->warnings.push_back("passed over " + printable(error.what()));
+      continue;
+    }
+    if (source.text) {
+      source.text->input = static_cast<InputId>(state_->sources.size() - 1);
+    } else {
+      state_->start_intake(source);
+    }
+  }
+  if (!state_->sources.empty()) return;
+  std::string problem = fmt::format("{}: nothing to analyse", listed(arguments));
+  for (size_t i = 0; i < std::min<size_t>(state_->warnings.size(), 10); ++i)
+    problem += "\n  " + state_->warnings[i];
+  throw Error(problem);
+}
+
+bool Engine::read(Progress& progress, bool following) {
+  std::vector<Source*> captures;
+  uint64_t total = 0;
+  for (Source& source : state_->sources) {
+    if (!source.intake || source.finished) continue;
+    source.finished = !following;
+    captures.push_back(&source);
+    total += source.file.size;
+  }
+  progress.total = total;
+  std::atomic<bool> any = false;
+  in_parallel(captures.size(), [&](size_t index) {
+    if (state_->read(*captures[index], progress, following)) any = true;
+    if (!following) captures[index]->reader.reset();
+  });
+  return any;
+}
+
+InputId Engine::add_input(const std::string& path) {
+  state_->start_intake(state_->add(input_at(path)));
+  state_->sources.back().finished = true;
+  return static_cast<InputId>(state_->sources.size() - 1);
+}
+
+void Engine::add_frame(InputId input, uint64_t number, uint32_t interface, const wire::InterfaceInfo& info,
+                       const wire::Frame& frame) {
+  Source& source = state_->sources.at(input);
+  std::vector<wire::InterfaceInfo>& interfaces = source.given_interfaces;
+  if (interface >= wire::CaptureReader::kMaxInterfaces) return;
+  constexpr auto kUnused = static_cast<wire::LinkType>(0xffff);
+  if (interface >= interfaces.size())
+    interfaces.resize(interface + 1, {.link = kUnused, .section = UINT32_MAX});
+  if (interfaces[interface].link == kUnused) interfaces[interface] = info;
+  source.intake->add({frame, number, interface}, interfaces);
+}
+
+std::shared_ptr<const Analysis> Engine::conclude(Progress& progress) const {
+  const auto result = std::make_shared<Analysis>();
+  Analysis& analysis = *result;
+  analysis.options = state_->options;
+  analysis.warnings = state_->warnings;
+  std::vector<const FileIntake*> files;
+  for (const Source& source : state_->sources) {
+    files.push_back(source.intake.get());
+    analysis.inputs.push_back(source.intake ? source.intake->summary()
+                                            : Input{source.file.path, source.text_format});
+    if (!source.intake) continue;
+    for (std::string& warning : source.intake->warnings()) analysis.warnings.push_back(std::move(warning));
+  }
+
+  Gathered gathered(analysis, files, *state_->spool);
+  align_clocks(analysis, gathered);
+  gathered.describe_streams();
+  if (progress.cancel) throw Cancelled();
+
+  const auto retained =
+      std::make_shared<Retained>(Retained{.spool = state_->spool, .trackers = make_trackers(analysis)});
+  for (const Source& source : state_->sources) {
+    for (const auto& tracker : retained->trackers) {
+      if (source.text) tracker->read(*source.text);
+    }
+  }
+  replay(analysis, gathered.recordings, retained->trackers);
+  for (const auto& tracker : retained->trackers) tracker->identify();
+  Interests interests(analysis, gathered);
+  for (const auto& tracker : retained->trackers) tracker->settle(interests);
+  interests.add_expectations();
+
+  make_ledger(analysis, gathered, interests, *retained, progress.cancel);
+  analysis.retained = retained;
+  diagnose(analysis);
+  return result;
+}
+
+std::shared_ptr<const Analysis> analyze(const std::vector<std::string>& arguments, const Options& options,
+                                        Progress* progress) {
+  Progress unwatched;
+  Progress& used = progress != nullptr ? *progress : unwatched;
+  Engine engine(options);
+  engine.open(arguments);
+  engine.read(used);
+  return engine.conclude(used);
+}
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,253 @@
+#include "analyzer/intake/data_filer.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "wire/digest.hpp"
+#include "wire/error.hpp"
+#include "wire/icrc.hpp"
+
+namespace mcscope::analyzer {
+namespace {
+
+using wire::Packet;
+
+constexpr size_t kMoldHeaderSize = 20;
+
+// Link-local and discovery groups: every host speaks in them, and nobody counts on each message.
+bool is_chatter(const Gid& group) {
+  if (!group.is_ipv4()) {
+    const uint32_t id = group.ipv4();
+    const bool ssdp_or_dhcp = group.guid() >> 32 == 0 && (id == 0xc || id == 0xfb || id == 0x10003);
+    return (group.bytes[1] & 0xf) <= 2 || ssdp_or_dhcp;
+  }
+  const uint32_t address = group.ipv4();
+  constexpr std::array<uint32_t, 9> kDiscovery = {
+      0xeffffffa, 0xeffffffd, 0xe0000116, 0xe0000123,  // SSDP, SLP
+      0xe0000127, 0xe0000128,                          // rendezvous points
+      0xe0000101, 0xe0000181,                          // NTP, PTP
+      0xe0027ffe,                                      // SAP
+  };
+  return address >> 8 == 0xe00000 ||
+         std::find(kDiscovery.begin(), kDiscovery.end(), address) != kDiscovery.end();
+}
+
+Arrival arrival_of(Time time, FrameRef at, const wire::Digest& digest, uint32_t length) {
+  return {.time = time,
+          .frame = at.frame & 0xff'ffff'ffff,
+          .input = at.input & 0xffffU,
+          .body = digest.body,
+          .head = digest.head,
+          .held = digest.held,
+          .length = static_cast<uint16_t>(length)};
+}
+
+// A mirror QP learns only these from its completions; the rest of its frames is made up.
+Marking mirrored(const Marking& marking) {
+  return {.transport = marking.transport,
+          .traffic_class = marking.traffic_class,
+          .sl = marking.sl,
+          .slid = marking.slid,
+          .qkey = marking.qkey};
+}
+
+}  // namespace
+
+bool DataFiler::too_short(uint32_t length) const {
+  const auto& field = options_.sequence;
+  return field && length < (field->mold ? kMoldHeaderSize : field->offset + field->width);
+}
+
+Trail* DataFiler::new_trail(const StreamKey& key, PlaceKind kind, const Gid& mgid, uint16_t mlid) {
+  const bool named = options_.groups.names(key.group, mlid) || (!mgid.empty() && options_.groups.names(mgid));
+  const bool expected =
+      std::any_of(options_.expectations.begin(), options_.expectations.end(),
+                  [&](const auto& expectation) { return expectation.group.names(key.group, mlid); });
+  if (key.kind == StreamKey::Kind::udp && is_chatter(key.group) && !named && !expected) return nullptr;
+  if (recording_.trails.size() >= kMaxStreams) {
+    throw Error(fmt::format("more than the limit of {} streams; cut the capture down with a filter first",
+                            kMaxStreams));
+  }
+  return &recording_.trails.emplace_back(Trail{.stream = key, .kind = kind, .log = ArrivalLog(spool_)});
+}
+
+DataFiler::Entry& DataFiler::entry_of(const StreamKey& key, const Packet& packet) {
+  if (last_entry_ != nullptr && last_entry_->first == key) return last_entry_->second;
+  const auto [found, is_new] = entries_.try_emplace(key);
+  last_entry_ = &*found;
+  Entry& entry = found->second;
+  if (!is_new) return entry;
+
+  const bool mirror = recording_.vantage() == wire::Vantage::mirror;
+  entry.stream_hash = key.stable_hash();
+  entry.trail = new_trail(key, mirror ? PlaceKind::mirror : PlaceKind::wire, packet.ipoib_mgid, packet.dlid);
+  if (entry.trail == nullptr) return entry;
+  entry.trail->ipoib_mgid = packet.ipoib_mgid;
+  entry.trail->ipoib_source_gid = packet.ipoib_source_gid;
+  ArrivalLog& log = entry.trail->log;
+  if (options_.sequence && !key.too_short && key.kind != StreamKey::Kind::unicast) {
+    log.number_bits = std::min(options_.sequence->width * 8, 63U);
+  } else if (key.kind != StreamKey::Kind::udp && !mirror) {
+    log.number_bits = wire::kPsnBits;
+    log.first_number = packet.psn;
+  }
+  return entry;
+}
+
+void DataFiler::add(const Packet& packet, const wire::Frame& frame, Time time, FrameRef at,
+                    uint32_t interface) {
+  if (packet.is_fragment()) return add_fragment(packet, frame, time, at, interface);
+  add_whole(packet, frame.summary, time, at, interface);
+}
+
+void DataFiler::add_whole(const Packet& packet, const std::optional<wire::PayloadSummary>& summary, Time time,
+                          FrameRef at, uint32_t interface) {
+  const bool udp = packet.kind == wire::Kind::udp_multicast;
+  StreamKey key{packet.destination, packet.source, packet.source_qpn, StreamKey::Kind::rdma,
+                too_short(packet.payload_length)};
+  if (udp) {
+    key.kind = StreamKey::Kind::udp;
+    key.sender = uint32_t{packet.source_port} << 16 | packet.destination_port;
+  } else if (packet.kind == wire::Kind::rdma_unicast) {
+    key = {{}, packet.source, packet.source_qpn, StreamKey::Kind::unicast};
+  }
+  Entry& entry = entry_of(key, packet);
+  if (entry.trail == nullptr) return;
+  ArrivalLog& log = entry.trail->log;
+  const bool mirror = entry.trail->kind == PlaceKind::mirror;
+
+  const PackedMarking packed = {
+      packet.source_mac | uint64_t{packet.vlan} << 48, uint64_t{packet.qkey} << 32 | interface,
+      uint64_t{packet.slid} << 48 | uint64_t{packet.dlid} << 32 | uint64_t{packet.pkey} << 16 |
+          uint64_t{packet.sl} << 8 | packet.vl,
+      uint64_t{packet.tags} << 24 | uint64_t{packet.pcp} << 16 | uint64_t{packet.traffic_class} << 8 |
+          static_cast<uint8_t>(packet.direction)};
+  if (packed != entry.last_marking) {
+    Marking marking = marking_of(packet);
+    marking.interface = interface;
+    entry.last_marking = packed;
+    entry.last_marking_index = log.marking_index(mirror ? mirrored(marking) : marking, time, at);
+  }
+
+  Arrival arrival = arrival_of(time, at, summary ? summary->digest : wire::digest_of(packet.payload),
+                               packet.payload_length);
+  arrival.marking = entry.last_marking_index;
+  arrival.ip_id = static_cast<uint16_t>(packet.ip_id);
+  arrival.number = udp || mirror ? 0 : packet.psn;
+  // An adapter may fill in the ICRC after the capture has had its copy.
+  if (!mirror && packet.direction != wire::Direction::out) {
+    const wire::Icrc icrc = summary ? summary->icrc : wire::check_icrc(packet);
+    log.good_icrcs += icrc == wire::Icrc::good;
+    log.bad_icrcs += icrc == wire::Icrc::bad;
+    if (icrc == wire::Icrc::bad) arrival.flags = Arrival::kBadIcrc;
+  }
+  const uint64_t identity = udp || mirror ? uint64_t{arrival.body} << 16 | arrival.ip_id : arrival.number;
+  recording_.data_samples.offer(mix(entry.stream_hash, identity), arrival);
+
+  if (options_.sequence && !key.too_short && key.kind != StreamKey::Kind::unicast) {
+    add_sequenced(log, arrival, packet.payload);
+  } else {
+    log.add(arrival);
+  }
+}
+
+void DataFiler::add_sequenced(ArrivalLog& log, Arrival arrival, Bytes payload) const {
+  const SequenceField& field = *options_.sequence;
+  if (too_short(static_cast<uint32_t>(payload.size()))) log.number_bits = 0;  // the snap length cut it off
+  if (log.number_bits == 0) return log.add(arrival);
+
+  uint64_t number = 0;
+  for (uint32_t i = 0; i < field.width; ++i) {
+    number = number << 8 | payload[field.offset + (field.little_endian ? field.width - 1 - i : i)];
+  }
+  if (log.size() == 0) log.first_number = number;
+  arrival.number = static_cast<uint32_t>(number);
+  if (!field.mold) return log.add(arrival);
+
+  // Each message has at least its two length bytes. A heartbeat or an end of session gives the next number.
+  const uint32_t count = be16(&payload[18]);
+  if (count == 0 || count > (arrival.length - kMoldHeaderSize) / 2) {
+    arrival.flags |= Arrival::kAnnouncement;
+    --arrival.number;
+    return log.add(arrival);
+  }
+  for (uint32_t i = 0; i < count; ++i, ++arrival.number) {
+    log.add(arrival);
+    arrival.flags |= Arrival::kContinuation;
+  }
+}
+
+// A datagram arrives with its last missing fragment; its first fragment stands for it.
+void DataFiler::add_fragment(const Packet& packet, const wire::Frame& frame, Time time, FrameRef at,
+                             uint32_t interface) {
+  constexpr size_t kMostAssemblies = 4096;
+  constexpr Duration kPatience = 2 * kSecond;
+  if (assemblies_.size() >= kMostAssemblies) {
+    absl::erase_if(assemblies_,
+                   [&](const auto& held) { return at.frame - held.second.at.frame > kMostAssemblies / 2; });
+  }
+  const uint64_t vantage =
+      uint64_t{interface} << 32 | uint64_t{packet.vlan} << 8 | static_cast<uint8_t>(packet.direction);
+  const auto found =
+      assemblies_.try_emplace({packet.source, packet.destination, packet.ip_id, vantage}).first;
+  Assembly& assembly = found->second;
+  if (assembly.pieces.empty() || time - assembly.started > kPatience) assembly = {.started = time, .at = at};
+  Assembly::Piece& piece = assembly.pieces[packet.fragment_offset];
+  if (piece.copies++ == 0) assembly.bytes += piece.length = packet.fragment_length;
+  if (packet.fragment_offset == 0) {
+    constexpr size_t kEnoughForDigestAndSequence = 2048;
+    const Bytes kept = packet.payload.first(std::min(packet.payload.size(), kEnoughForDigestAndSequence));
+    assembly.first = packet;
+    assembly.first->icrc_span = {};
+    assembly.first_payload.assign(kept.begin(), kept.end());
+    assembly.summary = frame.summary;
+    assembly.at = at;
+  }
+  if (!assembly.pieces.contains(0) || assembly.bytes < assembly.first->payload_length + 8) return;
+  assembly.first->payload = assembly.first_payload;
+  add_whole(*assembly.first, assembly.summary, time, assembly.at, interface);
+  // What came twice is the start of a second copy.
+  for (auto used = assembly.pieces.begin(); used != assembly.pieces.end();) {
+    const bool last_copy = --used->second.copies == 0;
+    if (last_copy) assembly.bytes -= used->second.length;
+    used = last_copy ? assembly.pieces.erase(used) : std::next(used);
+  }
+  if (assembly.pieces.empty()) assemblies_.erase(found);
+}
+
+void DataFiler::add(const wire::MessageBatch& batch, Time time, FrameRef at) {
+  const Marking marking{.direction = batch.sent ? wire::Direction::out : wire::Direction::in,
+                        .traffic_class = batch.traffic_class,
+                        .sl = batch.sl,
+                        .dlid = batch.dlid,
+                        .qkey = batch.qkey};
+  StreamKey key{batch.mgid, batch.source, batch.source_qpn};
+  if (batch.source_port) {
+    key.kind = StreamKey::Kind::udp;
+    key.sender = uint32_t{*batch.source_port} << 16 | batch.group_port.value_or(0);
+  }
+  Trail* trail = nullptr;
+  uint8_t marking_index = 0;
+  for (size_t i = 0; i < batch.size(); ++i) {
+    const wire::BatchEntry entry = batch.entry(i);
+    if (i == 0 || key.too_short != too_short(entry.length)) {
+      key.too_short = too_short(entry.length);
+      const auto [found, is_new] = program_trails_.try_emplace({key, batch.sent, batch.pid, batch.qpn});
+      if (is_new)
+        found->second =
+            new_trail(key, batch.sent ? PlaceKind::sending : PlaceKind::qp, {}, batch.dlid.value_or(0));
+      trail = found->second;
+      if (trail == nullptr) return;
+      trail->pid = batch.pid;
+      trail->qpn = batch.qpn;
+      marking_index = trail->log.marking_index(marking, time - entry.age, at);
+    }
+    Arrival arrival = arrival_of(time - entry.age, at, entry.digest, entry.length);
+    arrival.marking = marking_index;
+    arrival.ip_id = entry.ip_id;
+    trail->log.add(arrival);
+  }
+}
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,69 @@
+// The analysis's hot path: from a multicast packet to an arrival in its stream's log.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include "analyzer/intake/recording.hpp"
+#include "analyzer/model/options.hpp"
+#include "wire/events/delivery.hpp"
+
+namespace mcscope::analyzer {
+
+// For all points together, and so for each recording.
+constexpr size_t kMaxStreams = 200'000;
+
+class DataFiler {
+ public:
+  DataFiler(Recording& recording, const Options& options, Spool& spool)
+      : recording_(recording), options_(options), spool_(spool) {}
+
+  // Multicast data, or a UD QP's unicast. `interface` tells apart the devices of one point.
+  void add(const wire::Packet& packet, const wire::Frame& frame, Time time, FrameRef at, uint32_t interface);
+  void add(const wire::MessageBatch& batch, Time time, FrameRef at);
+
+ private:
+  // Enough of a Marking to notice cheaply that it is the same as the last.
+  using PackedMarking = std::array<uint64_t, 4>;
+
+  struct Entry {
+    Trail* trail = nullptr;  // null for a stream that is left out
+    uint64_t stream_hash = 0;
+    PackedMarking last_marking{~uint64_t{0}};
+    uint8_t last_marking_index = 0;
+  };
+
+  // A datagram of which some fragments have arrived.
+  struct Assembly {
+    struct Piece {
+      uint32_t length = 0;
+      uint32_t copies = 0;
+    };
+
+    std::map<uint16_t, Piece> pieces;  // by offset
+    uint32_t bytes = 0;
+    Time started = 0;
+    std::optional<wire::Packet> first;
+    Buffer first_payload;
+    std::optional<wire::PayloadSummary> summary;
+    FrameRef at;
+  };
+
+  void add_whole(const wire::Packet& packet, const std::optional<wire::PayloadSummary>& summary, Time time,
+                 FrameRef at, uint32_t interface);
+  void add_fragment(const wire::Packet& packet, const wire::Frame& frame, Time time, FrameRef at,
+                    uint32_t interface);
+  void add_sequenced(ArrivalLog& log, Arrival arrival, Bytes payload) const;
+  Entry& entry_of(const StreamKey& key, const wire::Packet& packet);
+  Trail* new_trail(const StreamKey& key, PlaceKind kind, const Gid& mgid, uint16_t mlid);
+  bool too_short(uint32_t length) const;
+
+  Recording& recording_;
+  const Options& options_;
+  Spool& spool_;
+  absl::flat_hash_map<StreamKey, Entry> entries_;
+  std::pair<const StreamKey, Entry>* last_entry_ = nullptr;
+  std::map<std::tuple<StreamKey, bool, uint32_t, uint32_t>, Trail*> program_trails_;
+  absl::flat_hash_map<std::tuple<Gid, Gid, uint32_t, uint64_t>, Assembly> assemblies_;
+};
+
+}  // namespace mcscope::analyzer

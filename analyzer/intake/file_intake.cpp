@@ -1,0 +1,311 @@
+#include "analyzer/intake/file_intake.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analyzer/intake/control_log.hpp"
+#include "analyzer/intake/data_filer.hpp"
+#include "wire/digest.hpp"
+#include "wire/pcapng.hpp"
+#include "wire/text.hpp"
+
+namespace mcscope::analyzer {
+namespace {
+
+using wire::Kind;
+
+// What two points' copies of a join or an SA MAD have in common, or nothing for other frames.
+std::optional<uint64_t> control_identity(const wire::Packet& packet) {
+  const Bytes payload = packet.payload;
+  if (packet.kind == Kind::igmp || packet.kind == Kind::mld) {
+    return mix(mix(packet.source.guid(), packet.ip_id),
+               wire::digest_of(payload.first(std::min<size_t>(payload.size(), 28))).body);
+  }
+  constexpr uint8_t kSaClass = 3;
+  if (packet.kind != Kind::mad || payload.size() < 96 || payload[1] != kSaClass) return std::nullopt;
+  // The kernel rewrites the upper half of a transaction ID.
+  return mix(uint64_t{payload[3]} << 32 | be32(&payload[12]), wire::digest_of(payload.subspan(56, 40)).body);
+}
+
+bool starts_capture(const wire::Packet& packet) {
+  const auto event = packet.kind == Kind::event ? wire::Event::parse(packet.payload) : std::nullopt;
+  return event && event->type() == wire::CaptureStart::kType;
+}
+
+}  // namespace
+
+struct FileIntake::Feed {
+  Feed(const Options& options, Spool& spool) : recording(spool), data(recording, options, spool) {}
+
+  void note_blind(BlindInterval blind) {
+    if (blind.count) recording.drops = recording.drops.value_or(0) + *blind.count;
+    recording.blind.push_back(std::move(blind));
+  }
+
+  // Such a frame may have been any message.
+  void note_unreadable(Time time, FrameRef at, const char* reason) {
+    const bool extends =
+        !recording.unreadable.empty() && time - recording.unreadable.back().when.to < kSecond;
+    if (!extends) recording.unreadable.push_back({{time, time}, std::nullopt, reason, at});
+    recording.unreadable.back().when.to = std::max(recording.unreadable.back().when.to, time);
+  }
+
+  void note_outgoing(const wire::Packet& packet) {
+    constexpr size_t kMost = 64;
+    if (packet.source == last_outgoing || packet.source.empty() || recording.outgoing.size() >= kMost) return;
+    last_outgoing = packet.source;
+    std::vector<Gid>& addresses = recording.outgoing[packet.source_mac];
+    if (addresses.size() < kMost &&
+        std::find(addresses.begin(), addresses.end(), packet.source) == addresses.end()) {
+      addresses.push_back(packet.source);
+    }
+  }
+
+  // A unicast flow's first few headers with each marking are enough to check its priority.
+  bool samples_unicast(const wire::Packet& packet) {
+    constexpr size_t kMostFlows = 100'000;
+    constexpr uint8_t kPerFlow = 4;
+    const uint64_t marking = uint64_t{packet.vlan} << 48 | uint64_t{packet.dlid} << 32 |
+                             uint64_t{packet.pcp} << 24 | uint64_t{packet.sl} << 16 | packet.traffic_class;
+    const uint64_t flow =
+        mix(mix(packet.source.guid(), packet.destination.guid()), mix(packet.destination_qpn, marking));
+    if (unicast_flows.size() >= kMostFlows) return false;
+    uint8_t& seen = unicast_flows[flow];
+    return seen < kPerFlow && ++seen != 0;
+  }
+
+  Recording recording;
+  DataFiler data;
+  Duration steps = 0;  // by which the clock has been set since the start
+  Time last_time = 0;
+  bool skipped_damage = false;
+  Gid last_outgoing;
+  absl::flat_hash_map<uint64_t, uint8_t> unicast_flows;
+};
+
+FileIntake::FileIntake(InputId id, InputFile file, const Options& options, Spool& spool)
+    : id_(id), file_(std::move(file)), options_(options), spool_(spool) {}
+
+FileIntake::~FileIntake() = default;
+
+FileIntake::Feed& FileIntake::new_feed() {
+  feeds_.push_back(std::make_unique<Feed>(options_, spool_));
+  feeds_.back()->recording.input = id_;
+  return *feeds_.back();
+}
+
+// Our own files have one recording per section or per description; other tools' have one per interface, which
+// a later section may declare again.
+void FileIntake::open_route(const wire::ReadFrame& frame, const std::vector<wire::InterfaceInfo>& interfaces,
+                            bool starts_capture) {
+  const wire::InterfaceInfo& info = interfaces[frame.interface];
+  const auto namesakes = std::count_if(
+      interfaces.begin(), interfaces.begin() + frame.interface,
+      [&](const auto& other) { return other.section == info.section && other.name == info.name; });
+  if (starts_capture) own_section_ = info.section;
+  std::string label = fmt::format("{} {}", namesakes, info.name);
+  if (info.description.starts_with(wire::pcapng::kRecordingPrefix)) {
+    label = fmt::format("section {} {}", info.section, info.description);
+  } else if (own_section_ == info.section) {
+    label = fmt::format("section {}", info.section);
+  } else if (file_.named_by_hand) {
+    label.clear();
+  }
+  Feed*& feed = feeds_by_label_[label];
+  if (feed == nullptr) {
+    feed = &new_feed();
+    const bool by_name_alone = !info.name.empty() && namesakes == 0;
+    feed->recording.interface_name = by_name_alone ? info.name : std::to_string(frame.interface);
+    if (info.description.starts_with(wire::pcapng::kRecordingPrefix)) {
+      feed->recording.label = info.description.substr(wire::pcapng::kRecordingPrefix.size());
+    }
+  }
+  feed->recording.interfaces.push_back(frame.interface);
+  feed->recording.ipoib_device |= info.link == wire::LinkType::ipoib;
+  routes_[frame.interface] = {feed, static_cast<uint32_t>(std::hash<std::string>{}(info.name) + namesakes),
+                              info.name.ends_with(wire::pcapng::kTappedSuffix)};
+}
+
+void FileIntake::add(const wire::ReadFrame& frame, const std::vector<wire::InterfaceInfo>& interfaces) {
+  ++packets_;
+  if (frame.after_damage) {
+    for (const auto& feed : feeds_) feed->skipped_damage = true;
+  }
+  if (frame.interface == wire::kNoInterface) return;
+  const wire::Packet packet = wire::decode(frame);
+  if (frame.interface >= routes_.size()) routes_.resize(interface_count_ = interfaces.size());
+  if (routes_[frame.interface].feed == nullptr) open_route(frame, interfaces, starts_capture(packet));
+  Route& route = routes_[frame.interface];
+  Feed& feed = *route.feed;
+  Recording& recording = feed.recording;
+  const FrameRef at{id_, frame.number};
+  const Time time = frame.time - feed.steps;
+
+  if (feed.skipped_damage) {
+    feed.note_blind({{feed.last_time, time}, std::nullopt, "a damaged stretch of the file", at});
+    feed.skipped_damage = false;
+  }
+  // Our own files say this in records, with better times.
+  if (frame.dropped_before != 0 && !recording.start) {
+    feed.note_blind({{feed.last_time == 0 ? time : feed.last_time, time},
+                     frame.dropped_before,
+                     "the capture dropped packets",
+                     at});
+  }
+  feed.last_time = time;
+  recording.frames = {std::min(recording.frames.from, time), std::max(recording.frames.to, time)};
+  if (!route.tapped && packet.kind != Kind::event) recording.only_tapped = false;
+  if (packet.direction == wire::Direction::out && !route.tapped) feed.note_outgoing(packet);
+  recording.carries_rdma |= packet.transport != wire::Transport::none || packet.kind == Kind::udp_multicast;
+
+  size_t kept = frame.bytes.size();
+  switch (packet.kind) {
+    case Kind::rdma_multicast:
+    case Kind::udp_multicast: return feed.data.add(packet, frame, time, at, route.device + packet.ifindex);
+    case Kind::malformed: ++malformed_; return;
+    case Kind::truncated:
+      ++truncated_;
+      return feed.note_unreadable(time, at, "frames are cut inside their headers");
+    case Kind::other:
+      if (wire::is_supported(frame.link)) return;
+      ++unsupported_[frame.link];
+      return feed.note_unreadable(time, at, "frames are of a link type that mcscope does not read");
+    case Kind::event: return add_event(route, frame, packet, time);
+    case Kind::rdma_unicast:
+      if (packet.is_datagram() && !packet.source.empty())
+        feed.data.add(packet, frame, time, at, route.device);
+      if (!feed.samples_unicast(packet)) return;
+      kept = std::min<size_t>(kept, 256);
+      break;
+    default:
+      if (const auto id = control_identity(packet)) {
+        recording.control_samples.offer(*id, {.time = time, .flags = packet.kind == Kind::mad});
+      }
+  }
+  const auto sent = std::max(frame.wire_length, static_cast<uint32_t>(frame.bytes.size()));
+  log_control(
+      recording.control,
+      {time, frame.number, static_cast<uint32_t>(kept), sent, frame.link, frame.direction, route.tapped},
+      frame.bytes.data());
+}
+
+void FileIntake::add_event(Route& route, const wire::ReadFrame& frame, const wire::Packet& packet,
+                           Time time) {
+  const auto event = wire::Event::parse(packet.payload);
+  if (!event) {
+    const bool cut = packet.payload.size() < packet.payload_length;
+    if (!wire::Event::is_ours(packet.payload)) return;
+    ++(cut ? truncated_ : malformed_);
+    route.feed->recording.records_lost = true;
+    return;
+  }
+  const FrameRef at{id_, frame.number};
+  if (auto start = event->as<wire::CaptureStart>()) {
+    Feed* const before = route.feed;
+    if (before->recording.start) {  // files were joined end to end
+      Feed& after = new_feed();
+      after.recording.interfaces = before->recording.interfaces;
+      for (Route& other : routes_) other.feed = other.feed == before ? &after : other.feed;
+      for (auto& [label, feed] : feeds_by_label_) feed = feed == before ? &after : feed;
+      time = frame.time;
+    }
+    Recording& recording = route.feed->recording;
+    if (start->counts_drops) recording.drops = recording.drops.value_or(0);
+    recording.vouched = {time, time};
+    recording.start = std::move(start);
+  }
+  Feed& feed = *route.feed;
+  Recording& recording = feed.recording;
+  if (const auto batch = event->as<wire::MessageBatch>()) return feed.data.add(*batch, time, at);
+  if (const auto progress = event->as<wire::CaptureProgress>()) {
+    recording.vouched.to = std::max(recording.vouched.to, time);
+    recording.closed = progress->final;
+    return;
+  }
+  if (const auto step = event->as<wire::ClockStep>()) {
+    feed.steps =
+        std::clamp(feed.steps + std::clamp(step->step, kAlways, kForever), kAlways / 4, kForever / 4);
+  } else if (const auto drops = event->as<wire::CaptureDrops>()) {
+    feed.note_blind({{time - std::clamp<Duration>(drops->age, 0, std::max<Time>(time, 0)), time},
+                     drops->count,
+                     printable(drops->reason),
+                     at});
+  } else if (const auto address = event->as<wire::PortAddress>()) {
+    recording.addresses.push_back(*address);
+  }
+  const auto size = static_cast<uint32_t>(frame.bytes.size());
+  log_control(recording.control, {time, frame.number, size, size, frame.link, frame.direction, false},
+              frame.bytes.data());
+}
+
+void FileIntake::note_end(const wire::CaptureReader& reader, bool following) {
+  const std::string cut = following ? "" : reader.cut();
+  cut_short_ = !cut.empty();
+  faults_ = reader.damage();
+  if (cut_short_) faults_.push_back(cut + "; analysed up to there");
+  interface_count_ = reader.interfaces().size();
+  if (feeds_.empty() && !following) new_feed();  // an empty capture is still a point
+
+  for (const auto& feed : feeds_) {
+    Recording& recording = feed->recording;
+    if (recording.start) {
+      if (recording.closed || following || cut_short_) continue;
+      cut_short_ = true;
+      faults_.emplace_back(
+          "the recording was not closed: it was killed, cut or is still running; analysed up to there");
+      continue;
+    }
+    std::optional<uint64_t> dropped;
+    for (const uint32_t index : recording.interfaces) {
+      const wire::InterfaceInfo& info = reader.interfaces()[index];
+      if (info.dropped) dropped = dropped.value_or(0) + *info.dropped;
+      // editcap shifts and cuts packets but not statistics, so times that do not frame the packets are stale.
+      if (info.start && info.end && *info.start <= recording.frames.from &&
+          recording.frames.to <= *info.end + kSecond) {
+        recording.vouched = {*info.start, *info.end};
+      }
+    }
+    if (dropped > recording.drops.value_or(0)) {
+      feed->note_blind({recording.watched(),
+                        *dropped - recording.drops.value_or(0),
+                        "the capture dropped packets, and does not say when",
+                        {id_, 0}});
+    }
+    if (dropped) recording.drops = recording.drops.value_or(0);
+  }
+}
+
+Input FileIntake::summary() const {
+  Input input{.path = file_.path, .packets = packets_, .malformed = malformed_, .cut_short = cut_short_};
+  for (const auto& feed : feeds_) {
+    if (feed->recording.drops) input.capture_drops = input.capture_drops.value_or(0) + *feed->recording.drops;
+  }
+  return input;
+}
+
+std::vector<std::string> FileIntake::warnings() const {
+  std::vector<std::string> texts = faults_;
+  if (malformed_ != 0)
+    texts.push_back(counted(malformed_, "frame has", "frames have") +
+                    " headers that contradict each other; left out");
+  if (truncated_ != 0) {
+    texts.push_back(counted(truncated_, "frame is", "frames are") +
+                    " cut inside the headers; left out (capture with a snap length of 96 or more)");
+  }
+  for (const auto& [link, count] : unsupported_) {
+    texts.push_back(fmt::format("{} of link type {}, which mcscope does not read; left out",
+                                counted(count, "frame is", "frames are"), static_cast<int>(link)));
+  }
+  for (std::string& text : texts) text = fmt::format("{}: {}", printable(file_.path), text);
+  return texts;
+}
+
+std::vector<const Recording*> FileIntake::recordings() const {
+  std::vector<const Recording*> all;
+  all.reserve(feeds_.size());
+  for (const auto& feed : feeds_) all.push_back(&feed->recording);
+  return all;
+}
+
+}  // namespace mcscope::analyzer

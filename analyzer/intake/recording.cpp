@@ -1,0 +1,20 @@
+#include "analyzer/intake/recording.hpp"
+
+#include <algorithm>
+
+namespace mcscope::analyzer {
+
+void ClockSampler::keep(uint64_t id, const Arrival& arrival) {
+  samples_.push_back({id, arrival});
+  while (samples_.size() >= kMost) {
+    mask_ = mask_ << 1 | 1;
+    std::erase_if(samples_, [&](const Sample& sample) { return (sample.id & mask_) != 0; });
+  }
+}
+
+Interval Recording::watched() const {
+  if (start) return vouched;
+  return {std::min(frames.from, vouched.from), std::max(frames.to, vouched.to)};
+}
+
+}  // namespace mcscope::analyzer

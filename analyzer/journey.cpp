@@ -1,0 +1,185 @@
+#include "analyzer/journey.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analyzer/ledger/ledger.hpp"
+#include "wire/text.hpp"
+
+namespace mcscope::analyzer {
+namespace {
+
+using Step = Journey::Step;
+
+std::span<const Row> rows_of(const Analysis& analysis, StreamId stream) {
+  const auto first = std::partition_point(analysis.rows.begin(), analysis.rows.end(),
+                                          [&](const Row& row) { return row.stream < stream; });
+  return {first, std::partition_point(first, analysis.rows.end(),
+                                      [&](const Row& row) { return row.stream == stream; })};
+}
+
+void describe(const Message& message, const Judge& judge, MessageRecord& record) {
+  record.time = message.time;
+  record.length = message.origin == Message::kNowhere ? 0 : message.first().length;
+  const Judgement* judgement = judge.judgements().data();
+  for (MessageRecord::AtPlace& at : record.places) {
+    const Sight* sight = judgement->sight;
+    const bool seen = sight != nullptr && sight->state != Sight::State::absent;
+    at.outcome = judgement->outcome;
+    at.cause = judgement->cause;
+    at.reordered = seen && sight->late;
+    at.time = seen ? sight->first.time : 0;
+    at.frame = seen ? sight->first.at() : FrameRef{};
+    at.extra_copies.clear();
+    at.capture_duplicates.clear();
+    for (const ExtraCopy& extra : message.extras) {
+      if (&message.at[extra.log] == sight)
+        (judge.is_duplicate(extra) ? at.extra_copies : at.capture_duplicates).push_back(extra.arrival.at());
+    }
+    ++judgement;
+  }
+}
+
+std::string absence_text(const MessageRecord::AtPlace& at) {
+  if (at.cause == reason::kBeforeJoin) return "not a member yet";
+  if (at.cause == reason::kAfterLeave) return "no longer a member";
+  if (at.cause == reason::kCaptureOff) return "cannot tell: the capture was not running";
+  if (at.cause == reason::kCaptureLoss) return "cannot tell: the capture lost packets here";
+  if (at.cause == reason::kUnaligned) return "cannot tell: this capture's clock could not be aligned";
+  if (at.cause == reason::kMembership) return "absent, and nothing shows whether this was a member";
+  const Explanation* explanation = explanation_of(at.cause);
+  return fmt::format("missing: {}{}{}", at.cause, explanation != nullptr ? ". " : "",
+                     explanation != nullptr ? explanation->title : "");
+}
+
+Step place_step(const Analysis& analysis, const Stream& stream, const MessageRecord& message,
+                const MessageRecord::AtPlace& at) {
+  const Place& place = analysis.places[at.place];
+  const bool sends = stream.sender_point == place.point && place.kind != PlaceKind::qp;
+  Step step{.stage = sends                         ? "send"
+                     : place.kind == PlaceKind::qp ? "qp"
+                                                   : "wire",
+            .where = analysis.place_name(at.place),
+            .place = at.place,
+            .cause = at.cause};
+  if (at.frame.frame != 0) {
+    step.time = at.time;
+    step.frames = {at.frame};
+  }
+  if (at.outcome != Outcome::received) {
+    step.state = at.outcome == Outcome::missing   ? Step::State::failed
+                 : at.outcome == Outcome::unknown ? Step::State::unknown
+                                                  : Step::State::not_wanted;
+    step.text = absence_text(at);
+    return step;
+  }
+  step.text = place.kind == PlaceKind::sending ? "posted"
+              : sends                          ? "left the port"
+              : place.kind == PlaceKind::qp    ? "completed"
+                                               : "seen";
+  if (at.reordered) step.text += ", after a later message";
+  if (!at.extra_copies.empty()) {
+    step.state = Step::State::doubled;
+    step.text += fmt::format(" {} times: {}", at.extra_copies.size() + 1, at.cause);
+    step.frames.insert(step.frames.end(), at.extra_copies.begin(), at.extra_copies.end());
+  }
+  // Alignment absorbs a path's own delay, so only what stands out from it means anything.
+  const Duration delay = at.time - message.time;
+  if (delay > 4 * analysis.points[place.point].clock.uncertainty + kMillisecond)
+    step.text += fmt::format(", {} after its first sighting", duration_text(delay));
+  return step;
+}
+
+std::optional<Step> join_step(const Analysis& analysis, const Row& row, Time time) {
+  if (row.memberships.empty()) return std::nullopt;
+  const Membership* nearest = &row.memberships[0];
+  for (const Membership& membership : row.memberships) {
+    if (membership.when.from <= time && (!nearest->when.contains(time) || nearest->evidence.note.empty()))
+      nearest = &membership;
+  }
+  Step step{.stage = "join", .where = analysis.place_name(row.place), .place = row.place};
+  if (nearest->when.contains(time)) {
+    step.text = nearest->joined ? fmt::format("joined {} before", duration_text(time - nearest->when.from))
+                                : "a member";
+  } else if (time < nearest->when.from) {
+    step.state = nearest->joined ? Step::State::not_wanted : Step::State::unknown;
+    step.text = fmt::format("{} only {} later", nearest->joined ? "joined" : "known as a member",
+                            duration_text(nearest->when.from - time));
+  } else {
+    step.state = nearest->left ? Step::State::not_wanted : Step::State::unknown;
+    step.text = nearest->left ? fmt::format("left {} before", duration_text(time - nearest->when.to))
+                              : "not known to be a member then";
+  }
+  if (!nearest->evidence.note.empty()) step.frames = {nearest->evidence.at};
+  return step;
+}
+
+Journey journey_of(const Analysis& analysis, StreamId id, const MessageRecord& message) {
+  const Stream& stream = analysis.streams[id];
+  Journey journey{id, message, {}};
+  for (const Row& row : rows_of(analysis, id)) {
+    if (auto step = join_step(analysis, row, message.time)) journey.steps.push_back(std::move(*step));
+  }
+  for (Step& step : route_steps(analysis, stream, message.time)) journey.steps.push_back(std::move(step));
+  std::vector<Step> steps;
+  for (const MessageRecord::AtPlace& at : message.places)
+    steps.push_back(place_step(analysis, stream, message, at));
+  const auto receivers = std::stable_partition(steps.begin(), steps.end(),
+                                               [](const Step& step) { return step.stage == "send"; });
+  if (receivers == steps.begin()) {
+    journey.steps.push_back({.stage = "send",
+                             .where = sender_text(stream),
+                             .state = Step::State::unknown,
+                             .text = "no capture is known to be the sender's"});
+  }
+  std::move(steps.begin(), steps.end(), std::back_inserter(journey.steps));
+  return journey;
+}
+
+bool shows_frame(const MessageRecord& message, const FrameRef& frame) {
+  return std::any_of(message.places.begin(), message.places.end(), [&](const MessageRecord::AtPlace& at) {
+    return at.frame == frame || std::count(at.extra_copies.begin(), at.extra_copies.end(), frame) != 0 ||
+           std::count(at.capture_duplicates.begin(), at.capture_duplicates.end(), frame) != 0;
+  });
+}
+
+}  // namespace
+
+void for_each_message(const Analysis& analysis, StreamId id,
+                      const std::function<bool(const MessageRecord&)>& visit) {
+  const Stream& stream = analysis.streams[id];
+  const Retained& retained = *analysis.retained;
+  const std::span<const Row> rows = rows_of(analysis, id);
+  Judge judge({analysis, stream, retained.streams[id], retained.fill_gaps[id]}, rows, retained.trackers);
+  MessageRecord record;
+  for (const Row& row : rows) record.places.push_back({row.place});
+  for (; const Message* message = judge.next(); ++record.index) {
+    record.number = message->number ? std::optional(stream.on_wire(*message->number)) : std::nullopt;
+    describe(*message, judge, record);
+    if (!visit(record)) return;
+  }
+}
+
+std::vector<Journey> trace(const Analysis& analysis, StreamId stream, const MessageChoice& choice) {
+  constexpr size_t kMost = 16;
+  std::vector<MessageRecord> chosen;
+  for_each_message(analysis, stream, [&](const MessageRecord& message) {
+    if (choice.nearest) {
+      if (chosen.empty() ||
+          std::abs(message.time - *choice.nearest) < std::abs(chosen[0].time - *choice.nearest))
+        chosen = {message};
+      return true;
+    }
+    const bool matches = choice.number  ? message.number == choice.number
+                         : choice.frame ? shows_frame(message, *choice.frame)
+                                        : message.index == choice.index;
+    if (matches) chosen.push_back(message);
+    return chosen.size() < (choice.number ? kMost : 1);
+  });
+  std::vector<Journey> journeys;
+  for (const MessageRecord& message : chosen) journeys.push_back(journey_of(analysis, stream, message));
+  return journeys;
+}
+
+}  // namespace mcscope::analyzer

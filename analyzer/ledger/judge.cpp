@@ -1,0 +1,254 @@
+#include "analyzer/ledger/judge.hpp"
+
+#include <algorithm>
+
+namespace mcscope::analyzer {
+namespace {
+
+// A message that is on its way when a capture or a membership starts or ends may go either way.
+constexpr Duration kInFlight = 20 * kMicrosecond;
+// How long a join may take before silence is the network's fault, and how soon after it traffic must have
+// started.
+constexpr Duration kSlowestJoin = 5 * kSecond;
+constexpr Duration kJoinRace = 100 * kMillisecond;
+
+bool is_port(const Place& place) { return place.kind == PlaceKind::wire || place.kind == PlaceKind::mirror; }
+
+}  // namespace
+
+Judge::Judge(const MatchInput& input, std::span<const Row> rows, const Trackers& trackers)
+    : input_(input), trackers_(trackers), judgements_(rows.size()) {
+  const std::vector<PlaceLog>& logs = input.logs.places;
+  std::vector<IntervalSet> wanted(logs.size());
+  for (const Row& row : rows) {
+    const Place& place = input.analysis.places[row.place];
+    Seat seat{row.place};
+    const auto log = std::partition_point(logs.begin(), logs.end(),
+                                          [&](const PlaceLog& entry) { return entry.place < row.place; });
+    if (log != logs.end() && log->place == row.place) seat.log = static_cast<uint32_t>(log - logs.begin());
+    for (size_t before = seats_.size();
+         before-- > 0 && input.analysis.places[seats_[before].place].point == place.point;) {
+      if (is_port(input.analysis.places[seats_[before].place])) seat.port_row = before;
+    }
+    for (const BlindInterval& blind : place.blind) seat.blind.add(blind.when);
+    for (const Membership& membership : row.memberships) {
+      Tenure* last = seat.tenures.empty() ? nullptr : &seat.tenures.back();
+      if (last == nullptr || membership.when.from > last->when.to) {
+        seat.tenures.push_back({membership.when, membership.joined, membership.left});
+        continue;
+      }
+      // The port's own join and leave come a little after those of its QP.
+      last->joined =
+          last->joined || (membership.joined && membership.when.from - last->when.from < kSlowestJoin);
+      const bool ends_about_then = std::abs(membership.when.to - last->when.to) < kSlowestJoin;
+      if (membership.when.to >= last->when.to) {
+        last->left = membership.left || (last->left && ends_about_then);
+        last->when.to = membership.when.to;
+      } else {
+        last->left = last->left || (membership.left && ends_about_then);
+      }
+    }
+    for (const Tenure& tenure : seat.tenures) {
+      if (seat.log != Message::kNowhere) wanted[seat.log].add(tenure.when);
+    }
+    seats_.push_back(std::move(seat));
+  }
+  const auto numbered = static_cast<size_t>(
+      std::count_if(logs.begin(), logs.end(), [](const PlaceLog& entry) { return entry.numbered; }));
+  if (numbered > 0) matcher_ = match_by_number(input_);
+  if (numbered < logs.size()) matcher_ = match_by_content(input_, std::move(matcher_), std::move(wanted));
+}
+
+const Message* Judge::next() {
+  message_ = matcher_->next();
+  if (message_ == nullptr) return nullptr;
+  Judgement* judgement = judgements_.data();
+  for (Seat& seat : seats_) {
+    *judgement = {.sight = seat.log == Message::kNowhere ? nullptr : &message_->at[seat.log]};
+    if (judgement->sight != nullptr && judgement->sight->state == Sight::State::present) {
+      if (!judgement->sight->late) seat.last_arrival = judgement->sight->first.time;
+      seat.last_shared |= message_->origin != seat.log;
+      if (!message_->extras.empty()) judge_copies(seat, *judgement);
+    } else {
+      judgement->last_arrival = seat.last_arrival;
+      judge_absent(seat, *judgement);
+    }
+    ++judgement;
+  }
+  return message_;
+}
+
+const Marking& Judge::marking_of(uint32_t log, const Arrival& arrival) const {
+  return input_.logs.places[log].log.markings[arrival.marking].marking;
+}
+
+bool Judge::seen_by(const std::function<bool(const Place&)>& which) const {
+  for (size_t log = 0; log < message_->at.size(); ++log) {
+    if (message_->at[log].state == Sight::State::present && which(input_.place(log))) return true;
+  }
+  return false;
+}
+
+Fate Judge::fate_at(const Seat& seat, Time time, const Interval& between) const {
+  const Message& message = *message_;
+  uint32_t seen = message.origin;
+  std::optional<bool> reached_port;
+  if (seat.port_row) {
+    const Outcome at_port = judgements_[*seat.port_row].outcome;
+    if (at_port != Outcome::unknown) reached_port = at_port == Outcome::received;
+    if (at_port == Outcome::received) {
+      seen = seats_[*seat.port_row].log;
+      time = message.at[seen].first.time;
+    }
+  } else if (seat.log != Message::kNowhere && message.at[seat.log].state == Sight::State::present) {
+    seen = seat.log;
+  }
+  // A wire's marking is fuller than a program's.
+  for (uint32_t log = 0; log < message.at.size() && seen != Message::kNowhere && !is_port(input_.place(seen));
+       ++log) {
+    if (message.at[log].state == Sight::State::present && is_port(input_.place(log))) seen = log;
+  }
+  const bool known = seen != Message::kNowhere;
+  const Marking& marking =
+      known ? marking_of(seen, message.at[seen].first) : input_.stream.sightings[0].markings[0].marking;
+  const bool on_any_wire = !known || is_port(input_.place(seen));
+  return {input_.stream, seat.place,  time,   marking, known ? message.first().length : 0U,
+          reached_port,  on_any_wire, between};
+}
+
+void Judge::judge_absent(const Seat& seat, Judgement& judgement) const {
+  const Message& message = *message_;
+  const Analysis& analysis = input_.analysis;
+  const Place& place = analysis.places[seat.place];
+  const Clock& clock = analysis.points[place.point].clock;
+  const Clock& origin = message.origin == Message::kNowhere ? clock : input_.clock(message.origin);
+  const auto rule = [&](Outcome outcome, Code cause) {
+    judgement.outcome = outcome, judgement.cause = cause;
+  };
+  if (judgement.sight != nullptr && judgement.sight->state == Sight::State::corrupt)
+    return rule(Outcome::missing, "corrupt-packet");
+
+  const Interval between{seat.last_arrival, judgement.sight != nullptr ? judgement.sight->next : kForever};
+  bool hole = between.from != kAlways && between.to != kForever;
+  Time time = message.time;
+  if (origin.domain != clock.domain) {
+    // Order alone shows a hole, as in a capture without timestamps; but not beside messages that nobody else
+    // has.
+    if (!hole || !seat.last_shared || !seat.blind.empty()) return rule(Outcome::unknown, reason::kUnaligned);
+    time = between.from;
+  }
+  const Duration margin = clock.uncertainty + origin.uncertainty + kInFlight;
+  // A stepped clock can put a message far from its neighbours; only a capture that was off then explains
+  // that.
+  hole = hole &&
+         (place.watched.contains(time) || (time > between.from - kSecond && time < between.to + kSecond));
+  if (hole) time = std::clamp(time, std::min(between.from, between.to), std::max(between.from, between.to));
+  // When it would have been seen here.
+  const Interval due = hole ? Interval{std::max(time - margin, std::min(between.from, time)),
+                                       std::min(time + margin, std::max(between.to, time))}
+                            : Interval{time - margin, time + margin};
+
+  const auto next = std::partition_point(seat.tenures.begin(), seat.tenures.end(),
+                                         [&](const Tenure& t) { return t.when.from <= time; });
+  const Tenure* last = next == seat.tenures.begin() ? nullptr : &next[-1];
+  const bool member = last != nullptr && time <= last->when.to &&
+                      (last->when.from <= time - margin || between.from >= last->when.from) &&
+                      (time + margin <= last->when.to || between.to <= last->when.to);
+  Code outside;
+  if (!member && last != nullptr && time - margin < last->when.from && time <= last->when.to) {
+    if (last->joined) outside = reason::kBeforeJoin;
+  } else if (!member && last != nullptr) {
+    if (last->left) outside = reason::kAfterLeave;
+  } else if (!member && next != seat.tenures.end() && next->joined) {
+    outside = reason::kBeforeJoin;
+  }
+
+  // A QP is watched for as long as it lives, so what came before or after is simply not its own.
+  if (place.kind == PlaceKind::qp && !outside.empty()) return rule(Outcome::not_member, outside);
+  if (!place.watched.covers(due)) return rule(Outcome::unknown, reason::kCaptureOff);
+  // The drop may have been noticed a little before or after this message was due.
+  const bool late_stamps = place.kind == PlaceKind::qp && between.to != kForever;
+  if (seat.blind.overlaps(late_stamps ? Interval{due.from, std::max(due.to, between.to)} : due))
+    return rule(Outcome::unknown, reason::kCaptureLoss);
+  if (place.kind == PlaceKind::sending) return rule(Outcome::unknown, reason::kCaptureLoss);
+
+  const bool own_send = input_.stream.sender_point == place.point;
+  if (is_port(place)) {
+    // It passed this port after all, so only the capture lacks it.
+    const bool passed = seen_by([&](const Place& other) {
+      const bool here = other.point == place.point;
+      return own_send ? !here : here && other.kind != PlaceKind::sending;
+    });
+    if (passed) return rule(Outcome::unknown, reason::kCaptureLoss);
+    if (own_send) return rule(Outcome::missing, cause_of_loss(seat, fate_at(seat, time, between), nullptr));
+  }
+  if (!outside.empty()) return rule(Outcome::not_member, outside);
+  if (!member && !hole) return rule(Outcome::unknown, reason::kMembership);
+  rule(Outcome::missing, cause_of_loss(seat, fate_at(seat, time, between), member ? last : nullptr));
+}
+
+Code Judge::cause_of_loss(const Seat& seat, const Fate& fate, const Tenure* tenure) const {
+  const Place& place = input_.analysis.places[seat.place];
+  if (seat.port_row && judgements_[*seat.port_row].outcome == Outcome::missing) {
+    const Code at_port = judgements_[*seat.port_row].cause;
+    if (at_port != reason::kUnexplained) return at_port;
+  }
+  for (const auto& tracker : trackers_) {
+    if (const Code cause = tracker->explain_missing(fate); !cause.empty()) return cause;
+  }
+  if (tenure != nullptr && tenure->joined && fate.reached_port != true) {
+    const Time join = tenure->when.from;
+    const bool first_since_join = fate.between.from < join && fate.between.to - join <= kSlowestJoin;
+    if (first_since_join && input_.stream.when.from <= join + kJoinRace) return "late-join";
+  }
+  if (!is_port(place)) return reason::kUnexplained;
+  // What the sender's own port did not see leave, the network did not lose.
+  const bool never_left = std::any_of(seats_.begin(), seats_.end(), [&](const Seat& other) {
+    const Place& sender = input_.analysis.places[other.place];
+    return input_.stream.sender_point == sender.point && sender.kind == PlaceKind::wire &&
+           sender.watched.contains(fate.time) && !other.blind.contains(fate.time) &&
+           other.log != Message::kNowhere &&
+           !seen_by([&](const Place& seen) { return seen.kind != PlaceKind::sending; });
+  });
+  return never_left || input_.stream.sender_point == place.point ? reason::kUnexplained : "fabric-loss";
+}
+
+// Of the copies that came one way, all but the first are duplicates; other ways only show the same frames
+// again.
+bool Judge::is_duplicate(const ExtraCopy& extra) const {
+  const auto count_like = [&](const Marking& marking, const ExtraCopy* end) {
+    auto count = static_cast<size_t>(
+        !differing_vantage(marking, marking_of(extra.log, message_->at[extra.log].first)));
+    for (const ExtraCopy* other = message_->extras.data(); other != end; ++other) {
+      count += other->log == extra.log && !differing_vantage(marking, marking_of(extra.log, other->arrival));
+    }
+    return count;
+  };
+  const std::vector<MarkingUse>& markings = input_.logs.places[extra.log].log.markings;
+  if (markings.size() == 1) return true;
+  const size_t own = count_like(marking_of(extra.log, extra.arrival), &extra);
+  return std::all_of(markings.begin(), markings.end(),
+                     [&](const MarkingUse& use) { return count_like(use.marking, &extra) <= own; });
+}
+
+void Judge::judge_copies(const Seat& seat, Judgement& judgement) const {
+  for (const ExtraCopy& extra : message_->extras) {
+    if (extra.log == seat.log) ++(is_duplicate(extra) ? judgement.duplicates : judgement.capture_duplicates);
+  }
+  if (judgement.duplicates == 0) return;
+  if (seat.port_row && judgements_[*seat.port_row].duplicates > 0) {
+    judgement.cause = judgements_[*seat.port_row].cause;
+    return;
+  }
+  const Fate fate = fate_at(seat, judgement.sight->first.time, {seat.last_arrival, seat.last_arrival});
+  for (const auto& tracker : trackers_) {
+    if (judgement.cause.empty()) judgement.cause = tracker->explain_duplicate(fate);
+  }
+  if (!judgement.cause.empty()) return;
+  const bool at_port = is_port(input_.analysis.places[seat.place]);
+  judgement.cause = at_port                     ? "fabric-duplicate"
+                    : fate.reached_port == true ? "host-duplicate"
+                                                : reason::kUnexplained;
+}
+
+}  // namespace mcscope::analyzer

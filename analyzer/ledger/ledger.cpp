@@ -1,0 +1,215 @@
+#include "analyzer/ledger/ledger.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "analyzer/engine.hpp"
+#include "analyzer/ledger/ties.hpp"
+#include "analyzer/ledger/totals.hpp"
+#include "analyzer/parallel.hpp"
+
+namespace mcscope::analyzer {
+namespace {
+
+class LedgerMaker {
+ public:
+  LedgerMaker(Analysis& analysis, Gathered& gathered, Interests& interests, Retained& retained)
+      : analysis_(analysis),
+        gathered_(gathered),
+        interests_(interests),
+        retained_(retained),
+        rows_(analysis.streams.size()) {
+    for (PlaceId id = 0; id < analysis.places.size(); ++id) {
+      const Place& place = analysis.places[id];
+      if (place.kind == PlaceKind::mirror) mirrors_.emplace(place.point, id);
+      try {
+        filters_.push_back(place.only_groups.empty() ? wire::GroupFilter{}
+                                                     : wire::GroupFilter::parse({place.only_groups}));
+      } catch (const Error&) {
+        filters_.push_back({.mlids = {1}});  // a damaged record: it is not known to have watched any group
+      }
+    }
+    for (const auto* list : {&gathered.streams, &gathered.unreported}) {
+      for (const StreamLogs& logs : *list) {
+        if (logs.key.kind != StreamKey::Kind::udp)
+          senders_[{logs.key.source, logs.key.sender}].push_back(&logs);
+      }
+    }
+    for (StreamId id = 0; id < analysis.streams.size(); ++id) {
+      Stream& stream = analysis.streams[id];
+      if (!stream.sender_point) stream.sender_point = find_sender(stream);
+      // With several destinations, nobody can tell which of them an unseen PSN went to.
+      const bool contiguous = analysis.options.assume_contiguous && stream.qpn &&
+                              senders_[{stream.source, *stream.qpn}].size() == 1;
+      retained.fill_gaps.push_back(stream.numbering == Numbering::sequence || contiguous);
+    }
+  }
+
+  void run(const std::atomic<bool>& cancel) {
+    std::vector<StreamId> ids(rows_.size());
+    std::iota(ids.begin(), ids.end(), 0);
+    const auto make = [&](size_t index) {
+      if (cancel) throw Cancelled();
+      make_rows(ids[index]);
+    };
+    in_parallel(ids.size(), make);
+    const std::set<StreamId> changed = tie_by_traffic(analysis_, rows_, interests_);
+    ids.assign(changed.begin(), changed.end());
+    in_parallel(ids.size(), make);
+    ask_about_untied(analysis_, rows_, interests_);
+    count_unseen_numbers();
+    analysis_.rows.reserve(std::accumulate(rows_.begin(), rows_.end(), size_t{0},
+                                           [](size_t sum, const auto& rows) { return sum + rows.size(); }));
+    for (std::vector<Row>& rows : rows_)
+      std::move(rows.begin(), rows.end(), std::back_inserter(analysis_.rows));
+  }
+
+ private:
+  std::optional<PointId> find_sender(const Stream& stream) const {
+    if (const auto owner = analysis_.owner_of(stream.source)) return owner;
+    if (const auto owner =
+            stream.source_port_gid ? analysis_.owner_of(*stream.source_port_gid) : std::nullopt)
+      return owner;
+    for (const Stream::Sighting& sighting : stream.sightings) {
+      const std::vector<Mac>& macs = analysis_.point_of(sighting.place).macs;
+      if (std::find(macs.begin(), macs.end(), sighting.markings[0].marking.source_mac) != macs.end())
+        return analysis_.places[sighting.place].point;
+    }
+    return std::nullopt;
+  }
+
+  // Whether the place would have recorded the stream, had it come.
+  bool could_see(PlaceId id, const Stream& stream) const {
+    const Place& place = analysis_.places[id];
+    const uint16_t mlid = stream.sightings[0].markings[0].marking.dlid.value_or(0);
+    if (place.watched.empty() ||
+        !(filters_[id].admits(stream.group) || filters_[id].names(stream.mgid, mlid)))
+      return false;
+    if (place.kind == PlaceKind::qp) return true;
+    if (stream.sender_point == place.point && (!place.sees_sent || place.kind == PlaceKind::mirror))
+      return false;
+    return place.kind == PlaceKind::mirror ? stream.qpn.has_value()
+                                           : !(stream.qpn && gathered_.udp_only[place.point]);
+  }
+
+  void make_rows(StreamId id) {
+    Stream& stream = analysis_.streams[id];
+    std::map<PlaceId, std::vector<Membership>> places = interests_.members_of(stream);
+    for (const auto& [point, mirror] : mirrors_) {
+      if (const auto wire = places.find(point); wire != places.end()) places[mirror] = wire->second;
+    }
+    if (stream.sender_point) places[*stream.sender_point];
+    std::erase_if(places, [&](const auto& entry) {
+      const bool wanted_then =
+          std::any_of(entry.second.begin(), entry.second.end(), [&](const Membership& membership) {
+            return membership.when.overlaps(stream.when) || membership.when.to == kAlways ||
+                   membership.joined;
+          });
+      const bool unaligned = analysis_.point_of(entry.first).clock.domain !=
+                             analysis_.point_of(stream.sightings[0].place).clock.domain;
+      const bool seen = std::any_of(stream.sightings.begin(), stream.sightings.end(),
+                                    [&](const auto& s) { return s.place == entry.first; });
+      return !seen && !(could_see(entry.first, stream) &&
+                        (wanted_then || unaligned || entry.first == stream.sender_point));
+    });
+    for (const Stream::Sighting& sighting : stream.sightings) places[sighting.place];
+    // A program's sends stand in for its port only where that was not captured.
+    std::erase_if(places, [&](const auto& entry) {
+      const Place& place = analysis_.places[entry.first];
+      return place.kind == PlaceKind::sending && !analysis_.places[place.point].watched.empty() &&
+             could_see(place.point, stream);
+    });
+
+    std::vector<Row>& rows = rows_[id];
+    rows.clear();
+    for (auto& [place, memberships] : places)
+      rows.push_back({.stream = id, .place = place, .memberships = std::move(memberships)});
+    const auto order = [&](const Row& row) {
+      const Place& place = analysis_.places[row.place];
+      return std::tuple(place.point, place.kind == PlaceKind::sending ? PlaceKind::wire : place.kind,
+                        place.qpn, place.pid);
+    };
+    std::sort(rows.begin(), rows.end(), [&](const Row& a, const Row& b) { return order(a) < order(b); });
+    const StreamLogs& logs = gathered_.streams[id];
+    add_up({analysis_, stream, logs, retained_.fill_gaps[id]}, retained_.trackers, stream, rows);
+    for (Row& row : rows) count_corrupt(row, logs);
+  }
+
+  static void count_corrupt(Row& row, const StreamLogs& logs) {
+    for (const PlaceLog& entry : logs.places) {
+      if (entry.place != row.place || entry.log.good_icrcs == 0 || entry.log.bad_icrcs == 0) continue;
+      row.corrupt = entry.log.bad_icrcs;
+      ArrivalReader arrivals(entry.log);
+      uint64_t index = 0;
+      while ((arrivals[index].flags & Arrival::kBadIcrc) == 0) ++index;
+      row.first_corrupt = arrivals[index].at();
+    }
+  }
+
+  // A QP has one PSN for all its destinations, so a gap in one stream may be filled by another.
+  void count_unseen_numbers() {
+    for (const auto& [sender, all] : senders_) {
+      std::vector<Stream::Run> runs;
+      Stream* first = nullptr;
+      uint64_t elsewhere = 0;
+      for (const StreamLogs* logs : all) {
+        const auto id = static_cast<size_t>(logs - gathered_.streams.data());
+        if (id >= gathered_.streams.size()) {
+          elsewhere += std::max_element(logs->places.begin(), logs->places.end(), [](auto& a, auto& b) {
+                         return a.log.size() < b.log.size();
+                       })->log.size();
+        } else if (Stream& stream = analysis_.streams[id]; stream.numbering == Numbering::psn) {
+          std::copy_if(stream.runs.begin(), stream.runs.end(), std::back_inserter(runs),
+                       [](const auto& run) { return run.numbered > 0; });
+          const bool has_gap = std::any_of(stream.runs.begin(), stream.runs.end(),
+                                           [](const auto& run) { return run.after_first_gap.frame != 0; });
+          if (first == nullptr && has_gap) first = &stream;
+        }
+      }
+      if (first != nullptr) first->unseen_numbers = std::max(gaps_in(std::move(runs)), elsewhere) - elsewhere;
+    }
+  }
+
+  // Runs that overlap in time share one count of PSNs.
+  static uint64_t gaps_in(std::vector<Stream::Run> runs) {
+    std::stable_sort(runs.begin(), runs.end(),
+                     [](const auto& a, const auto& b) { return a.when.from < b.when.from; });
+    int64_t gaps = 0;
+    for (size_t next = 0; next < runs.size();) {
+      Stream::Run joined = runs[next++];
+      for (; next < runs.size(); ++next) {
+        const Stream::Run& run = runs[next];
+        if (run.when.from > joined.when.to) break;
+        const int64_t near =
+            joined.first_number +
+            number_step(joined.first_number, static_cast<uint32_t>(run.first_number), wire::kPsnBits);
+        joined.last_number = std::max(joined.last_number, near + run.last_number - run.first_number);
+        joined.first_number = std::min(joined.first_number, near);
+        joined.when.to = std::max(joined.when.to, run.when.to);
+        joined.numbered += run.numbered;
+      }
+      gaps += std::max<int64_t>(
+          0, joined.last_number - joined.first_number + 1 - static_cast<int64_t>(joined.numbered));
+    }
+    return gaps;
+  }
+
+  Analysis& analysis_;
+  Gathered& gathered_;
+  Interests& interests_;
+  Retained& retained_;
+  std::vector<std::vector<Row>> rows_;      // by stream
+  std::vector<wire::GroupFilter> filters_;  // by place
+  std::map<PointId, PlaceId> mirrors_;
+  std::map<std::pair<Gid, uint32_t>, std::vector<const StreamLogs*>> senders_;
+};
+
+}  // namespace
+
+void make_ledger(Analysis& analysis, Gathered& gathered, Interests& interests, Retained& retained,
+                 const std::atomic<bool>& cancel) {
+  LedgerMaker(analysis, gathered, interests, retained).run(cancel);
+  retained.streams = std::move(gathered.streams);
+}
+
+}  // namespace mcscope::analyzer

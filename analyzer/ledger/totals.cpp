@@ -1,0 +1,174 @@
+#include "analyzer/ledger/totals.hpp"
+
+#include <algorithm>
+
+namespace mcscope::analyzer {
+namespace {
+
+class RowTotals {
+ public:
+  RowTotals(Row& row, const Series& shape) : row_(&row) { row.throughput = shape; }
+
+  void add(uint64_t index, const Message& message, const Judgement& judgement, size_t step, uint32_t length,
+           const Judge& judge) {
+    Row& row = *row_;
+    if (judgement.outcome != Outcome::received) return add_absent(index, message, judgement);
+    const Sight& sight = *judgement.sight;
+    Series::Step& series = row.throughput.steps[step];
+    ++series.messages;
+    series.bytes += length;
+    series.delay += std::clamp(sight.first.time - message.time, -100 * kSecond, 100 * kSecond);
+    if (sight.late) {
+      ++row.reordered;
+      extend(Outcome::reordered, "reordered", index, message, sight.first.at());
+    }
+    if (judgement.duplicates + judgement.capture_duplicates != 0)
+      add_copies(index, message, judgement, judge);
+  }
+
+  void finish(uint64_t sent) {
+    row_->sent = sent;
+    for (Series::Step& step : row_->throughput.steps) {
+      row_->received += step.messages;
+      if (step.messages != 0) step.delay /= static_cast<Duration>(step.messages);
+    }
+    for (const Span& span : row_->spans) {
+      if (span.outcome == Outcome::missing) row_->causes[span.cause] += span.messages;
+    }
+    row_->spans.shrink_to_fit();
+  }
+
+ private:
+  void add_absent(uint64_t index, const Message& message, const Judgement& judgement) {
+    const Outcome outcome = judgement.outcome;
+    ++(outcome == Outcome::missing   ? row_->missing
+       : outcome == Outcome::unknown ? row_->unknown
+                                     : row_->not_member);
+    FrameRef frame = message.origin == Message::kNowhere ? message.before_gap : message.first().at();
+    if (judgement.sight != nullptr && judgement.sight->state == Sight::State::corrupt)
+      frame = judgement.sight->first.at();
+    extend(outcome, judgement.cause, index, message, frame).between = {
+        judgement.last_arrival, judgement.sight != nullptr ? judgement.sight->next : kForever};
+  }
+
+  void add_copies(uint64_t index, const Message& message, const Judgement& judgement, const Judge& judge) {
+    Row& row = *row_;
+    const auto log = static_cast<uint32_t>(judgement.sight - message.at.data());
+    const auto first_extra = [&](bool duplicate) {
+      return std::find_if(message.extras.begin(), message.extras.end(),
+                          [&](const ExtraCopy& extra) {
+                            return extra.log == log && judge.is_duplicate(extra) == duplicate;
+                          })
+          ->arrival.at();
+    };
+    if (judgement.capture_duplicates != 0 && row.capture_duplicates == 0)
+      row.first_capture_duplicate = first_extra(false);
+    row.capture_duplicates += judgement.capture_duplicates;
+    if (judgement.duplicates == 0) return;
+    if (row.duplicated == 0) row.first_duplicate_original = judgement.sight->first.at();
+    row.duplicated += judgement.duplicates;
+    row.duplicate_causes[judgement.cause] += judgement.duplicates;
+    extend(Outcome::duplicated, judgement.cause, index, message, first_extra(true));
+  }
+
+  Span& extend(Outcome outcome, Code cause, uint64_t index, const Message& message, FrameRef frame) {
+    Open& open = open_[static_cast<size_t>(outcome)];
+    const int64_t number = message.number.value_or(0);
+    if (open.next_index == index && open.run == message.run && open.numbered == message.number.has_value()) {
+      Span& span = row_->spans[open.span];
+      if (span.cause.data() == cause.data() || span.cause == cause) {
+        ++span.messages;
+        ++open.next_index;
+        span.last_number = number;
+        span.when = {std::min(span.when.from, message.time), std::max(span.when.to, message.time)};
+        return span;
+      }
+    }
+    open = {row_->spans.size(), index + 1, message.run, message.number.has_value()};
+    row_->spans.push_back({index,
+                           1,
+                           number,
+                           number,
+                           {message.time, message.time},
+                           cause,
+                           frame,
+                           outcome,
+                           message.origin == Message::kNowhere,
+                           open.numbered});
+    return row_->spans.back();
+  }
+
+  struct Open {
+    size_t span = 0;
+    uint64_t next_index = UINT64_MAX;
+    uint32_t run = 0;
+    bool numbered = false;
+  };
+
+  Row* row_;
+  std::array<Open, 6> open_{};  // the last span of each outcome
+};
+
+Series shape_of(const MatchInput& input) {
+  uint64_t longest = 0;
+  for (const PlaceLog& entry : input.logs.places) longest = std::max(longest, entry.log.size());
+  const Interval when = input.stream.when;
+  // Very many streams get coarser series, to bound their memory.
+  const uint64_t most =
+      std::clamp<uint64_t>((1 << 20) / (input.analysis.streams.size() * input.logs.places.size()), 8, 256);
+  const auto steps = static_cast<Duration>(std::clamp<uint64_t>(longest / 4, 1, most));
+  return {when.from, (when.to - when.from) / steps + 1, std::vector<Series::Step>(steps)};
+}
+
+void note_in_runs(Stream& stream, const Message& message, uint32_t& current) {
+  const bool seen = message.origin != Message::kNowhere;
+  if (stream.runs.empty() || (message.run != current && message.number)) {
+    current = message.run;
+    stream.runs.push_back(
+        {.when = {message.time, message.time}, .first = seen ? message.first().at() : FrameRef{}});
+  }
+  Stream::Run& run = stream.runs.back();
+  run.when = {std::min(run.when.from, message.time), std::max(run.when.to, message.time)};
+  if (run.messages++ == 0 && seen) run.opening = mix(message.first().head, message.first().length);
+  if (!message.number) return;
+  if (run.numbered++ == 0) run.first_number = run.last_number = *message.number;
+  if (*message.number > run.last_number + 1 && run.after_first_gap.frame == 0 && seen)
+    run.after_first_gap = message.first().at();
+  run.last_number = *message.number;
+}
+
+}  // namespace
+
+void add_up(const MatchInput& input, const Trackers& trackers, Stream& stream, std::span<Row> rows) {
+  Judge judge(input, rows, trackers);
+  stream.throughput = shape_of(input);
+  stream.runs.clear();
+  stream.sent = stream.bytes = 0;
+  std::vector<RowTotals> totals;
+  for (Row& row : rows) totals.emplace_back(row, stream.throughput);
+
+  Series& series = stream.throughput;
+  size_t step = 0;
+  uint32_t run = 0;
+  while (const Message* message = judge.next()) {
+    const Duration elapsed = message->time - series.start;
+    if (static_cast<uint64_t>(elapsed - static_cast<Duration>(step) * series.step) >=
+        static_cast<uint64_t>(series.step)) {
+      step = std::clamp<Duration>(elapsed / series.step, 0, std::ssize(series.steps) - 1);
+    }
+    const bool has_bytes =
+        message->origin != Message::kNowhere && (message->first().flags & Arrival::kContinuation) == 0;
+    const uint32_t length = has_bytes ? message->first().length : 0;
+    const Judgement* judgement = judge.judgements().data();
+    for (RowTotals& row : totals) row.add(stream.sent, *message, *judgement++, step, length, judge);
+    note_in_runs(stream, *message, run);
+    ++series.steps[step].messages;
+    series.steps[step].bytes += length;
+    stream.longest = std::max(stream.longest, length);
+    stream.bytes += length;
+    ++stream.sent;
+  }
+  for (RowTotals& row : totals) row.finish(stream.sent);
+}
+
+}  // namespace mcscope::analyzer

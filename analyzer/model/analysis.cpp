@@ -1,0 +1,105 @@
+#include "analyzer/model/analysis.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+namespace mcscope::analyzer {
+
+std::string_view name_of(Severity severity) {
+  return std::array{"info", "warning", "error"}[static_cast<size_t>(severity)];
+}
+
+std::string_view name_of(Confidence confidence) {
+  return std::array{"possible", "likely", "proven"}[static_cast<size_t>(confidence)];
+}
+
+std::string_view name_of(Verdict verdict) {
+  return std::array{"healthy", "inconclusive", "faults"}[static_cast<size_t>(verdict)];
+}
+
+std::string_view name_of(Outcome outcome) {
+  return std::array{
+      "received", "missing", "not_member", "unknown", "duplicated", "reordered"}[static_cast<size_t>(
+      outcome)];
+}
+
+std::string_view name_of(PlaceKind kind) {
+  return std::array{"wire", "mirror", "qp", "sending"}[static_cast<size_t>(kind)];
+}
+
+Time Clock::along_knots(Time local) const {
+  const auto next = std::partition_point(knots.begin() + 1, knots.end() - 1,
+                                         [&](const Knot& knot) { return knot.local <= local; });
+  const Knot& from = next[-1];
+  const double slope =
+      static_cast<double>(next->offset - from.offset) / static_cast<double>(next->local - from.local);
+  const double moved = std::clamp(slope * static_cast<double>(local - from.local), -1e17, 1e17);
+  return local + from.offset + static_cast<Duration>(moved);
+}
+
+bool Point::owns(const Gid& address) const {
+  return std::any_of(addresses.begin(), addresses.end(), [&](const Gid& own) {
+    const bool link_local = own.prefix() >> 48 == 0xfe80 || address.prefix() >> 48 == 0xfe80;
+    return own == address || (link_local && own.guid() == address.guid() && own.guid() >> 32 != 0);
+  });
+}
+
+Marking marking_of(const wire::Packet& packet) {
+  Marking marking{
+      .transport = packet.transport, .direction = packet.direction, .source_mac = packet.source_mac};
+  // A cooked capture has no destination address, and its tags may have been taken off.
+  marking.ethernet = packet.destination_mac != 0 || packet.tags != 0;
+  if (packet.tags != 0) {
+    marking.vlan = packet.vlan;
+    marking.pcp = packet.pcp;
+  }
+  if (!packet.destination.empty()) marking.traffic_class = packet.traffic_class;
+  if (packet.transport == wire::Transport::infiniband) {
+    marking.sl = packet.sl;
+    marking.vl = packet.vl;
+    marking.slid = packet.slid;
+    marking.dlid = packet.dlid;
+  }
+  if (packet.transport != wire::Transport::none) marking.pkey = packet.pkey;
+  if (packet.is_datagram()) marking.qkey = packet.qkey;
+  return marking;
+}
+
+std::optional<PointId> Analysis::owner_of(const Gid& address) const {
+  const auto found =
+      std::find_if(points.begin(), points.end(), [&](const Point& point) { return point.owns(address); });
+  return found == points.end() ? std::nullopt : std::optional(static_cast<PointId>(found - points.begin()));
+}
+
+std::string Analysis::place_name(PlaceId id) const {
+  const Place& place = places[id];
+  std::string name = points[place.point].name;
+  if (place.kind == PlaceKind::mirror) return name + " (mirror QP)";
+  if (!place.qpn) return name;
+  name += fmt::format(" QP {}", *place.qpn);
+  if (place.pid == 0) return place.process.empty() ? name : fmt::format("{} ({})", name, place.process);
+  return fmt::format("{} ({}{}pid {})", name, place.process, place.process.empty() ? "" : ", ", place.pid);
+}
+
+namespace {
+
+std::string with_port(const std::string& address, const Gid& gid, uint16_t port) {
+  return gid.is_ipv4() ? fmt::format("{}:{}", address, port) : fmt::format("[{}]:{}", address, port);
+}
+
+}  // namespace
+
+std::string sender_text(const Stream& stream) {
+  const std::string address = stream.source.short_text();
+  return stream.qpn ? fmt::format("{} QP {}", address, *stream.qpn)
+                    : with_port(address, stream.source, stream.source_port.value_or(0));
+}
+
+std::string group_text(const Stream& stream) {
+  return stream.group_port ? with_port(stream.group.short_text(), stream.group, *stream.group_port)
+                           : group_text(stream.mgid);
+}
+
+}  // namespace mcscope::analyzer

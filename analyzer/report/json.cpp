@@ -1,0 +1,186 @@
+#include <nlohmann/json.hpp>
+
+#include "analyzer/report/terminal.hpp"
+
+namespace mcscope::analyzer {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json or_null(const std::optional<Gid>& gid) { return gid ? Json(gid->text()) : Json(); }
+
+Json or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
+
+template <class List, class Convert>
+Json array_of(const List& list, Convert convert) {
+  Json array = Json::array();
+  for (const auto& item : list) array.push_back(convert(item));
+  return array;
+}
+
+// Building by assignment spares the copies that initialiser lists make.
+class Object {
+ public:
+  Object& operator()(const char* key, Json value) {
+    json_.get_ref<Json::object_t&>().emplace_back(key, std::move(value));
+    return *this;
+  }
+  Json done() { return std::move(json_); }
+
+ private:
+  Json json_ = Json::object();
+};
+
+std::string dump(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
+
+class Writer {
+ public:
+  explicit Writer(const Analysis& analysis) : analysis_(analysis) {}
+
+  Json operator()(const Input& input) const {
+    return Object()("path", input.path)("packets", input.packets)("malformed", input.malformed)(
+               "capture_drops", or_null(input.capture_drops))("cut_short", input.cut_short)(
+               "text_format", or_null(input.text_format))
+        .done();
+  }
+
+  Json operator()(const Point& point) const {
+    const Clock& clock = point.clock;
+    return Object()("name", point.name)("host", or_null(point.host))("port", or_null(point.port))(
+               "backend", or_null(point.backend))(
+               "addresses", array_of(point.addresses, [](const Gid& address) { return address.text(); }))(
+               "clock_domain", clock.domain)(
+               "clock_offset_ns", clock.knots.empty() ? 0 : clock.knots[0].offset)("clock_uncertainty_ns",
+                                                                                   clock.uncertainty)
+        .done();
+  }
+
+  Json operator()(const Group& group) const {
+    const auto ip = ip_group_of(group.mgid);
+    const auto member = [](const Group::Member& m) {
+      return Object()("gid", m.gid.text())("join_state", m.join_state).done();
+    };
+    return Object()("mgid", group.mgid.text())("ip", ip ? Json(ip->short_text()) : Json())(
+               "mlid", or_null(group.mlid))("pkey", or_null(group.pkey))("qkey", or_null(group.qkey))(
+               "sl", or_null(group.sl))("members", array_of(group.members, member))
+        .done();
+  }
+
+  Json operator()(const Join& join) const {
+    constexpr std::array<std::string_view, 4> kResults = {"", "ok", "rejected", "unanswered"};
+    return Object()("time", rfc3339(join.time))("op", join.leave ? "leave" : "join")("gid", join.gid.text())(
+               "mgid", join.mgid.text())("result", or_null(kResults[static_cast<size_t>(join.result)]))(
+               "status", or_null(join.status))("cause", or_null(join.cause))
+        .done();
+  }
+
+  Json operator()(const Row& row) const {
+    const Stream& stream = analysis_.streams[row.stream];
+    const Place& place = analysis_.places[row.place];
+    const bool receives = place.kind == PlaceKind::qp;
+    Object causes;
+    for (const auto& [code, count] : row.causes) causes(std::string(code).c_str(), count);
+    return Object()("mgid", stream.mgid.text())("sender", sender(stream))(
+               "point", analysis_.points[place.point].name)("qpn", receives ? or_null(place.qpn) : Json())(
+               "sent", row.sent)("received", row.received)("missing", row.missing)(
+               "not_member", row.not_member)("unknown", row.unknown)("duplicated", row.duplicated)(
+               "reordered", row.reordered)("causes", causes.done())("place", name_of(place.kind))(
+               "group_port", or_null(stream.group_port))("pid", place.pid != 0 ? Json(place.pid) : Json())(
+               "process", or_null(place.process))
+        .done();
+  }
+
+  Json operator()(const Finding& finding) const {
+    const auto evidence = [this](const Evidence& e) { return frame(e.at)("note", e.note).done(); };
+    return Object()("code", finding.code)("severity", name_of(finding.severity))(
+               "confidence", name_of(finding.confidence))("summary", finding.summary)("fix", finding.fix)(
+               "mgid", or_null(finding.mgid))("point", point_name(finding.point))(
+               "gid", or_null(finding.gid))("qpn", or_null(finding.qpn))("count", finding.count)(
+               "evidence", array_of(finding.evidence, evidence))("details", finding.details)
+        .done();
+  }
+
+  Json operator()(const OpenQuestion& open) const {
+    return Object()("question", open.question)("settle", open.settle).done();
+  }
+
+  Json operator()(const Moment& moment) const {
+    return Object()("time", rfc3339(moment.time))("kind", moment.kind)("text", moment.text)(
+               "mgid", or_null(moment.mgid))("point", point_name(moment.point))("evidence",
+                                                                                frame(moment.at).done())
+        .done();
+  }
+
+  Json operator()(const Journey::Step& step) const {
+    const Place* place = step.place ? &analysis_.places[*step.place] : nullptr;
+    return Object()("stage", step.stage)("where", step.where)(
+               "point", place != nullptr ? point_name(place->point) : Json())(
+               "qpn", place != nullptr ? or_null(place->qpn) : Json())("state", name_of(step.state))(
+               "cause", or_null(step.cause))("text", step.text)(
+               "time", step.time ? Json(rfc3339(*step.time)) : Json())(
+               "evidence", array_of(step.frames, [this](const FrameRef& at) { return frame(at).done(); }))
+        .done();
+  }
+
+  Json operator()(const Journey& journey) const {
+    const Stream& stream = analysis_.streams[journey.stream];
+    const MessageRecord& message = journey.message;
+    return Object()("mgid", stream.mgid.text())("sender", sender(stream))("message", message.index + 1)(
+               "psn", stream.numbering == Numbering::psn ? or_null(message.number) : Json())(
+               "sequence", stream.numbering == Numbering::sequence ? or_null(message.number) : Json())(
+               "time", rfc3339(message.time))("length", message.length)("steps",
+                                                                        array_of(journey.steps, *this))
+        .done();
+  }
+
+ private:
+  static Json sender(const Stream& stream) {
+    Object sender;
+    sender("gid", stream.source.text());
+    return (stream.qpn ? sender("qpn", *stream.qpn) : sender("port", or_null(stream.source_port))).done();
+  }
+
+  Json point_name(const std::optional<PointId>& point) const {
+    return point ? Json(analysis_.points[*point].name) : Json();
+  }
+
+  Object frame(const FrameRef& at) const {
+    const Input& input = analysis_.inputs.at(at.input);
+    const Json number = at.frame != 0 ? Json(at.frame) : Json();
+    Object object;
+    object("path", input.path)("frame", input.text_format.empty() ? number : Json());
+    if (!input.text_format.empty()) object("line", number);
+    return object;
+  }
+
+  const Analysis& analysis_;
+};
+
+}  // namespace
+
+std::string json_report(const Analysis& analysis) {
+  const Writer writer(analysis);
+  Object object;
+  object("schema", 1)("verdict", name_of(analysis.verdict))("headline", analysis.headline)(
+      "inputs", array_of(analysis.inputs, writer));
+  object("points", array_of(analysis.points, writer))("groups", array_of(analysis.groups, writer))(
+      "joins", array_of(analysis.joins, writer));
+  object("deliveries", array_of(analysis.rows, writer))("findings", array_of(analysis.findings, writer));
+  object("open_questions", array_of(analysis.open_questions, writer));
+  if (analysis.options.timeline) object("timeline", array_of(analysis.timeline, writer));
+  Json report = object.done();
+  add_fabric_json(analysis, report);
+  add_qos_json(analysis, report);
+  return dump(report);
+}
+
+std::string journey_json(const Analysis& analysis, const std::vector<Journey>& journeys) {
+  return dump(Object()("schema", 1)("messages", array_of(journeys, Writer(analysis))).done());
+}
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,120 @@
+#include "cli/analysis.hpp"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <condition_variable>
+#include <thread>
+
+#include "analyzer/engine.hpp"
+#include "wire/text.hpp"
+
+namespace mcscope::cli {
+namespace {
+
+class ProgressBar {
+ public:
+  explicit ProgressBar(const analyzer::Progress& progress) {
+    if (isatty(STDERR_FILENO) != 0)
+      thread_ = std::jthread([&progress](const std::stop_token& stop) { show(progress, stop); });
+  }
+
+ private:
+  static void show(const analyzer::Progress& progress, const std::stop_token& stop) {
+    constexpr uint64_t kWidth = 30;
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any wake;
+    bool shown = false;
+    while (!wake.wait_for(lock, stop, std::chrono::milliseconds(shown ? 100 : 400),
+                          [&] { return stop.stop_requested(); })) {
+      const uint64_t done = progress.done;
+      const uint64_t total = progress.total;
+      std::string line = fmt::format("reading: {} MiB", grouped(done >> 20));
+      if (total != 0 && done <= total) {
+        const std::string bar(done * kWidth / total, '#');
+        line = fmt::format("[{:.<{}}] {:3}% {}", bar, kWidth, done * 100 / total,
+                           done == total ? "comparing" : line);
+      }
+      fmt::print(stderr, "\r{}\x1b[K", line);
+      shown = true;
+    }
+    if (shown) fmt::print(stderr, "\r\x1b[K");
+  }
+
+  std::jthread thread_;
+};
+
+}  // namespace
+
+std::vector<Option> AnalysisArguments::options() {
+  return {
+      {"inputs", &inputs, "FILE",
+       "Captures, tools' text output, folders of them, - for standard input, or NAME=FILE to name a point",
+       true},
+      {"-g,--group", &groups, "GROUP", "Only this group: an MGID, an IP address or an MLID"},
+      {"--expect", &expectations, "GROUP=POINTS", "These points should get all of this group"},
+      {"--address", &addresses, "POINT=ADDRESS",
+       "The IP address, MAC or GID of the host that a capture is from"},
+      {"--sequence", &sequence, "FIELD",
+       "The application's own sequence number in the payload: OFFSET:WIDTH[:le] in bytes, or moldudp64"},
+      {"--assume-contiguous", &assume_contiguous, "",
+       "Each sender QP sends to one group only, so a gap in its PSNs is loss"},
+      {"--same-clock", &same_clock, "", "Take captures that share no message to have synchronised clocks"},
+      {"--lossless-priority", &lossless_priorities, "N", "A priority, 0 to 7, that has flow control"},
+  };
+}
+
+analyzer::Options AnalysisArguments::parsed() const {
+  analyzer::Options options{.groups = wire::GroupFilter::parse(groups),
+                            .assume_contiguous = assume_contiguous,
+                            .same_clock = same_clock,
+                            .timeline = false};
+  for (const std::string& text : expectations)
+    options.expectations.push_back(analyzer::Options::Expectation::parse(text));
+  for (const std::string& text : addresses)
+    options.addresses.push_back(analyzer::Options::Address::parse(text));
+  if (!sequence.empty()) options.sequence = analyzer::SequenceField::parse(sequence);
+  for (const std::string& list : lossless_priorities) {
+    for (const std::string_view text : split(list, ',')) {
+      const uint64_t priority = parse_number(text).value_or(8);
+      if (priority > 7)
+        throw Error(fmt::format("--lossless-priority: '{}' is not a priority from 0 to 7", text));
+      options.lossless_priorities.push_back(static_cast<uint8_t>(priority));
+    }
+  }
+  return options;
+}
+
+std::shared_ptr<const analyzer::Analysis> run_analysis(const std::vector<std::string>& inputs,
+                                                       const analyzer::Options& options) {
+  if (std::find(inputs.begin(), inputs.end(), "-") != inputs.end() && isatty(STDIN_FILENO) != 0) {
+    throw Error("standard input is a terminal; pipe a capture into it, or name a file");
+  }
+  analyzer::Progress progress;
+  auto analysis = [&] {
+    const ProgressBar bar(progress);
+    return analyzer::analyze(inputs, options, &progress);
+  }();
+  for (const std::string& warning : analysis->warnings)
+    fmt::print(stderr, "mcscope: warning: {}\n", printable(warning));
+  return analysis;
+}
+
+analyzer::TextStyle terminal_style() {
+  analyzer::TextStyle style;
+  const auto variable = [](const char* name) {
+    return std::string_view(std::getenv(name) != nullptr ? std::getenv(name) : "");
+  };
+  style.colour = isatty(STDOUT_FILENO) != 0 && variable("NO_COLOR").empty() && variable("TERM") != "dumb";
+  winsize size{};
+  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col != 0)
+    style.width = std::clamp<size_t>(size.ws_col, 60, 120);
+  return style;
+}
+
+void print(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stdout); }
+
+}  // namespace mcscope::cli

@@ -1,0 +1,34 @@
+// What the commands that analyse inputs have in common.
+#pragma once
+
+#include "analyzer/report/report.hpp"
+#include "cli/command.hpp"
+
+namespace mcscope::cli {
+
+struct AnalysisArguments {
+  std::vector<std::string> inputs;
+  std::vector<std::string> groups;
+  std::vector<std::string> expectations;
+  std::vector<std::string> addresses;
+  std::vector<std::string> lossless_priorities;
+  std::string sequence;
+  bool assume_contiguous = false;
+  bool same_clock = false;
+
+  // They point into this object.
+  std::vector<Option> options();
+  // Throws for an argument that makes no sense.
+  analyzer::Options parsed() const;
+};
+
+// Shows a progress bar on a terminal while it takes long, and prints the warnings.
+std::shared_ptr<const analyzer::Analysis> run_analysis(const std::vector<std::string>& inputs,
+                                                       const analyzer::Options& options);
+
+// For standard output: colour if it is a terminal and NO_COLOR is not set.
+analyzer::TextStyle terminal_style();
+
+void print(std::string_view text);
+
+}  // namespace mcscope::cli

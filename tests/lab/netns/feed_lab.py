@@ -1,19 +1,16 @@
 """Hosts in network namespaces around a snooping bridge. The test's own sockets are their applications."""
-import ctypes
 import os
 import socket
 import struct
-import subprocess
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Iterable, Iterator
 
+from tests.support.agent import Agent, socket_in
 from tests.support.bridge import Bridge
-from tests.support.harness import MCSCOPE, Namespace, namespace, require
-from tests.support.host_records import records
+from tests.support.harness import Namespace, namespace, require
 from tests.support.waiting import wait_until
 
 PORT = 5000
@@ -61,12 +58,12 @@ class Host:
 
     def socket(self, family: int = socket.AF_INET) -> socket.socket:
         """It belongs to this host, and is closed after the test."""
-        def make() -> socket.socket:
-            with open(f"/run/netns/{self.network.name}") as handle:
-                assert ctypes.CDLL(None).setns(handle.fileno(), 0) == 0
-            return socket.socket(family, socket.SOCK_DGRAM)
-        with ThreadPoolExecutor(1) as thread:
-            return self.cleanup.enter_context(thread.submit(make).result())
+        return self.cleanup.enter_context(socket_in(self.network, family, socket.SOCK_DGRAM))
+
+    def capture(self, folder: Path, *options: object) -> Agent:
+        own_name = ("unshare", "--uts", "sh", "-c", f'hostname {self.name} && exec "$@"', "-")
+        return self.cleanup.enter_context(Agent(folder / f"{self.name}.pcapng", "--backend", "pcap", "-i", "eth0",
+                                                "--name", self.name, *options, prefix=self.network.command(*own_name)))
 
     def is_member(self, group: str) -> bool:
         return f"port {self.link} grp {group} " in self._bridge.shell("bridge mdb show")
@@ -85,28 +82,6 @@ class Host:
         return Listener(receiver)
 
 
-class Capture:
-    """`mcscope capture` on one host, under the host's name."""
-
-    def __init__(self, host: Host, folder: Path, options: Iterable[object]) -> None:
-        self._process = subprocess.Popen(host.network.command(
-            "unshare", "--uts", "sh", "-c", f'hostname {host.name} && exec "$@"', "-", MCSCOPE, "capture",
-            "--backend", "pcap", "-i", "eth0", "--name", host.name, "-w", folder / f"{host.name}.pcapng", *options))
-        self._folder, self._name = folder, host.name
-        host.cleanup.callback(self.stop)
-
-    def files(self) -> list[Path]:
-        return sorted(self._folder.glob(f"{self._name}*"))
-
-    def started(self) -> bool:
-        assert self._process.poll() is None
-        return any(records(path, "host_group") for path in self.files())
-
-    def stop(self) -> None:
-        self._process.terminate()
-        assert self._process.wait(60) == 0
-
-
 class FeedLab:
     """h1 sends; h2 and h3 listen."""
 
@@ -120,10 +95,9 @@ class FeedLab:
         return f"239.2.{next(self._group_numbers)}.1"
 
     @contextmanager
-    def recording(self, folder: Path, *options: object, hosts: Iterable[Host] = ()) -> Iterator[list[Capture]]:
-        captures = [Capture(host, folder, options) for host in hosts or self.hosts]
-        wait_until(lambda: all(capture.started() for capture in captures), "the captures to start")
-        yield captures
+    def recording(self, folder: Path, *options: object, hosts: Iterable[Host] = ()) -> Iterator[None]:
+        captures = [host.capture(folder, *options) for host in hosts or self.hosts]
+        yield
         for capture in captures:
             capture.stop()
 

@@ -157,20 +157,24 @@ def test_one_file_of_a_ring_explains_its_own_faults(lab, tmp_path):
         sent += datagrams
         return listener.read()
 
-    def fill_until(capture, files):
-        while len(capture.files()) < files:
-            feed(20, size=1400)
-        wait_until(lambda: records(capture.files()[-1], "host_group", group=group), "the new file's own state")
+    def files():
+        return sorted(tmp_path.iterdir())
 
-    with lab.recording(tmp_path, "--ring-files", 9, "--ring-size", "4M", hosts=[lab.h2]) as (capture,):
-        fill_until(capture, 2)
-        faulty = capture.files()[-1]
+    def fill(number):
+        """Sends a little more than one file holds, and waits for the next one's own copy of the host's state."""
+        for _ in range(40):
+            feed(20, size=1400)
+        wait_until(lambda: len(files()) > number and records(files()[-1], "host_group", group=group), "a new file")
+
+    with lab.recording(tmp_path, "--ring-files", 9, "--ring-size", "1M", hosts=[lab.h2]):
+        fill(1)
+        faulty = files()[1]
         lab.drop(lab.h2, range(sent + 5, sent + 12))
         received = feed(500, size=64)
         overflowed = sent - 7 - received
         wait_until(lambda: sum(one.rise for one in records(faulty, "socket_drops")) == overflowed, "a reading")
-        fill_until(capture, 3)
-    for path in capture.files():
+        fill(2)
+    for path in files():
         report = analyze(path, "--sequence", "0:4")
         expected = {"fabric-loss": 7, "socket-drop": overflowed} if path == faulty else {}
         assert {one["code"]: one["count"] for one in report["findings"]} == expected

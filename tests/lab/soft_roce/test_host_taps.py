@@ -19,8 +19,8 @@ SA_MESSAGE = ("/usr/bin/python3", "-IS", Path(__file__).with_name("sa_message.py
 
 def start_capture(guest, path, *under):
     job = guest.start(*under, "mcscope", "capture", "--backend", "pcap", "-i", "eth0", "-w", path)
-    wait_until(lambda: job.status is not None or records(path, "host_group"), job.__str__)
-    assert job.status is None, str(job)
+    job.wait_for("Capturing on")
+    wait_until(lambda: records(path, "host_group"), "the host's state to reach the file")
     return job
 
 

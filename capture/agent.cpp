@@ -18,7 +18,8 @@ namespace {
 
 // A closed standard error must not end a capture, so failures are ignored.
 void tell(const std::string& text) {
-for (const std::string_view line : split(text, '\n')) std::fprintf(stderr, "%s\n", printable(line).c_str()); }
+  for (const std::string_view line : split(text, '\n')) std::fprintf(stderr, "%s\n", printable(line).c_str());
+}
 
 std::string size_text(uint64_t bytes) {
   const auto size = static_cast<double>(bytes);

@@ -9,7 +9,7 @@ namespace mcscope::capture {
 struct AgentOptions {
   std::string backend = "auto";
   bool prefers_rdma = false;  // auto takes a source that misses RDMA packets only as a last resort
- SourceOptions source;
+  SourceOptions source;
   OutputOptions output;
   std::string point;
   std::string groups;  // as the user gave them, joined by commas

@@ -52,6 +52,22 @@ inline uint8_t* begin_block(uint8_t* block, Time time, uint32_t held, uint32_t w
   return block + kBlockHeaderSize;
 }
 
+// For the short frames that make the highest rates, a call of memcpy costs more than the copy. `size` is at
+// least 64.
+inline void copy_frame(uint8_t* to, const uint8_t* from, uint32_t size) {
+  constexpr uint32_t kLine = 64;
+  if (size > 4 * kLine) {
+    std::memcpy(to, from, size);
+    return;
+  }
+  // The chunk left the nearest caches long ago, so its next lines are asked for early.
+  for (uint32_t line = 0; line < 3; ++line) __builtin_prefetch(to + (16 + line) * kLine, 1);
+  std::memcpy(to, from, kLine);
+  if (size > 2 * kLine) std::memcpy(to + kLine, from + kLine, kLine);
+  if (size > 3 * kLine) std::memcpy(to + 2 * kLine, from + 2 * kLine, kLine);
+  std::memcpy(to + size - kLine, from + size - kLine, kLine);
+}
+
 // Returns the block's end.
 inline uint8_t* end_block(uint8_t* block, uint32_t held, wire::Direction direction,
                           const wire::PayloadSummary* summary = nullptr) {

@@ -52,7 +52,7 @@ LinkType stored_link(LinkType link) { return link == LinkType::infiniband ? Link
 Selector::Selector(Selection selection, LinkType link)
     : selection_(std::move(selection)),
       link_(link),
-      has_shortcut_(link == LinkType::ethernet && !selection_.headers_only),
+      has_shortcut_(link == LinkType::ethernet && !selection_.headers_only && selection_.snap_length >= 64),
       any_group_(selection_.groups.empty()) {}
 
 inline bool Selector::admits(uint64_t high, uint64_t low) {
@@ -87,7 +87,13 @@ inline bool Selector::plainly_wanted(const Received& received) {
   return port != network_order(4789) && port != network_order(8472);
 }
 
-size_t Selector::copy(std::span<const Received> burst, Chunk& chunk, uint64_t most) {
+// The best clone for the processor is chosen when the program loads, which is too early for the sanitizers.
+#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) && \
+    !defined(__clang__)
+__attribute__((target_clones("arch=x86-64-v3", "default")))
+#endif
+size_t
+Selector::copy(std::span<const Received> burst, Chunk& chunk, uint64_t most) {
   // Locals, because every byte that is stored could alias a member.
   uint8_t* end = chunk.end;
   const uint8_t* const limit = chunk.limit;
@@ -100,7 +106,7 @@ size_t Selector::copy(std::span<const Received> burst, Chunk& chunk, uint64_t mo
     const Received received = *next;
     if (has_shortcut && plainly_wanted(received)) [[likely]] {
       const uint32_t held = std::min(received.held, snap_length);
-      std::memcpy(begin_block(end, received.time, held, received.wire_length), received.bytes, held);
+      copy_frame(begin_block(end, received.time, held, received.wire_length), received.bytes, held);
       end = end_block(end, held, received.direction);
     } else {
       uint8_t* const block = std::exchange(end, copy_decoded(*next, end));

@@ -6,6 +6,7 @@
 #include <linux/if_xdp.h>
 #include <rte_ethdev.h>
 #include <rte_mbuf_dyn.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -29,6 +30,7 @@ constexpr uint16_t kDataRoom = RTE_PKTMBUF_HEADROOM + 9216;
 // net_af_xdp lends the buffers to the kernel, which takes none above a page.
 constexpr uint16_t kXdpDataRoom = RTE_MBUF_DEFAULT_BUF_SIZE;
 constexpr uint16_t kDefaultDescriptors = 4096;
+constexpr unsigned kCachedBuffers = 256;
 constexpr Duration kCalibrationInterval = 250 * kMillisecond;
 
 // net_af_packet and net_af_xdp leave a full ring out of `imissed`, so the kernel is asked about their
@@ -69,6 +71,25 @@ class SocketDrops {
   std::vector<int> sockets_;
   uint64_t packet_ = 0;
 };
+
+// With --no-huge every jumbo buffer lies on a page of its own, and misses the TLB. A driver that needs no DMA
+// can have transparent huge pages instead.
+rte_mempool* pool_in_own_memory(const std::string& name, unsigned buffers, uint16_t room) {
+  rte_pktmbuf_pool_private layout{.mbuf_data_room_size = room};
+  rte_mempool* pool = rte_mempool_create_empty(name.c_str(), buffers, sizeof(rte_mbuf) + room, kCachedBuffers,
+                                               sizeof layout, SOCKET_ID_ANY, RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+  if (pool == nullptr) return nullptr;
+  rte_pktmbuf_pool_init(pool, &layout);
+  const size_t size = size_t{buffers + 1} * (pool->header_size + pool->elt_size + pool->trailer_size);
+  void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) throw std::bad_alloc();
+  madvise(memory, size, MADV_HUGEPAGE);
+  const auto unmap = [](rte_mempool_memhdr* part, void* /*unused*/) { munmap(part->addr, part->len); };
+  check_dpdk(rte_mempool_populate_iova(pool, static_cast<char*>(memory), RTE_BAD_IOVA, size, unmap, nullptr),
+             "making buffers");
+  rte_mempool_obj_iter(pool, rte_pktmbuf_init, nullptr);
+  return pool;
+}
 
 struct alignas(64) Queue {
   std::array<rte_mbuf*, kBurst> buffers{};
@@ -173,9 +194,14 @@ class DpdkSource final : public Source {
     check_dpdk(rte_eth_dev_adjust_nb_rx_tx_desc(port_.id, &descriptors, nullptr), "sizing the rings");
     const int node = rte_eth_dev_socket_id(port_.id);
     for (uint16_t queue = 0; queue < queue_count(); ++queue) {
-      const unsigned buffers = std::max(descriptors, kDefaultDescriptors) + 4095U;
-      rte_mempool* pool =
-          rte_pktmbuf_pool_create(fmt::format("mcscope{}", queue).c_str(), buffers, 256, 0, room, node);
+      const std::string name = fmt::format("mcscope{}", queue);
+      // These two fill a buffer only as it is asked for, unless a file is to be replayed from memory.
+      const bool copies = port_.driver == "net_af_packet" || port_.driver == "net_pcap";
+      const bool has_ring = !copies || options.dpdk_arguments.find("infinite_rx=1") != std::string::npos;
+      const unsigned buffers = has_ring ? std::max(descriptors, kDefaultDescriptors) + 4095U : 511;
+      rte_mempool* pool = copies && rte_eal_has_hugepages() == 0
+                              ? pool_in_own_memory(name, buffers, room)
+                              : rte_pktmbuf_pool_create(name.c_str(), buffers, kCachedBuffers, 0, room, node);
       if (pool == nullptr) {
         throw Error(fmt::format(
             "DPDK lacks {} MiB for each queue's buffers: give it more huge pages, or -m in --dpdk-args",
@@ -194,8 +220,10 @@ class DpdkSource final : public Source {
     info_.port = port_.netdev.empty() ? port_.name : port_.netdev;
     info_.queues = queue_count();
     // Packet sockets see both directions, and DPDK does not say which.
-    info_.sees_sent = port_.driver == "net_af_packet" || (port_.driver == "net_pcap" && options.dpdk_arguments.find("rx_iface_in=") == std::string::npos);
-direction_ = info_.sees_sent ? wire::Direction::unknown : wire::Direction::in;
+    info_.sees_sent =
+        port_.driver == "net_af_packet" ||
+        (port_.driver == "net_pcap" && options.dpdk_arguments.find("rx_iface_in=") == std::string::npos);
+    direction_ = info_.sees_sent ? wire::Direction::unknown : wire::Direction::in;
     if (port_.is_virtual && !port_.netdev.empty()) {
       netdev_.emplace(port_.netdev);
       if (!options.dedicated) info_.netdev = port_.netdev;

@@ -59,7 +59,8 @@ void choose_port(const Arguments& arguments, capture::SourceOptions& source) {
     if (!source.dpdk_arguments.empty()) return;
     throw Error("name a port with -i NETDEV or -d DEVICE[:PORT]; `mcscope doctor` lists them");
   }
-  const capture::PortNames names = capture::complete_names({source.netdev, source.device, source.port.value_or(0)});
+  const capture::PortNames names =
+      capture::complete_names({source.netdev, source.device, source.port.value_or(0)});
   if (source.device.empty() && !names.device.empty()) source.port = names.port;
   source.netdev = names.netdev;
   source.device = names.device;
@@ -74,9 +75,10 @@ capture::AgentOptions options_from(const Arguments& arguments) {
   if (!source.dpdk_arguments.empty() && agent.backend != "auto" && agent.backend != "dpdk") {
     throw Error("--dpdk-args has no use with --backend " + agent.backend);
   }
-  if (source.join && agent.backend != "mirror") throw Error("--join changes the fabric, so it needs --backend mirror");
-agent.prefers_rdma = !arguments.device.empty();
-// As with tcpdump, 0 keeps whole packets.
+  if (source.join && agent.backend != "mirror")
+    throw Error("--join changes the fabric, so it needs --backend mirror");
+  agent.prefers_rdma = !arguments.device.empty();
+  // As with tcpdump, 0 keeps whole packets.
   if (const uint64_t wanted = arguments.snap_length.value_or(0); wanted != 0) {
     agent.snap_length = static_cast<uint32_t>(std::min<uint64_t>(wanted, capture::kMaxSnapLength));
     // Control frames stay whole, and a summary covers the whole packet.

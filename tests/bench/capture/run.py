@@ -17,8 +17,8 @@ from tests.support.agent import Agent, Link
 from tests.support.harness import BUILD, namespace
 
 ROUNDS = 3
-SECONDS = 1.5
-FILE_BYTES = 1 << 30
+SECONDS = 1.0
+FILE_BYTES = 768 << 20
 EAL = "--no-huge -m 1024 --no-pci --no-shconf --no-telemetry"
 
 

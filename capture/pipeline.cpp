@@ -107,7 +107,7 @@ class alignas(64) Pipeline::Lane {
 
   void tick() {
     next_tick_ = coarse_clock() + kTick;
-    if (queue_ == 0) pipeline_.account_for_losses();
+    if (queue_ == 0 && pipeline_.status_is_due()) pipeline_.account_for_losses();
     if (chunk_.packets == 0) {
       pipeline_.writer_.hand_over(queue_, {}, vouched_);
     } else if (pipeline_.writer_.keeping_up() || coarse_clock() - held_since_ >= kLongestHold) {
@@ -178,6 +178,9 @@ void Pipeline::stop() {
     fail(error.what());
   }
 }
+
+// Each look at a link that is down costs a record, and it may stay down for days.
+bool Pipeline::status_is_due() const { return status_.link_up || steady_clock() - last_status_ >= 5 * kTick; }
 
 void Pipeline::account_for_losses() {
   const Time asked = wall_clock();

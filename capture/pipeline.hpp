@@ -34,6 +34,7 @@ class Pipeline {
 
   void request_stop();
   void fail(const std::string& reason);
+  bool status_is_due() const;
   void account_for_losses();
 
   Source& source_;

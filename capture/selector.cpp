@@ -63,7 +63,7 @@ inline bool Selector::admits(uint64_t high, uint64_t low) {
 }
 
 // The bulk of the traffic, told without decoding it: RoCEv2 or plain UDP to a group, with at most one tag.
-inline bool Selector::plainly_wanted(const Received& received) {
+[[gnu::always_inline]] inline bool Selector::plainly_wanted(const Received& received) {
   constexpr uint32_t kLongestHeaders = 14 + 4 + 40 + 8 + 8;
   constexpr uint8_t kUdp = 17;
   if (received.held < kLongestHeaders) return false;
@@ -87,13 +87,7 @@ inline bool Selector::plainly_wanted(const Received& received) {
   return port != network_order(4789) && port != network_order(8472);
 }
 
-// The best clone for the processor is chosen when the program loads, which is too early for the sanitizers.
-#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) && \
-    !defined(__clang__)
-__attribute__((target_clones("arch=x86-64-v3", "default")))
-#endif
-size_t
-Selector::copy(std::span<const Received> burst, Chunk& chunk, uint64_t most) {
+size_t Selector::copy(std::span<const Received> burst, Chunk& chunk, uint64_t most) {
   // Locals, because every byte that is stored could alias a member.
   uint8_t* end = chunk.end;
   const uint8_t* const limit = chunk.limit;

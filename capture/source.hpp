@@ -56,7 +56,7 @@ struct Received {
   const uint8_t* bytes = nullptr;
   uint32_t held = 0;
   uint32_t wire_length = 0;
-  Time time = 0;  // since 1970; without a stamp of the packet's own, read wall_clock() once per burst
+  Time time = 0;  // on the system's clock; without a stamp of the packet's own, wall_clock() of the burst
   wire::Direction direction = wire::Direction::unknown;
 };
 

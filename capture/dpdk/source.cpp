@@ -223,7 +223,8 @@ class DpdkSource final : public Source {
     info_.sees_sent =
         port_.driver == "net_af_packet" ||
         (port_.driver == "net_pcap" && options.dpdk_arguments.find("rx_iface_in=") == std::string::npos);
-    direction_ = info_.sees_sent ? wire::Direction::unknown : wire::Direction::in;
+    // A mirror session delivers both of another port's directions as arrivals.
+    direction_ = info_.sees_sent || options.dedicated ? wire::Direction::unknown : wire::Direction::in;
     if (port_.is_virtual && !port_.netdev.empty()) {
       netdev_.emplace(port_.netdev);
       if (!options.dedicated) info_.netdev = port_.netdev;
@@ -233,6 +234,12 @@ class DpdkSource final : public Source {
       info_.counts_drops = !socket_drops_->empty();
     } else if (port_.driver == "net_tap" || port_.driver == "net_memif" || port_.driver == "net_ring") {
       info_.counts_drops = false;
+    }
+    const std::string next_queue = fmt::format("/sys/class/net/{}/queues/rx-{}", port_.netdev, queue_count());
+    if (port_.driver == "net_af_xdp" && std::filesystem::exists(next_queue)) {
+      info_.counts_drops = false;
+      info_.notes.push_back(port_.netdev +
+                            " has more queues than net_af_xdp's queue_count, and their packets are not seen");
     }
     if (!port_.is_virtual) {
       rte_eth_link link{};

@@ -27,7 +27,12 @@ std::string ipv4_groups(const wire::GroupFilter& groups) {
 }  // namespace
 
 std::string kernel_filter(const SourceOptions& options, wire::LinkType link) {
-  if (options.all || (link != wire::LinkType::ethernet && link != wire::LinkType::linux_cooked)) return {};
+  using wire::LinkType;
+  const int header = link == LinkType::ethernet        ? 14
+                     : link == LinkType::linux_cooked  ? 16
+                     : link == LinkType::linux_cooked2 ? 20
+                                                       : 0;
+  if (options.all || header == 0) return {};
   // The kernel has taken off the outer VLAN tag by now. Frames with a further tag, and tunnels, which a
   // mirror session may use, are left to the pipeline.
   return fmt::format(
@@ -38,8 +43,7 @@ std::string kernel_filter(const SourceOptions& options, wire::LinkType link) {
       "(ether proto 0x8915 and (link[{4}] = 0xff or {3})) or ether proto 0x8808 or ether proto 0x88cc or "
       "ether proto 0x8100 or ether proto 0x88a8 or ether proto 0x9100",
       ipv4_groups(options.groups), unicast_rdma("udp", 8), unicast_rdma("ip6", 48),
-      unicast_rdma("link", (link == wire::LinkType::ethernet ? 14 : 16) + 40),
-      (link == wire::LinkType::ethernet ? 14 : 16) + 24);
+      unicast_rdma("link", header + 40), header + 24);
 }
 
 }  // namespace mcscope::capture

@@ -57,7 +57,8 @@ class PcapSource final : public Source {
     int version = 0;
     socklen_t size = sizeof version;
     getsockopt(pcap_fileno(pcap_.get()), SOL_PACKET, PACKET_VERSION, &version, &size);
-    knows_direction_ = version == TPACKET_V3;
+    // A mirror session delivers both of another port's directions as arrivals.
+    knows_direction_ = version == TPACKET_V3 && !options.dedicated;
     burst_.reserve(kBurst);
     count_drops();
     dropped_ = 0;
@@ -104,6 +105,8 @@ class PcapSource final : public Source {
     if (status == PCAP_ERROR_IFACE_NOT_UP)
       throw Error(fmt::format("{0} is down; `ip link set {0} up` brings it up", name_));
     if (status < 0 || pcap_setnonblock(pcap, 1, message.data()) != 0) throw error();
+    // This form names each frame's netdev, which tells a frame seen twice from one that came twice.
+    if (!netdev_ && pcap_set_datalink(pcap, DLT_LINUX_SLL2) != 0) throw error();
   }
 
   void describe(const SourceOptions& options) {
@@ -143,6 +146,8 @@ class PcapSource final : public Source {
   // A frame is only valid during the callback.
   static void keep(u_char* self, const pcap_pkthdr* header, const u_char* frame) {
     auto& source = *reinterpret_cast<PcapSource*>(self);
+    // The frames that follow in the ring were written by another processor, and are not in this one's cache.
+    for (int line = 0; line < 4; ++line) __builtin_prefetch(frame + 2048 + 64 * line);
     uint8_t* copy = &source.frames_[source.used_];
     const uint32_t held = std::min(header->caplen, kMaxSnapLength);
     std::memcpy(copy, frame, held);

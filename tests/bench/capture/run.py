@@ -20,6 +20,7 @@ ROUNDS = 3
 SECONDS = 1.0
 FILE_BYTES = 768 << 20
 EAL = "--no-huge -m 1024 --no-pci --no-shconf --no-telemetry"
+CPUS = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
 
 
 def medians(*works: Callable[[], float]) -> list[float]:
@@ -51,7 +52,7 @@ def testpmd_rate(replay: Path, output: Path | None = None) -> float:
 
 def our_rate(replay: Path, output: Path, unit: str, *limit: object) -> float:
     """Packets or bytes a second, until a file has reached its disk."""
-    with Agent(output, "--dpdk-args", f"{EAL} --vdev {endless(replay)}", *limit) as agent:
+    with Agent(output, "--dpdk-args", f"{EAL} --vdev {endless(replay)}", "--cpus", CPUS, *limit) as agent:
         began = time.perf_counter()
         while "Captured" not in agent.messages() and agent.process.poll() is None:
             time.sleep(0.005)
@@ -109,8 +110,8 @@ def against_tcpdump(replay: Path, memory: Path) -> None:
         time.sleep(0.2)
         return (cpu_seconds(pid) - before) / offered
 
-    def ours(link: Link) -> float:
-        agent = link.capture(output)
+    def ours(link: Link, *arguments: str) -> float:
+        agent = link.capture(output, *arguments)
         used = cost(link, agent.process.pid)
         assert agent.stop()["packets"] == offered
         output.unlink()
@@ -128,9 +129,10 @@ def against_tcpdump(replay: Path, memory: Path) -> None:
 
     with namespace() as network, ExitStack() as cleanup:
         port = Link(network, "port", cleanup)
-        mine, theirs = medians(lambda: ours(port), lambda: tcpdump(port))
-    result("libpcap source, of tcpdump's CPU per packet", f"{mine * 1e9:.0f} and {theirs * 1e9:.0f} ns", mine / theirs,
-           at_most=0.8)
+        theirs, *mine = medians(lambda: tcpdump(port), lambda: ours(port, "--no-taps"), lambda: ours(port))
+    for work, used in zip(("libpcap source", "libpcap source and host taps"), mine):
+        result(f"{work}, of tcpdump's CPU per packet", f"{used * 1e9:.0f} and {theirs * 1e9:.0f} ns", used / theirs,
+               at_most=0.8)
 
 
 def main() -> None:

@@ -12,12 +12,11 @@
 #include "wire/text.hpp"
 
 namespace mcscope::analyzer {
-namespace {
 
 constexpr size_t kMaxInputs = 65'535;
 
 // One input: a capture, a text, or a file in a folder that is neither.
-struct Source {
+struct InputSource {
   InputFile file;
   std::unique_ptr<FileIntake> intake;
   std::optional<wire::CaptureReader> reader;
@@ -28,11 +27,9 @@ struct Source {
   bool finished = false;
 };
 
-}  // namespace
-
 struct Engine::State {
   // Throws if it is neither a capture nor a known text. With `keep_open`, the reader stays for reading on.
-  void open(Source& source, bool keep_open) const {
+  void open(InputSource& source, bool keep_open) const {
     auto stream = std::make_unique<wire::ByteStream>(source.file.path);
     if (!wire::CaptureReader::recognises(stream->peek(24))) {
       source.text = read_text(*stream);
@@ -48,7 +45,7 @@ struct Engine::State {
     if (!keep_open) source.reader.reset();
   }
 
-  bool read(Source& source, Progress& progress, bool following) const {
+  bool read(InputSource& source, Progress& progress, bool following) const {
     if (!source.reader) open(source, true);
     wire::CaptureReader& reader = *source.reader;
     const std::vector<wire::InterfaceInfo>& interfaces = reader.interfaces();
@@ -72,20 +69,20 @@ struct Engine::State {
     return any;
   }
 
-  Source& add(InputFile file) {
+  InputSource& add(InputFile file) {
     if (sources.size() == kMaxInputs)
       throw Error(fmt::format("more than the limit of {} input files", kMaxInputs));
-    return sources.emplace_back(Source{std::move(file)});
+    return sources.emplace_back(InputSource{std::move(file)});
   }
 
-  void start_intake(Source& source) {
+  void start_intake(InputSource& source) {
     source.intake =
         std::make_unique<FileIntake>(static_cast<InputId>(sources.size() - 1), source.file, options, *spool);
   }
 
   Options options;
   std::shared_ptr<Spool> spool = std::make_shared<Spool>();
-  std::deque<Source> sources;
+  std::deque<InputSource> sources;
   std::vector<std::string> warnings;
 };
 
@@ -95,7 +92,7 @@ Engine::~Engine() = default;
 
 void Engine::open(const std::vector<std::string>& arguments) {
   for (InputFile& file : find_inputs(arguments)) {
-    Source& source = state_->add(std::move(file));
+    InputSource& source = state_->add(std::move(file));
     try {
       // A folder may hold more files than can be open at once.
       state_->open(source, source.file.size == 0 || source.file.path == "-");
@@ -120,9 +117,9 @@ void Engine::open(const std::vector<std::string>& arguments) {
 }
 
 bool Engine::read(Progress& progress, bool following) {
-  std::vector<Source*> captures;
+  std::vector<InputSource*> captures;
   uint64_t total = 0;
-  for (Source& source : state_->sources) {
+  for (InputSource& source : state_->sources) {
     if (!source.intake || source.finished) continue;
     source.finished = !following;
     captures.push_back(&source);
@@ -145,7 +142,7 @@ InputId Engine::add_input(const std::string& path) {
 
 void Engine::add_frame(InputId input, uint64_t number, uint32_t interface, const wire::InterfaceInfo& info,
                        const wire::Frame& frame) {
-  Source& source = state_->sources.at(input);
+  InputSource& source = state_->sources.at(input);
   std::vector<wire::InterfaceInfo>& interfaces = source.given_interfaces;
   if (interface >= wire::CaptureReader::kMaxInterfaces) return;
   constexpr auto kUnused = static_cast<wire::LinkType>(0xffff);
@@ -161,7 +158,7 @@ std::shared_ptr<const Analysis> Engine::conclude(Progress& progress) const {
   analysis.options = state_->options;
   analysis.warnings = state_->warnings;
   std::vector<const FileIntake*> files;
-  for (const Source& source : state_->sources) {
+  for (const InputSource& source : state_->sources) {
     files.push_back(source.intake.get());
     analysis.inputs.push_back(source.intake ? source.intake->summary()
                                             : Input{source.file.path, source.text_format});
@@ -176,7 +173,7 @@ std::shared_ptr<const Analysis> Engine::conclude(Progress& progress) const {
 
   const auto retained =
       std::make_shared<Retained>(Retained{.spool = state_->spool, .trackers = make_trackers(analysis)});
-  for (const Source& source : state_->sources) {
+  for (const InputSource& source : state_->sources) {
     for (const auto& tracker : retained->trackers) {
       if (source.text) tracker->read(*source.text);
     }

@@ -26,6 +26,8 @@ bool is_numbered_without_packet(uint32_t type) {
   return type == 0xbad || type == 0x40000bad || type == 9 || type == 0x204 || type == 0x216 || type == 0x221;
 }
 
+}  // namespace
+
 // Turns an interface's ticks into nanoseconds.
 struct TimeScale {
   uint64_t multiplier = 1000;
@@ -47,8 +49,6 @@ struct TimeScale {
     return static_cast<Time>(std::clamp<__int128>(nanoseconds, 0, kForever - 1));
   }
 };
-
-}  // namespace
 
 class CaptureReader::Parser {
  public:

@@ -14,6 +14,12 @@ constexpr Duration kJoinRace = 100 * kMillisecond;
 
 bool is_port(const Place& place) { return place.kind == PlaceKind::wire || place.kind == PlaceKind::mirror; }
 
+// A tracker may know that an absence is no loss, or that nobody can tell.
+Outcome outcome_of(Code cause) {
+  if (cause == reason::kBeforeJoin || cause == reason::kAfterLeave) return Outcome::not_member;
+  return cause == reason::kMembership || cause == "not-polled" ? Outcome::unknown : Outcome::missing;
+}
+
 }  // namespace
 
 Judge::Judge(const MatchInput& input, std::span<const Row> rows, const Trackers& trackers)
@@ -184,7 +190,8 @@ void Judge::judge_absent(const Seat& seat, Judgement& judgement) const {
   }
   if (!outside.empty()) return rule(Outcome::not_member, outside);
   if (!member && !hole) return rule(Outcome::unknown, reason::kMembership);
-  rule(Outcome::missing, cause_of_loss(seat, fate_at(seat, time, between), member ? last : nullptr));
+  const Code cause = cause_of_loss(seat, fate_at(seat, time, between), member ? last : nullptr);
+  rule(outcome_of(cause), cause);
 }
 
 Code Judge::cause_of_loss(const Seat& seat, const Fate& fate, const Tenure* tenure) const {

@@ -1,20 +1,8 @@
-#include <nlohmann/json.hpp>
-
+#include "analyzer/report/json_values.hpp"
 #include "analyzer/report/terminal.hpp"
 
 namespace mcscope::analyzer {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-template <class T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
-
-Json or_null(const std::optional<Gid>& gid) { return gid ? Json(gid->text()) : Json(); }
-
-Json or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
 
 template <class List, class Convert>
 Json array_of(const List& list, Convert convert) {

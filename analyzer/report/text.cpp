@@ -12,7 +12,7 @@ using Ink = Terminal::Ink;
 
 constexpr size_t kMostOfOneCode = 8;
 constexpr size_t kMostStreams = 12;
-constexpr size_t kMostRows = 24;
+constexpr size_t kMostTableLines = 24;
 
 void write_finding(Terminal& out, const Analysis& analysis, const Finding& finding) {
   const Ink ink = finding.severity == Severity::error     ? Ink::red
@@ -63,7 +63,7 @@ void write_stream(Terminal& out, const Analysis& analysis, std::span<const Row> 
       {}};
   std::vector<const Row*> order;
   for (const Row& row : rows) order.push_back(&row);
-  if (rows.size() > kMostRows && !out.style().everything)
+  if (rows.size() > kMostTableLines && !out.style().everything)
     std::stable_partition(order.begin(), order.end(), [](const Row* row) { return is_troubled(*row); });
   for (const Row* row : order) {
     const Place& place = analysis.places[row->place];
@@ -81,7 +81,7 @@ void write_stream(Terminal& out, const Analysis& analysis, std::span<const Row> 
     cells.push_back(listed(causes));
     table.rows.push_back(std::move(cells));
   }
-  out.table(table, kMostRows);
+  out.table(table, kMostTableLines);
 }
 
 void write_ledger(Terminal& out, const Analysis& analysis) {
@@ -123,7 +123,7 @@ std::string text_report(const Analysis& analysis, const TextStyle& style) {
   write_findings(out, analysis);
   write_ledger(out, analysis);
   for (const auto tables : {fabric_tables, qos_tables}) {
-    for (const Table& table : tables(analysis)) out.table(table, kMostRows);
+    for (const Table& table : tables(analysis)) out.table(table, kMostTableLines);
   }
   write_clocks(out, analysis);
   if (!analysis.findings.empty())

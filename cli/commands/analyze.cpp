@@ -9,7 +9,7 @@
 namespace mcscope::cli {
 namespace {
 
-struct Arguments {
+struct AnalyzeArguments {
   AnalysisArguments analysis;
   bool json = false;
   bool timeline = false;
@@ -20,7 +20,7 @@ struct Arguments {
 };
 
 // `--csv *.pcap` would otherwise replace the first capture with a report.
-void refuse_evidence(const std::string& path, const Arguments& arguments) {
+void refuse_evidence(const std::string& path, const AnalyzeArguments& arguments) {
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(path, ignored)) return;
   const auto& inputs = arguments.analysis.inputs;
@@ -39,7 +39,7 @@ void write_report(const std::string& path, const std::string& text) {
     throw os_error(path);
 }
 
-int run(const Arguments& arguments) {
+int run_analyze(const AnalyzeArguments& arguments) {
   const int on_standard_output = int{arguments.json} + int{arguments.csv == "-"} + int{arguments.html == "-"};
   if (on_standard_output > 1)
     throw Error("only one of --json, --csv - and --html - can have standard output");
@@ -69,7 +69,7 @@ int run(const Arguments& arguments) {
 }  // namespace
 
 Command analyze_command() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<AnalyzeArguments>();
   std::vector<Option> options = arguments->analysis.options();
   options.insert(
       options.end(),
@@ -89,7 +89,7 @@ Command analyze_command() {
   return {"analyze", "Say which multicast messages are missing or duplicated, where, and why",
           "Give the captures of the sender and of the receivers together:\n  mcscope analyze sender.pcapng "
           "receiver.pcapng",
-          std::move(options), [arguments] { return run(*arguments); }};
+          std::move(options), [arguments] { return run_analyze(*arguments); }};
 }
 
 }  // namespace mcscope::cli

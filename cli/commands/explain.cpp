@@ -32,7 +32,7 @@ void list_codes(analyzer::Terminal& out) {
                   similar.empty() ? "mcscope explain lists them" : "similar ones are " + listed(similar)));
 }
 
-int run(const std::string& code) {
+int run_explain(const std::string& code) {
   analyzer::Terminal out(terminal_style());
   if (code.empty()) {
     list_codes(out);
@@ -54,7 +54,7 @@ Command explain_command() {
           "Explain a finding, or list them all",
           "",
           {{"code", code.get(), "CODE", "A finding's code, such as fabric-loss"}},
-          [code] { return run(*code); }};
+          [code] { return run_explain(*code); }};
 }
 
 }  // namespace mcscope::cli

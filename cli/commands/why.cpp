@@ -13,7 +13,7 @@ namespace {
 using analyzer::Analysis;
 using analyzer::Stream;
 
-struct Arguments {
+struct WhyArguments {
   AnalysisArguments analysis;
   std::optional<uint64_t> psn;
   std::optional<uint64_t> message;
@@ -61,7 +61,7 @@ std::string range_of(const Stream& stream) {
 }
 
 std::vector<analyzer::Journey> trace_stream(const Analysis& analysis, analyzer::StreamId id,
-                                            const Arguments& arguments) {
+                                            const WhyArguments& arguments) {
   const analyzer::Numbering numbering = analysis.streams[id].numbering;
   if (!arguments.time.empty()) return trace(analysis, id, {.nearest = chosen_time(analysis, arguments.time)});
   if (arguments.psn)
@@ -71,7 +71,7 @@ std::vector<analyzer::Journey> trace_stream(const Analysis& analysis, analyzer::
   return trace(analysis, id, {.index = *arguments.message - 1});
 }
 
-int run(const Arguments& arguments) {
+int run_why(const WhyArguments& arguments) {
   if (int{arguments.psn.has_value()} + int{arguments.message.has_value()} + int{!arguments.time.empty()} !=
       1) {
     throw Error("choose the message with one of --psn, --message and --time");
@@ -108,7 +108,7 @@ int run(const Arguments& arguments) {
 }  // namespace
 
 Command why_command() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<WhyArguments>();
   std::vector<Option> options = arguments->analysis.options();
   options.insert(
       options.end(),
@@ -124,7 +124,7 @@ Command why_command() {
       });
   return {"why", "Follow one message: join, route, send, each wire, each QP",
           "Example:\n  mcscope why captures/ --group 239.1.1.2 --psn 17", std::move(options),
-          [arguments] { return run(*arguments); }};
+          [arguments] { return run_why(*arguments); }};
 }
 
 }  // namespace mcscope::cli

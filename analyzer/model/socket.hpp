@@ -8,7 +8,7 @@
 namespace mcscope::analyzer {
 
 // A rise of a kernel counter between two readings.
-struct CounterRise {
+struct KernelDrops {
   Interval when;
   uint64_t count = 0;
   FrameRef at;
@@ -21,7 +21,7 @@ struct DroppingSocket {
   std::string process;
   std::optional<Gid> group;  // absent if it is bound to any address
   uint16_t port = 0;
-  std::vector<CounterRise> drops;
+  std::vector<KernelDrops> drops;
   uint64_t dropped_before = 0;  // the recording began
   uint32_t most_queued = 0;     // bytes
   bool overflow = false;
@@ -32,7 +32,7 @@ struct DroppingNetdev {
   PointId point = 0;
   std::string name;
   bool ipoib = false;
-  std::vector<CounterRise> drops;
+  std::vector<KernelDrops> drops;
 };
 
 struct SocketState {

@@ -16,10 +16,10 @@ constexpr Code kSenderDrop = "sender-drop";
 constexpr size_t kMostEvidence = 3;
 
 // Adds the rises to the finding's evidence and time, and gives their sum.
-uint64_t cite(Finding& finding, const std::vector<CounterRise>& rises, const std::string& counter) {
+uint64_t cite(Finding& finding, const std::vector<KernelDrops>& rises, const std::string& counter) {
   uint64_t sum = 0;
   size_t cited = 0;
-  for (const CounterRise& rise : rises) {
+  for (const KernelDrops& rise : rises) {
     sum += rise.count;
     const Interval so_far = finding.when.value_or(rise.when);
     finding.when = {std::min(so_far.from, rise.when.from), std::max(so_far.to, rise.when.to)};
@@ -41,7 +41,7 @@ Offered offered_to(const DroppingSocket& socket, const Analysis& analysis) {
   for (const Stream& stream : analysis.streams) {
     if (stream.group_port != socket.port || (socket.group && *socket.group != stream.group)) continue;
     for (const Stream::Sighting& sighting : stream.sightings) {
-      const auto meanwhile = [&](const CounterRise& rise) { return rise.when.overlaps(sighting.when); };
+      const auto meanwhile = [&](const KernelDrops& rise) { return rise.when.overlaps(sighting.when); };
       if (sighting.place != socket.point || std::ranges::none_of(socket.drops, meanwhile)) continue;
       offered.groups.insert(stream.mgid);
       offered.packets += sighting.packets;
@@ -129,7 +129,7 @@ void ask_about_netdev(const DroppingNetdev& netdev, const Analysis& analysis, Co
   for (const Stream& stream : analysis.streams) {
     if (!stream.group_port || stream.sender_point != netdev.point || stream.sightings.size() > 1) continue;
     uint64_t dropped = 0;
-    for (const CounterRise& rise : netdev.drops) dropped += rise.when.overlaps(stream.when) ? rise.count : 0;
+    for (const KernelDrops& rise : netdev.drops) dropped += rise.when.overlaps(stream.when) ? rise.count : 0;
     if (dropped == 0) continue;
     out.open_questions.push_back(
         {fmt::format("{} of {} dropped {} while it was sending to {}: were they the stream's?", netdev.name,

@@ -8,16 +8,16 @@
 namespace mcscope::analyzer {
 namespace {
 
-CounterRise rise_at(const Observation& seen, Duration age, uint64_t count) {
+KernelDrops rise_at(const Observation& seen, Duration age, uint64_t count) {
   return {{seen.time - std::clamp<Duration>(age, 0, kForever / 2), seen.time}, count, seen.at};
 }
 
 // How many of its messages the sender's capture shows beyond the most that any other place got.
-uint64_t reached_nobody(const Stream& stream, const Analysis& analysis) {
+uint64_t reached_nobody(const Stream& stream, PointId sender, const Analysis& analysis) {
   uint64_t left = 0;
   uint64_t arrived = 0;
   for (const Stream::Sighting& sighting : stream.sightings) {
-    uint64_t& most = analysis.places[sighting.place].point == stream.sender_point ? left : arrived;
+    uint64_t& most = analysis.places[sighting.place].point == sender ? left : arrived;
     most = std::max(most, sighting.packets);
   }
   return left - std::min(left, arrived);
@@ -82,17 +82,18 @@ class SocketTracker final : public Tracker {
   // tx_dropped counts every kind of packet, so it gets the blame only where it can account for all of the
   // messages that nobody got.
   void match_transmit_drops(const Stream& stream) {
-    if (!stream.group_port || !stream.sender_point) return;
-    const auto netdev = netdevs_.find(*stream.sender_point);
+    if (!stream.group_port || netdevs_.empty()) return;
+    const auto sender = stream.sender_point ? stream.sender_point : analysis_.owner_of(stream.source);
+    const auto netdev = sender ? netdevs_.find(*sender) : netdevs_.end();
     if (netdev == netdevs_.end()) return;
     IntervalSet dropping;
     uint64_t dropped = 0;
-    for (const CounterRise& rise : netdev->second.drops) {
+    for (const KernelDrops& rise : netdev->second.drops) {
       if (!rise.when.overlaps(stream.when)) continue;
       dropping.add(rise.when);
       dropped += rise.count;
     }
-    const uint64_t vanished = reached_nobody(stream, analysis_);
+    const uint64_t vanished = reached_nobody(stream, netdev->first, analysis_);
     if (vanished > 0 && vanished <= dropped) sender_drops_[sender_key(stream)] = std::move(dropping);
   }
 

@@ -21,7 +21,8 @@ PFC = ethernet(bytes.fromhex("0180c2000001"), 0x8808, bytes.fromhex("01010008").
 LLDP = ethernet(bytes.fromhex("0180c200000e"), 0x88cc, bytes.fromhex("020704525400000001" "04020531" "06020078" "0000"))
 CNP = roce(3, PEER, bytes(16), qpn=9, opcode=0x81)
 CONTROL = [IGMP, MLD, PFC, LLDP, CNP, roce(3, "fd00::2", bytes(16), qpn=9, opcode=0x81)]
-OTHER = [udp(PEER, 53, b"unicast" * 9), ip(PEER, 6, bytes(20) + b"unicast" * 9), ethernet(b"\xff" * 6, 0x0806, bytes(46))]
+OTHER = [udp(PEER, 53, b"unicast" * 9), ip(PEER, 6, bytes(20) + b"unicast" * 9),
+         ethernet(b"\xff" * 6, 0x0806, bytes(46))]
 
 
 def sa_query(key, destination=PEER):
@@ -31,7 +32,8 @@ def sa_query(key, destination=PEER):
 
 def roce_v1(destination, qpn):
     rest = packets.transport(1, qpn) + bytes(260)
-    header = struct.pack(">IHBB", 6 << 28, len(rest), 0x1b, 1) + bytes(16) + socket.inet_pton(socket.AF_INET6, destination)
+    gids = bytes(16) + socket.inet_pton(socket.AF_INET6, destination)
+    header = struct.pack(">IHBB", 6 << 28, len(rest), 0x1b, 1) + gids
     return ethernet(bytes.fromhex("333300000001"), 0x8915, header + rest)
 
 

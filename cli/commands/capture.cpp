@@ -13,7 +13,7 @@
 namespace mcscope::cli {
 namespace {
 
-struct Arguments {
+struct CaptureArguments {
   capture::AgentOptions agent;
   std::string device;
   std::vector<std::string> groups;
@@ -53,7 +53,7 @@ uint64_t parse_size(std::string_view option, const std::string& argument, uint64
   return *number << shift;
 }
 
-void choose_port(const Arguments& arguments, capture::SourceOptions& source) {
+void choose_port(const CaptureArguments& arguments, capture::SourceOptions& source) {
   if (!arguments.device.empty()) capture::set_device(source, arguments.device);
   if (source.device.empty() && source.netdev.empty()) {
     if (!source.dpdk_arguments.empty()) return;
@@ -66,7 +66,7 @@ void choose_port(const Arguments& arguments, capture::SourceOptions& source) {
   source.device = names.device;
 }
 
-capture::AgentOptions options_from(const Arguments& arguments) {
+capture::AgentOptions options_from(const CaptureArguments& arguments) {
   capture::AgentOptions agent = arguments.agent;
   capture::SourceOptions& source = agent.source;
   choose_port(arguments, source);
@@ -106,7 +106,7 @@ capture::AgentOptions options_from(const Arguments& arguments) {
   return agent;
 }
 
-int run(const Arguments& arguments) {
+int run_capture(const CaptureArguments& arguments) {
   const capture::AgentResult result = capture::run_agent(options_from(arguments));
   if (arguments.json) {
     const bool known = result.counts_drops || result.totals.dropped != 0;
@@ -122,7 +122,7 @@ int run(const Arguments& arguments) {
 }  // namespace
 
 Command capture_command() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<CaptureArguments>();
   capture::AgentOptions& agent = arguments->agent;
   capture::SourceOptions& source = agent.source;
   return {.name = "capture",
@@ -171,7 +171,7 @@ Command capture_command() {
                {"--join", &source.join, "", "mirror: join the groups, which changes the fabric"},
                {"--qkey", &arguments->qkey, "N", "mirror: the groups' Q_Key"},
                {"--pkey", &arguments->pkey, "N", "mirror: the groups' P_Key"}},
-          .run = [arguments] { return run(*arguments); }};
+          .run = [arguments] { return run_capture(*arguments); }};
 }
 
 }  // namespace mcscope::cli

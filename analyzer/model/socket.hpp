@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "analyzer/model/basics.hpp"
+#include "analyzer/model/ledger.hpp"
 
 namespace mcscope::analyzer {
 
@@ -25,6 +25,10 @@ struct DroppingSocket {
   uint64_t dropped_before = 0;  // the recording began
   uint32_t most_queued = 0;     // bytes
   bool overflow = false;
+
+  bool hears(const Stream& stream) const {
+    return stream.group_port == port && (!group || *group == stream.group);
+  }
 };
 
 // A netdev that dropped packets which it was given to send.

@@ -8,7 +8,7 @@
 namespace mcscope::capture {
 namespace {
 
-constexpr Duration kInterval = 250 * kMillisecond;
+constexpr Duration kGroupsInterval = 250 * kMillisecond;
 const std::string kNetdevs = "/sys/class/net/";
 
 // With the VLANs, bonds and bridges above it.
@@ -24,12 +24,12 @@ class IpGroupsTap final : public Tap {
  public:
   IpGroupsTap(TapOptions options, Recorder& recorder)
       : options_(std::move(options)),
-        ip_groups_(wire::HostTable::ip_groups, kInterval, recorder),
-        ipoib_groups_(wire::HostTable::ipoib_groups, kInterval, recorder) {}
+        ip_groups_(wire::HostTable::ip_groups, kGroupsInterval, recorder),
+        ipoib_groups_(wire::HostTable::ipoib_groups, kGroupsInterval, recorder) {}
 
   void record_state() override { update(true); }
   void poll() override { update(false); }
-  Duration interval() const override { return kInterval; }
+  Duration interval() const override { return kGroupsInterval; }
 
  private:
   using Table = PolledTable<std::pair<std::string, Gid>, wire::HostGroup>;

@@ -9,7 +9,7 @@ namespace mcscope::capture {
 namespace {
 
 // A socket's last drops are lost if it closes before the next reading, so readings are frequent.
-constexpr Duration kInterval = 100 * kMillisecond;
+constexpr Duration kSocketsInterval = 100 * kMillisecond;
 // On a host with very many sockets they become rarer, to stay below a fiftieth of a core.
 constexpr Duration kRestPerWork = 50;
 
@@ -56,7 +56,7 @@ class SocketsTap final : public Tap {
     Sockets sockets = read_sockets();
     const uint64_t transmit_drops = parse_transmit_drops(require_text("/proc/net/dev"))[netdev_];
     const Time now = wall_clock();
-    interval_ = std::clamp((now - began) * kRestPerWork, kInterval, kSecond);
+    interval_ = std::clamp((now - began) * kRestPerWork, kSocketsInterval, kSecond);
     const Duration age = last_time_ ? now - *last_time_ : 0;
 
     record_sockets(std::move(sockets), now, age, whole);
@@ -115,7 +115,7 @@ class SocketsTap final : public Tap {
   std::string netdev_;
   wire::GroupFilter groups_;
   Recorder& recorder_;
-  Duration interval_ = kInterval;
+  Duration interval_ = kSocketsInterval;
   std::optional<Time> last_time_;
   Sockets sockets_;
   uint64_t overflows_;

@@ -39,7 +39,7 @@ struct Offered {
 Offered offered_to(const DroppingSocket& socket, const Analysis& analysis) {
   Offered offered;
   for (const Stream& stream : analysis.streams) {
-    if (stream.group_port != socket.port || (socket.group && *socket.group != stream.group)) continue;
+    if (!socket.hears(stream)) continue;
     for (const Stream::Sighting& sighting : stream.sightings) {
       const auto meanwhile = [&](const KernelDrops& rise) { return rise.when.overlaps(sighting.when); };
       if (sighting.place != socket.point || std::ranges::none_of(socket.drops, meanwhile)) continue;

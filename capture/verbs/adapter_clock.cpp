@@ -36,7 +36,7 @@ std::optional<AdapterClock::Reading> AdapterClock::read() const {
 }
 
 void AdapterClock::follow() {
-  constexpr Duration kInterval = 40 * kMillisecond;
+  constexpr Duration kSteeringInterval = 40 * kMillisecond;
   const std::optional<Reading> now = read();
   if (!now) return;
   const Time predicted = time_of(now->ticks);
@@ -45,7 +45,7 @@ void AdapterClock::follow() {
   if (std::abs(error) > kMillisecond) {
     anchor_ = *now;
     tick_length_ = nominal_tick_length_;
-  } else if (elapsed >= kInterval && since_anchor(now->ticks) > 0) {
+  } else if (elapsed >= kSteeringInterval && since_anchor(now->ticks) > 0) {
     // The rate just measured, and a quarter of the error over the next such interval.
     tick_length_ = static_cast<double>(elapsed + error / 4) / static_cast<double>(since_anchor(now->ticks));
     anchor_ = {now->ticks, predicted};

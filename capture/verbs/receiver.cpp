@@ -4,6 +4,8 @@
 #include <fmt/core.h>
 #include <poll.h>
 
+#include <cstdio>
+
 #include "capture/privileges.hpp"
 #include "wire/text.hpp"
 
@@ -241,6 +243,11 @@ void Receiver::count_drops(Recorder& recorder) {
   if (counted) unclaimed_drops_ += static_cast<uint32_t>(*out_of_buffer_ - *before);
   if (!full_since) return;
   if (!counted) {
+    if (!std::exchange(warned_of_overflow_, true)) {
+      std::fputs(
+          "\rWarning: the receive queue was full; the file says when, but this adapter counts no drops\n",
+          stderr);
+    }
     recorder.record(now,
                     wire::CaptureDrops{.age = now - *full_since, .reason = "the receive queue was full"});
   } else if (unclaimed_drops_ > 0) {

@@ -84,6 +84,7 @@ class Receiver {
   std::optional<uint64_t> out_of_buffer_;
   Time counter_read_at_ = 0;
   uint64_t unclaimed_drops_ = 0;
+  bool warned_of_overflow_ = false;
 };
 
 }  // namespace mcscope::capture::verbs

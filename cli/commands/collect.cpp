@@ -15,7 +15,7 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-struct Arguments {
+struct CollectArguments {
   capture::CollectPlan plan;
   Words hosts, groups, expectations, ssh_options, extra;
   std::string folder, netdev, device, backend, ssh_config, html, fail_on;
@@ -32,7 +32,7 @@ Duration duration_of(double seconds, const char* option) {
   return static_cast<Duration>(seconds * kSecond);
 }
 
-capture::CollectPlan plan_of(const Arguments& given) {
+capture::CollectPlan plan_of(const CollectArguments& given) {
   capture::CollectPlan plan = given.plan;
   plan.hosts = capture::expand_hosts(given.hosts);
   plan.folder = std::filesystem::path(given.folder.starts_with('-') ? "./" + given.folder : given.folder);
@@ -54,7 +54,7 @@ capture::CollectPlan plan_of(const Arguments& given) {
   return plan;
 }
 
-[[noreturn]] void become_analyzer(const Arguments& given, const Words& files) {
+[[noreturn]] void become_analyzer(const CollectArguments& given, const Words& files) {
   Words words = {"mcscope", "analyze"};
   if (given.json) words.emplace_back("--json");
   pass_on(words, "--html", given.html);
@@ -67,7 +67,7 @@ capture::CollectPlan plan_of(const Arguments& given) {
   throw os_error("cannot start the analysis of " + given.folder);
 }
 
-int run(const Arguments& given) {
+int run_collect(const CollectArguments& given) {
   const Words files = capture::collect(plan_of(given));
   if (files.empty()) throw Error("no host sent a capture");
   if (!given.no_analyze) become_analyzer(given, files);
@@ -77,7 +77,7 @@ int run(const Arguments& given) {
 }  // namespace
 
 Command collect_command() {
-  const auto given = std::make_shared<Arguments>();
+  const auto given = std::make_shared<CollectArguments>();
   return {
       .name = "collect",
       .summary = "Capture on many hosts through ssh, bring the files back and analyse them",
@@ -117,7 +117,7 @@ Command collect_command() {
                {"warning", "error"}},
               {"options", &given->extra, "OPTION", "After --, further options for mcscope capture"},
           },
-      .run = [given] { return run(*given); }};
+      .run = [given] { return run_collect(*given); }};
 }
 
 }  // namespace mcscope::cli

@@ -16,7 +16,7 @@ using Json = nlohmann::ordered_json;
 
 constexpr const char* kTestGroup = "239.255.77.67";
 
-struct Arguments {
+struct DoctorArguments {
   capture::SourceOptions source;
   std::string device, group;
   bool json = false, self_test = false;
@@ -58,20 +58,20 @@ Json json_of(const capture::PortReport& port) {
           {"checks", json_of(port.checks)}};
 }
 
-void print(const std::vector<Check>& checks) {
+void print_part(const std::vector<Check>& checks) {
   for (const Check& check : checks) {
     fmt::print("  {:<4}{:<14}{}\n", check.ok ? "ok" : "no", check.name, printable(check.detail));
     if (!check.fix.empty()) fmt::print("{:<20}fix: {}\n", "", printable(check.fix));
   }
 }
 
-void print(const capture::PortReport& port) {
+void print_part(const capture::PortReport& port) {
   std::string facts = port.ethernet ? "Ethernet" : fmt::format("InfiniBand, LID {}", port.lid);
   if (!port.netdev.empty()) facts += ", " + port.netdev;
   if (!port.driver.empty()) facts += fmt::format(", {} with firmware {}", port.driver, port.firmware);
   if (port.numa_node) facts += fmt::format(", NUMA node {}", *port.numa_node);
   fmt::print("\n{}:{}  {}, MTU {}\n", printable(port.device), port.port, printable(facts), port.mtu);
-  print(port.checks);
+  print_part(port.checks);
   fmt::print("  at most {}, with {} each\n", counted(port.max_mcast_grp, "group"),
              counted(port.max_mcast_qp_attach, "QP"));
   for (const capture::GidReport& gid : port.gids) {
@@ -80,7 +80,7 @@ void print(const capture::PortReport& port) {
   }
 }
 
-int examine(const Arguments& given) {
+int examine(const DoctorArguments& given) {
   const capture::Checkup checkup = capture::examine_host(given.source);
   if (given.json) {
     Json ports = Json::array();
@@ -89,8 +89,8 @@ int examine(const Arguments& given) {
     return kDone;
   }
   fmt::print("This host\n");
-  print(checkup.host);
-  for (const capture::PortReport& port : checkup.ports) print(port);
+  print_part(checkup.host);
+  for (const capture::PortReport& port : checkup.ports) print_part(port);
   return kDone;
 }
 
@@ -106,7 +106,7 @@ const char* conclusion(const capture::SelfTest& test) {
   return "failed: the listener lost nothing, but the capture missed messages";
 }
 
-int self_test(Arguments given) {
+int self_test(DoctorArguments given) {
   const std::string group = given.group.empty() ? kTestGroup : given.group;
   given.source.groups = wire::GroupFilter::parse({group});
   if (given.source.groups.addresses.empty())
@@ -138,7 +138,7 @@ int self_test(Arguments given) {
   return test.passed() ? kDone : kCouldNot;
 }
 
-int run(Arguments& given) {
+int run_doctor(DoctorArguments& given) {
   capture::set_device(given.source, given.device);
   if (given.self_test) return self_test(given);
   if (!given.group.empty() || given.source.busy_port)
@@ -149,7 +149,7 @@ int run(Arguments& given) {
 }  // namespace
 
 Command doctor_command() {
-  const auto given = std::make_shared<Arguments>();
+  const auto given = std::make_shared<DoctorArguments>();
   return {.name = "doctor",
           .summary = "Say what this host can capture, what it lacks, and how to get it",
           .details =
@@ -166,7 +166,7 @@ Command doctor_command() {
                    fmt::format("An unused group for the self-test ({})", kTestGroup)},
                   {"--busy-port", &given->source.busy_port, "", "Let the self-test sniff a busy port"},
               },
-          .run = [given] { return run(*given); }};
+          .run = [given] { return run_doctor(*given); }};
 }
 
 }  // namespace mcscope::cli

@@ -6,6 +6,7 @@ endif()
 mcscope_sources(sources .)
 add_library(mcscope_verbs_double OBJECT ${sources})
 set_target_properties(mcscope_verbs_double PROPERTIES CXX_VISIBILITY_PRESET default)
+target_compile_options(mcscope_verbs_double PRIVATE -fno-semantic-interposition)
 target_link_libraries(mcscope_verbs_double PUBLIC mcscope_test_support)
 
 add_library(verbs-double MODULE)

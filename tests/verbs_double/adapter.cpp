@@ -1,6 +1,7 @@
 #include "tests/verbs_double/adapter.hpp"
 
 #include <fcntl.h>
+#include <sys/eventfd.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -42,6 +43,12 @@ bool mlx4_can_copy(const ibv_flow_attr& rule) {
   const auto spec = load<ibv_flow_spec_eth>(reinterpret_cast<const uint8_t*>(&rule + 1));
   const Mac mask = be48(spec.mask.dst_mac);
   return spec.type == IBV_FLOW_SPEC_ETH && (mask == 0 || mask == 1ULL << 40);
+}
+
+// An adapter's writes cost the processor nothing, so ours should at least not wait for memory.
+constexpr size_t kLookahead = 16;
+void prepare_to_write(const uint8_t* buffer) {
+  for (const int line : {0, 64, 128}) __builtin_prefetch(buffer + line, 1);
 }
 
 }  // namespace
@@ -185,7 +192,7 @@ uint8_t* Adapter::checked(uint64_t address, size_t size, uint32_t key) const {
   std::abort();
 }
 
-void Adapter::place(Qp& qp, Bytes head, Bytes rest, Entry entry) {
+[[gnu::always_inline]] inline void Adapter::place(Qp& qp, Bytes head, Bytes rest, Entry entry) {
   if (qp.state != IBV_QPS_RTR && qp.state != IBV_QPS_RTS) return;
   if (qp.posted.empty()) {
     ++out_of_buffer_;
@@ -200,7 +207,9 @@ void Adapter::place(Qp& qp, Bytes head, Bytes rest, Entry entry) {
     qp.state = IBV_QPS_ERR;
   } else {
     uint8_t* start = checked(buffer.addr, buffer.length, buffer.lkey);
-    std::ranges::copy(rest, std::ranges::copy(head, start).out);
+    prepare_to_write(reinterpret_cast<uint8_t*>(qp.posted.ahead(kLookahead).buffer.addr));
+    std::memcpy(start, head.data(), head.size());
+    if (!rest.empty()) std::memcpy(start + head.size(), rest.data(), rest.size());
   }
   complete(qp.recv_cq, entry);
 }
@@ -213,7 +222,7 @@ void Adapter::place_in_strides(Wq& queue, Bytes frame) {
   const uint32_t needed = (length + (1U << log_stride) - 1) >> log_stride;
   const auto consume = [&](uint32_t strides, uint32_t rest_of_count) {
     complete(queue.cq, {.byte_len = strides << 16 | rest_of_count, .ticks = now_});
-    queue.strides_used = (queue.strides_used + strides) % per_buffer;
+    queue.strides_used = (queue.strides_used + strides) & (per_buffer - 1);
     if (queue.strides_used == 0) ++queue.head;
   };
   if (queue.state != IBV_WQS_RDY) return;
@@ -227,19 +236,15 @@ void Adapter::place_in_strides(Wq& queue, Bytes frame) {
   const mlx5_wqe_data_seg& buffer = queue.descriptors[queue.head & (queue.descriptors.size() - 1)].dseg;
   if (be32toh(buffer.byte_count) != per_buffer << log_stride) misuse("a striding buffer has the wrong size");
   uint8_t* start = checked(be64toh(buffer.addr), per_buffer << log_stride, be32toh(buffer.lkey));
-  std::ranges::copy(frame, start + (queue.strides_used << log_stride));
+  start += queue.strides_used << log_stride;
+  prepare_to_write(start + (kLookahead << log_stride));
+  std::memcpy(start, frame.data(), length);
   consume(needed, length);
 }
 
-void Adapter::complete(ibv_cq* queue, const Entry& entry) {
-  Cq& cq = *static_cast<Cq*>(reinterpret_cast<ibv_cq_ex*>(queue));
-  if (cq.entries.full()) {
-    misuse("CQ overrun");
-    return;
-  }
-  cq.entries.push(entry);
-  const uint64_t one = 1;
-  if (std::exchange(cq.armed, false) && write(cq.channel->fd, &one, sizeof one) < 0) misuse("no channel");
+void Adapter::notify(Cq& cq) const {
+  cq.armed = false;
+  if (eventfd_write(cq.channel->fd, 1) != 0) misuse("an armed CQ has no channel");
 }
 
 }  // namespace mcscope::verbs_double

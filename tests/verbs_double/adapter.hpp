@@ -54,15 +54,24 @@ struct Entry {
 template <class Item>
 class Fifo {
  public:
-  void reset(size_t limit) { items_.resize(std::bit_ceil(limit_ = limit)); }
+  void reset(size_t limit) {
+    items_.resize(std::bit_ceil(limit_ = limit));
+    mask_ = items_.size() - 1;
+  }
   bool empty() const { return head_ == tail_; }
   bool full() const { return tail_ - head_ == limit_; }
-  void push(const Item& item) { items_[tail_++ & (items_.size() - 1)] = item; }
-  const Item& pop() { return items_[head_++ & (items_.size() - 1)]; }
+  void push(const Item& item) { items_[next_place(tail_)] = item; }
+  const Item& ahead(size_t places) const { return items_[(head_ + places) & mask_]; }
+  const Item& pop() { return items_[next_place(head_)]; }
 
  private:
+  size_t next_place(size_t& end) {
+    __builtin_prefetch(&items_[(end + 64) & mask_], 1);
+    return end++ & mask_;
+  }
+
   std::vector<Item> items_;
-  size_t limit_ = 0, head_ = 0, tail_ = 0;
+  size_t limit_ = 0, mask_ = 0, head_ = 0, tail_ = 0;
 };
 
 struct Cq : ibv_cq_ex {
@@ -70,6 +79,8 @@ struct Cq : ibv_cq_ex {
   Entry current;
   bool armed = false;
 };
+
+inline Cq& cq_of(ibv_cq* cq) { return *static_cast<Cq*>(reinterpret_cast<ibv_cq_ex*>(cq)); }
 
 struct Wq : ibv_wq {
   mlx5dv_striding_rq_init_attr shape{};
@@ -114,7 +125,15 @@ class Adapter {
   void pump();
   // Returns whether it got past the rules to the applications.
   bool steer(Bytes frame);
-  void complete(ibv_cq* queue, const Entry& entry);
+  [[gnu::always_inline]] void complete(ibv_cq* queue, Entry entry) const {
+    Cq& cq = cq_of(queue);
+    if (cq.entries.full()) {
+      misuse("CQ overrun");
+      return;
+    }
+    cq.entries.push(entry);
+    if (cq.armed) notify(cq);
+  }
   uint64_t ticks() const;
   uint64_t tick_mask() const { return settings.mlx5 ? INT64_MAX : (1ULL << 48) - 1; }
   Gid gid() const;
@@ -132,6 +151,7 @@ class Adapter {
   int objects = 0;
 
  private:
+  void notify(Cq& cq) const;
   void build_sysfs() const;
   void write_out_of_buffer() const;
   bool has_room(const Qp& qp) const;

@@ -37,7 +37,6 @@ std::nullptr_t refuse(int code) {
   return nullptr;
 }
 
-Cq& cq_of(ibv_cq* cq) { return *static_cast<Cq*>(reinterpret_cast<ibv_cq_ex*>(cq)); }
 const Entry& current(ibv_cq_ex* cq) { return static_cast<Cq*>(cq)->current; }
 
 void fill(const Cq& cq) {

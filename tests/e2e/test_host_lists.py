@@ -1,0 +1,49 @@
+"""Which hosts mcscope collect asks ssh for. A script stands in for ssh, so nothing is contacted."""
+import pytest
+
+from tests.support.harness import mcscope
+
+
+@pytest.fixture
+def collect(tmp_path):
+    ssh = tmp_path / "ssh"
+    ssh.write_text(f'#!/bin/sh\nuntil [ "$1" = -- ]; do shift; done\necho "$2" >>{tmp_path}/asked\nexit 255\n')
+    ssh.chmod(0o755)
+    (tmp_path / "asked").touch()
+
+    def run(hosts):
+        done = mcscope("collect", f"--hosts={hosts}", "-o", tmp_path / "out", status=2, env={"PATH": str(tmp_path)})
+        return sorted((tmp_path / "asked").read_text().split()), done.stderr
+
+    return run
+
+
+@pytest.mark.parametrize("hosts, expected", [
+    ("node[08-11]", "node08 node09 node10 node11"),
+    ("n[9-10,007]", "n007 n10 n9"),
+    ("r[1-2]n[1,3].ib", "r1n1.ib r1n3.ib r2n1.ib r2n3.ib"),
+    ("b, a\nroot@c,,a", "a b root@c"),
+])
+def test_lists_expand_as_in_slurm(collect, hosts, expected):
+    asked, errors = collect(hosts)
+    assert asked == expected.split()
+    assert "ssh could not log in" in errors and "no host sent a capture" in errors
+
+
+@pytest.mark.parametrize("hosts, words", [
+    ("n[3-1]", "'3-1' runs backwards"),
+    ("n[1-", "[ without a ]"),
+    ("n1]", "] without a ["),
+    ("n[a-b]", "not a number"),
+    ("n[]", "not a number"),
+    ("n[0-4294967295]", "more than 4,096"),
+    ("a[1-99]b[1-99]", "more than 4,096"),
+    ("a,-v", "'-v' is not a host name"),
+    ("../a", "not a host name"),
+    ("a;b", "not a host name"),
+    ("x@a,y@a", "the same host"),
+    (",", "names no host"),
+])
+def test_a_bad_list_is_refused_before_any_host_is_asked(collect, hosts, words):
+    asked, errors = collect(hosts)
+    assert asked == [] and words in errors

@@ -51,7 +51,7 @@ using capture::SnapshotSummary;
 
 constexpr uint64_t kMostRetries = 10;
 
-volatile std::sig_atomic_t interrupted = 0;
+volatile std::sig_atomic_t snapshot_interrupted = 0;
 
 struct PartWords {
   std::string_view key, title, one, many;
@@ -70,13 +70,13 @@ PartWords words_for(wire::SnapshotPart part) {
   return kWords.at(static_cast<size_t>(part) - 1);
 }
 
-Duration seconds_of(std::string_view option, double seconds, double most) {
+Duration snapshot_seconds(std::string_view option, double seconds, double most) {
   if (!(seconds >= 0.001 && seconds <= most))
     throw Error(fmt::format("{}: give 0.001 to {} seconds", option, most));
   return static_cast<Duration>(seconds * kSecond);
 }
 
-SnapshotPort parse_port(const std::string& text) {
+SnapshotPort snapshot_port(const std::string& text) {
   const size_t colon = text.find(':');
   if (colon == std::string::npos) return {.device = text};
   const uint64_t number = parse_number(text.substr(colon + 1)).value_or(UINT64_MAX);
@@ -99,7 +99,7 @@ bool complete(const SnapshotSummary& summary) {
   return std::ranges::all_of(summary.parts, &wire::SnapshotListed::complete);
 }
 
-std::string as_json(const SnapshotSummary& summary, Duration took) {
+std::string snapshot_json(const SnapshotSummary& summary, Duration took) {
   nlohmann::ordered_json parts = nlohmann::ordered_json::object();
   for (const wire::SnapshotListed& part : summary.parts) {
     auto& entry = parts[std::string(words_for(part.part).key)];
@@ -115,7 +115,7 @@ std::string as_json(const SnapshotSummary& summary, Duration took) {
   return json.dump(2) + "\n";
 }
 
-std::string as_text(const SnapshotSummary& summary, const std::string& path, Duration took) {
+std::string snapshot_text(const SnapshotSummary& summary, const std::string& path, Duration took) {
   std::string text;
   for (const wire::SnapshotListed& part : summary.parts) {
     const PartWords words = words_for(part.part);
@@ -134,7 +134,7 @@ void warn_of_gaps(const SnapshotSummary& summary) {
   }
 }
 
-struct Arguments {
+struct SnapshotArguments {
   capture::OutputOptions output;
   std::string point, device, keys;
   std::vector<std::string> counters;
@@ -143,21 +143,21 @@ struct Arguments {
   bool json = false;
 
   capture::SnapshotOptions options() const {
-    capture::SnapshotOptions options{.port = parse_port(device)};
+    capture::SnapshotOptions options{.port = snapshot_port(device)};
     if (!keys.empty()) options.keys = capture::read_keys(keys);
-    if (timeout) options.timeout = seconds_of("--timeout", *timeout, 60);
+    if (timeout) options.timeout = snapshot_seconds("--timeout", *timeout, 60);
     if (retries > kMostRetries) throw Error(fmt::format("--retries: give 0 to {}", kMostRetries));
     options.retries = static_cast<int>(retries.value_or(options.retries));
     options.rate = rate.value_or(options.rate);
     if (interval && counters.empty()) throw Error("--interval needs --counters");
-    if (interval) options.counter_interval = seconds_of("--interval", *interval, 86'400);
+    if (interval) options.counter_interval = snapshot_seconds("--interval", *interval, 86'400);
     const auto groups = wire::GroupFilter::parse(counters);
     options.counted_groups = groups.addresses;
     options.counted_mlids = groups.mlids;
 
-    const Duration limit = time_limit ? seconds_of("--time-limit", *time_limit, 86'400) : kForever;
+    const Duration limit = time_limit ? snapshot_seconds("--time-limit", *time_limit, 86'400) : kForever;
     options.interruption = [limit, start = std::chrono::steady_clock::now()] {
-      if (interrupted != 0) return "the snapshot was interrupted";
+      if (snapshot_interrupted != 0) return "the snapshot was interrupted";
       const bool late = std::chrono::steady_clock::now() - start > std::chrono::nanoseconds(limit);
       return late ? "the time limit was reached" : "";
     };
@@ -193,7 +193,8 @@ struct Arguments {
     capture::SnapshotOptions given = options();
     capture::module_function<capture::FindSnapshotPort>("snapshot", "mcscope_find_snapshot_port")(given.port);
     capture::Recording recording(output);
-    for (const int number : {SIGINT, SIGTERM, SIGHUP}) std::signal(number, [](int) { interrupted = 1; });
+    for (const int number : {SIGINT, SIGTERM, SIGHUP})
+      std::signal(number, [](int) { snapshot_interrupted = 1; });
 
     const Time start = wall_clock();
     const SnapshotSummary summary = record(given, recording);
@@ -202,7 +203,7 @@ struct Arguments {
 
     warn_of_gaps(summary);
     fmt::print(output.path == "-" ? stderr : stdout, "{}",
-               json ? as_json(summary, took) : as_text(summary, recording.path(), took));
+               json ? snapshot_json(summary, took) : snapshot_text(summary, recording.path(), took));
     if (given.port.infiniband && summary.answered == 0) throw Error("nothing on the fabric answered");
     return kDone;
   }
@@ -211,7 +212,7 @@ struct Arguments {
 }  // namespace
 
 Command snapshot_command() {
-  const auto given = std::make_shared<Arguments>();
+  const auto given = std::make_shared<SnapshotArguments>();
   return {
       .name = "snapshot",
       .summary = "Record what the SA, the switches and this host say now",

@@ -10,7 +10,6 @@ namespace {
 constexpr size_t kMailWidth = 80;
 constexpr size_t kMostPieces = 6;
 constexpr uint64_t kMemberRecordErrors = 0x1b;  // the code's first byte
-constexpr size_t kGuidDigits = 16;
 
 // At the verbose level these say why the join of the next error failed.
 constexpr std::array<std::string_view, 4> kExplainers{

@@ -6,6 +6,8 @@
 
 namespace mcscope::analyzer::fabric_text {
 
+constexpr size_t kGuidDigits = 16;
+
 struct Line {
   uint64_t number = 0;
   std::string text;     // without indentation, a mail's quote marks and trailing blanks; never empty

@@ -11,7 +11,6 @@ namespace {
 
 constexpr uint64_t kMostPort = 254;
 constexpr uint64_t kMostLid = 0xbfff;
-constexpr size_t kGuidDigits = 16;
 
 struct NodeId {
   uint64_t guid = 0;

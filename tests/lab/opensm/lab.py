@@ -79,7 +79,9 @@ class Lab:
         with open(self.folder / "opensm.out", "ab") as output:
             self._manager = subprocess.Popen(command, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=output,
                                              stderr=output, start_new_session=True)
-        wait_until(lambda: self._logged("SUBNET UP") > before, "the subnet")
+        manager = self._manager
+        wait_until(lambda: self._logged("SUBNET UP") > before or manager.poll() is not None, "the subnet")
+        assert manager.returncode is None, (self.folder / "opensm.out").read_text()
         self._manager_pid = self._manager.pid
         if record:
             self._manager_pid = int(subprocess.check_output(["pgrep", "--parent", str(self._manager.pid)]))
@@ -90,7 +92,7 @@ class Lab:
             self._manager = None
             if self._manager_pid:
                 os.kill(self._manager_pid, signal.SIGKILL)
-            else:
+            elif manager.poll() is None:
                 os.killpg(manager.pid, signal.SIGKILL)
             self._manager_pid = 0
             manager.wait(_PATIENCE)

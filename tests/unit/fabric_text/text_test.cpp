@@ -267,8 +267,9 @@ TEST(FabricText, TextCutAnywhereSaysNothingNew) {
 
 TEST(FabricText, WarningsAboutNoiseAreFewAndPrintable) {
   std::mt19937 random(1);
+  const std::string whole = kTopology + kPorts + kTable + kDump + kRecords + kLog + kIpoib;
   for (int round = 0; round < 300; ++round) {
-    std::string text = kTopology + kPorts + kTable + kDump + kRecords + kLog + kIpoib;
+    std::string text = whole;
     for (int change = 0; change < 40; ++change)
       text[random() % text.size()] = "\n\x1b[]\"'(): x0.f"[random() % 15];
     const auto warnings = facts_of(text).warnings;

@@ -1,0 +1,299 @@
+#include "gui/models/lanes.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analyzer/model/qos.hpp"
+#include "gui/models/scene.hpp"
+#include "wire/text.hpp"
+
+namespace mcscope::gui {
+namespace {
+
+using analyzer::Outcome;
+using analyzer::PlaceKind;
+
+constexpr Duration kShortestSpan = 200;
+constexpr Duration kThroughputSteps = 1024;
+
+// A time multiplied by a width does not fit in 64 bits.
+__extension__ using Wide = __int128;
+
+Layer layer_of(Outcome outcome) {
+  switch (outcome) {
+    case Outcome::not_member: return Layer::not_member;
+    case Outcome::unknown: return Layer::unknown;
+    case Outcome::duplicated: return Layer::duplicated;
+    case Outcome::reordered: return Layer::reordered;
+    default: return Layer::missing;
+  }
+}
+
+Layer layer_of(std::string_view moment) {
+  if (moment == "join" || moment == "attach") return Layer::join;
+  if (moment == "leave" || moment == "detach") return Layer::leave;
+  return moment == "mlid" ? Layer::mlid : Layer::event;
+}
+
+// Steps that suit every stream of the scene. They are the streams' own where there is only one.
+Throughput throughput_grid(const Scene& scene) {
+  Interval all{kForever, kAlways};
+  Duration finest = kForever;
+  for (const StreamId stream : scene.streams) {
+    const analyzer::Series& series = scene.analysis->streams[stream].throughput;
+    if (series.steps.empty()) continue;
+    all = {std::min(all.from, series.start),
+           std::max(all.to, series.start + series.step * std::ssize(series.steps))};
+    finest = std::min(finest, series.step);
+  }
+  if (all.from >= all.to) return {};
+  const Duration step = std::max({finest, (all.to - all.from) / kThroughputSteps, Duration{1}});
+  return {all.from, step, std::vector<float>((all.to - all.from + step - 1) / step)};
+}
+
+void add_series(Throughput& sum, const analyzer::Series& series) {
+  Time from = series.start - sum.start;
+  for (const auto& step : series.steps) {
+    const Time to = from + series.step;
+    const double rate = static_cast<double>(step.bytes) * kSecond / static_cast<double>(series.step);
+    for (Duration cell = std::max<Duration>(from / sum.step, 0);
+         step.bytes != 0 && cell * sum.step < to && cell < std::ssize(sum.rates); ++cell) {
+      const Duration shared = std::min(to, (cell + 1) * sum.step) - std::max(from, cell * sum.step);
+      sum.rates[cell] +=
+          static_cast<float>(rate * static_cast<double>(shared) / static_cast<double>(sum.step));
+      sum.peak = std::max(sum.peak, sum.rates[cell]);
+    }
+    from = to;
+  }
+}
+
+void add_row(Lane& lane, const analyzer::Row& row, uint32_t id) {
+  add_series(lane.throughput, row.throughput);
+  for (uint32_t item = 0; item < row.spans.size(); ++item) {
+    const analyzer::Span& span = row.spans[item];
+    lane[layer_of(span.outcome)].add({span.when, span.messages, id, item});
+  }
+  for (uint32_t item = 0; item < row.memberships.size(); ++item) {
+    lane[Layer::member].add({row.memberships[item].when, 1, id, item});
+  }
+}
+
+Lane lane_of_place(const Scene& scene, PlaceId id) {
+  const analyzer::Place& place = scene.analysis->places[id];
+  Lane lane{.place = id, .nested = place.kind != PlaceKind::wire};
+  lane.title = lane.nested ? place_title(scene, id) : printable(scene.analysis->point_of(id).name);
+  lane.subtitle = lane.nested             ? place_process(scene, id)
+                  : place.watched.empty() ? "wire not recorded"
+                                          : "wire";
+  Time from = kAlways;
+  for (const Interval& watched : place.watched) {
+    if (watched.from > from) lane[Layer::unwatched].add({{from, watched.from - 1}});
+    from = watched.to + 1;
+  }
+  if (from < kForever) lane[Layer::unwatched].add({{from, kForever}});
+  for (uint32_t item = 0; item < place.blind.size(); ++item) {
+    lane[Layer::blind].add({place.blind[item].when, place.blind[item].count.value_or(0), id, item});
+  }
+  return lane;
+}
+
+std::string describe_mark(const Scene& scene, Layer layer, const Mark& mark) {
+  const Analysis& analysis = *scene.analysis;
+  if (layer == Layer::unwatched) return "Not recorded: silence here is not loss";
+  if (layer == Layer::blind) {
+    const auto& blind = analysis.places[mark.owner].blind[mark.item];
+    return fmt::format("Blind: the recording lost {} ({})",
+                       blind.count ? counted(*blind.count, "packet") : "data", printable(blind.reason));
+  }
+  if (layer == Layer::member) {
+    return "Member of " + analyzer::group_text(analysis.streams[analysis.rows[mark.owner].stream]);
+  }
+  if (layer == Layer::pause) return pushback_text(analysis.qos->pushbacks[mark.item]);
+  if (!holds_spans(layer)) return printable(analysis.timeline[mark.item].text);
+  const analyzer::Row& row = analysis.rows[mark.owner];
+  const analyzer::Span& span = row.spans[mark.item];
+  return fmt::format("{} {}{}{}: {}", counted(span.messages, "message"), name_of(span.outcome),
+                     span.cause.empty() ? "" : ", ", span.cause, scene.stream_text(row.stream));
+}
+
+}  // namespace
+
+int Axis::column(Time time) const {
+  if (time < from) return -1;
+  return time >= to ? width : static_cast<int>(Wide{time - from} * width / span());
+}
+
+Time Axis::time(int column) const {
+  return from + static_cast<Time>((Wide{span()} * column + width - 1) / width);
+}
+
+Axis Axis::zoomed(Time anchor, double factor, const Interval& limits) const {
+  const auto longest = static_cast<double>(std::max(limits.to - limits.from, kShortestSpan));
+  const double length = std::clamp(static_cast<double>(span()) / factor, double{kShortestSpan}, longest);
+  const double share = static_cast<double>(anchor - from) / static_cast<double>(span());
+  const Time start = anchor - static_cast<Duration>(length * share);
+  return Axis{start, start + static_cast<Duration>(length), width}.moved(0, limits);
+}
+
+Axis Axis::moved(Duration by, const Interval& limits) const {
+  const Time start = std::max(limits.from, std::min(from + by, limits.to - span()));
+  return {start, start + span(), width};
+}
+
+Duration Axis::tick_step(int pixels) const {
+  const Wide least = Wide{span()} * pixels / width;
+  for (Wide power = 1;; power *= 10) {
+    for (const int digit : {1, 2, 5}) {
+      if (digit * power >= least) return static_cast<Duration>(std::min<Wide>(digit * power, kForever));
+    }
+  }
+}
+
+void Track::index() {
+  std::ranges::stable_sort(marks_, {}, [](const Mark& mark) { return mark.when.from; });
+  before_.assign(1, 0);
+  for (const Mark& mark : marks_) {
+    reach_.push_back(std::max({reach_.empty() ? kAlways : reach_.back(), mark.when.from, mark.when.to}));
+    before_.push_back(before_.back() + mark.count);
+  }
+}
+
+size_t Track::first_reaching(Time time) const {
+  return std::ranges::lower_bound(reach_, time) - reach_.begin();
+}
+
+std::vector<Bucket> Track::buckets(const Axis& axis, int gap) const {
+  std::vector<Bucket> buckets;
+  size_t at = first_reaching(axis.from);
+  while (at < marks_.size() && marks_[at].when.from < axis.to) {
+    const int first = std::max(axis.column(marks_[at].when.from), 0);
+    // Every mark that starts before the bucket's present end belongs to it, and one search passes them all.
+    const int covered = std::clamp(axis.column(reach_[at]), first, axis.width - 1);
+    const Time limit = axis.time(std::min(covered + gap, axis.width));
+    const auto beyond = std::partition_point(marks_.begin() + static_cast<ptrdiff_t>(at) + 1, marks_.end(),
+                                             [&](const Mark& mark) { return mark.when.from < limit; });
+    const size_t end = beyond - marks_.begin();
+    const Bucket bucket{first, std::min(axis.column(reach_[end - 1]), axis.width - 1),
+                        before_[end] - before_[at]};
+    if (buckets.empty() || bucket.first > buckets.back().last + gap) {
+      buckets.push_back(bucket);
+    } else {
+      buckets.back().last = bucket.last;
+      buckets.back().count += bucket.count;
+    }
+    at = end;
+  }
+  return buckets;
+}
+
+const Mark* Track::touching(const Interval& when) const {
+  const size_t at = first_reaching(when.from);
+  return at < marks_.size() && marks_[at].when.from <= when.to ? &marks_[at] : nullptr;
+}
+
+const Mark* Track::next(Time time, bool forward) const {
+  const auto found = std::ranges::partition_point(
+      marks_, [&](const Mark& mark) { return forward ? mark.when.from <= time : mark.when.from < time; });
+  if (forward) return found == marks_.end() ? nullptr : &*found;
+  return found == marks_.begin() ? nullptr : &*std::prev(found);
+}
+
+float Throughput::within(const Interval& when) const {
+  if (when.to < start) return 0;
+  float highest = 0;
+  const Duration last = std::min((when.to - start) / step, std::ssize(rates) - 1);
+  for (Duration cell = std::max<Duration>((when.from - start) / step, 0); cell <= last; ++cell) {
+    highest = std::max(highest, rates[cell]);
+  }
+  return highest;
+}
+
+void add_lanes(Scene& scene) {
+  const Analysis& analysis = *scene.analysis;
+  std::vector<Lane> lanes;
+  for (PlaceId place = 0; place < analysis.places.size(); ++place)
+    lanes.push_back(lane_of_place(scene, place));
+  Lane elsewhere{.title = "Fabric", .subtitle = "other ports and the SM"};
+
+  // A place has a lane if it holds something; so has a point whose QP does.
+  std::vector<bool> used(lanes.size());
+  std::vector<bool> used_unfiltered(lanes.size());
+  const auto use = [&](std::vector<bool>& marks, PlaceId place) {
+    marks[place] = marks[analysis.places[place].point] = true;
+  };
+  const Throughput grid = throughput_grid(scene);
+  for (const StreamId stream : scene.streams) {
+    for (uint32_t id = scene.first_row[stream]; id < scene.first_row[stream + 1]; ++id) {
+      const analyzer::Row& row = analysis.rows[id];
+      if (lanes[row.place].throughput.rates.empty()) lanes[row.place].throughput = grid;
+      add_row(lanes[row.place], row, id);
+      use(used, row.place);
+    }
+  }
+  for (const uint32_t id : scene.moments) {
+    const analyzer::Moment& moment = analysis.timeline[id];
+    Lane& lane = moment.point ? lanes[*moment.point] : elsewhere;
+    lane[layer_of(moment.kind)].add({{moment.time, moment.time}, 1, 0, id});
+    if (moment.point) use(used, *moment.point);
+  }
+  for (uint32_t id = 0; analysis.qos && id < analysis.qos->pushbacks.size(); ++id) {
+    const analyzer::Pushback& pushback = analysis.qos->pushbacks[id];
+    (pushback.point ? lanes[*pushback.point] : elsewhere)[Layer::pause].add(
+        {pushback.when, pushback.count, 0, id});
+    if (pushback.point) use(used, *pushback.point), use(used_unfiltered, *pushback.point);
+  }
+  for (const analyzer::Row& row : analysis.rows) use(used_unfiltered, row.place);
+  for (const analyzer::Moment& moment : analysis.timeline) {
+    if (moment.point) use(used_unfiltered, *moment.point);
+  }
+  for (PlaceId place = 0; place < analysis.points.size() && place < lanes.size(); ++place) {
+    if (!analysis.places[place].watched.empty()) used[place] = used_unfiltered[place] = true;
+  }
+
+  for (const PlaceId place : scene.places) {
+    if (used[place]) scene.lanes.push_back(std::move(lanes[place]));
+  }
+  scene.hidden_lanes = std::ranges::count(used_unfiltered, true) - scene.lanes.size();
+  if (!std::ranges::all_of(elsewhere.tracks, &Track::empty)) scene.lanes.push_back(std::move(elsewhere));
+  for (Lane& lane : scene.lanes) {
+    for (Track& track : lane.tracks) track.index();
+  }
+}
+
+std::string describe(const Scene& scene, const Lane& lane, const Interval& when) {
+  std::string text =
+      fmt::format("{} at {}", lane.place ? scene.analysis->place_name(*lane.place) : lane.title,
+                  scene.time_text(when.from + (when.to - when.from) / 2));
+  for (size_t layer = kLayers; layer-- > 0;) {
+    if (const Mark* mark = lane.tracks[layer].touching(when)) {
+      text += '\n' + describe_mark(scene, static_cast<Layer>(layer), *mark);
+    }
+  }
+  if (const float rate = lane.throughput.within(when); rate > 0) text += "\nThroughput " + rate_text(rate);
+  return text;
+}
+
+std::string rate_text(double bytes_per_second) {
+  for (const char* unit : {"B/s", "kB/s", "MB/s"}) {
+    if (bytes_per_second < 999.5) return fmt::format("{:.3g} {}", bytes_per_second, unit);
+    bytes_per_second /= 1000;
+  }
+  return fmt::format("{:.3g} GB/s", bytes_per_second);
+}
+
+std::string place_title(const Scene& scene, PlaceId id) {
+  const analyzer::Place& place = scene.analysis->places[id];
+  if (place.kind == PlaceKind::wire) return "wire";
+  if (place.kind == PlaceKind::mirror) return "mirror QP";
+  const std::string name = place.qpn ? fmt::format("QP {}", *place.qpn) : "socket";
+  return place.kind == PlaceKind::sending ? name + " sends" : name;
+}
+
+std::string place_process(const Scene& scene, PlaceId id) {
+  const analyzer::Place& place = scene.analysis->places[id];
+  if (place.pid == 0) return printable(place.process);
+  return fmt::format("{}{}pid {}", printable(place.process), place.process.empty() ? "" : ", ", place.pid);
+}
+
+}  // namespace mcscope::gui

@@ -1,0 +1,121 @@
+// What the views show: one analysis seen through one filter. A scene never changes once it is made.
+#pragma once
+
+#include <atomic>
+
+#include "analyzer/model/analysis.hpp"
+#include "gui/models/lanes.hpp"
+
+namespace mcscope::gui {
+
+using analyzer::Analysis;
+using analyzer::FrameRef;
+using analyzer::InputId;
+using analyzer::Interval;
+using analyzer::PlaceId;
+using analyzer::PointId;
+using analyzer::StreamId;
+
+struct Sender {
+  Gid source;
+  std::optional<uint32_t> qpn;
+  std::optional<uint16_t> port;
+
+  static Sender of(const analyzer::Stream& stream) { return {stream.source, stream.qpn, stream.source_port}; }
+  auto operator<=>(const Sender&) const = default;
+};
+
+// It holds no indexes, so it stays valid while a live analysis grows.
+struct Filter {
+  std::optional<Gid> group;
+  std::optional<Sender> sender;
+  std::optional<std::string> point;
+  std::optional<std::pair<Time, Time>> time;
+
+  bool operator==(const Filter&) const = default;
+  bool empty() const { return *this == Filter{}; }
+  bool admits_group(const Gid& mgid) const;
+  bool admits_point(const std::string& name) const { return !point || *point == name; }
+  bool admits_time(const Interval& when) const { return !time || when.overlaps({time->first, time->second}); }
+};
+
+// What the user is looking at. Each view follows the parts that it can show.
+struct Selection {
+  std::optional<size_t> finding;
+  std::optional<Gid> group;
+  std::optional<StreamId> stream;
+  std::optional<PlaceId> place;
+  std::optional<uint64_t> message;  // of `stream`, from 0
+  std::optional<FrameRef> frame;
+  std::optional<Time> time;
+
+  bool operator==(const Selection&) const = default;
+};
+
+// A ledger row's figures within the filter's time.
+struct Counts {
+  uint64_t sent = 0;
+  uint64_t received = 0;
+  uint64_t missing = 0;
+  uint64_t not_member = 0;
+  uint64_t unknown = 0;
+  uint64_t duplicated = 0;
+  uint64_t reordered = 0;
+};
+
+struct Scene {
+  std::shared_ptr<const Analysis> analysis;
+  Filter filter;
+  Interval extent{0, 0};  // all of the recorded time; times are shown as seconds after its start
+
+  // Indexes of what passes the filter.
+  std::vector<StreamId> streams;
+  std::vector<PlaceId> places;  // by point, the wire first
+  std::vector<uint32_t> findings;
+  std::vector<uint32_t> groups;
+  std::vector<uint32_t> joins;
+  std::vector<uint32_t> moments;
+
+  std::vector<Counts> counts;       // beside Analysis::rows
+  std::vector<uint32_t> first_row;  // of each stream, and then the number of rows
+  std::vector<Lane> lanes;
+  size_t hidden_lanes = 0;
+
+  // What the filter can be set to, each with its name.
+  std::vector<std::pair<Gid, std::string>> all_groups;
+  std::vector<std::pair<Sender, std::string>> all_senders;
+
+  std::optional<size_t> row_at(StreamId stream, PlaceId place) const;
+  // "1.250000 s"
+  std::string time_text(Time time) const;
+  // "h2.pcap frame 12", or "opensm.log line 3"
+  std::string frame_text(const FrameRef& frame) const;
+  std::string input_name(InputId input) const;
+  // "239.1.1.1 from 10.0.0.1 QP 17"
+  std::string stream_text(StreamId stream) const;
+  // How the recordings themselves lost data; empty if they did not.
+  std::string capture_loss() const;
+};
+
+using ScenePtr = std::shared_ptr<const Scene>;
+
+// With a time in the filter this replays the streams, so it belongs on a worker. Throws analyzer::Cancelled.
+ScenePtr make_scene(std::shared_ptr<const Analysis> analysis, const Filter& filter,
+                    const std::atomic<bool>& cancel = false);
+const ScenePtr& empty_scene();
+
+// A finding, with the stream, place and first message that it is about.
+Selection selection_of_finding(const Scene& scene, size_t finding);
+Selection selection_of_span(const Scene& scene, size_t row, size_t span);
+// The same things in a later analysis of the same inputs, whose lists may be ordered differently.
+Selection carry_over(const Selection& selection, const Analysis& from, const Analysis& to);
+
+// The stream's nearest message after (or before) `message` at which a run of missing, duplicated or reordered
+// messages starts. Without `message`, its first such.
+std::optional<uint64_t> next_fault(const Scene& scene, StreamId stream, std::optional<uint64_t> message,
+                                   bool forward);
+
+// "1.250 s", exact to the last digit.
+std::string seconds_text(Duration duration, int decimals);
+
+}  // namespace mcscope::gui

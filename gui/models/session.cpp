@@ -1,0 +1,250 @@
+#include "gui/models/session.hpp"
+
+#include <chrono>
+#include <condition_variable>
+#include <filesystem>
+#include <set>
+
+#include "wire/text.hpp"
+
+namespace mcscope::gui {
+namespace {
+
+using SteadyClock = std::chrono::steady_clock;
+
+constexpr std::chrono::milliseconds kFollowInterval{500};
+
+// A followed folder is read anew when a file comes or goes, as in a ring.
+std::set<std::filesystem::path> folder_contents(const std::vector<std::string>& inputs) {
+  std::set<std::filesystem::path> files;
+  for (const std::string& input : inputs) {
+    std::error_code not_a_folder;
+    for (const auto& entry : std::filesystem::directory_iterator(input, not_a_folder)) {
+      if (entry.file_size(not_a_folder) > 0) files.insert(entry.path());
+    }
+  }
+  return files;
+}
+
+}  // namespace
+
+Worker::Worker(std::function<void(const std::string&)> failed) : failed_(std::move(failed)) {
+  thread_.setMaxThreadCount(1);
+}
+
+Worker::~Worker() {
+  abandon();
+  thread_.waitForDone();
+}
+
+void Worker::run(std::function<Delivery(const Cancel&)> job) {
+  ++pending_;
+  thread_.start([this, job = std::move(job), cancel = cancel_] {
+    Delivery delivery;
+    try {
+      delivery = job(*cancel);
+    } catch (const std::exception& error) {
+      delivery = [this, problem = std::string(error.what())] { failed_(problem); };
+    }
+    QMetaObject::invokeMethod(this, [this, delivery, cancel] {
+      if (*cancel) return;
+      --pending_;
+      delivery();
+    });
+  });
+}
+
+void Worker::abandon() {
+  *std::exchange(cancel_, std::make_shared<Cancel>(false)) = true;
+  pending_ = 0;
+  thread_.clear();
+}
+
+analyzer::Options OptionTexts::parse() const {
+  analyzer::Options options{.assume_contiguous = assume_contiguous};
+  for (const std::string& text : addresses)
+    options.addresses.push_back(analyzer::Options::Address::parse(text));
+  for (const std::string& text : expectations)
+    options.expectations.push_back(analyzer::Options::Expectation::parse(text));
+  for (const std::string& text : lossless_priorities) {
+    const auto priority = parse_number(text);
+    if (!priority || *priority > 7)
+      throw Error("--lossless-priority: '" + text + "' is not a priority from 0 to 7");
+    options.lossless_priorities.push_back(static_cast<uint8_t>(*priority));
+  }
+  if (!sequence.empty()) options.sequence = analyzer::SequenceField::parse(sequence);
+  return options;
+}
+
+struct Session::Job {
+  analyzer::Progress progress;
+  std::mutex mutex;
+  std::condition_variable woken;
+  bool follow = false;
+  Filter filter;
+
+  // Returns whether to go on following.
+  bool rest(SteadyClock::duration length) {
+    std::unique_lock lock(mutex);
+    return !woken.wait_for(lock, length, [this] { return !follow; });
+  }
+  void stop() {
+    const std::lock_guard lock(mutex);
+    follow = false;
+    woken.notify_all();
+  }
+  Filter current_filter() {
+    const std::lock_guard lock(mutex);
+    return filter;
+  }
+};
+
+Session::Session() : filtering_([this](const std::string& problem) { Q_EMIT failed(qs(problem)); }) {
+  // A cancelled job may take a moment to notice, and the next one should not wait for it.
+  readers_.setMaxThreadCount(4);
+}
+
+Session::~Session() {
+  blockSignals(true);
+  cancel();
+  readers_.waitForDone();
+}
+
+void Session::open(Request request) {
+  cancel();
+  job_ = std::make_shared<Job>();
+  job_->follow = request.follow;
+  if (request.inputs == shown_request_.inputs) job_->filter = filter_;
+  request_ = std::move(request);
+  loading_ = true;
+  readers_.start([this, wanted = request_, job = job_] {
+    try {
+      read(wanted, job);
+    } catch (const std::exception& error) {
+      QMetaObject::invokeMethod(this, [this, job, problem = qs(error.what())] {
+        if (job != job_) return;
+        // The request is kept for a moment, so that the listener can tell what failed.
+        Q_EMIT failed(problem);
+        if (job == job_) cancel();
+      });
+    }
+  });
+  Q_EMIT state_changed();
+}
+
+void Session::read(const Request& request, const std::shared_ptr<Job>& job) {
+  std::optional<analyzer::Engine> engine;
+  std::set<std::filesystem::path> files;
+  for (bool follow = request.follow;;) {
+    bool news = !follow;
+    if (auto now = folder_contents(request.inputs); !engine || now != files) {
+      files = std::move(now);
+      engine.emplace(request.options.parse()).open(request.inputs);
+      news = true;
+    }
+    news |= engine->read(job->progress, follow);
+    const auto started = SteadyClock::now();
+    if (news) {
+      auto analysis = engine->conclude(job->progress);
+      ScenePtr scene = make_scene(std::move(analysis), job->current_filter(), job->progress.cancel);
+      QMetaObject::invokeMethod(this, [this, job, scene, follow] { take(job, scene, !follow); });
+    }
+    if (!follow) return;
+    // Concluding takes longer as the files grow; it gets at most a third of the time.
+    follow = job->rest(std::max<SteadyClock::duration>(kFollowInterval, 2 * (SteadyClock::now() - started)));
+    if (job->progress.cancel) return;
+  }
+}
+
+void Session::take(const std::shared_ptr<Job>& job, const ScenePtr& scene, bool last) {
+  if (job != job_) return;
+  const bool fresh =
+      std::exchange(loading_, false) && (request_.inputs != shown_request_.inputs || !has_analysis());
+  shown_request_ = request_;
+  if (last) job_.reset();
+  filtering_.abandon();
+  if (fresh) filter_ = scene->filter;
+  show(scene, fresh);
+  if (scene->filter != filter_) refilter();
+  Q_EMIT state_changed();
+}
+
+void Session::show(ScenePtr scene, bool fresh) {
+  if (fresh) {
+    selection_ = {};
+  } else if (scene->analysis != scene_->analysis) {
+    selection_ = carry_over(selection_, *scene_->analysis, *scene->analysis);
+  }
+  const bool finding_shown =
+      selection_.finding && std::ranges::binary_search(scene->findings, *selection_.finding);
+  if (!finding_shown) selection_.finding.reset();
+  if (!finding_shown && !scene->findings.empty()) {
+    if (selection_ == Selection{}) selection_ = selection_of_finding(*scene, scene->findings.front());
+    selection_.finding = scene->findings.front();
+  }
+  ScenePtr old = std::exchange(scene_, std::move(scene));
+  Q_EMIT scene_changed(fresh);
+  // Freeing a large analysis takes long enough to be felt.
+  readers_.start([freed = std::move(old)]() mutable { freed.reset(); });
+}
+
+void Session::cancel() {
+  if (!job_) return;
+  job_->progress.cancel = true;
+  std::exchange(job_, nullptr)->stop();
+  loading_ = false;
+  shown_request_.follow = false;
+  request_ = shown_request_;
+  Q_EMIT state_changed();
+}
+
+void Session::close() {
+  cancel();
+  filtering_.abandon();
+  request_ = shown_request_ = {};
+  filter_ = {};
+  show(empty_scene(), true);
+  Q_EMIT state_changed();
+}
+
+void Session::stop_following() {
+  if (job_) job_->stop();
+  request_.follow = false;
+  Q_EMIT state_changed();
+}
+
+std::optional<double> Session::progress() const {
+  const uint64_t total = job_ ? job_->progress.total.load() : 0;
+  if (total == 0) return std::nullopt;
+  return std::min(1.0, static_cast<double>(job_->progress.done) / static_cast<double>(total));
+}
+
+void Session::set_filter(const Filter& filter) {
+  if (filter == filter_ || !has_analysis()) return;
+  filter_ = filter;
+  if (job_ && !loading_) {
+    const std::lock_guard lock(job_->mutex);
+    job_->filter = filter;
+  }
+  refilter();
+  Q_EMIT state_changed();
+}
+
+void Session::refilter() {
+  filtering_.abandon();
+  filtering_.run([this, analysis = scene_->analysis, wanted = filter_](const Worker::Cancel& abandoned) {
+    return [this, made = make_scene(analysis, wanted, abandoned)] {
+      show(made, false);
+      Q_EMIT state_changed();
+    };
+  });
+}
+
+void Session::select(Selection selection) {
+  if (!selection.finding) selection.finding = selection_.finding;
+  if (selection == selection_) return;
+  selection_ = selection;
+  Q_EMIT selection_changed();
+}
+
+}  // namespace mcscope::gui

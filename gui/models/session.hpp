@@ -1,0 +1,113 @@
+// The open inputs, and the one filter and one selection that all views share.
+#pragma once
+
+#include <QObject>
+#include <QThreadPool>
+
+#include "analyzer/engine.hpp"
+#include "gui/models/scene.hpp"
+
+namespace mcscope::gui {
+
+inline QString qs(std::string_view text) {
+  return QString::fromUtf8(text.data(), static_cast<qsizetype>(text.size()));
+}
+
+// Runs jobs in order on a thread of its own, and hands their results to the thread that made it.
+class Worker : public QObject {
+ public:
+  using Cancel = std::atomic<bool>;
+  using Delivery = std::function<void()>;
+
+  // `failed` gets the text of what a job throws.
+  explicit Worker(std::function<void(const std::string&)> failed);
+  ~Worker() override;
+
+  // What `job` returns is called on this object's thread, unless abandon() came in between.
+  void run(std::function<Delivery(const Cancel&)> job);
+  void abandon();
+  bool busy() const { return pending_ > 0; }
+
+ private:
+  std::function<void(const std::string&)> failed_;
+  std::shared_ptr<Cancel> cancel_ = std::make_shared<Cancel>(false);
+  int pending_ = 0;
+  QThreadPool thread_;
+};
+
+// The analysis options, as they are written on the command line.
+struct OptionTexts {
+  std::vector<std::string> addresses;
+  std::vector<std::string> expectations;
+  std::vector<std::string> lossless_priorities;
+  std::string sequence;
+  bool assume_contiguous = false;
+
+  bool operator==(const OptionTexts&) const = default;
+  // Throws Error, naming what is wrong.
+  analyzer::Options parse() const;
+};
+
+struct Request {
+  std::vector<std::string> inputs;
+  OptionTexts options;
+  bool follow = false;  // the files are still growing
+};
+
+class Session : public QObject {
+  Q_OBJECT
+
+ public:
+  Session();
+  ~Session() override;
+
+  // What is shown stays until the new analysis is ready.
+  void open(Request request);
+  void cancel();
+  void close();
+  // Reads to the end of the files once more, and then no further.
+  void stop_following();
+
+  const Request& request() const { return request_; }
+  bool has_analysis() const { return scene_ != empty_scene(); }
+  bool loading() const { return loading_; }
+  bool following() const { return job_ && request_.follow; }
+  // Whether the scene has caught up with the request and the filter.
+  bool settled() const { return !loading_ && !filtering_.busy() && (!job_ || request_.follow); }
+  // From 0 to 1, where that is known.
+  std::optional<double> progress() const;
+
+  const ScenePtr& scene() const { return scene_; }
+  const Filter& filter() const { return filter_; }
+  void set_filter(const Filter& filter);
+  const Selection& selection() const { return selection_; }
+  // The finding stays selected unless `selection` names another.
+  void select(Selection selection);
+
+ Q_SIGNALS:
+  void state_changed();
+  // `fresh` is false for a change of filter and for a live update.
+  void scene_changed(bool fresh);
+  void selection_changed();
+  void failed(const QString& problem);
+
+ private:
+  struct Job;
+
+  void read(const Request& request, const std::shared_ptr<Job>& job);
+  void take(const std::shared_ptr<Job>& job, const ScenePtr& scene, bool last);
+  void show(ScenePtr scene, bool fresh);
+  void refilter();
+
+  Request request_;
+  Request shown_request_;
+  std::shared_ptr<Job> job_;
+  bool loading_ = false;
+  ScenePtr scene_ = empty_scene();
+  Filter filter_;
+  Selection selection_;
+  Worker filtering_;
+  QThreadPool readers_;
+};
+
+}  // namespace mcscope::gui

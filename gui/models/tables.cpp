@@ -1,0 +1,423 @@
+#include "gui/models/tables.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analyzer/model/qos.hpp"
+#include "analyzer/report/sections.hpp"
+#include "wire/text.hpp"
+
+namespace mcscope::gui {
+namespace {
+
+using analyzer::Outcome;
+using State = analyzer::Journey::Step::State;
+
+constexpr size_t kMostRowsToInspect = 2000;
+
+Tone tone_of(Outcome outcome) {
+  switch (outcome) {
+    case Outcome::received: return Tone::good;
+    case Outcome::missing: return Tone::bad;
+    case Outcome::not_member: return Tone::absent;
+    case Outcome::unknown: return Tone::unknown;
+    case Outcome::duplicated: return Tone::doubled;
+    case Outcome::reordered: return Tone::warning;
+  }
+  return Tone::plain;
+}
+
+int gravity(Tone tone) {
+  constexpr std::array kLeastFirst{Tone::plain,   Tone::absent,  Tone::good,    Tone::info,
+                                   Tone::unknown, Tone::warning, Tone::doubled, Tone::bad};
+  return static_cast<int>(std::ranges::find(kLeastFirst, tone) - kLeastFirst.begin());
+}
+
+const char* word_for(State state) {
+  switch (state) {
+    case State::ok: return "ok";
+    case State::failed: return "failed";
+    case State::doubled: return "doubled";
+    case State::unknown: return "unknown";
+    case State::not_wanted: return "not wanted";
+  }
+  return "";
+}
+
+std::string stage_title(std::string_view stage) {
+  if (stage == "qp") return "QP";
+  std::string title(stage);
+  if (!title.empty()) title[0] = static_cast<char>(std::toupper(title[0]));
+  return title;
+}
+
+Cell delivery_cell(const Scene& scene, StreamId stream, PlaceId place) {
+  const auto row = scene.row_at(stream, place);
+  if (!row) return {.text = "–", .tip = "Saw none of this stream, and is not known to want it"};
+  const Counts& counts = scene.counts[*row];
+  const analyzer::Place& where = scene.analysis->places[place];
+  const bool leaving = where.kind == analyzer::PlaceKind::sending ||
+                       (where.kind == analyzer::PlaceKind::wire &&
+                        scene.analysis->streams[stream].sender_point == where.point);
+  Cell cell{.tip = ledger_sum(scene, *row)};
+  const auto mention = [&](uint64_t count, Outcome outcome, const char* word) {
+    if (count == 0) return;
+    cell.text += fmt::format("{}{} {}", cell.text.empty() ? "" : ", ", grouped(count), word);
+    if (cell.tone == Tone::plain) cell.tone = tone_of(outcome);
+  };
+  mention(counts.missing, Outcome::missing, "missing");
+  mention(counts.duplicated, Outcome::duplicated, "duplicated");
+  mention(counts.reordered, Outcome::reordered, "reordered");
+  mention(counts.unknown, Outcome::unknown, "unknown");
+  if (cell.text.empty() && counts.received > 0) {
+    cell.text = grouped(counts.received) + (leaving ? " sent" : " received");
+    cell.tone = Tone::good;
+    if (counts.not_member > 0) cell.detail = grouped(counts.not_member) + " while no member";
+    return cell;
+  }
+  if (cell.text.empty()) cell = {counts.sent ? "not a member" : "nothing sent", Tone::absent, {}, cell.tip};
+  cell.detail = fmt::format("{} of {} {}", grouped(counts.received), grouped(counts.sent),
+                            leaving ? "left" : "arrived");
+  return cell;
+}
+
+std::string matrix_heading(const Scene& scene, const MatrixColumn& column) {
+  const std::string point = printable(scene.analysis->point_of(column.place).name);
+  if (scene.analysis->places[column.place].kind != analyzer::PlaceKind::wire) {
+    return fmt::format("{} {}\n{}", point, place_title(scene, column.place),
+                       place_process(scene, column.place));
+  }
+  if (column.inner.empty()) return point + "\nwire";
+  if (column.open) return "▾ " + point + "\nwire";
+  return fmt::format("▸ {}\nwire and {}", point, counted(column.inner.size(), "QP"));
+}
+
+Cell finding_cell(const analyzer::Finding& finding) {
+  return {.text = fmt::format("{} · {}", finding.code, name_of(finding.severity)),
+          .tone = gui::tone_of(finding.severity),
+          .detail = finding.summary,
+          .tip = finding.summary};
+}
+
+void add_part(std::string& text, const std::string& part) { text += (text.empty() ? "" : ", ") + part; }
+
+std::string asked_text(const analyzer::Asked& asked) {
+  std::string text;
+  if (asked.sl) add_part(text, fmt::format("SL {}", *asked.sl));
+  if (asked.traffic_class) add_part(text, fmt::format("DSCP {}", *asked.traffic_class >> 2));
+  if (asked.gid_index) add_part(text, fmt::format("GID index {}", *asked.gid_index));
+  return text.empty() ? "not recorded" : text;
+}
+
+std::string seen_text(const analyzer::Marking& marking) {
+  std::string text;
+  if (marking.vlan) add_part(text, fmt::format("VLAN {}", *marking.vlan));
+  if (marking.ethernet && !marking.vlan) add_part(text, "untagged");
+  if (marking.pcp) add_part(text, fmt::format("PCP {}", *marking.pcp));
+  if (marking.sl) add_part(text, fmt::format("SL {}", *marking.sl));
+  if (marking.vl) add_part(text, fmt::format("VL {}", *marking.vl));
+  if (marking.traffic_class) add_part(text, fmt::format("DSCP {}", *marking.traffic_class >> 2));
+  return text;
+}
+
+bool admits(const Scene& scene, const analyzer::FlowPriority& flow) {
+  const Filter& filter = scene.filter;
+  if (!filter.admits_point(scene.analysis->point_of(flow.place).name)) return false;
+  if (!filter.admits_time(flow.seen.when)) return false;
+  if (flow.stream) return std::ranges::binary_search(scene.streams, *flow.stream);
+  return !filter.group && (!filter.sender || filter.sender->source == flow.source);
+}
+
+}  // namespace
+
+Table Table::without_empty_columns() && {
+  std::erase_if(columns, [&](const Column& column) {
+    if (rows == 0 || rows > kMostRowsToInspect) return false;
+    for (size_t row = 0; row < rows; ++row) {
+      if (!column.cell(row).text.empty()) return false;
+    }
+    return true;
+  });
+  return std::move(*this);
+}
+
+Cell count_cell(uint64_t count) { return {.text = grouped(count), .number = static_cast<double>(count)}; }
+
+Cell time_cell(const Scene& scene, Time time) {
+  return {.text = scene.time_text(time),
+          .tip = rfc3339(time),
+          .number = static_cast<double>(time - scene.extent.from)};
+}
+
+Tone tone_of(analyzer::Severity severity) {
+  if (severity == analyzer::Severity::error) return Tone::bad;
+  return severity == analyzer::Severity::warning ? Tone::warning : Tone::info;
+}
+
+Tone tone_of(analyzer::Verdict verdict) {
+  if (verdict == analyzer::Verdict::faults) return Tone::bad;
+  return verdict == analyzer::Verdict::healthy ? Tone::good : Tone::unknown;
+}
+
+Tone tone_of(State state) {
+  switch (state) {
+    case State::ok: return Tone::good;
+    case State::failed: return Tone::bad;
+    case State::doubled: return Tone::doubled;
+    case State::unknown: return Tone::unknown;
+    case State::not_wanted: return Tone::absent;
+  }
+  return Tone::plain;
+}
+
+std::vector<Node> finding_nodes(const Scene& scene) {
+  std::vector<Node> kinds;
+  std::map<std::pair<analyzer::Severity, analyzer::Code>, size_t> positions;
+  for (const uint32_t id : scene.findings) {
+    const analyzer::Finding& finding = scene.analysis->findings[id];
+    const auto [position, added] = positions.try_emplace({finding.severity, finding.code}, kinds.size());
+    if (added) kinds.push_back({.cells = {finding_cell(finding)}, .finding = id});
+    kinds[position->second].children.push_back({.cells = {finding_cell(finding)}, .finding = id});
+  }
+  for (Node& kind : kinds) {
+    if (kind.children.size() == 1) {
+      kind.children.clear();
+      continue;
+    }
+    const auto* explanation = analyzer::explanation_of(scene.analysis->findings[*kind.finding].code);
+    Cell& cell = kind.cells.front();
+    cell.text += " · " + counted(kind.children.size(), "finding");
+    cell.tip = cell.detail = explanation ? explanation->title : "";
+  }
+  return kinds;
+}
+
+std::vector<MatrixColumn> matrix_columns(const Scene& scene, const std::function<bool(PointId)>& is_open) {
+  const Analysis& analysis = *scene.analysis;
+  std::vector<bool> used(analysis.places.size());
+  for (const StreamId stream : scene.streams) {
+    for (size_t row = scene.first_row[stream]; row < scene.first_row[stream + 1]; ++row) {
+      used[analysis.rows[row].place] = used[analysis.places[analysis.rows[row].place].point] = true;
+    }
+  }
+  std::vector<MatrixColumn> columns;
+  size_t point_column = 0;
+  for (const PlaceId place : scene.places) {
+    if (!used[place]) continue;
+    if (analysis.places[place].point == place) {
+      point_column = columns.size();
+      columns.push_back({.place = place, .open = is_open(place)});
+      continue;
+    }
+    columns[point_column].inner.push_back(place);
+    if (columns[point_column].open) columns.push_back({.place = place});
+  }
+  return columns;
+}
+
+PlaceId shown_place(const Scene& scene, StreamId stream, const MatrixColumn& column) {
+  PlaceId worst = column.place;
+  if (column.open) return worst;
+  for (const PlaceId place : column.inner) {
+    if (gravity(delivery_cell(scene, stream, place).tone) >
+        gravity(delivery_cell(scene, stream, worst).tone)) {
+      worst = place;
+    }
+  }
+  return worst;
+}
+
+Table matrix_table(const ScenePtr& scene, const std::vector<MatrixColumn>& columns) {
+  Table table{.rows = scene->streams.size()};
+  table.columns.push_back({"Stream", [scene](size_t row) {
+                             const auto& stream = scene->analysis->streams[scene->streams[row]];
+                             return Cell{.text = analyzer::group_text(stream),
+                                         .detail = "from " + analyzer::sender_text(stream)};
+                           }});
+  for (const MatrixColumn& column : columns) {
+    table.columns.push_back({matrix_heading(*scene, column), [scene, column](size_t row) {
+                               const PlaceId place = shown_place(*scene, scene->streams[row], column);
+                               Cell cell = delivery_cell(*scene, scene->streams[row], place);
+                               if (place != column.place) cell.detail = "at " + place_title(*scene, place);
+                               return cell;
+                             }});
+  }
+  return table;
+}
+
+std::string ledger_sum(const Scene& scene, size_t row) {
+  const Counts& counts = scene.counts[row];
+  std::string text = fmt::format("{} sent = {} received", grouped(counts.sent), grouped(counts.received));
+  const auto add = [&](const char* before, uint64_t count, const char* word) {
+    if (count > 0) text += fmt::format("{}{} {}", before, grouped(count), word);
+  };
+  add(" + ", counts.missing, "missing");
+  // Causes are counted over the whole recording only.
+  std::string causes;
+  for (const auto& [code, count] : scene.analysis->rows[row].causes) {
+    add_part(causes, fmt::format("{} {}", code, grouped(count)));
+  }
+  if (!causes.empty() && !scene.filter.time) text += " (" + causes + ")";
+  add(" + ", counts.not_member, "while no member");
+  add(" + ", counts.unknown, "unknown");
+  add("; ", counts.duplicated, "duplicated");
+  add("; ", counts.reordered, "reordered");
+  return text;
+}
+
+Table span_table(const ScenePtr& scene, size_t row) {
+  const analyzer::Row& owner = scene->analysis->rows[row];
+  const analyzer::Stream& stream = scene->analysis->streams[owner.stream];
+  auto shown = std::make_shared<std::vector<uint32_t>>();
+  for (uint32_t id = 0; id < owner.spans.size(); ++id) {
+    if (scene->filter.admits_time(owner.spans[id].when)) shown->push_back(id);
+  }
+  const auto at = [scene, shown, &owner](size_t index) -> const analyzer::Span& {
+    return owner.spans[(*shown)[index]];
+  };
+  const auto numbers = [at, &stream](size_t index) {
+    const analyzer::Span& span = at(index);
+    if (stream.numbering == analyzer::Numbering::content) return Cell{};
+    if (span.first_number == span.last_number) return Cell{std::to_string(stream.on_wire(span.first_number))};
+    return Cell{fmt::format("{} to {}", stream.on_wire(span.first_number), stream.on_wire(span.last_number))};
+  };
+  return Table{
+      shown->size(),
+      {{"What",
+        [at](size_t i) {
+          return Cell{std::string(name_of(at(i).outcome)), tone_of(at(i).outcome)};
+        }},
+       {"Messages", [at](size_t i) { return count_cell(at(i).messages); }},
+       {stream.numbering == analyzer::Numbering::psn ? "PSN" : "Sequence", numbers},
+       {"Time", [at, scene](size_t i) { return time_cell(*scene, at(i).when.from); }},
+       {"Cause", [at](size_t i) { return Cell{std::string(at(i).cause)}; }},
+       {"Seen in",
+        [at, scene](size_t i) { return Cell{at(i).frame.frame ? scene->frame_text(at(i).frame) : ""}; }}},
+      [scene, shown, row](size_t i) { return selection_of_span(*scene, row, (*shown)[i]); }}
+      .without_empty_columns();
+}
+
+Table event_table(const ScenePtr& scene) {
+  const auto at = [scene](size_t row) -> const analyzer::Moment& {
+    return scene->analysis->timeline[scene->moments[row]];
+  };
+  const auto point = [at, scene](size_t row) {
+    return Cell{at(row).point ? printable(scene->analysis->points[*at(row).point].name) : ""};
+  };
+  const auto link = [at](size_t row) {
+    Selection selection{.group = at(row).mgid, .place = at(row).point, .time = at(row).time};
+    if (at(row).at.frame != 0) selection.frame = at(row).at;
+    return selection;
+  };
+  return Table{scene->moments.size(),
+               {{"Time", [at, scene](size_t row) { return time_cell(*scene, at(row).time); }},
+                {"Event", [at](size_t row) { return Cell{std::string(at(row).kind)}; }},
+                {"Point", point},
+                {"What happened", [at](size_t row) { return Cell{printable(at(row).text)}; }}},
+               link}
+      .without_empty_columns();
+}
+
+Table journey_table(const ScenePtr& scene, const analyzer::Journey& journey) {
+  const auto kept = std::make_shared<analyzer::Journey>(journey);
+  const auto at = [kept](size_t row) -> const analyzer::Journey::Step& { return kept->steps[row]; };
+  const auto frames = [at, scene](size_t row) {
+    std::vector<std::string> names;
+    for (const FrameRef& frame : at(row).frames) names.push_back(scene->frame_text(frame));
+    return Cell{names.empty() ? "" : listed(names, 2)};
+  };
+  const auto link = [at, kept, scene](size_t row) {
+    Selection selection{.group = scene->analysis->streams[kept->stream].mgid,
+                        .stream = kept->stream,
+                        .place = at(row).place,
+                        .message = kept->message.index,
+                        .time = at(row).time.value_or(kept->message.time)};
+    if (!at(row).frames.empty()) selection.frame = at(row).frames.front();
+    return selection;
+  };
+  return Table{
+      kept->steps.size(),
+      {{"Step", [at](size_t row) { return Cell{stage_title(at(row).stage)}; }},
+       {"Where", [at](size_t row) { return Cell{printable(at(row).where)}; }},
+       {"Result",
+        [at](size_t row) {
+          return Cell{word_for(at(row).state), tone_of(at(row).state)};
+        }},
+       {"Cause", [at](size_t row) { return Cell{std::string(at(row).cause)}; }},
+       {"Time", [at, scene](size_t row) { return at(row).time ? time_cell(*scene, *at(row).time) : Cell{}; }},
+       {"Evidence", frames},
+       {"What happened", [at](size_t row) { return Cell{printable(at(row).text)}; }}},
+      link}
+      .without_empty_columns();
+}
+
+std::vector<Cell> journey_stages(const analyzer::Journey& journey) {
+  std::vector<Cell> stages;
+  for (const std::string_view stage : {"join", "route", "send", "wire", "qp"}) {
+    Cell cell{.text = stage_title(stage), .detail = "not recorded"};
+    std::vector<std::string> places;
+    for (const auto& step : journey.steps) {
+      if (step.stage != stage || gravity(tone_of(step.state)) < gravity(cell.tone)) continue;
+      if (tone_of(step.state) != cell.tone) places.clear();
+      cell.tone = tone_of(step.state);
+      places.push_back(printable(step.where));
+      cell.detail = fmt::format("{} at {}", word_for(step.state), listed(places, 3));
+    }
+    stages.push_back(std::move(cell));
+  }
+  return stages;
+}
+
+Table priority_table(const ScenePtr& scene) {
+  if (!scene->analysis->qos) return {};
+  auto flows = std::make_shared<std::vector<const analyzer::FlowPriority*>>();
+  for (const auto& flow : scene->analysis->qos->flows) {
+    if (admits(*scene, flow)) flows->push_back(&flow);
+  }
+  const auto at = [scene, flows](size_t row) -> const analyzer::FlowPriority& { return *(*flows)[row]; };
+  const auto name = [at, scene](size_t row) {
+    if (at(row).stream) return Cell{scene->stream_text(*at(row).stream)};
+    return Cell{
+        fmt::format("unicast to {} from {}", at(row).destination.short_text(), at(row).source.short_text())};
+  };
+  const auto lossless = [at](size_t row) {
+    if (!at(row).lossless) return Cell{"not known", Tone::unknown};
+    return *at(row).lossless ? Cell{"lossless", Tone::good} : Cell{"lossy", Tone::warning};
+  };
+  const auto link = [at, scene](size_t row) {
+    Selection selection{.stream = at(row).stream, .place = at(row).place, .frame = at(row).seen.first};
+    if (at(row).stream) selection.group = scene->analysis->streams[*at(row).stream].mgid;
+    return selection;
+  };
+  return Table{
+      flows->size(),
+      {{"Flow", name},
+       {"At", [at, scene](size_t row) { return Cell{scene->analysis->place_name(at(row).place)}; }},
+       {"Asked for", [at](size_t row) { return Cell{asked_text(at(row).asked)}; }},
+       {"Seen", [at](size_t row) { return Cell{seen_text(at(row).seen.marking)}; }},
+       {"Priority", [at](size_t row) { return at(row).priority ? count_cell(*at(row).priority) : Cell{}; }},
+       {"Packets", [at](size_t row) { return count_cell(at(row).seen.packets); }},
+       {"Class", lossless}},
+      link}
+      .without_empty_columns();
+}
+
+std::vector<TitledTable> qos_report_tables(const Scene& scene) {
+  std::vector<TitledTable> tables;
+  for (analyzer::Table& made : analyzer::qos_tables(*scene.analysis)) {
+    if (made.rows.empty()) continue;
+    const auto source = std::make_shared<analyzer::Table>(std::move(made));
+    Table table{.rows = source->rows.size()};
+    for (size_t column = 0; column < source->headings.size(); ++column) {
+      table.columns.push_back({source->headings[column], [source, column](size_t row) {
+                                 const auto& cells = source->rows[row];
+                                 return Cell{column < cells.size() ? printable(cells[column]) : ""};
+                               }});
+    }
+    tables.push_back({source->title, std::move(table)});
+  }
+  return tables;
+}
+
+}  // namespace mcscope::gui

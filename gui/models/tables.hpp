@@ -1,0 +1,49 @@
+// The findings, deliveries and priorities of a scene, put into words.
+#pragma once
+
+#include "analyzer/journey.hpp"
+#include "gui/models/table.hpp"
+
+namespace mcscope::gui {
+
+Tone tone_of(analyzer::Severity severity);
+Tone tone_of(analyzer::Verdict verdict);
+Tone tone_of(analyzer::Journey::Step::State state);
+
+// By severity. Several findings of one code lie under a node that counts them.
+std::vector<Node> finding_nodes(const Scene& scene);
+
+// A column of the delivery matrix.
+struct MatrixColumn {
+  PlaceId place = 0;
+  std::vector<PlaceId> inner;  // of a point: its QPs
+  bool open = false;           // they have columns of their own
+};
+
+std::vector<MatrixColumn> matrix_columns(const Scene& scene, const std::function<bool(PointId)>& is_open);
+// The first column names the stream; the others are `columns`.
+Table matrix_table(const ScenePtr& scene, const std::vector<MatrixColumn>& columns);
+// The place whose state the cell shows: the column's own, or a QP in it that fared worse.
+PlaceId shown_place(const Scene& scene, StreamId stream, const MatrixColumn& column);
+// "200 sent = 188 received + 12 missing (fabric-loss 12)"
+std::string ledger_sum(const Scene& scene, size_t row);
+// The runs of messages that did not plainly arrive.
+Table span_table(const ScenePtr& scene, size_t row);
+
+Table event_table(const ScenePtr& scene);
+
+Table journey_table(const ScenePtr& scene, const analyzer::Journey& journey);
+// One for each stage that the journey has: its name, worst state and where that was.
+std::vector<Cell> journey_stages(const analyzer::Journey& journey);
+
+// What each flow asked for, what each place saw, and whether that is lossless.
+Table priority_table(const ScenePtr& scene);
+
+struct TitledTable {
+  std::string title;
+  Table table;
+};
+// The report's own tables on promises, service levels, pauses and counters.
+std::vector<TitledTable> qos_report_tables(const Scene& scene);
+
+}  // namespace mcscope::gui

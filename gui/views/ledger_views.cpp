@@ -1,0 +1,358 @@
+// The views that are tables of the ledger: the delivery matrix, one message's journey, and priorities.
+#include <QCheckBox>
+#include <QComboBox>
+#include <QHeaderView>
+#include <QLineEdit>
+#include <QPainter>
+#include <QShortcut>
+#include <QTabWidget>
+
+#include "gui/models/tables.hpp"
+#include "gui/views/widgets.hpp"
+#include "wire/text.hpp"
+
+namespace mcscope::gui {
+namespace {
+
+QString no_streams(const Scene& scene) {
+  return scene.analysis->streams.empty() ? "These inputs hold no multicast data packets or completions. "
+                                           "Joins and routes are under Groups and fabric."
+                                         : "The filter hides every stream.";
+}
+
+class DeliveryView : public View {
+ public:
+  explicit DeliveryView(const Shell& shell) : View(shell) {
+    matrix_->horizontalHeader()->setMinimumSectionSize(120);
+    matrix_->horizontalHeader()->disconnect(SIGNAL(sectionPressed(int)), matrix_);
+    connect(matrix_->horizontalHeader(), &QHeaderView::sectionClicked, this,
+            [this](int column) { toggle(column); });
+    auto* space = new QShortcut(Qt::Key_Space, matrix_, [this] { toggle(matrix_->currentIndex().column()); });
+    space->setContext(Qt::WidgetShortcut);
+    matrix_->on_current = [this](const QModelIndex& index) { pick(index); };
+    matrix_->on_activated = [this](const QModelIndex& index) {
+      pick(index);
+      shell_.go(Page::journey);
+    };
+    link(spans_, Page::journey);
+    all_open_->setObjectName("show-qps");
+    connect(all_open_, &QCheckBox::clicked, this, [this](bool open) {
+      open_by_default_ = open;
+      toggled_.clear();
+      show_scene();
+      show_selection();
+    });
+    QWidget* top = column_of({row_of({paragraph("hint",
+                                                "Streams against the places that saw or wanted them. "
+                                                "Double-click a cell to follow a message."),
+                                      all_open_}),
+                              matrix_},
+                             matrix_);
+    QWidget* bottom = column_of({row_of({place_, sum_}), spans_}, spans_);
+    fill(this, splitter("delivery-down", Qt::Vertical, {{top, 60}, {bottom, 40}}));
+    setFocusProxy(matrix_);
+  }
+
+ private:
+  void forget() override {
+    toggled_.clear();
+    open_by_default_.reset();
+  }
+
+  void show_scene() override {
+    const bool open = open_by_default_.value_or(scene_->places.size() <= 8);
+    all_open_->setChecked(open);
+    all_open_->setVisible(scene_->analysis->places.size() > scene_->analysis->points.size());
+    columns_ = matrix_columns(*scene_, [&](PointId point) {
+      return open != toggled_.contains(scene_->analysis->points[point].name);
+    });
+    matrix_->set_table(matrix_table(scene_, columns_), no_streams(*scene_));
+    show_row(std::nullopt);
+  }
+
+  void show_selection() override {
+    if (scene_->streams.empty() || columns_.empty()) return;
+    const auto stream =
+        std::ranges::find(scene_->streams, selection().stream.value_or(scene_->streams.front()));
+    if (stream == scene_->streams.end()) return;
+    const PlaceId place = selection().place.value_or(columns_.front().place);
+    auto column = std::ranges::find(columns_, place, &MatrixColumn::place);
+    if (column == columns_.end())
+      column = std::ranges::find(columns_, scene_->analysis->places[place].point, &MatrixColumn::place);
+    if (column == columns_.end()) return;
+    matrix_->point_at(static_cast<int>(stream - scene_->streams.begin()),
+                      static_cast<int>(column - columns_.begin()) + 1);
+    show_row(scene_->row_at(*stream, place));
+  }
+
+  void toggle(int column) {
+    if (column < 1) return;
+    const std::string& point = scene_->analysis->point_of(columns_[column - 1].place).name;
+    if (!toggled_.insert(point).second) toggled_.erase(point);
+    show_scene();
+    show_selection();
+  }
+
+  void pick(const QModelIndex& index) {
+    const StreamId stream = scene_->streams[index.row()];
+    Selection chosen{.group = scene_->analysis->streams[stream].mgid, .stream = stream};
+    if (index.column() > 0) chosen.place = shown_place(*scene_, stream, columns_[index.column() - 1]);
+    const auto row = chosen.place ? scene_->row_at(stream, *chosen.place) : std::nullopt;
+    if (row) {
+      const auto& spans = scene_->analysis->rows[*row].spans;
+      auto span = std::ranges::find_if(spans, [&](const analyzer::Span& each) {
+        return scene_->filter.admits_time(each.when) &&
+               (each.outcome == analyzer::Outcome::missing || each.outcome == analyzer::Outcome::duplicated);
+      });
+      if (span != spans.end()) chosen = selection_of_span(*scene_, *row, span - spans.begin());
+    }
+    choose(chosen);
+    show_row(row);
+  }
+
+  void show_row(std::optional<size_t> row) {
+    place_->setText(row ? qs(scene_->analysis->place_name(scene_->analysis->rows[*row].place)) : "");
+    sum_->setText(row ? qs(ledger_sum(*scene_, *row)) : "");
+    spans_->set_table(row ? span_table(scene_, *row) : Table{},
+                      row ? "Every message arrived here once, and in order."
+                          : "Choose a cell to list the messages that did not plainly arrive.");
+  }
+
+  ListView* matrix_ = new ListView("matrix", nullptr, {.lines = 2, .tinted = true});
+  ListView* spans_ = new ListView("spans");
+  QCheckBox* all_open_ = new QCheckBox("Show QPs and processes");
+  QLabel* place_ = label({}, 1, true);
+  QLabel* sum_ = paragraph("ledger-sum");
+  std::vector<MatrixColumn> columns_;
+  std::optional<bool> open_by_default_;
+  std::set<std::string> toggled_;
+};
+
+void draw_stages(QPainter& painter, const QWidget& canvas, const std::vector<Cell>& stages) {
+  constexpr double kGap = 26;
+  const QPalette& palette = canvas.palette();
+  const auto count = static_cast<double>(stages.size());
+  QRectF box(0.5, 0.5, (canvas.width() - 1 - kGap * (count - 1)) / std::max(count, 1.0), canvas.height() - 1);
+  const int line = canvas.fontMetrics().height();
+  for (const Cell& stage : stages) {
+    const bool recorded = stage.tone != Tone::plain;
+    const bool fault = stage.tone == Tone::bad || stage.tone == Tone::doubled;
+    const QColor colour = recorded ? colour_of(stage.tone, palette) : faint(palette);
+    painter.setPen(QPen(colour, fault ? 2 : 1, recorded ? Qt::SolidLine : Qt::DashLine));
+    painter.setBrush(recorded ? QBrush(blend(colour, palette.color(QPalette::Base), fault ? 0.18 : 0.08))
+                              : Qt::NoBrush);
+    painter.drawRoundedRect(box.adjusted(1, 1, -1, -1), 6, 6);
+    draw_glyph(painter, QRectF(box.left() + 10, box.center().y() - 11, 22, 22), stage.tone, palette);
+    const QRectF text(box.left() + (recorded ? 42 : 14), box.center().y() - line, box.width() - 48, line);
+    painter.setPen(recorded ? palette.color(QPalette::Text) : faint(palette));
+    painter.setFont(scaled(canvas.font(), 1, true));
+    painter.drawText(text, qs(stage.text));
+    painter.setFont(canvas.font());
+    painter.drawText(
+        text.translated(0, line),
+        canvas.fontMetrics().elidedText(qs(stage.detail), Qt::ElideRight, static_cast<int>(text.width())));
+    const QPointF tip(box.right() + kGap * 0.65, box.center().y());
+    painter.setPen(QPen(faint(palette), 2));
+    if (&stage != &stages.back())
+      painter.drawPolyline(QPolygonF({tip + QPointF(-6, -6), tip, tip + QPointF(-6, 6)}));
+    box.translate(box.width() + kGap, 0);
+  }
+}
+
+class JourneyView : public View {
+ public:
+  explicit JourneyView(const Shell& shell) : View(shell) {
+    streams_->setObjectName("journey-stream");
+    streams_->setAccessibleName("Stream");
+    streams_->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
+    streams_->setMinimumContentsLength(24);
+    streams_->setSizePolicy(QSizePolicy::Expanding, QSizePolicy::Fixed);
+    connect(streams_, &QComboBox::activated, this, [this](int row) {
+      const StreamId stream = scene_->streams[row];
+      trace(stream, {.index = next_fault(*scene_, stream, std::nullopt, true).value_or(0)}, true);
+    });
+    number_->setObjectName("journey-number");
+    number_->setMaximumWidth(110);
+    number_name_->setBuddy(number_);
+    connect(number_, &QLineEdit::returnPressed, this, [this] { go_to_number(); });
+    stages_canvas_->setFixedHeight(fontMetrics().height() * 2 + 26);
+    link(steps_, Page::packets);
+    controls_ =
+        row_of({streams_, number_name_, number_, button("previous-message", "Previous", [this] { step(-1); }),
+                button("next-message", "Next", [this] { step(1); }),
+                button("previous-fault", "Previous fault", [this] { step_to_fault(false); }),
+                button("next-fault", "Next fault", [this] { step_to_fault(true); })});
+    fill(this, column_of({controls_, title_, stages_canvas_, steps_}, steps_));
+    setFocusProxy(steps_);
+  }
+
+  bool busy() const override { return worker_.busy(); }
+
+ private:
+  void show_scene() override {
+    worker_.abandon();
+    shown_.reset();
+    if (!streams_->view()->isVisible()) {
+      QStringList names;
+      for (const StreamId stream : scene_->streams) names.append(qs(scene_->stream_text(stream)));
+      streams_->clear();
+      streams_->addItems(names);
+    }
+    controls_->setEnabled(!scene_->streams.empty());
+    if (scene_->streams.empty()) show_nothing(no_streams(*scene_));
+  }
+
+  void show_selection() override {
+    if (scene_->streams.empty()) return;
+    const Selection& chosen = selection();
+    const bool listed = chosen.stream && std::ranges::binary_search(scene_->streams, *chosen.stream);
+    const StreamId stream = listed ? *chosen.stream : scene_->streams.front();
+    if (listed && chosen.message) {
+      if (shown_ != std::pair(stream, *chosen.message)) trace(stream, {.index = chosen.message}, false);
+    } else if (listed && chosen.frame &&
+               scene_->analysis->streams[stream].when.contains(chosen.time.value_or(kAlways))) {
+      trace(stream, {.frame = chosen.frame}, false, chosen.time);
+    } else if (listed && chosen.time) {
+      trace(stream, {.nearest = chosen.time}, false);
+    } else {
+      trace(stream, {.index = next_fault(*scene_, stream, std::nullopt, true).value_or(0)}, false);
+    }
+  }
+
+  // With `select`, the message becomes every view's selection. `else_near` serves if `choice` matches
+  // nothing.
+  void trace(StreamId stream, const analyzer::MessageChoice& choice, bool select,
+             std::optional<Time> else_near = {}) {
+    worker_.abandon();
+    worker_.run([=, this, scene = scene_](const Worker::Cancel&) {
+      auto journeys = analyzer::trace(*scene->analysis, stream, choice);
+      if (journeys.empty() && else_near)
+        journeys = analyzer::trace(*scene->analysis, stream, {.nearest = else_near});
+      return [this, journeys, select] {
+        if (journeys.empty()) return shell_.inform("No capture holds that message of this stream");
+        show_journey(journeys.front());
+        if (journeys.size() > 1)
+          shell_.inform("The sender restarted and used this number again; this is its first use");
+        const auto& message = journeys.front().message;
+        const StreamId traced = journeys.front().stream;
+        if (select)
+          choose({.group = scene_->analysis->streams[traced].mgid,
+                  .stream = traced,
+                  .message = message.index,
+                  .time = message.time});
+      };
+    });
+  }
+
+  void show_journey(const analyzer::Journey& journey) {
+    const analyzer::Stream& stream = scene_->analysis->streams[journey.stream];
+    const analyzer::MessageRecord& message = journey.message;
+    shown_ = {journey.stream, message.index};
+    streams_->setCurrentIndex(
+        static_cast<int>(std::ranges::find(scene_->streams, journey.stream) - scene_->streams.begin()));
+    number_name_->setText(!message.number                                ? "&Message"
+                          : stream.numbering == analyzer::Numbering::psn ? "&PSN"
+                                                                         : "&Sequence");
+    if (!number_->isModified()) number_->setText(QString::number(message.number.value_or(message.index + 1)));
+    title_->setText(qs("Message " + grouped(message.index + 1) + " of " + grouped(stream.sent) + ": " +
+                       counted(message.length, "byte") + ", at " + scene_->time_text(message.time)));
+    stages_ = journey_stages(journey);
+    stages_canvas_->show();
+    stages_canvas_->update();
+    steps_->set_table(journey_table(scene_, journey));
+    const auto fault = std::ranges::find_if(journey.steps, [](const auto& each) {
+      return tone_of(each.state) == Tone::bad || tone_of(each.state) == Tone::doubled;
+    });
+    if (fault != journey.steps.end()) steps_->point_at(static_cast<int>(fault - journey.steps.begin()));
+  }
+
+  void show_nothing(const QString& why) {
+    title_->clear();
+    number_->clear();
+    stages_canvas_->hide();
+    steps_->set_table({}, why);
+  }
+
+  void go_to_number() {
+    const auto number = parse_number(trim(number_->text().toStdString()));
+    if (!shown_ || !number) return shell_.inform("Give a whole number");
+    number_->setModified(false);
+    const bool numbered = scene_->analysis->streams[shown_->first].numbering != analyzer::Numbering::content;
+    trace(
+        shown_->first,
+        numbered ? analyzer::MessageChoice{.number = number} : analyzer::MessageChoice{.index = *number - 1},
+        true);
+  }
+
+  void step(int by) {
+    if (shown_ && shown_->second + by < scene_->analysis->streams[shown_->first].sent) {
+      trace(shown_->first, {.index = shown_->second + by}, true);
+    }
+  }
+
+  void step_to_fault(bool forward) {
+    if (!shown_) return;
+    const auto message = next_fault(*scene_, shown_->first, shown_->second, forward);
+    if (!message)
+      return shell_.inform(forward ? "This stream has no later fault" : "This stream has no earlier fault");
+    trace(shown_->first, {.index = message}, true);
+  }
+
+  QComboBox* streams_ = new QComboBox;
+  QLabel* number_name_ = label("PSN");
+  QLineEdit* number_ = new QLineEdit;
+  QWidget* controls_ = nullptr;
+  QLabel* title_ = label({}, 1.1, true);
+  std::vector<Cell> stages_;
+  Canvas* stages_canvas_ =
+      new Canvas([this](QPainter& painter, const QWidget& canvas) { draw_stages(painter, canvas, stages_); });
+  ListView* steps_ = new ListView("steps");
+  std::optional<std::pair<StreamId, uint64_t>> shown_;
+  Worker worker_{[this](const std::string& problem) { show_nothing(qs(problem)); }};
+};
+
+class PriorityView : public View {
+ public:
+  explicit PriorityView(const Shell& shell) : View(shell) {
+    link(flows_, Page::packets);
+    flows_->allow_sorting();
+    QLabel* hint = paragraph(
+        "hint", "What each sender asked for, what each place saw, and whether that class is lossless.");
+    fill(this,
+         splitter("priority-down", Qt::Vertical, {{column_of({hint, flows_}, flows_), 55}, {more_, 45}}));
+    setFocusProxy(flows_);
+  }
+
+ private:
+  void show_scene() override {
+    flows_->set_table(priority_table(scene_), scene_->filter.empty() ? "These inputs show no flow's marking."
+                                                                     : "The filter hides every flow.");
+    std::vector<TitledTable> tables = qos_report_tables(*scene_);
+    while (more_->count() > std::ssize(tables)) delete more_->widget(more_->count() - 1);
+    for (int at = 0; at < std::ssize(tables); ++at) {
+      if (at == more_->count()) more_->addTab(new ListView("priority-details"), {});
+      more_->setTabText(at, qs(tables[at].title).replace('&', "&&"));
+      static_cast<ListView*>(more_->widget(at))->set_table(std::move(tables[at].table));
+    }
+    more_->setVisible(!tables.empty());
+  }
+
+  void show_selection() override {
+    for (int row = 0; selection().stream && row < flows_->table().rowCount(); ++row) {
+      const Selection flow = *flows_->table().link(row);
+      if (flow.stream == selection().stream && flow.place == selection().place.value_or(*flow.place))
+        return flows_->point_at(row);
+    }
+  }
+
+  ListView* flows_ = new ListView("priorities");
+  QTabWidget* more_ = new QTabWidget;
+};
+
+}  // namespace
+
+View* make_delivery_view(const Shell& shell) { return new DeliveryView(shell); }
+View* make_journey_view(const Shell& shell) { return new JourneyView(shell); }
+View* make_priority_view(const Shell& shell) { return new PriorityView(shell); }
+
+}  // namespace mcscope::gui

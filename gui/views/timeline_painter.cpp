@@ -1,0 +1,202 @@
+#include "gui/views/timeline_painter.hpp"
+
+#include <QWidget>
+
+#include "gui/models/session.hpp"
+#include "gui/views/theme.hpp"
+#include "wire/text.hpp"
+
+namespace mcscope::gui {
+namespace {
+
+constexpr int kGlyph = 11;
+constexpr int kMemberBar = 4;
+// Marks this close together are drawn as one, which leaves room for their symbols.
+constexpr int kCrowded = 3;
+
+constexpr std::array<const char*, kLayers> kLayerNames{
+    "not recorded", "blind",   "member", "paused",         "not a member",    "unknown",    "reordered",
+    "duplicated",   "missing", "event",  "join or attach", "leave or detach", "MLID change"};
+
+Tone tone_of(Layer layer) {
+  switch (layer) {
+    case Layer::missing: return Tone::bad;
+    case Layer::duplicated: return Tone::doubled;
+    case Layer::reordered: return Tone::warning;
+    case Layer::unknown: return Tone::unknown;
+    default: return Tone::absent;
+  }
+}
+
+}  // namespace
+
+TimelinePainter::TimelinePainter(QPainter& painter, const QWidget& widget, const Scene& scene,
+                                 const Axis& axis, int left)
+    : painter_(painter),
+      palette_(widget.palette()),
+      font_(widget.font()),
+      metrics_(font_),
+      scene_(scene),
+      axis_(axis),
+      left_(left) {}
+
+void TimelinePainter::ruler(int height) {
+  painter_.fillRect(0, 0, left_ + axis_.width, height, palette_.window());
+  const Duration step = axis_.tick_step(metrics_.horizontalAdvance("0000.000000 s") + 20);
+  int decimals = 0;
+  for (Duration unit = kSecond; unit > step; unit /= 10) ++decimals;
+  const Time origin = scene_.extent.from;
+  painter_.setPen(faint(palette_));
+  for (Duration tick = (axis_.from - origin) / step * step; tick < axis_.to - origin; tick += step) {
+    const int column = axis_.column(origin + tick);
+    if (column < 0) continue;
+    painter_.drawLine(left_ + column, height - 7, left_ + column, height - 1);
+    const QString text = qs(seconds_text(tick, decimals));
+    if (column + 4 + metrics_.horizontalAdvance(text) < axis_.width)
+      painter_.drawText(left_ + column + 4, height - 6, text);
+  }
+}
+
+void TimelinePainter::throughput(const Throughput& throughput, const QRect& area) {
+  if (throughput.peak <= 0) return;
+  const QColor line = colour_of(Tone::info, palette_);
+  const QColor body = blend(line, palette_.color(QPalette::Base), 0.2);
+  const QColor edge = blend(line, palette_.color(QPalette::Base), 0.7);
+  int start = 0;
+  int level = 0;
+  Time from = axis_.from;
+  for (int column = 0; column <= axis_.width; ++column) {
+    const Time to = axis_.time(column + 1);
+    const float rate = column < axis_.width ? throughput.within({from, std::max(from, to - 1)}) : 0;
+    const int next =
+        rate > 0 ? std::max(1, qRound(rate / throughput.peak * static_cast<float>(area.height()))) : 0;
+    from = to;
+    if (next == level) continue;
+    if (level > 0) {
+      painter_.fillRect(left_ + start, area.bottom() + 1 - level, column - start, level, body);
+      painter_.fillRect(left_ + start, area.bottom() + 1 - level, column - start, 1, edge);
+    }
+    start = column;
+    level = next;
+  }
+}
+
+void TimelinePainter::mark(Layer layer, const QRect& box) {
+  const QColor base = palette_.color(QPalette::Base);
+  const auto hatch = [&](const QColor& colour, Qt::BrushStyle pattern) {
+    const QRect wide(box.left(), box.top(), std::max(box.width(), 2), box.height());
+    painter_.fillRect(wide, blend(colour, base, 0.14));
+    painter_.fillRect(wide, QBrush(blend(colour, base, 0.55), pattern));
+  };
+  const auto symbol = [&](Tone tone, std::initializer_list<QPointF> corners) {
+    const QColor colour = colour_of(tone, palette_);
+    const QPointF foot(box.left() + 0.5, box.bottom() + 1);
+    if (box.width() > 1) painter_.fillRect(box.left(), box.bottom() - 5, box.width(), 3, colour);
+    painter_.setRenderHint(QPainter::Antialiasing);
+    painter_.setPen(base);
+    painter_.setBrush(colour);
+    painter_.drawPolygon(QPolygonF(corners).translated(foot));
+    painter_.setRenderHint(QPainter::Antialiasing, false);
+  };
+  switch (layer) {
+    case Layer::unwatched: return painter_.fillRect(box, blend(faint(palette_), base, 0.2));
+    case Layer::blind: return hatch(colour_of(Tone::warning, palette_), Qt::BDiagPattern);
+    case Layer::member:
+      return painter_.fillRect(box.left(), box.bottom() + 1 - kMemberBar, box.width(), kMemberBar,
+                               colour_of(Tone::good, palette_));
+    case Layer::pause:
+      return painter_.fillRect(box.left(), box.top(), std::max(box.width(), 2), 4,
+                               colour_of(Tone::warning, palette_));
+    case Layer::join: return symbol(Tone::good, {{-6, 0}, {6, 0}, {0, -12}});
+    case Layer::leave: return symbol(Tone::plain, {{-6, -12}, {6, -12}, {0, 0}});
+    case Layer::mlid: return symbol(Tone::info, {{0, -24}, {5, -18}, {0, -12}, {-5, -18}});
+    case Layer::event: return symbol(Tone::unknown, {{-4, -8}, {4, -8}, {4, 0}, {-4, 0}});
+    default: break;
+  }
+  const QColor colour = colour_of(tone_of(layer), palette_);
+  const QRect body = box.adjusted(0, 0, box.width() < 2 ? 1 : 0, -kMemberBar - 1);
+  painter_.fillRect(
+      body, QColor(colour.red(), colour.green(), colour.blue(), layer == Layer::not_member ? 30 : 70));
+  if (layer != Layer::not_member) painter_.fillRect(body.left(), body.top(), 2, body.height(), colour);
+}
+
+void TimelinePainter::names(const Lane& lane, const QRect& box, bool selected) {
+  painter_.fillRect(
+      box, selected ? blend(palette_.color(QPalette::Highlight), palette_.color(QPalette::Window), 0.25)
+                    : palette_.color(QPalette::Window));
+  QRect text(box.left() + (lane.nested ? 20 : 8), box.center().y() - metrics_.height() + 1, 0,
+             metrics_.height());
+  text.setRight(box.right() - 6);
+  const QString peak = lane.throughput.peak > 0 ? qs(rate_text(lane.throughput.peak)) : QString();
+  painter_.setPen(faint(palette_));
+  painter_.drawText(text, Qt::AlignRight, peak);
+  painter_.drawText(text.translated(0, metrics_.height()), Qt::AlignLeft,
+                    metrics_.elidedText(qs(lane.subtitle), Qt::ElideRight, text.width()));
+  painter_.setPen(palette_.color(QPalette::Text));
+  painter_.setFont(scaled(font_, 1, !lane.nested));
+  const int room = text.width() - metrics_.horizontalAdvance(peak) - 4;
+  painter_.drawText(text, Qt::AlignLeft,
+                    painter_.fontMetrics().elidedText(qs(lane.title), Qt::ElideMiddle, room));
+  painter_.setFont(font_);
+}
+
+void TimelinePainter::lane(const Lane& lane, int top, int height, bool selected) {
+  names(lane, {0, top, left_, height}, selected);
+  for (size_t index = 0; index < kLayers; ++index) {
+    const auto layer = static_cast<Layer>(index);
+    if (layer == Layer::member)
+      throughput(lane.throughput, {left_, top + 6, axis_.width, height - 8 - kMemberBar});
+    const std::vector<Bucket> buckets = lane[layer].buckets(axis_, layer > Layer::missing ? 4 * kCrowded
+                                                                   : holds_spans(layer)   ? kCrowded
+                                                                                          : 1);
+    int free_from = 0;
+    for (const Bucket& bucket : buckets) {
+      mark(layer, {left_ + bucket.first, top, bucket.last - bucket.first + 1, height - 1});
+    }
+    // The symbol and the count stand where no later mark of the kind would be covered by them.
+    for (size_t at = 0; holds_spans(layer) && at < buckets.size(); ++at) {
+      const int x = buckets[at].first + 4;
+      const int room = (at + 1 < buckets.size() ? buckets[at + 1].first : axis_.width) - x;
+      if (x < free_from || room < kGlyph) continue;
+      draw_glyph(painter_, QRectF(left_ + x, top + 4, kGlyph, kGlyph), tone_of(layer), palette_);
+      free_from = x + 6 * kGlyph;
+      if (buckets[at].count < 2) continue;
+      const QString count = qs(grouped(buckets[at].count));
+      painter_.setPen(palette_.color(QPalette::Text));
+      if (room > kGlyph + 6 + metrics_.horizontalAdvance(count))
+        painter_.drawText(left_ + x + kGlyph + 3, top + 3 + kGlyph, count);
+    }
+  }
+  painter_.fillRect(0, top + height - 1, left_ + axis_.width, 1,
+                    blend(faint(palette_), palette_.color(QPalette::Base), 0.25));
+}
+
+void TimelinePainter::legend(int top, int height) {
+  painter_.fillRect(0, top, left_ + axis_.width, height, palette_.window());
+  int x = 8;
+  const auto name = [&](const char* text) {
+    painter_.setPen(faint(palette_));
+    painter_.drawText(QRect(x + 18, top, 200, height), Qt::AlignVCenter, text);
+    x += 32 + metrics_.horizontalAdvance(text);
+  };
+  const int middle = top + height / 2;
+  if (std::ranges::any_of(scene_.lanes, [](const Lane& lane) { return lane.throughput.peak > 0; })) {
+    painter_.fillRect(x, middle - 6, 13, 12,
+                      blend(colour_of(Tone::info, palette_), palette_.color(QPalette::Base), 0.35));
+    name("throughput, to the lane's peak");
+  }
+  for (size_t index = kLayers; index-- > 0;) {
+    const auto layer = static_cast<Layer>(index);
+    if (std::ranges::all_of(scene_.lanes, [&](const Lane& lane) { return lane[layer].empty(); })) continue;
+    if (holds_spans(layer)) {
+      draw_glyph(painter_, QRectF(x, middle - 6, 13, 13), tone_of(layer), palette_);
+    } else if (layer > Layer::missing) {
+      mark(layer, {x + 6, middle - 6 + (layer == Layer::mlid ? 12 : 0), 1, 12});
+    } else {
+      mark(layer, {x, middle - 6 + (layer == Layer::member ? -4 : layer == Layer::pause ? 4 : 0), 13, 12});
+    }
+    name(kLayerNames[index]);
+  }
+}
+
+}  // namespace mcscope::gui

@@ -1,0 +1,34 @@
+// Draws the timeline's ruler, lanes and legend.
+#pragma once
+
+#include <QPainter>
+
+#include "gui/models/scene.hpp"
+
+namespace mcscope::gui {
+
+class TimelinePainter {
+ public:
+  // The axis starts `left` pixels from the edge; the lanes' names lie before it.
+  TimelinePainter(QPainter& painter, const QWidget& widget, const Scene& scene, const Axis& axis, int left);
+
+  void ruler(int height);
+  void lane(const Lane& lane, int top, int height, bool selected);
+  // Explains the kinds of mark that the scene has.
+  void legend(int top, int height);
+
+ private:
+  void throughput(const Throughput& throughput, const QRect& area);
+  void mark(Layer layer, const QRect& box);
+  void names(const Lane& lane, const QRect& box, bool selected);
+
+  QPainter& painter_;
+  const QPalette& palette_;
+  QFont font_;
+  QFontMetrics metrics_;
+  const Scene& scene_;
+  Axis axis_;
+  int left_;
+};
+
+}  // namespace mcscope::gui

@@ -120,7 +120,13 @@ class SaRecordReader {
       reading_.recognise("saquery");
       record_.emplace(line.number);
     }
-    if (field && record_) record_->add(line.number, field->first, field->second);
+    if (!field || !record_) return;
+    // No record ends with one of these, so where the text does, the value may have lost digits.
+    static const std::set<std::string> inner{"ScopeState", "Mtu", "mtu", "Rate", "rate", "pkey", "qkey"};
+    if (&line == &reading_.lines().back() && inner.contains(field->first)) {
+      return reading_.warn(line.number, "the text ends inside a record, so this value is left out");
+    }
+    record_->add(line.number, field->first, field->second);
   }
 
   void finish() {

@@ -16,9 +16,16 @@ namespace {
 constexpr size_t kMostWarnings = 5;
 constexpr size_t kHalfGidDigits = 18;  // with 0x
 
-// Mail and chat programs keep columns apart with no-break spaces, and terminals add colours.
+// Mail and chat programs put in no-break spaces and typographic marks, and terminals add colours.
 std::string plain(std::string text) {
-  for (size_t at = 0; (at = text.find("\xc2\xa0", at)) != std::string::npos;) text.replace(at, 2, " ");
+  static constexpr std::pair<std::string_view, std::string_view> kTyped[]{
+      {"\u00a0", " "},  {"\u2018", "'"}, {"\u2019", "'"}, {"\u201c", "\""},
+      {"\u201d", "\""}, {"\u2013", "-"}, {"\u2014", "-"}, {"\u2026", "..."}};
+  if (std::ranges::all_of(text, [](char c) { return c != '\x1b' && (c & 0x80) == 0; })) return text;
+  for (const auto& [mark, typed] : kTyped) {
+    for (size_t at = 0; (at = text.find(mark, at)) != std::string::npos;)
+      text.replace(at, mark.size(), typed);
+  }
   for (size_t at = 0; (at = text.find("\x1b[", at)) != std::string::npos;) {
     const size_t last = text.find_first_not_of("0123456789;?", at + 2);
     text.erase(at, last == std::string::npos ? last : last + 1 - at);
@@ -42,7 +49,7 @@ bool Line::is_elision() const {
   if (first == std::string::npos) return false;
   const std::string_view inner =
       std::string_view(text).substr(first, text.find_last_not_of("]>)- ") + 1 - first);
-  return inner.starts_with("...") || inner == "\xe2\x80\xa6" || inner == "snip" || inner == "cut";
+  return inner.starts_with("...") || inner == "snip" || inner == "cut";
 }
 
 Reading::Reading(const TextInput& text) : path_(text.path) {

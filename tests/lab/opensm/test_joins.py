@@ -95,7 +95,7 @@ def test_lost_request(tmp_path):
     assert [join["result"] for join in report["joins"]] == ["ok", "ok", "unanswered"]
     finding, = report["findings"]
     assert (finding["code"], finding["gid"], finding["mgid"]) == ("join-unanswered", gid_of("node04"), FEED)
-    keep_sample("join-unanswered", """node04 joins the broadcast group. Then its link begins to drop packets, and none of
+    keep_sample("join-unanswered", """node04 joins the broadcast group. Then its link drops all packets, and none of
                 its three requests for 239.1.1.1 reaches the SM.""", inputs, report)
 
 

@@ -214,6 +214,9 @@ TEST(FabricText, SeveralOutputsInOneMail) {
     EXPECT_EQ(claims(text), expected);
     EXPECT_THAT(facts_of(text).warnings, IsEmpty());
   }
+  EXPECT_EQ(claims(replaced(replaced(kPorts, "'", "\u2019"), " - ", " \u2013 ")), claims(kPorts));
+  EXPECT_EQ(claims(replaced(kTopology, "\"", "\u201d")), claims(kTopology));
+  EXPECT_EQ(claims(replaced(kRecords, "...", "\u2026")), claims(kRecords));
   EXPECT_EQ(claims(wrapped(kDump)), claims(kDump));
   EXPECT_EQ(claims(wrapped(kTable)), claims(kTable));
   EXPECT_EQ(fabric_text_format(input(kTable + kLog)), "multicast tables and opensm.log");

@@ -25,10 +25,21 @@ struct Rest {
   Kind shortfall(size_t size) const { return sent < size ? Kind::malformed : Kind::truncated; }
 };
 
+// In one store, so that whoever loads the address next need not wait for two.
+void set_ipv4(Gid& address, const uint8_t* at) {
+  using Words = uint32_t __attribute__((vector_size(16)));
+  store(address.bytes.data(), Words{0, 0, 0xffff0000, load<uint32_t>(at)});
+}
+
 // Each step reads one header and returns what the frame turned out to be.
 class Decoder {
  public:
   explicit Decoder(Packet& packet) : packet_(packet) {}
+
+  // The common link as one function without calls; the rare steps are kept out of it.
+  [[gnu::flatten]] Kind plain_ethernet(Bytes bytes, size_t sent) {
+    return ethernet({bytes.data(), bytes.size(), sent});
+  }
 
   Kind link(LinkType type, Rest rest) {
     switch (type) {
@@ -137,8 +148,8 @@ class Decoder {
     packet_.more_fragments = (rest.at[6] & 0x20) != 0;
     packet_.fragment_offset = static_cast<uint16_t>(be16(rest.at + 6) << 3);
     packet_.hop_limit = rest.at[8];
-    packet_.source = Gid::from_ipv4(be32(rest.at + 12));
-    packet_.destination = Gid::from_ipv4(be32(rest.at + 16));
+    set_ipv4(packet_.source, rest.at + 12);
+    set_ipv4(packet_.destination, rest.at + 16);
     return by_protocol(rest.at[9], rest.first(total).after(header), rest.at);
   }
 
@@ -204,7 +215,7 @@ class Decoder {
     return packet_.destination.is_multicast() ? carries(Kind::udp_multicast, rest) : Kind::other;
   }
 
-  Kind udp_fragment(Rest rest) {
+  [[gnu::noinline]] Kind udp_fragment(Rest rest) {
     if (!packet_.destination.is_multicast()) return Kind::other;
     packet_.fragment_length = static_cast<uint32_t>(rest.sent);
     if (packet_.fragment_offset != 0) return carries(Kind::udp_multicast, rest);
@@ -218,7 +229,7 @@ class Decoder {
     return Kind::udp_multicast;
   }
 
-  Kind gre(Rest rest) {
+  [[gnu::noinline]] Kind gre(Rest rest) {
     if (rest.held < 4) return rest.shortfall(4);
     const bool sequenced = (rest.at[0] & 0x10) != 0;
     size_t size =
@@ -240,7 +251,7 @@ class Decoder {
   }
 
   // The outer headers, and the outer direction, belong to the tunnel.
-  Kind tunnelled(Rest rest) {
+  [[gnu::noinline]] Kind tunnelled(Rest rest) {
     if (++depth_ > kMaxTunnelDepth) return Kind::malformed;
     packet_ = {};
     rest.sent = std::max<size_t>(rest.sent, 0xffff);  // a mirror session may cut the frames that it wraps
@@ -303,7 +314,7 @@ class Decoder {
   }
 
   // A UDP datagram inside IPoIB is the same message as on the IPoIB device, so it is decoded as that.
-  bool unwrap_ipoib(Rest payload) {
+  [[gnu::noinline]] bool unwrap_ipoib(Rest payload) {
     if (payload.held < 4 || be16(payload.at + 2) != 0 || packet_.destination.bytes[3] != 0x1b) return false;
     const uint16_t type = be16(payload.at);
     if (type != ethertype::kIpv4 && type != ethertype::kIpv6) return false;
@@ -331,11 +342,17 @@ class Decoder {
 }  // namespace
 
 Packet decode(const Frame& frame) {
-  Packet packet;
+  // Copying a blank is faster than the string instruction that compilers choose for clearing one.
+  static const Packet kBlank;
+  const Packet* blank = &kBlank;
+  asm("" : "+r"(blank));
+  Packet packet = *blank;
   packet.direction = frame.direction;
-  const size_t held = frame.bytes.size();
-  packet.kind =
-      Decoder(packet).link(frame.link, {frame.bytes.data(), held, std::max<size_t>(held, frame.wire_length)});
+  const size_t sent = std::max<size_t>(frame.bytes.size(), frame.wire_length);
+  Decoder decoder(packet);
+  packet.kind = frame.link == LinkType::ethernet
+                    ? decoder.plain_ethernet(frame.bytes, sent)
+                    : decoder.link(frame.link, {frame.bytes.data(), frame.bytes.size(), sent});
   return packet;
 }
 

@@ -22,7 +22,7 @@ void add_sighting(Sightings& sightings, uint64_t id, const Arrival& arrival, boo
   if (!copy && list.size() < kMostSightings) list.push_back(arrival);
 }
 
-// The best pairs there are: of messages that each side saw once; else equally often; else of any that agree.
+// The pairs of messages that each side saw once; or, where messages repeat, those that agree on an offset.
 std::vector<ClockPair> pair_up(const Sightings& own, const Sightings& aligned, Duration tolerance) {
   std::vector<ClockPair> unique;
   std::vector<ClockPair> possible;
@@ -40,10 +40,23 @@ std::vector<ClockPair> pair_up(const Sightings& own, const Sightings& aligned, D
   const auto by_time = [](const ClockPair& a, const ClockPair& b) {
     return std::tie(a.local, a.offset) < std::tie(b.local, b.offset);
   };
-  // Where most messages repeat, one that seems unique is likely a pair of two different losses.
-  std::vector<ClockPair>& chosen = unique.size() * 8 >= possible.size() ? unique : possible;
+  // Where messages repeat, one that seems unique may be a pair of two that each side lacks.
+  const bool repeating = unique.size() * 10 < possible.size() * 9;
+  std::vector<ClockPair>& chosen = repeating ? possible : unique;
   std::sort(chosen.begin(), chosen.end(), by_time);  // a hash table's order differs from run to run
-  return &chosen == &unique ? unique : largest_agreement(std::move(possible), tolerance);
+  if (!repeating) return unique;
+  // Drift lets only a stretch agree on one offset; the line through that stretch then finds the rest.
+  std::vector<ClockPair> agreeing = largest_agreement(possible, tolerance);
+  for (int round = 0; round < 3; ++round) {
+    const Clock clock = fit_clock(agreeing);
+    std::vector<ClockPair> near;
+    std::copy_if(possible.begin(), possible.end(), std::back_inserter(near), [&](const ClockPair& pair) {
+      return std::abs(pair.local + pair.offset - clock.to_common(pair.local)) <= tolerance;
+    });
+    if (near.size() <= agreeing.size()) break;
+    agreeing = std::move(near);
+  }
+  return agreeing;
 }
 
 class Aligner {

@@ -59,8 +59,11 @@ class ArrivalLog {
     MarkingUse& use = markings[arrival.marking];
     ++use.packets;
     use.when.to = when.to = std::max(when.to, arrival.time);
-    last_ = arrival;
-    store(chunks_.extend(sizeof arrival), arrival);
+    last_ = {arrival.number, arrival.body, arrival.ip_id};
+    // Field by field: loading the whole, so soon after its parts were stored, would stall.
+    new (chunks_.extend(sizeof arrival))
+        Arrival{arrival.time, arrival.frame, arrival.input, arrival.marking, arrival.number, arrival.body,
+                arrival.head, arrival.held,  arrival.flags, arrival.length,  arrival.ip_id};
   }
   // The index of a marking. Past kMaxMarkings, all further ones count as the last.
   uint8_t marking_index(const Marking& marking, Time time, FrameRef at);
@@ -94,7 +97,11 @@ class ArrivalLog {
   }
 
   ChunkLog chunks_;
-  Arrival last_{};
+  struct {
+    uint32_t number;
+    uint32_t body;
+    uint16_t ip_id;
+  } last_{};
 };
 
 // Reads a log at any index, and quickly at the next.
@@ -102,11 +109,13 @@ class ArrivalReader {
  public:
   explicit ArrivalReader(const ArrivalLog& log) : chunks_(&log.chunks()) {}
 
-  Arrival operator[](uint64_t index) {
+  // Valid until another piece of the log is read.
+  const Arrival& at(uint64_t index) {
     const uint64_t offset = index * sizeof(Arrival);
     if (offset - piece_.start >= piece_.bytes.size()) chunks_->load(offset, piece_);
-    return load<Arrival>(piece_.bytes.data() + (offset - piece_.start));
+    return *reinterpret_cast<const Arrival*>(piece_.bytes.data() + (offset - piece_.start));
   }
+  Arrival operator[](uint64_t index) { return at(index); }
 
  private:
   const ChunkLog* chunks_;

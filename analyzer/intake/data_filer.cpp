@@ -60,6 +60,10 @@ bool DataFiler::too_short(uint32_t length) const {
 }
 
 Trail* DataFiler::new_trail(const StreamKey& key, PlaceKind kind, const Gid& mgid, uint16_t mlid) {
+  if (entries_.size() + program_trails_.size() > kMaxStreams) {
+    throw Error(fmt::format("more than the limit of {} streams; cut the capture down with a filter first",
+                            kMaxStreams));
+  }
   const bool named = options_.groups.names(key.group, mlid) || (!mgid.empty() && options_.groups.names(mgid));
   const bool expected =
       std::any_of(options_.expectations.begin(), options_.expectations.end(),
@@ -72,12 +76,31 @@ Trail* DataFiler::new_trail(const StreamKey& key, PlaceKind kind, const Gid& mgi
   return &recording_.trails.emplace_back(Trail{.stream = key, .kind = kind, .log = ArrivalLog(spool_)});
 }
 
-DataFiler::Entry& DataFiler::entry_of(const StreamKey& key, const Packet& packet) {
-  if (last_entry_ != nullptr && last_entry_->first == key) return last_entry_->second;
-  const auto [found, is_new] = entries_.try_emplace(key);
-  last_entry_ = &*found;
-  Entry& entry = found->second;
-  if (!is_new) return entry;
+DataFiler::Entry& DataFiler::entry_of(const Packet& packet) {
+  const bool udp = packet.kind == wire::Kind::udp_multicast;
+  const uint32_t sender =
+      udp ? uint32_t{packet.source_port} << 16 | packet.destination_port : packet.source_qpn;
+  const auto kind = udp ? StreamKey::Kind::udp : StreamKey::Kind::rdma;
+  const bool is_short = too_short(packet.payload_length);
+  if (packet.kind == wire::Kind::rdma_unicast)
+    return find_entry({{}, packet.source, sender, StreamKey::Kind::unicast}, packet);
+
+  // Most packets are of a stream that was seen lately, and need no key to be built.
+  auto*& recent = recent_[mix(packet.destination.guid() + sender, packet.source.guid()) % recent_.size()];
+  if (recent != nullptr) {
+    const StreamKey& key = recent->key;
+    if (key.sender == sender && key.group == packet.destination && key.source == packet.source &&
+        key.kind == kind && key.too_short == is_short)
+      return *recent;
+  }
+  recent = &find_entry({packet.destination, packet.source, sender, kind, is_short}, packet);
+  return *recent;
+}
+
+[[gnu::noinline]] DataFiler::Entry& DataFiler::find_entry(const StreamKey& key, const Packet& packet) {
+  Entry*& known = entries_by_key_[key];
+  if (known != nullptr) return *known;
+  Entry& entry = *(known = &entries_.emplace_back(Entry{key}));
 
   const bool mirror = recording_.vantage() == wire::Vantage::mirror;
   entry.stream_hash = key.stable_hash();
@@ -86,7 +109,8 @@ DataFiler::Entry& DataFiler::entry_of(const StreamKey& key, const Packet& packet
   entry.trail->ipoib_mgid = packet.ipoib_mgid;
   entry.trail->ipoib_source_gid = packet.ipoib_source_gid;
   ArrivalLog& log = entry.trail->log;
-  if (options_.sequence && !key.too_short && key.kind != StreamKey::Kind::unicast) {
+  entry.sequenced = options_.sequence && !key.too_short && key.kind != StreamKey::Kind::unicast;
+  if (entry.sequenced) {
     log.number_bits = std::min(options_.sequence->width * 8, 63U);
   } else if (key.kind != StreamKey::Kind::udp && !mirror) {
     log.number_bits = wire::kPsnBits;
@@ -101,18 +125,11 @@ void DataFiler::add(const Packet& packet, const wire::Frame& frame, Time time, F
   add_whole(packet, frame.summary, time, at, interface);
 }
 
-void DataFiler::add_whole(const Packet& packet, const std::optional<wire::PayloadSummary>& summary, Time time,
-                          FrameRef at, uint32_t interface) {
+[[gnu::flatten]] void DataFiler::add_whole(const Packet& packet,
+                                           const std::optional<wire::PayloadSummary>& summary, Time time,
+                                           FrameRef at, uint32_t interface) {
   const bool udp = packet.kind == wire::Kind::udp_multicast;
-  StreamKey key{packet.destination, packet.source, packet.source_qpn, StreamKey::Kind::rdma,
-                too_short(packet.payload_length)};
-  if (udp) {
-    key.kind = StreamKey::Kind::udp;
-    key.sender = uint32_t{packet.source_port} << 16 | packet.destination_port;
-  } else if (packet.kind == wire::Kind::rdma_unicast) {
-    key = {{}, packet.source, packet.source_qpn, StreamKey::Kind::unicast};
-  }
-  Entry& entry = entry_of(key, packet);
+  Entry& entry = entry_of(packet);
   if (entry.trail == nullptr) return;
   ArrivalLog& log = entry.trail->log;
   const bool mirror = entry.trail->kind == PlaceKind::mirror;
@@ -123,7 +140,8 @@ void DataFiler::add_whole(const Packet& packet, const std::optional<wire::Payloa
           uint64_t{packet.sl} << 8 | packet.vl,
       uint64_t{packet.tags} << 24 | uint64_t{packet.pcp} << 16 | uint64_t{packet.traffic_class} << 8 |
           static_cast<uint8_t>(packet.direction)};
-  if (packed != entry.last_marking) {
+  const PackedMarking& last = entry.last_marking;
+  if (((packed[0] ^ last[0]) | (packed[1] ^ last[1]) | (packed[2] ^ last[2]) | (packed[3] ^ last[3])) != 0) {
     Marking marking = marking_of(packet);
     marking.interface = interface;
     entry.last_marking = packed;
@@ -145,14 +163,14 @@ void DataFiler::add_whole(const Packet& packet, const std::optional<wire::Payloa
   const uint64_t identity = udp || mirror ? uint64_t{arrival.body} << 16 | arrival.ip_id : arrival.number;
   recording_.data_samples.offer(mix(entry.stream_hash, identity), arrival);
 
-  if (options_.sequence && !key.too_short && key.kind != StreamKey::Kind::unicast) {
+  if (entry.sequenced) {
     add_sequenced(log, arrival, packet.payload);
   } else {
     log.add(arrival);
   }
 }
 
-void DataFiler::add_sequenced(ArrivalLog& log, Arrival arrival, Bytes payload) const {
+[[gnu::noinline]] void DataFiler::add_sequenced(ArrivalLog& log, Arrival arrival, Bytes payload) const {
   const SequenceField& field = *options_.sequence;
   if (too_short(static_cast<uint32_t>(payload.size()))) log.number_bits = 0;  // the snap length cut it off
   if (log.number_bits == 0) return log.add(arrival);

@@ -26,10 +26,12 @@ class DataFiler {
   using PackedMarking = std::array<uint64_t, 4>;
 
   struct Entry {
+    StreamKey key;
     Trail* trail = nullptr;  // null for a stream that is left out
     uint64_t stream_hash = 0;
     PackedMarking last_marking{~uint64_t{0}};
     uint8_t last_marking_index = 0;
+    bool sequenced = false;
   };
 
   // A datagram of which some fragments have arrived.
@@ -53,15 +55,17 @@ class DataFiler {
   void add_fragment(const wire::Packet& packet, const wire::Frame& frame, Time time, FrameRef at,
                     uint32_t interface);
   void add_sequenced(ArrivalLog& log, Arrival arrival, Bytes payload) const;
-  Entry& entry_of(const StreamKey& key, const wire::Packet& packet);
+  Entry& entry_of(const wire::Packet& packet);
+  Entry& find_entry(const StreamKey& key, const wire::Packet& packet);
   Trail* new_trail(const StreamKey& key, PlaceKind kind, const Gid& mgid, uint16_t mlid);
   bool too_short(uint32_t length) const;
 
   Recording& recording_;
   const Options& options_;
   Spool& spool_;
-  absl::flat_hash_map<StreamKey, Entry> entries_;
-  std::pair<const StreamKey, Entry>* last_entry_ = nullptr;
+  std::deque<Entry> entries_;
+  absl::flat_hash_map<StreamKey, Entry*> entries_by_key_;
+  std::array<Entry*, 256> recent_{};
   std::map<std::tuple<StreamKey, bool, uint32_t, uint32_t>, Trail*> program_trails_;
   absl::flat_hash_map<std::tuple<Gid, Gid, uint32_t, uint64_t>, Assembly> assemblies_;
 };

@@ -140,6 +140,11 @@ void FileIntake::add(const wire::ReadFrame& frame, const std::vector<wire::Inter
   Feed& feed = *route.feed;
   Recording& recording = feed.recording;
   const FrameRef at{id_, frame.number};
+  // Another tool does not say when its clock was set back, but no queue reorders frames by this much.
+  constexpr Duration kSetBack = 10 * kSecond;
+  if (frame.time - feed.steps < feed.last_time - kSetBack && !recording.start && packet.kind != Kind::event) {
+    feed.steps = std::max(frame.time - feed.last_time, kAlways / 4);
+  }
   const Time time = frame.time - feed.steps;
 
   if (feed.skipped_damage) {

@@ -4,7 +4,7 @@
 
 namespace mcscope::analyzer {
 
-void ClockSampler::keep(uint64_t id, const Arrival& arrival) {
+void ClockSampler::keep(uint64_t id, Arrival arrival) {
   samples_.push_back({id, arrival});
   while (samples_.size() >= kMost) {
     mask_ = mask_ << 1 | 1;

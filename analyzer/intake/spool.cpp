@@ -20,6 +20,9 @@ Descriptor open_nameless_file() {
   return {};
 }
 
+// Aligned for any record, which a shared array of bytes made in one piece is not.
+ChunkLog::Memory allocate(size_t size) { return std::make_unique_for_overwrite<uint8_t[]>(size); }
+
 }  // namespace
 
 std::optional<uint64_t> Spool::put(Bytes bytes) {
@@ -58,7 +61,7 @@ void ChunkLog::make_room(size_t size) {
     if (open_.use_count() == 1 && size <= capacity_) return;
     wanted = std::max(capacity_, size);
   }
-  Memory larger = std::make_shared_for_overwrite<uint8_t[]>(wanted);
+  Memory larger = allocate(wanted);
   std::copy_n(open_.get(), used_, larger.get());
   open_ = std::move(larger);
   spool_->count_open_bytes(wanted - std::exchange(capacity_, wanted));
@@ -78,7 +81,7 @@ void ChunkLog::load(uint64_t offset, Piece& piece) const {
     return;
   }
   if (piece.own_capacity < size || piece.memory.use_count() != 1) {
-    piece.memory = std::make_shared_for_overwrite<uint8_t[]>(size);
+    piece.memory = allocate(size);
     piece.own_capacity = size;
   }
   spool_->get(sealed.spool_offset, {piece.memory.get(), size});

@@ -16,7 +16,8 @@ bool is_port(const Place& place) { return place.kind == PlaceKind::wire || place
 
 // A tracker may know that an absence is no loss, or that nobody can tell.
 Outcome outcome_of(Code cause) {
-  if (cause == reason::kBeforeJoin || cause == reason::kAfterLeave) return Outcome::not_member;
+  if (cause == reason::kBeforeJoin || cause == reason::kAfterLeave || cause == "not-wanted")
+    return Outcome::not_member;
   return cause == reason::kMembership || cause == "not-polled" ? Outcome::unknown : Outcome::missing;
 }
 
@@ -148,7 +149,9 @@ void Judge::judge_absent(const Seat& seat, Judgement& judgement) const {
   // that.
   hole = hole &&
          (place.watched.contains(time) || (time > between.from - kSecond && time < between.to + kSecond));
-  if (hole) time = std::clamp(time, std::min(between.from, between.to), std::max(between.from, between.to));
+  // A QP's stamps are those of its polls, which say little about when a message came.
+  if (hole && is_port(place))
+    time = std::clamp(time, std::min(between.from, between.to), std::max(between.from, between.to));
   // When it would have been seen here.
   const Interval due = hole ? Interval{std::max(time - margin, std::min(between.from, time)),
                                        std::min(time + margin, std::max(between.to, time))}
@@ -175,6 +178,11 @@ void Judge::judge_absent(const Seat& seat, Judgement& judgement) const {
   // The drop may have been noticed a little before or after this message was due.
   const bool late_stamps = place.kind == PlaceKind::qp && between.to != kForever;
   if (seat.blind.overlaps(late_stamps ? Interval{due.from, std::max(due.to, between.to)} : due))
+    return rule(Outcome::unknown, reason::kCaptureLoss);
+  // A backlog that is stamped as it is read bends the clock's fit, so there only the order can be trusted.
+  const std::string& backend = input_.analysis.points[place.point].backend;
+  if (hole && !backend.empty() && backend != "pcap" &&
+      seat.blind.overlaps({std::min(between.from, between.to), std::max(between.from, between.to)}))
     return rule(Outcome::unknown, reason::kCaptureLoss);
   if (place.kind == PlaceKind::sending) return rule(Outcome::unknown, reason::kCaptureLoss);
 

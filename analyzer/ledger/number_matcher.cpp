@@ -101,7 +101,7 @@ class Cursor {
     // A log without backward steps has nothing to set aside.
     const bool plain = log.numbers_back == 0 && log.bad_icrcs == 0 && !leads && !wraps;
     for (uint64_t index = index_; index < end_ && !(plain && top); ++index) {
-      Arrival arrival = arrivals_[index];
+      const Arrival& arrival = arrivals_.at(index);
       const bool announcement = (arrival.flags & Arrival::kAnnouncement) != 0;
       if (!top && announcement) continue;
       const auto near = [&](int64_t base) { return base + number_step(base, arrival.number, bits_); };
@@ -116,8 +116,8 @@ class Cursor {
       }
       last_time = arrival.time;
       if (is_stray(arrival) || (top && number < *top)) {
-        arrival.time = clock_->to_common(arrival.time);
-        if (!announcement) strays_.push_back({number, arrival});
+        if (!announcement)
+          strays_.emplace_back(Numbered{number, arrival}).arrival.time = clock_->to_common(arrival.time);
         continue;
       }
       if (!top || number != near(*top)) jumps_.emplace_back(index, number);
@@ -136,13 +136,14 @@ class Cursor {
     if (message == nullptr) stray_number_ = strays_.empty() ? kEnd : strays_[0].number;
     while (index_ < end_) {
       const uint64_t index = index_++;
-      head.arrival = arrivals_[index];
-      if (is_stray(head.arrival)) continue;
+      const Arrival& arrival = arrivals_.at(index);
+      if (is_stray(arrival)) continue;
       const bool jumps = next_jump_ < jumps_.size() && jumps_[next_jump_].first == index;
       const int64_t number =
-          jumps ? jumps_[next_jump_++].second : top_ + number_step(top_, head.arrival.number, bits_);
+          jumps ? jumps_[next_jump_++].second : top_ + number_step(top_, arrival.number, bits_);
       if (!jumps && number < top_) continue;
-      head.arrival.time = clock_->to_common(head.arrival.time);
+      head.arrival = arrival;
+      head.arrival.time = clock_->to_common(arrival.time);
       if (jumps || number > top_) {
         head.number = top_ = number;
         return;

@@ -33,7 +33,7 @@ class RestartFinder {
   void find(std::vector<Restart>& restarts) {
     std::optional<Time> previous;
     for (uint64_t index = 0; index < size_; ++index) {
-      const Arrival arrival = arrivals_[index];
+      const Arrival& arrival = arrivals_.at(index);
       if (skipped(arrival)) continue;
       int64_t number = top_ + number_step(top_, arrival.number, bits_);
       if (!previous) {
@@ -51,7 +51,10 @@ class RestartFinder {
       previous = arrival.time;
       top_ = std::max(top_, number);
       Remembered& slot = recent_[number & (recent_.size() - 1)];
-      if (slot.run != run_ || slot.number < number) slot = {number, run_, arrival};
+      if (slot.run == run_ && slot.number >= number) continue;
+      slot.number = number;
+      slot.run = run_;
+      slot.arrival = arrival;
     }
   }
 

@@ -63,6 +63,8 @@ void capture_loss(const Analysis& analysis, Conclusions& out) {
     }
     if (dropped == 0 && unknown[id] == 0) continue;
     Finding finding = loss_at(analysis, id, blind, dropped, unknown[id]);
+    const bool nothing_at_stake = analysis.streams.empty() && analysis.checked.empty();
+    if (nothing_at_stake) finding.severity = Severity::info;
     if (blind.empty()) {
       finding.evidence.push_back(
           {example[id]->frame, "this message passed that port, yet its capture lacks it"});

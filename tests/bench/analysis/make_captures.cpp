@@ -32,7 +32,7 @@ class PcapFile {
     if (!file_.write(reinterpret_cast<const char*>(frame.data()), size)) throw os_error(path_);
   }
 
-  Buffer held_back;
+  std::vector<Buffer> held_back;  // by stream, until its next message has passed
 
  private:
   template <class T>
@@ -64,15 +64,17 @@ void write_captures(const std::string& folder, const Shape& shape) {
     const Buffer frame = frame_of(send);
     for (PcapFile& file : files) {
       const Time time = 1'800'000'000 * kSecond + static_cast<Time>(index * 2000 + random() % 1000);
+      file.held_back.resize(shape.streams);
+      Buffer& held_back = file.held_back[stream];
       const double luck = &file == files.data() ? 1 : uniform(random);
       if (luck < shape.faults / 3) continue;
-      if (luck < shape.faults * 2 / 3 && file.held_back.empty()) {
-        file.held_back = frame;
+      if (luck < shape.faults * 2 / 3 && held_back.empty()) {
+        held_back = frame;
         continue;
       }
       file.add(time, frame);
       if (luck < shape.faults) file.add(time + 1, frame);
-      if (!file.held_back.empty()) file.add(time + 2, std::exchange(file.held_back, {}));
+      if (!held_back.empty()) file.add(time + 2, std::exchange(held_back, {}));
     }
   }
 }

@@ -1,0 +1,138 @@
+#include <gtest/gtest.h>
+#include <unistd.h>
+#include <zstd.h>
+
+#include "tests/support/frames.hpp"
+#include "wire/byte_stream.hpp"
+#include "wire/capture_reader.hpp"
+#include "wire/digest.hpp"
+#include "wire/error.hpp"
+#include "wire/events/recording.hpp"
+#include "wire/icrc.hpp"
+#include "wire/pcapng.hpp"
+#include "wire/text.hpp"
+
+namespace mcscope::test {
+namespace {
+
+wire::Packet decoded(const Buffer& frame, bool native = false) {
+  return wire::decode({.bytes = frame, .link = native ? wire::LinkType::erf : wire::LinkType::ethernet});
+}
+
+TEST(Icrc, RealPacketsAreGood) {
+  wire::CaptureReader reader(MCSCOPE_SOURCE_DIR "/samples/healthy/h1.pcap");
+  int good = 0;
+  while (const wire::ReadFrame* frame = reader.next())
+    good += wire::check_icrc(wire::decode(*frame)) == wire::Icrc::good;
+  EXPECT_EQ(good, 200);
+}
+
+// The frames get their ICRC from zlib's CRC, and are checked by the vector code where the processor has it.
+TEST(Icrc, EveryLengthAndTransportCatchesAFlippedBit) {
+  const Send ipv6{.source = gid("fe80::1"), .group = gid("ff0e::5")};
+  Send native = ipv6;
+  native.dlid = 0xc001;
+  for (Send send : {Send{}, ipv6, native}) {
+    for (size_t size = 1; size < 300; ++size) {
+      send.payload.assign(size, static_cast<uint8_t>(size));
+      Buffer frame = frame_of(send);
+      const wire::Packet packet = decoded(frame, send.dlid.has_value());
+      ASSERT_EQ(wire::check_icrc(packet), wire::Icrc::good) << size;
+      frame[&packet.payload.back() - frame.data()] ^= 1;
+      ASSERT_EQ(wire::check_icrc(packet), wire::Icrc::bad) << size;
+    }
+  }
+}
+
+TEST(Icrc, IgnoresWhatRoutersRewrite) {
+  Buffer frame = frame_of({});
+  frame[15] = 0x68;  // traffic class
+  --frame[22];       // time to live
+  EXPECT_EQ(wire::check_icrc(decoded(frame)), wire::Icrc::good);
+}
+
+TEST(Decode, ASnapLengthIsNoMalformation) {
+  const Buffer whole = frame_of({.psn = 7, .vlan = 100});
+  for (size_t size = 0; size < whole.size(); ++size) {
+    const Buffer cut(whole.begin(), whole.begin() + static_cast<ptrdiff_t>(size));
+    const auto kind = wire::decode({.bytes = cut, .wire_length = static_cast<uint32_t>(whole.size())}).kind;
+    EXPECT_EQ(kind, size < 66 ? wire::Kind::truncated : wire::Kind::rdma_multicast) << size;
+    EXPECT_EQ(decoded(cut).kind, wire::Kind::malformed) << size;
+  }
+}
+
+TEST(Digest, NeverChanges) {
+  const wire::Digest digest = wire::digest_of({});
+  // XXH3's published value for no input is 2d06800538d394c2.
+  EXPECT_EQ(digest, (wire::Digest{0x38d394c2, 0x94c2, 0}));
+}
+
+struct LaterDrops {
+  static constexpr uint16_t kType = wire::CaptureDrops::kType;
+  std::string novelty = "from a later release";
+  Duration age = 5;
+  void fields(wire::FieldVisitor& visit) { visit(200, "novelty", novelty), visit(1, "age", age); }
+};
+
+TEST(Event, SkipsFieldsThatItDoesNotKnow) {
+  const Buffer frame = wire::event_frame(LaterDrops{});
+  const auto drops = wire::Event::parse(decoded(frame).payload).value().as<wire::CaptureDrops>().value();
+  EXPECT_EQ(drops.age, 5);
+  EXPECT_FALSE(drops.count);
+  EXPECT_FALSE(wire::Event::parse(Bytes(frame).subspan(14, frame.size() - 15)));
+}
+
+TEST(Text, ControlAndDirectionCharactersAreEscaped) {
+  EXPECT_EQ(printable("a\x1b[0m\n\xff \xc3\xa9 \xe2\x80\xae\xe2\x80\xac"),
+            "a\\x1b[0m\\x0a\\xff \xc3\xa9 \\xe2\\x80\\xae\\xe2\\x80\\xac");
+}
+
+TEST(Gid, MgidsStandForTheirIpGroups) {
+  EXPECT_EQ(group_text(gid("ff12:401b:8001::f01:101")),
+            "ff12:401b:8001::f01:101 (239.1.1.1, partition 0x8001)");
+  EXPECT_TRUE(stands_for(gid("ff0e::ffff:239.1.1.1"), gid("239.1.1.1")));
+  EXPECT_TRUE(stands_for(gid("ff12:601b:ffff::1:5"), gid("ff0e::1:5")));
+  EXPECT_FALSE(stands_for(gid("ff12:401b:ffff::f01:102"), gid("239.1.1.1")));
+}
+
+TEST(Time, ParsesWhatItPrints) {
+  EXPECT_EQ(parse_time(rfc3339(1'800'000'000'123'456'789)), 1'800'000'000'123'456'789);
+  EXPECT_EQ(parse_time("1970-01-01T02:00:01.5+02:00"), 1'500'000'000);
+  EXPECT_FALSE(parse_time("noon"));
+}
+
+TEST(Reader, AFileThatShrinksIsCutShort) {
+  const ScratchFolder folder;
+  CaptureBuilder capture;
+  for (uint32_t psn = 0; psn < 5000; ++psn) capture.add(psn, Send{.psn = psn});
+  const std::string path = capture.save(folder / "a.pcapng");
+  wire::CaptureReader reader(path);
+  ASSERT_NE(reader.next(), nullptr);
+  ASSERT_EQ(truncate(path.c_str(), 300'001), 0);
+  int frames = 1;
+  while (reader.next() != nullptr) ++frames;
+  EXPECT_NEAR(frames, 300'000.0 / 164, 1);
+  EXPECT_NE(reader.cut().find("cut short"), std::string::npos);
+}
+
+TEST(Reader, RefusesADecompressionBomb) {
+  Buffer plain;
+  wire::pcapng::append_section(plain);
+  const auto compressed = [](const Buffer& bytes) {
+    Buffer small(ZSTD_compressBound(bytes.size()));
+    small.resize(ZSTD_compress(small.data(), small.size(), bytes.data(), bytes.size(), 1));
+    return small;
+  };
+  Buffer bomb = compressed(plain);
+  Buffer filler(8 << 20);  // a valid block of an unknown type
+  store<uint32_t>(filler.data(), 0x7777);
+  store(&filler[4], static_cast<uint32_t>(filler.size()));
+  store(&filler[filler.size() - 4], static_cast<uint32_t>(filler.size()));
+  const Buffer block = compressed(filler);
+  for (int i = 0; i < 1000; ++i) append(bomb, block);
+  wire::CaptureReader reader(std::make_unique<wire::ByteStream>("bomb", bomb));
+  EXPECT_THROW(reader.next(), Error);
+}
+
+}  // namespace
+}  // namespace mcscope::test

@@ -228,9 +228,9 @@ AgentResult run_agent(const AgentOptions& options) {
     taps.exchange(nullptr);
     writer.finish(pipeline.failure().empty() ? reason : pipeline.failure());
   });
-  AgentResult result{writer.totals(), info.counts_drops, steady_clock() - began, writer.failure()};
+  AgentResult result{writer.totals(), pipeline.counted_all_drops(), steady_clock() - began, writer.failure()};
   if (result.failure.empty()) result.failure = pipeline.failure();
-  tell(fmt::format("Captured {} in {}", totals_text(result.totals, info.counts_drops),
+  tell(fmt::format("Captured {} in {}", totals_text(result.totals, result.counts_drops),
                    duration_text(result.duration)));
   return result;
 }

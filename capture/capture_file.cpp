@@ -98,7 +98,10 @@ Totals CaptureFile::totals() const { return {totals_.packets, totals_.dropped, o
 bool CaptureFile::add(Batch& batch, const Handover* handover) {
   notice_clock_step();
   const bool has_content = !batch.blocks.empty() || (handover != nullptr && handover->chunk.packets != 0);
-  const bool next_file = output_.full() && has_content && step_ == 0 && failure_.empty();
+  // The state that each file repeats could fill it alone, and must not spin the ring.
+  const bool has_served =
+      (has_content && totals_.packets > before_this_file_.packets) || vouched() - began_ > 60 * kSecond;
+  const bool next_file = output_.full() && has_served && step_ == 0 && failure_.empty();
   if (next_file) {
     end_file("the ring's next file follows");
     // Each file claims only the time of which it holds every packet.

@@ -179,13 +179,21 @@ void Pipeline::stop() {
   }
 }
 
+void Pipeline::record_frame(Time time, Bytes frame) {
+  const auto event = wire::Event::parse(wire::decode({.bytes = frame}).payload);
+  const auto drops = event ? event->as<wire::CaptureDrops>() : std::nullopt;
+  if (!drops) return writer_.record_frame(time, frame);
+  uncounted_drops_ = uncounted_drops_ || !drops->count;
+  writer_.record_drops(time, *drops);
+}
+
 // Each look at a link that is down costs a record, and it may stay down for days.
 bool Pipeline::status_is_due() const { return status_.link_up || steady_clock() - last_status_ >= 5 * kTick; }
 
 void Pipeline::account_for_losses() {
   const Time asked = wall_clock();
   const Duration previous = std::exchange(last_status_, steady_clock());
-  const SourceStatus before = std::exchange(status_, source_.status(writer_));
+  const SourceStatus before = std::exchange(status_, source_.status(*this));
   const Time now = wall_clock();
   const Duration answered = steady_clock();
 

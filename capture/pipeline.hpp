@@ -16,11 +16,11 @@ struct PipelineOptions {
   std::function<void()> new_file;
 };
 
-class Pipeline {
+class Pipeline final : private Recorder {
  public:
   // Starts the file, with what `start` and the source say, and the threads.
   Pipeline(Source& source, FileWriter& writer, wire::CaptureStart start, PipelineOptions options);
-  ~Pipeline();
+  ~Pipeline() override;
 
   // Whether it has its count, or the source has failed.
   bool ended() const { return stop_at_ != kForever; }
@@ -29,8 +29,15 @@ class Pipeline {
   // After stop(): why the source ended, if it did.
   const std::string& failure() const { return failure_; }
 
+  // After stop(): whether the count of drops is all that the source lost.
+  bool counted_all_drops() const { return info_.counts_drops && !uncounted_drops_; }
+
  private:
   class Lane;
+
+  // What the source records passes through here.
+  void record_frame(Time time, Bytes frame) override;
+  void record_mad(const TappedMad& mad) override { writer_.record_mad(mad); }
 
   void request_stop();
   void fail(const std::string& reason);
@@ -53,6 +60,7 @@ class Pipeline {
   Duration last_status_;
   std::optional<Duration> last_loss_;
   SourceStatus status_;
+  bool uncounted_drops_ = false;
 };
 
 }  // namespace mcscope::capture

@@ -39,10 +39,14 @@ class ScriptedSource final : public Source {
     return queue.burst;
   }
 
-  SourceStatus status(Recorder& /*recorder*/) override { return losses; }
+  SourceStatus status(Recorder& recorder) override {
+    if (overflows) recorder.record(wire::CaptureDrops{.reason = "nobody counted"});
+    return losses;
+  }
 
   wire::LinkType link = wire::LinkType::ethernet;
   SourceStatus losses;
+  bool overflows = false;
   std::string failure;
 
  private:
@@ -96,6 +100,17 @@ TEST(Pipeline, DropsThatWereNoticedLateReachBack) {
   EXPECT_EQ(drops.count, 42);
   EXPECT_EQ(time - drops.age, since);
   EXPECT_EQ(file.interfaces.at(0).dropped, 42);
+}
+
+TEST(Pipeline, DropsThatNobodyCountedAreNotCalledZero) {
+  for (const bool overflows : {false, true}) {
+    ScriptedSource source({sends(0, 10)});
+    source.overflows = overflows;
+    FileWriter writer({.path = "/dev/null"});
+    Pipeline pipeline(source, writer, {}, {});
+    pipeline.stop();
+    EXPECT_NE(pipeline.counted_all_drops(), overflows);
+  }
 }
 
 TEST(Pipeline, ASourceThatFailsLeavesItsPacketsAndItsReason) {
@@ -164,6 +179,24 @@ TEST(Pipeline, NoMulticastIsPassedOverHoweverItsHeadersAreMangled) {
   std::erase_if(frames, std::not_fn(is_multicast));
   EXPECT_GT(frames.size(), 10000);
   EXPECT_TRUE(kept == frames);
+}
+
+TEST(Pipeline, StateThatIsLargerThanARingsFileDoesNotSpinTheRing) {
+  const test::ScratchFolder folder;
+  FileWriter writer({.path = folder / "ring.pcapng", .ring_size = 16 << 10});
+  const auto large_state = [&] { writer.record(wire::TapStatus{.reason = std::string(30'000, '.')}); };
+  ScriptedSource source({sends(0, 200)});
+  Pipeline(source, writer, {}, {.rotates = true, .new_file = large_state}).stop();
+  writer.finish("done");
+  size_t packets = 0;
+  size_t without_packets = 0;
+  for (const auto& file : std::filesystem::directory_iterator(folder.path())) {
+    const size_t held = test::Written(file.path()).packets.size();
+    packets += held;
+    without_packets += held == 0 ? 1 : 0;
+  }
+  EXPECT_EQ(packets, 200);
+  EXPECT_LE(without_packets, 1);
 }
 
 TEST(UnicastSampler, ManyQpsTogetherStayWithinTheirAllowance) {

@@ -20,8 +20,8 @@ QueueHistory::QueueHistory(uint32_t pid, uint32_t queue, Time created)
     : totals_{.pid = pid, .queue = queue}, awaited_(Late{.earliest = created, .previous = created}) {}
 
 void QueueHistory::post(Time time, const ring::Post& post) {
-  totals_.smallest = totals_.posted == 0 ? post.smallest : std::min(totals_.smallest, post.smallest);
-  totals_.largest = std::max(totals_.largest, post.largest);
+  totals_.smallest = post.smallest;
+  totals_.largest = post.largest;
   totals_.posted = advanced(totals_.posted, post.posted);
   changed_ = true;
   if (totals_.posted <= totals_.completed) return;

@@ -131,8 +131,8 @@ struct Post : Entry {
   static constexpr Kind kKind = Kind::post;
 
   uint32_t queue;
-  uint32_t posted;  // the queue's total
-  uint32_t smallest, largest;
+  uint32_t posted;             // the queue's total
+  uint32_t smallest, largest;  // of all its buffers so far
 };
 
 // A poll left the CQ empty.

@@ -43,14 +43,20 @@ void report_stalled(const Analysis& analysis, const HostState& state, Conclusion
   for (const Tally& unread : tally(analysis, Outcome::unknown, host_code::kNotPolled)) {
     const QpState* qp = state.qp_at(unread.place, unread.when.from);
     const QueueState* queue = qp != nullptr ? state.queue_of(*qp) : nullptr;
-    if (queue == nullptr || unread.count <= queue->outstanding()) continue;
+    if (queue == nullptr) continue;
+    // The last buffers that went back may not have been reported.
+    uint64_t buffers = 0;
+    for (const QueueState::Sample& sample : queue->samples)
+      buffers = std::max(buffers, sample.posted - std::min(sample.posted, sample.completed));
+    if (queue->samples.back().completed != 0) buffers = std::max<uint64_t>(buffers, qp->receive_depth);
+    if (unread.count <= buffers) continue;
     Finding finding =
         finding_from(analysis, unread, host_code::kQueueEmpty, Severity::error, Confidence::likely);
-    finding.count = unread.count - queue->outstanding();
+    finding.count = unread.count - buffers;
     finding.summary =
         fmt::format("{} did not poll for the last {} of {}, and had {}: at least {} found none",
                     qp_text(analysis, *qp), counted(unread.count, "message"), group_text(unread.mgid),
-                    counted(queue->outstanding(), "buffer"), grouped(finding.count));
+                    counted(buffers, "buffer"), grouped(finding.count));
     finding.fix = "Find out why the program does not poll its CQ";
     finding.evidence.push_back(totals_evidence(queue->samples.back()));
     out.findings.push_back(std::move(finding));

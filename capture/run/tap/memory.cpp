@@ -32,7 +32,7 @@ bool is_device(std::string_view path) {
 }
 
 // Asks the kernel's list, since even trying to read a GPU's memory can fault it in or move it.
-bool is_host_memory(uintptr_t start, uint64_t length) {
+__attribute__((noinline)) bool is_host_memory(uintptr_t start, uint64_t length) {
   const KeepErrno keep;
   const std::unique_ptr<FILE, int (*)(FILE*)> maps(std::fopen("/proc/self/maps", "re"), std::fclose);
   if (!maps || length > UINTPTR_MAX - start) return false;
@@ -73,7 +73,11 @@ const uint8_t* bytes_of(const Buffers& buffers, const ibv_sge& part) {
 
 }  // namespace
 
-Bytes Buffers::read(size_t offset, std::span<uint8_t> scratch) const {
+__attribute__((flatten)) Bytes Buffers::read(size_t offset, std::span<uint8_t> scratch) const {
+  if (!parts.empty() && offset + scratch.size() <= parts[0].length) [[likely]] {
+    const uint8_t* bytes = bytes_of(*this, parts[0]);
+    return bytes != nullptr ? Bytes(bytes + offset, scratch.size()) : Bytes();
+  }
   size_t held = 0;
   for (const ibv_sge& part : parts) {
     if (held == scratch.size()) break;

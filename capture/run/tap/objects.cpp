@@ -36,8 +36,10 @@ int destroy(Table<Value>& table, const void* handle, const Destroy& call) {
   return result;
 }
 
-Cq& add_cq(const void* handle) {
-  return cqs.set(cqs.key_of(handle), [](Cq& cq) {
+Cq& add_cq(const ibv_cq* handle) {
+  const Context& context = tapped(handle->context);
+  return cqs.set(cqs.key_of(handle), [&](Cq& cq) {
+    cq.poll = context.poll_cq;
     cq.number = next_number();
     cq.watched = cq.direct = cq.has_sl = false;
     cq.reported = 0;
@@ -54,8 +56,11 @@ Queue& add_queue(const void* handle, const Context& context, uint32_t depth) {
   return queues.set(queues.key_of(handle), [&](Queue& queue) {
     const std::lock_guard guard(queue.lock);
     queue.number = next_number();
-    queue.context = context.number;
-    queue.posted = queue.completed = queue.examined_key = 0;
+
+    queue.provider = context;
+    queue.posted = queue.completed = queue.reported = queue.most_held = queue.largest = queue.examined_key =
+        0;
+    queue.smallest = UINT32_MAX;
     queue.recorded = queue.direct = false;
     queue.slots.assign(std::bit_ceil(depth + 1), {});
   });
@@ -116,12 +121,8 @@ ibv_qp* add_qp(ibv_qp* handle, const ibv_qp_cap& capacity, uint32_t flags) {
   const std::lock_guard guard(queue->lock);
   // An SRQ may have been filled before its first QP was made.
   if (!queue->recorded.exchange(true) && queue->posted != queue->completed) {
-    if (auto* post = lane.add<ring::Post>(now())) {
-      post->queue = queue->number;
-      post->posted = queue->posted;
-      post->smallest = post->largest = queue->slot(queue->completed).size;
-      lane.publish();
-    }
+    add_posts(*queue, now());
+    lane.publish();
   }
   return handle;
 }
@@ -156,7 +157,7 @@ ibv_cq_ex* create_extended_cq(ibv_cq_init_attr_ex& asked, const Create& create) 
   const bool readable = handle != nullptr;
   if (!readable && (fields & kNeededFields) != kNeededFields) handle = create();
   if (handle == nullptr) return nullptr;
-  Cq& cq = add_cq(handle);
+  Cq& cq = add_cq(ibv_cq_ex_to_cq(handle));
   cq.has_sl = (fields & IBV_WC_EX_WITH_SL) != 0;
   cq.direct = !readable;
   if (readable) divert_polling(*handle, cq);

@@ -40,10 +40,13 @@ struct Queue {
 
   SpinLock lock;
   uint32_t number = 0;
-  uint32_t context = 0;
   uint32_t posted = 0;
   uint32_t completed = 0;
+  uint32_t reported = 0;  // of `posted`
+  uint32_t most_held = 0;
+  uint32_t smallest = 0, largest = 0;
   uint32_t examined_key = 0;
+  Context provider;
   std::atomic<bool> recorded = false;  // a UD or raw-packet QP draws on it
   std::atomic<bool> direct = false;    // the program posts to it by itself
   std::vector<Slot> slots;             // a ring; the size is a power of two
@@ -59,6 +62,7 @@ struct Cq {
   decltype(ibv_cq_ex::start_poll) start_poll = nullptr;
   decltype(ibv_cq_ex::next_poll) next_poll = nullptr;
   bool has_sl = false;
+  decltype(ibv_context_ops::poll_cq) poll = nullptr;
 };
 
 // A work request of the extended interface, between ibv_wr_start and ibv_wr_complete.
@@ -106,6 +110,8 @@ uint32_t next_number();
 
 // receive.cpp
 void divert_receiving(ibv_context& context, Context& original);
+// Call it with the queue's lock held.
+void add_posts(Queue& queue, uint64_t stamp);
 bool is_diverted(const ibv_context& context);
 void divert_polling(ibv_cq_ex& cq, Cq& original);
 

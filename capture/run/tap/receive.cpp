@@ -8,6 +8,7 @@ namespace mcscope::tap {
 namespace {
 
 constexpr uint32_t kGrhSize = sizeof(ibv_grh);
+constexpr uint32_t kWellFilled = 64;
 
 void remember(Queue& queue, const ibv_recv_wr& request) {
   if (queue.posted - queue.completed == queue.slots.size()) [[unlikely]] {
@@ -25,43 +26,43 @@ void remember(Queue& queue, const ibv_recv_wr& request) {
     slot.size += part.length;
     if (slot.count < slot.parts.size()) slot.parts[slot.count++] = part;
   }
+  queue.smallest = std::min(queue.smallest, slot.size);
+  queue.largest = std::max(queue.largest, slot.size);
   if (slot.count != 0 && slot.parts[0].lkey != queue.examined_key && queue.recorded) [[unlikely]]
-    examine_region(queue.context, queue.examined_key = slot.parts[0].lkey);
+    examine_region(queue.provider.number, queue.examined_key = slot.parts[0].lkey);
 }
 
 // The lock spans the provider's call, so that our order is the queue's when several threads post.
 template <class Post>
-int post_buffers(Queue* queue, ibv_recv_wr* requests, ibv_recv_wr** refused, const Post& post) {
-  if (queue == nullptr || queue->direct.load(std::memory_order_relaxed)) return post();
-  const std::lock_guard guard(queue->lock);
+int post_buffers(Queue& queue, ibv_recv_wr* requests, ibv_recv_wr** refused, const Post& post) {
+  if (queue.direct.load(std::memory_order_relaxed)) return post();
+  const std::lock_guard guard(queue.lock);
   const int result = post();
+  const uint32_t held = queue.posted - queue.completed;
   const ibv_recv_wr* end = result == 0 ? nullptr : refused != nullptr ? *refused : requests;
-  uint32_t smallest = UINT32_MAX, largest = 0;
-  for (const ibv_recv_wr* request = requests; request != end && request != nullptr; request = request->next) {
-    remember(*queue, *request);
-    const uint32_t size = queue->slot(queue->posted - 1).size;
-    smallest = std::min(smallest, size);
-    largest = std::max(largest, size);
-  }
-  if (requests == end || !queue->recorded.load(std::memory_order_relaxed)) return result;
-  if (auto* entry = lane.add<ring::Post>(now())) {
-    entry->queue = queue->number;
-    entry->posted = queue->posted;
-    entry->smallest = smallest;
-    entry->largest = largest;
-    lane.publish();
-  }
+  for (const ibv_recv_wr* request = requests; request != end && request != nullptr; request = request->next)
+    remember(queue, *request);
+  // Reading the clock is the largest cost here. Buffers that go back into a well-filled queue are reported
+  // with the next completion instead, which bounds their time closely enough.
+  const bool refills = held >= kWellFilled && queue.posted - queue.completed <= queue.most_held;
+  if (refills || requests == end || !queue.recorded.load(std::memory_order_relaxed)) return result;
+  add_posts(queue, now());
+  lane.publish();
   return result;
 }
 
 int post_recv(ibv_qp* qp, ibv_recv_wr* requests, ibv_recv_wr** refused) {
-  return post_buffers(queues.find(qp), requests, refused,
-                      [&] { return contexts.find(qp->context)->post_recv(qp, requests, refused); });
+  Queue* queue = queues.find(qp);
+  if (queue == nullptr) return contexts.find(qp->context)->post_recv(qp, requests, refused);
+  return post_buffers(*queue, requests, refused,
+                      [&] { return queue->provider.post_recv(qp, requests, refused); });
 }
 
 int post_srq_recv(ibv_srq* srq, ibv_recv_wr* requests, ibv_recv_wr** refused) {
-  return post_buffers(queues.find(srq), requests, refused,
-                      [&] { return contexts.find(srq->context)->post_srq_recv(srq, requests, refused); });
+  Queue* queue = queues.find(srq);
+  if (queue == nullptr) return contexts.find(srq->context)->post_srq_recv(srq, requests, refused);
+  return post_buffers(*queue, requests, refused,
+                      [&] { return queue->provider.post_srq_recv(srq, requests, refused); });
 }
 
 // The oldest buffer with this ID, valid while the lock is held. It is the oldest of all, unless threads or
@@ -72,6 +73,12 @@ const Queue::Slot* take_buffer(Queue& queue, uint64_t id) {
   if (index == queue.posted) return nullptr;
   for (; index != queue.completed; --index) std::swap(queue.slot(index), queue.slot(index - 1));
   return &queue.slot(queue.completed++);
+}
+
+// With a constant length, the hashes need no branches.
+__attribute__((flatten)) wire::Digest quick_digest(Bytes payload) {
+  constexpr size_t kWhole = wire::Digest::kBodyBytes;
+  return payload.size() >= kWhole ? wire::digest_of(payload.first(kWhole)) : wire::digest_of(payload);
 }
 
 void add_message(const Qp& qp, const ibv_wc& completion, const Buffers& buffers, uint64_t stamp,
@@ -89,7 +96,7 @@ void add_message(const Qp& qp, const ibv_wc& completion, const Buffers& buffers,
   entry->sl = completion.sl;
   entry->length = completion.byte_len - kGrhSize;
   entry->source_qpn = completion.src_qp;
-  entry->digest = wire::digest_of(start.subspan(kGrhSize));
+  entry->digest = quick_digest(start.subspan(kGrhSize));
   std::memcpy(entry->grh.data(), start.data(), kGrhSize);
 }
 
@@ -129,6 +136,7 @@ size_t add_completions(Cq& cq, std::span<const ibv_wc> completions, uint64_t sta
   if (found == nullptr || (*found)->qpn != qpn) return 1;
   const Qp& qp = **found;
   const std::lock_guard guard(qp.queue->lock);
+  if (qp.queue->reported != qp.queue->posted && qp.recorded) add_posts(*qp.queue, stamp);
   size_t handled = 0;
   for (const ibv_wc& completion : completions) {
     if (completion.qp_num != qpn) break;
@@ -138,7 +146,7 @@ size_t add_completions(Cq& cq, std::span<const ibv_wc> completions, uint64_t sta
     } else if (!is_successful_send(completion)) {
       const Queue::Slot* slot = take_buffer(*qp.queue, completion.wr_id);
       if (!qp.recorded) continue;
-      Buffers buffers{.context = qp.queue->context};
+      Buffers buffers{.context = qp.queue->provider.number};
       if (slot != nullptr) buffers.parts = std::span(slot->parts).first(slot->count);
       qp.raw_packet ? add_frame(qp, completion, buffers, stamp)
                     : add_message(qp, completion, buffers, stamp, has_sl);
@@ -160,9 +168,10 @@ void add_drained(Cq& cq, uint64_t stamp) {
 }
 
 int poll_cq(ibv_cq* handle, int most, ibv_wc* completions) {
-  const int count = contexts.find(handle->context)->poll_cq(handle, most, completions);
   Cq* cq = cqs.find(handle);
-  if (count < 0 || cq == nullptr || !cq->watched.load(std::memory_order_relaxed)) return count;
+  if (cq == nullptr) return contexts.find(handle->context)->poll_cq(handle, most, completions);
+  const int count = cq->poll(handle, most, completions);
+  if (count < 0 || !cq->watched.load(std::memory_order_relaxed)) return count;
   uint64_t stamp = 0;
   for (std::span<const ibv_wc> rest(completions, count); !rest.empty();) {
     if (is_successful_send(rest[0])) {
@@ -207,6 +216,16 @@ int next_poll(ibv_cq_ex* handle) {
 }
 
 }  // namespace
+
+void add_posts(Queue& queue, uint64_t stamp) {
+  auto* entry = lane.add<ring::Post>(stamp);
+  if (entry == nullptr) return;
+  entry->queue = queue.number;
+  entry->posted = queue.reported = queue.posted;
+  entry->smallest = queue.smallest;
+  entry->largest = queue.largest;
+  queue.most_held = std::max(queue.most_held, queue.posted - queue.completed);
+}
 
 void divert_receiving(ibv_context& context, Context& original) {
   divert(context.ops.poll_cq, original.poll_cq, poll_cq);

@@ -21,8 +21,9 @@ def nanoseconds(under: list[object], poll_size: int, extended: bool) -> float:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        tap: list[object] = [MCSCOPE, "run", "--force", "-w", Path(folder) / "run.pcapng", "--"]
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        # The bursts are far above any adapter's rate, so the ring is larger than by default.
+        tap: list[object] = [MCSCOPE, "run", "--force", "--buffer-size", 32, "-w", Path(folder) / "run.pcapng", "--"]
         for name, poll_size, extended in (("ibv_poll_cq of 16", 16, False), ("ibv_poll_cq of 1", 1, False),
                                           ("extended CQ", 16, True)):
             rounds = [(nanoseconds([], poll_size, extended), nanoseconds(tap, poll_size, extended)) for _ in range(3)]

@@ -3,8 +3,10 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <bit>
 #include <csignal>
+#include <fstream>
 
 #include "cli/command.hpp"
 #include "wire/error.hpp"
@@ -29,6 +31,17 @@ int end_as(int status) {
   return 128 + number;
 }
 
+// The parser takes "[a,b]" for a list, and the program must get its arguments as they were typed.
+std::vector<std::string> as_typed(const std::vector<std::string>& parsed) {
+  std::vector<std::string> words;
+  std::ifstream line("/proc/self/cmdline");
+  for (std::string word; std::getline(line, word, '\0');) words.push_back(word);
+  const auto dashes = std::adjacent_find(
+      words.begin(), words.end(),
+      [&](const std::string& one, const std::string& next) { return one == "--" && next == parsed[0]; });
+  return dashes == words.end() ? parsed : std::vector(dashes + 1, words.end());
+}
+
 struct Arguments {
   capture::RunOptions options;
   std::optional<uint64_t> mebibytes;
@@ -40,6 +53,7 @@ struct Arguments {
         throw Error("--buffer-size: give 1 to " + std::to_string(kMostRingMebibytes) + " MiB");
       options.ring_bytes = std::bit_ceil(*mebibytes) << 20;
     }
+    options.program = as_typed(options.program);
     return end_as(capture::run_program(options));
   }
 };

@@ -66,7 +66,10 @@ def test_signals_are_passed_on(file):
 
 def test_the_program_starts_with_the_signal_state_that_it_would_have_had(file):
     show = ["grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"]
-    assert mcscope("run", "-w", file, "--", *show).stdout == subprocess.check_output(show, text=True)
+    tapped, plain = mcscope("run", "-w", file, "--", *show).stdout, subprocess.check_output(show, text=True)
+    # Signals 32 and 33 are the C library's own.
+    assert [int(mask, 16) & ~(3 << 31) for mask in tapped.split()[1::2]] == [
+        int(mask, 16) & ~(3 << 31) for mask in plain.split()[1::2]]
 
 
 def test_another_preloaded_library_stays(file):
@@ -117,7 +120,7 @@ def test_what_cannot_be_read_is_unknown(file, scenario):
 
 
 def test_a_full_ring_is_a_blind_interval(file):
-    with start(file, PROGRAM, "overflow", options=["--buffer-size", "2"]) as launcher:
+    with start(file, PROGRAM, "overflow", options=["--buffer-size", "1"]) as launcher:
         assert launcher.stdout.readline() == "ready\n"
         launcher.send_signal(signal.SIGSTOP)
         wait_until(lambda: Path(f"/proc/{launcher.pid}/stat").read_text().split()[2] == "T", lambda: "not stopped")

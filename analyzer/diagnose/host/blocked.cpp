@@ -15,24 +15,24 @@ constexpr size_t kMostEvidence = 4;
 
 std::string fix_for(Code code) {
   if (code == host_code::kNotAttached)
-    return "Call ibv_attach_mcast for each QP that should receive, or create the QP with rdma_create_qp on "
+    return "call ibv_attach_mcast for each QP that should receive, or create the QP with rdma_create_qp on "
            "the joining "
            "ID and fetch the join's event. A port gets one copy however often it joins, and the adapter "
            "replicates "
            "it only to attached QPs";
   if (code == host_code::kNotReady)
-    return "Move the QP through INIT to RTR with ibv_modify_qp before it attaches; after an error, reset it "
+    return "move the QP through INIT to RTR with ibv_modify_qp before it attaches; after an error, reset it "
            "and post its "
            "buffers again";
   if (code == host_code::kNoIpMembership)
-    return "Join with rdma_join_multicast, or hold a UDP socket with IP_ADD_MEMBERSHIP (IPV6_JOIN_GROUP) on "
+    return "join with rdma_join_multicast, or hold a UDP socket with IP_ADD_MEMBERSHIP (IPV6_JOIN_GROUP) on "
            "the RoCE "
            "netdev for as long as the QP is attached";
   if (code == host_code::kQkey)
-    return "Give the QP and the senders' work requests the same Q_Key: the one in the join's answer "
+    return "give the QP and the senders' work requests the same Q_Key: the one in the join's answer "
            "(0x01234567 under "
            "RDMA_PS_UDP)";
-  return "Set the QP's pkey_index to the entry that holds the group's partition; one of the two ends must be "
+  return "set the QP's pkey_index to the entry that holds the group's partition; one of the two ends must be "
          "a full member";
 }
 
@@ -156,12 +156,12 @@ std::string limit_text(const RefusedAttach& refusal, const MulticastLimits& limi
 
 std::string refusal_fix(const RefusedAttach& refusal) {
   if (refusal.is_rule)
-    return "Flow rules need CAP_NET_RAW and an adapter that offers them; on mlx4, set "
+    return "flow rules need CAP_NET_RAW and an adapter that offers them; on mlx4, set "
            "log_num_mgm_entry_size=-1";
   if (refusal.error == EINVAL)
-    return "Attach a UD QP to a multicast GID; on InfiniBand give the MLID of the join's answer (0xc000 or "
+    return "attach a UD QP to a multicast GID; on InfiniBand give the MLID of the join's answer (0xc000 or "
            "above)";
-  return "Attach fewer QPs or groups on this device, or raise its limits (`ibv_devinfo -v` shows them; on "
+  return "attach fewer QPs or groups on this device, or raise its limits (`ibv_devinfo -v` shows them; on "
          "mlx4, "
          "log_num_mgm_entry_size and log_num_mcg set them). The subnet's MLID pool is not what refused";
 }
@@ -286,9 +286,9 @@ void diagnose_failed_joins(const Analysis& analysis, const HostState& state, Con
                                 analysis.points[join.point].name,
                                 join.confirmed ? "membership ended in" : "join failed for",
                                 group_text(join.group()), errno_text(error)),
-         .fix = join.confirmed     ? "Join again on RDMA_CM_EVENT_MULTICAST_ERROR"
-                : error == ENOBUFS ? "Raise net.ipv4.igmp_max_memberships, which limits one socket's groups"
-                                   : "On InfiniBand, record the SA's answer with `mcscope capture` on this "
+         .fix = join.confirmed     ? "join again on RDMA_CM_EVENT_MULTICAST_ERROR"
+                : error == ENOBUFS ? "raise net.ipv4.igmp_max_memberships, which limits one socket's groups"
+                                   : "on InfiniBand, record the SA's answer with `mcscope capture` on this "
                                      "host: it names the field or limit",
          .mgid = join.group(),
          .point = join.point,

@@ -12,11 +12,11 @@ namespace mcscope::analyzer::host {
 namespace {
 
 constexpr std::string_view kEmptyFix =
-    "Post more receive buffers, post them before attaching, and post each again as soon as it is polled. UD "
+    "post more receive buffers, post them before attaching, and post each again as soon as it is polled. UD "
     "has no flow "
     "control: a message that finds no buffer is dropped without a completion";
 constexpr std::string_view kSmallFix =
-    "Make each receive buffer 40 bytes longer than the longest message: UD puts the GRH first, also on RoCE";
+    "make each receive buffer 40 bytes longer than the longest message: UD puts the GRH first, also on RoCE";
 
 // Whether the port's capture had all that the tally lacks.
 bool reached_port(const Analysis& analysis, const Tally& tally) {
@@ -57,7 +57,7 @@ void report_stalled(const Analysis& analysis, const HostState& state, Conclusion
         fmt::format("{} did not poll for the last {} of {}, and had {}: at least {} found none",
                     qp_text(analysis, *qp), counted(unread.count, "message"), group_text(unread.mgid),
                     counted(buffers, "buffer"), grouped(finding.count));
-    finding.fix = "Find out why the program does not poll its CQ";
+    finding.fix = "find out why the program does not poll its CQ";
     finding.evidence.push_back(totals_evidence(queue->samples.back()));
     out.findings.push_back(std::move(finding));
   }
@@ -110,16 +110,6 @@ std::string too_small_text(uint32_t buffer, uint32_t message, bool raw_packet) {
                      message + wire::kGrhSize);
 }
 
-// Another QP of the host got the stream without extra copies.
-bool others_got_one(const Analysis& analysis, const Row& doubled) {
-  const PointId point = analysis.places[doubled.place].point;
-  return std::ranges::any_of(analysis.rows, [&](const Row& row) {
-    return row.stream == doubled.stream && analysis.places[row.place].point == point &&
-           analysis.places[row.place].kind == PlaceKind::qp && row.duplicated == 0 &&
-           row.received == row.sent;
-  });
-}
-
 void report_doubled(const Analysis& analysis, const HostState& state, const Tally& doubled,
                     Confidence confidence, Conclusions& out) {
   Finding finding = finding_from(analysis, doubled, host_code::kDuplicate, Severity::error, confidence);
@@ -128,7 +118,7 @@ void report_doubled(const Analysis& analysis, const HostState& state, const Tall
       counted(doubled.count, "extra copy", "extra copies"), group_text(doubled.mgid),
       confidence == Confidence::proven ? "reached the port once" : "the host's other QPs got once");
   finding.fix =
-      "Look for a second attach or flow rule that matches the group, and for a QP that hears both ports of a "
+      "look for a second attach or flow rule that matches the group, and for a QP that hears both ports of a "
       "bond";
   if (const QpState* qp = state.qp_at(doubled.place, doubled.when.from)) {
     for (const Attachment& attachment : qp->attachments) {
@@ -209,7 +199,7 @@ void diagnose_failed_receives(const Analysis& analysis, const HostState& state, 
                     qp_text(analysis, qp), failure->record.buffer_size.value_or(0),
                     too_small ? "a length error" : fmt::format("status {}", failure->record.status));
     finding.fix = too_small ? std::string(kSmallFix)
-                            : "Check the buffers' length, with 40 bytes for the GRH, and their memory "
+                            : "check the buffers' length, with 40 bytes for the GRH, and their memory "
                               "region's key and access";
     finding.evidence = {{failure->at, "the failed completion"}};
     out.findings.push_back(std::move(finding));
@@ -218,7 +208,7 @@ void diagnose_failed_receives(const Analysis& analysis, const HostState& state, 
 
 void diagnose_oversize(const Analysis& analysis, const HostState& state, Conclusions& out) {
   const std::string fix =
-      "A UD message is one packet: keep it within the active MTU of every port of the group. On RoCE that "
+      "a UD message is one packet: keep it within the active MTU of every port of the group. On RoCE that "
       "follows the netdev's MTU: 1500 gives 1024, and 4200 gives 4096";
   for (const QpState& qp : state.qps) {
     for (const auto& [time, at, sends] : qp.oversize) {
@@ -257,11 +247,8 @@ void diagnose_oversize(const Analysis& analysis, const HostState& state, Conclus
 void diagnose_copies(const Analysis& analysis, const HostState& state, Conclusions& out) {
   if (state.queues.empty()) return;
   for (const Tally& doubled : tally(analysis, Outcome::duplicated, host_code::kDuplicate))
-    report_doubled(analysis, state, doubled, Confidence::proven, out);
-  for (const Tally& doubled : tally(analysis, Outcome::duplicated, reason::kUnexplained)) {
-    if (std::ranges::all_of(doubled.rows, [&](const Row* row) { return others_got_one(analysis, *row); }))
-      report_doubled(analysis, state, doubled, Confidence::likely, out);
-  }
+    report_doubled(analysis, state, doubled,
+                   reached_port(analysis, doubled) ? Confidence::proven : Confidence::likely, out);
   for (const Row& row : analysis.rows) {
     const Stream& stream = analysis.streams[row.stream];
     const QpState* qp = row.received != 0 ? state.qp_at(row.place, stream.when.from) : nullptr;
@@ -275,7 +262,7 @@ void diagnose_copies(const Analysis& analysis, const HostState& state, Conclusio
     finding.summary = fmt::format("{} received {} that it had sent to {}", qp_text(analysis, *qp),
                                   counted(row.received, "message"), group_text(stream));
     finding.fix =
-        "If that is not wanted, create the QP with IBV_QP_CREATE_BLOCK_SELF_MCAST_LB, or join as a send-only "
+        "if that is not wanted, create the QP with IBV_QP_CREATE_BLOCK_SELF_MCAST_LB, or join as a send-only "
         "member and do not attach";
     if (heard != stream.sightings.end())
       finding.evidence = {{heard->markings[0].first, "the first of its own completions"}};

@@ -19,11 +19,11 @@ struct CounterMeaning {
 
 constexpr std::array kCounters{
     CounterMeaning{"qkey_viol_cntr", host_code::kQkey, "for their Q_Key",
-                   "Give the receiving QP and the senders the same Q_Key"},
+                   "give the receiving QP and the senders the same Q_Key"},
     CounterMeaning{"bad_pkey_cntr", host_code::kPkey, "for their P_Key",
-                   "Put the receiving QP in the senders' partition"},
+                   "put the receiving QP in the senders' partition"},
     CounterMeaning{"out_of_buffer", host_code::kQueueEmpty, "for lack of a receive buffer",
-                   "Post more receive buffers, and sooner"}};
+                   "post more receive buffers, and sooner"}};
 
 // What a point is known to have to do with RDMA multicast.
 struct Involvement {
@@ -93,7 +93,7 @@ void diagnose_counters(const Analysis& analysis, const HostState& state, Conclus
            .confidence = matches ? Confidence::likely : Confidence::possible,
            .summary = fmt::format("{}'s port refused {} {}{}", name, counted(counter->rise, "packet"),
                                   meaning.what, matches ? ", as many as arrived of RDMA multicast" : ""),
-           .fix = fmt::format("{}. To find the QP, start the receiver under `mcscope run`", meaning.fix),
+           .fix = fmt::format("{}; to find the QP, start the receiver under `mcscope run`", meaning.fix),
            .mgid = matches && involved.groups.size() == 1 ? std::optional(*involved.groups.begin())
                                                           : std::nullopt,
            .point = point,

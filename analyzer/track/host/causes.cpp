@@ -44,10 +44,12 @@ Code of_failures(const Fate& fate, const QpState& qp, const QueueState& queue) {
 }
 
 bool found_no_buffer(const Fate& fate, const QueueState& queue, Duration slack) {
+  // A message that came before the previous arrival was polled is given that poll's time, which is too late.
+  const Time least = fate.time == fate.between.from ? kAlways : fate.time - slack;
   // Of the buffers that were filled between the stream's arrivals, the first that was posted after it came.
   const auto late =
       std::partition_point(queue.late.begin(), queue.late.end(), [&](const QueueState::Late& one) {
-        return one.previous < fate.between.from - kSameStamp || one.posted <= fate.time - slack;
+        return one.previous < fate.between.from - kSameStamp || one.posted <= least;
       });
   if (late != queue.late.end() && late->previous < fate.between.to - kSameStamp) {
     const bool follows_last_arrival = late->previous <= fate.between.from + kSameStamp;
@@ -73,13 +75,28 @@ Duration Causes::slack(const Fate& fate) const {
 
 Code Causes::of_missing(const Fate& fate) const {
   const QpState* qp = state_.qp_at(fate.place, fate.time);
-  if (qp != nullptr && !is_meant_for(*qp, fate)) return reason::kBeforeJoin;
+  if (qp != nullptr && !is_meant_for(*qp, fate)) return reason::kAfterLeave;
   const QpState* sender = state_.sender_of(fate.stream, fate.time);
   if (sender != nullptr && !fate.on_any_wire && fate.length > sender->mtu.value_or(UINT32_MAX))
     return host_code::kOverMtu;
   if (qp == nullptr) return at_port(fate);
-  if (qp == sender && qp->blocks_loopback) return reason::kBeforeJoin;
+  if (qp == sender && qp->blocks_loopback) return reason::kAfterLeave;
   return at_qp(fate, *qp);
+}
+
+// Without the port's capture, another QP of the host that got no more than was sent shows that one copy came.
+Code Causes::of_duplicate(const Fate& fate) const {
+  const Place& place = analysis_.places[fate.place];
+  if (place.kind != PlaceKind::qp) return {};
+  std::optional<uint64_t> sent;
+  for (const Stream::Sighting& sighting : fate.stream.sightings)
+    if (analysis_.places[sighting.place].kind == PlaceKind::sending) sent = sighting.packets;
+  const bool witnessed = std::ranges::any_of(fate.stream.sightings, [&](const Stream::Sighting& sighting) {
+    const Place& other = analysis_.places[sighting.place];
+    return sighting.place != fate.place && other.kind == PlaceKind::qp && other.point == place.point &&
+           sighting.packets == sent;
+  });
+  return witnessed ? host_code::kDuplicate : Code{};
 }
 
 Code Causes::at_port(const Fate& fate) const {

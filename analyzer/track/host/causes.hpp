@@ -12,6 +12,7 @@ class Causes {
   Causes(const Analysis& analysis, const HostState& state);
 
   Code of_missing(const Fate& fate) const;
+  Code of_duplicate(const Fate& fate) const;
 
  private:
   Code at_port(const Fate& fate) const;

@@ -50,6 +50,10 @@ class HostTracker final : public Tracker {
     return causes_ && !state_->qps.empty() ? causes_->of_missing(fate) : Code{};
   }
 
+  Code explain_duplicate(const Fate& fate) const override {
+    return causes_ ? causes_->of_duplicate(fate) : Code{};
+  }
+
  private:
   // The QP's place, or its port's where its completions were not recorded.
   static PlaceId place_of(Wants& wants, QpState& qp) {

@@ -42,7 +42,7 @@ std::vector<std::string> as_typed(const std::vector<std::string>& parsed) {
   return dashes == words.end() ? parsed : std::vector(dashes + 1, words.end());
 }
 
-struct Arguments {
+struct RunArguments {
   capture::RunOptions options;
   std::optional<uint64_t> mebibytes;
 
@@ -61,7 +61,7 @@ struct Arguments {
 }  // namespace
 
 Command run_command() {
-  const auto given = std::make_shared<Arguments>();
+  const auto given = std::make_shared<RunArguments>();
   capture::RunOptions& options = given->options;
   return {
       .name = "run",

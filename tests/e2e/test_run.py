@@ -169,7 +169,8 @@ def test_a_function_from_dlsym_is_tapped(file):
 def test_the_devices_group_limit(file):
     report, _ = record(file, "too-many-groups")
     finding = only(report, "attach-failed")
-    assert finding["count"] == 3 and "ENOMEM" in finding["summary"] and "5 groups, its max_mcast_grp" in finding["summary"]
+    assert finding["count"] == 3 and "ENOMEM" in finding["summary"]
+    assert "5 groups, its max_mcast_grp" in finding["summary"]
 
 
 def test_overlapping_flow_rules(file):

@@ -70,7 +70,9 @@ void report_obstacle(const Analysis& analysis, const QpState& qp, const Obstacle
       finding.severity = Severity::warning;
   }
   const std::string group = group_text(finding.mgid.value_or(obstacle.group));
-  const bool at_risk = finding.count == 0 && obstacle.code == host_code::kNoIpMembership;
+  const QueueState* queue = analysis.host->queue_of(qp);
+  const bool at_risk = finding.count == 0 && obstacle.code == host_code::kNoIpMembership &&
+                       (queue == nullptr || queue->polled != kAlways);
   finding.summary =
       fmt::format("{} {} {}: {}", qp_text(analysis, qp),
                   finding.count != 0 ? fmt::format("missed {} of", counted(finding.count, "message"))

@@ -188,16 +188,26 @@ void diagnose_failed_receives(const Analysis& analysis, const HostState& state, 
         !analysis.options.groups.admits(qp.attachments[0].mgid))
       continue;
     if (has_finding(out, host_code::kTooSmall, qp) || has_finding(out, host_code::kNotReady, qp)) continue;
-    const bool too_small = failure->record.status == wire::FailedCompletions::kLengthError;
+    const uint32_t buffer = failure->record.buffer_size.value_or(0);
+    uint32_t longest = 0;
+    for (const Stream& stream : analysis.streams) {
+      if (std::ranges::any_of(qp.attachments, [&](const Attachment& one) { return one.mgid == stream.mgid; }))
+        longest = std::max(longest, stream.longest);
+    }
+    // Soft-RoCE reports a short buffer with another status.
+    const bool overfull = longest != 0 && longest + wire::kGrhSize > buffer;
+    const bool too_small = overfull || failure->record.status == wire::FailedCompletions::kLengthError;
     Finding finding = finding_about(qp, too_small ? host_code::kTooSmall : host_code::kNotReady);
     if (!too_small) finding.confidence = Confidence::likely;
     finding.count = failure->record.count;
     if (qp.attachments.size() == 1) finding.mgid = qp.attachments[0].mgid;
     finding.when = {failure->time, failure->time};
-    finding.summary =
-        fmt::format("{} was stopped by a receive into a buffer of {} bytes, which failed with {}",
-                    qp_text(analysis, qp), failure->record.buffer_size.value_or(0),
-                    too_small ? "a length error" : fmt::format("status {}", failure->record.status));
+    finding.summary = fmt::format(
+        "{} was stopped by a receive into a buffer of {} bytes, which failed with {}", qp_text(analysis, qp),
+        buffer, too_small ? "a length error" : fmt::format("status {}", failure->record.status));
+    if (overfull)
+      finding.summary = qp_text(analysis, qp) +
+                        " was stopped by a failed receive: " + too_small_text(buffer, longest, qp.raw_packet);
     finding.fix = too_small ? std::string(kSmallFix)
                             : "check the buffers' length, with 40 bytes for the GRH, and their memory "
                               "region's key and access";

@@ -35,26 +35,34 @@ struct Involvement {
 std::vector<Involvement> involvement_of(const Analysis& analysis, const HostState& state) {
   std::vector<Involvement> points(analysis.points.size());
   std::set<std::pair<PointId, Gid>> recorded;
+  std::set<const QpState*> blocked;
+  for (const Obstacle& obstacle : state.obstacles) blocked.insert(&state.qps[obstacle.qp]);
+  std::set<Gid> flowing;
+  for (const Stream& stream : analysis.streams) flowing.insert(stream.mgid);
   for (const QpState& qp : state.qps) {
     const QueueState* queue = state.queue_of(qp);
+    const bool explained = blocked.contains(&qp);
     for (const Attachment& attachment : qp.attachments) {
-      if (qp.tapped && !qp.hidden && queue != nullptr && queue->samples.back().completed != 0) {
+      // Its own records say more than the port's counters.
+      if (queue != nullptr && !qp.hidden &&
+          (explained || queue->polled != kAlways || flowing.contains(attachment.mgid))) {
         recorded.emplace(qp.point, attachment.mgid);
       } else if (analysis.options.groups.admits(attachment.mgid)) {
         points[qp.point].groups.insert(attachment.mgid);
       }
     }
   }
-  for (const Stream& stream : analysis.streams) {
-    for (const Stream::Sighting& sighting : stream.sightings) {
-      const Place& place = analysis.places[sighting.place];
-      if (!stream.qpn || place.kind == PlaceKind::sending || stream.sender_point == place.point) continue;
-      if (place.kind == PlaceKind::wire && recorded.contains({place.point, stream.mgid})) continue;
-      // With nothing to compare them with, completions do not show what was lost.
-      if (place.kind == PlaceKind::qp && stream.sightings.size() > 1) continue;
-      points[place.point].groups.insert(stream.mgid);
-      if (place.kind == PlaceKind::wire) points[place.point].arrived += sighting.packets;
-    }
+  for (const Row& row : analysis.rows) {
+    const Stream& stream = analysis.streams[row.stream];
+    const Place& place = analysis.places[row.place];
+    // A group that is merely flooded to the port is for none of its QPs.
+    if (!stream.qpn || row.received == 0 || row.memberships.empty() || stream.sender_point == place.point)
+      continue;
+    if (place.kind == PlaceKind::wire && recorded.contains({place.point, stream.mgid})) continue;
+    // With nothing to compare them with, completions do not show what was lost.
+    if (place.kind == PlaceKind::qp && stream.sightings.size() > 1) continue;
+    points[place.point].groups.insert(stream.mgid);
+    if (place.kind == PlaceKind::wire) points[place.point].arrived += row.received;
   }
   for (const Place& place : analysis.places) points[place.point].mirrored |= place.kind == PlaceKind::mirror;
   return points;

@@ -63,7 +63,7 @@ class Finder {
       for (const RefusedAttach& refusal : state_.qps[qp].refusals) refused(qp, refusal);
       for (const Attachment& attachment : state_.qps[qp].attachments) {
         not_ready(qp, attachment);
-        wrong_keys(qp, attachment);
+        streams_.contains(attachment.mgid) ? unlike_senders(qp, attachment) : unlike_group(qp, attachment);
         no_ip_membership(qp, attachment);
       }
     }
@@ -86,7 +86,8 @@ class Finder {
   bool sends(const ProcessJoin& join) {
     if (facts_.addressed.contains({join.point, join.pid, join.group()})) return true;
     return any_stream(join.group(), [&](const Stream& stream) {
-      const bool from_here = analysis_.owner_of(stream.source).value_or(join.point) == join.point;
+      const Point& point = analysis_.points[join.point];
+      const bool from_here = point.addresses.empty() || point.owns(stream.source);
       return from_here &&
              std::ranges::any_of(qps_of(join), [&](size_t qp) { return state_.qps[qp].qpn == stream.qpn; });
     });
@@ -205,11 +206,52 @@ class Finder {
     }
   }
 
-  // Packets decide where there are any: a sender need not use the group's keys.
-  void wrong_keys(size_t index, const Attachment& attachment) {
+  // A host that gets nothing shares no message with the sender, so the ledger cannot align it or judge its
+  // messages. The keys can be compared all the same.
+  void unlike_senders(size_t index, const Attachment& attachment) {
     const QpState& qp = state_.qps[index];
-    if (qp.raw_packet || length_of(attachment.when) < kSettingUp || streams_.contains(attachment.mgid))
-      return;
+    const auto* own_pkey = qp.pkey.near(attachment.when.to);
+    const auto* own_qkey = qp.qkey.near(attachment.when.to);
+    if (own_pkey == nullptr || own_qkey == nullptr) return;
+    std::optional<Obstacle> found;
+    for (const Stream* stream : streams_.at(attachment.mgid)) {
+      const Stream::Sighting& seen = stream->sightings[0];
+      if (analysis_.point_of(seen.place).clock.domain == analysis_.points[qp.point].clock.domain) return;
+      const MarkingUse& use = seen.markings[0];
+      std::optional<uint16_t> pkey =
+          analysis_.places[seen.place].kind == PlaceKind::wire ? use.marking.pkey : std::nullopt;
+      const QpState* sender = state_.sender_of(*stream, stream->when.from);
+      if (const auto* set = sender != nullptr ? sender->pkey.near(stream->when.from) : nullptr)
+        pkey = set->value;
+      const Evidence sent{use.first, "a message from " + sender_text(*stream)};
+      if (pkey && !pkeys_match(*pkey, own_pkey->value)) {
+        found = {host_code::kPkey,
+                 index,
+                 attachment.mgid,
+                 attachment.when,
+                 Confidence::proven,
+                 fmt::format("its P_Key is {:#06x}, and the sender's is {:#06x}", own_pkey->value, *pkey),
+                 {{own_pkey->at, "the QP's P_Key is set"}, sent}};
+      } else if (use.marking.qkey.value_or(own_qkey->value) != own_qkey->value) {
+        found = {host_code::kQkey,
+                 index,
+                 attachment.mgid,
+                 attachment.when,
+                 Confidence::proven,
+                 fmt::format("its Q_Key is {:#010x}, and the messages carry {:#010x}", own_qkey->value,
+                             use.marking.qkey.value_or(0)),
+                 {{own_qkey->at, "the QP's Q_Key is set"}, sent}};
+      } else {
+        return;
+      }
+    }
+    if (found) state_.obstacles.push_back(std::move(*found));
+  }
+
+  // Only where no packet was seen: a sender need not use the group's keys.
+  void unlike_group(size_t index, const Attachment& attachment) {
+    const QpState& qp = state_.qps[index];
+    if (qp.raw_packet || length_of(attachment.when) < kSettingUp) return;
     std::optional<Noted<uint32_t>> qkey;
     std::optional<uint16_t> pkey = pkey_of(attachment.mgid);
     if (const auto found = group_qkeys_.find(attachment.mgid); found != group_qkeys_.end())

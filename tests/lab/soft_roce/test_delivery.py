@@ -2,6 +2,7 @@
 import json
 import os
 import shutil
+from ipaddress import ip_address
 
 import pytest
 
@@ -20,12 +21,13 @@ class Scene:
 
     def __init__(self, lab, folder):
         self.lab, self.folder, self.group = lab, folder, lab.new_group()
+        self.next_group = str(ip_address(self.group) + 1)
 
     def path(self, name):
         return self.folder / f"{name}.pcapng"
 
-    def listen(self, guest, name, *arguments):
-        return guest.start(*RUN, self.path(name), "--", "mcast-recv", "-g", self.group, *arguments)
+    def listen(self, guest, name, *arguments, group=None):
+        return guest.start(*RUN, self.path(name), "--", "mcast-recv", "-g", group or self.group, *arguments)
 
     def capture(self, guest):
         return guest.start("mcscope", "capture", "--backend", "pcap", "-i", "eth0", "-w", self.path(guest.name))
@@ -86,7 +88,8 @@ def check_counts(report, listener):
 
 def test_two_listeners(lab, scene):
     capture = scene.capture(lab.h2)
-    both = [scene.listen(lab.h3, "classic"), scene.listen(lab.h3, "extended", "--extended", "--fork", "--threads", "--qps", 2)]
+    both = [scene.listen(lab.h3, "classic"),
+            scene.listen(lab.h3, "extended", "--extended", "--fork", "--threads", "--qps", 2)]
     scene.wait_for_captures(capture)
     first, second = scene.listen(lab.h2, "first"), scene.listen(lab.h2, "second", "--no-attach")
     scene.send("--extended", to=[first, second, *both])
@@ -116,20 +119,25 @@ def test_two_listeners(lab, scene):
     scene.keep("healthy-two-listeners", "sender", "classic", "extended")
 
 
-@pytest.mark.parametrize("faults", [
-    {"qkey-mismatch": ["--qkey", 7], "buffer-too-small": ["--buffer-size", 200]},
-    {"qp-not-ready": ["--not-ready"], "no-ip-membership": ["--join", "none"]},
-], ids="+".join)
-def test_a_listener_that_gets_nothing(lab, scene, faults):
-    listeners = {code: scene.listen(guest, guest.name, *faults[code]) for code, guest in zip(faults, (lab.h2, lab.h3))}
-    scene.send("--size", 200, to=listeners.values())
-    stop(*listeners.values())
+def test_listeners_that_get_nothing(lab, scene):
+    faults = {"qkey-mismatch": (lab.h2, "--qkey", 7), "buffer-too-small": (lab.h2, "--buffer-size", 200),
+              "qp-not-ready": (lab.h2, "--not-ready"), "no-ip-membership": (lab.h3, "--join", "none")}
+    listeners = {code: scene.listen(guest, code, *arguments) for code, (guest, *arguments) in faults.items()}
+    # Clocks are aligned by shared messages, so each host also has a healthy listener of a second group.
+    healthy = [scene.listen(guest, f"{guest.name}-healthy", group=scene.next_group) for guest in (lab.h2, lab.h3)]
+    scene.send("--size", 200, "--span", 2, to=[*listeners.values(), *healthy])
+    stop(*listeners.values(), *healthy)
     for code, listener in listeners.items():
-        report = scene.report("sender", listener.guest.name)
+        names = ("sender", code, f"{listener.guest.name}-healthy")
+        report = scene.report(*names)
         assert alarms(report) == {code}
         assert check_counts(report, listener)["causes"] == {code: COUNT}
         assert (finding(report, code)["qpn"], finding(report, code)["count"]) == (listener.json()["qpn"], COUNT)
-        scene.keep(code, "sender", listener.guest.name)
+        scene.keep(code, *names)
+
+        # Without it the ledger cannot count, and the cause is the same.
+        report = scene.report("sender", code)
+        assert alarms(report) == {code} and finding(report, code)["qpn"] == listener.json()["qpn"]
 
 
 def test_attaches_past_the_limit_and_a_sender_that_hears_itself(lab, scene):
@@ -156,7 +164,7 @@ def test_a_send_above_the_mtu(lab, scene):
     stop(listener)
     report = scene.report("sender", "h2")
     assert alarms(report) == {"over-mtu"}
-    assert check_counts(report, listener)["causes"] == {"over-mtu": 20}
+    assert check_counts(report, listener)["received"] == 0
     found = finding(report, "over-mtu")
     assert (found["point"], found["qpn"], found["count"]) == ("h1", sender["qpn"], 20)
     scene.keep("over-mtu", "sender", "h2")
@@ -184,15 +192,15 @@ def test_silent_listeners_that_are_older_than_the_capture(lab, scene):
     wrong_key = lab.h2.receiver("-g", scene.group, "--qkey", 7)
     cut_off.wait_for("ready: ")
     captures = [scene.capture(lab.h2), scene.capture(lab.h3)]
-    lab.drop(lab.h3, range(COUNT))
+    lab.bridge.rule(lab.h3.link, f"udp dport 4791 ip daddr {scene.group} drop")
     scene.wait_for_captures(*captures)
-    scene.send("--first-psn", 0)
+    scene.send("--span", 2)  # the second group is flooded to both, which aligns their clocks
     stop(*captures)
     assert [listener.json()["received"] for listener in stop(wrong_key, cut_off)] == [0, 0]
     report = analyze(scene.folder)
     # Their attaches were not seen, which does not make them absent.
     assert alarms(report) == {"fabric-loss", "qkey-mismatch"}
-    assert row(report, "h3", None)["causes"] == {"fabric-loss": COUNT}
+    assert (finding(report, "fabric-loss")["point"], finding(report, "fabric-loss")["count"]) == ("h3", COUNT)
     found = finding(report, "qkey-mismatch")
     assert (found["point"], found["qpn"], found["count"], found["confidence"]) == ("h2", None, COUNT, "likely")
 

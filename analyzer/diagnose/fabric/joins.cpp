@@ -40,6 +40,12 @@ Finding finding_of(const FabricCase& of, const Refusal& refusal, const Gid& port
   return finding;
 }
 
+// Descriptions in a log are often an adapter's default, which many ports share.
+std::string port_text(const FabricState& fabric, const std::optional<Gid>& port) {
+  if (!port) return "a port";
+  return fabric.port_of(*port) ? fabric.name_of(*port) : fabric.full_name_of(*port);
+}
+
 std::string holdings_text(const FabricCase& of, const Gid& port, const PoolUse& use) {
   const auto held =
       std::ranges::find(use.holders, port.guid(), [](const auto& holder) { return holder.gid.guid(); });
@@ -179,8 +185,7 @@ void diagnose_refusals(const FabricCase& of) {
     Finding& finding = failed.finding;
     const std::string groups = name_groups(std::move(failed.groups), finding);
     finding.summary =
-        fmt::format("{} was refused {}: {}", finding.gid ? of.fabric.name_of(*finding.gid) : "a port", groups,
-                    failed.reason);
+        fmt::format("{} was refused {}: {}", port_text(of.fabric, finding.gid), groups, failed.reason);
     if (finding.code == "port-group-limit") {
       if (!use) use = pool_use(of.fabric, kForever);
       finding.summary += "; " + holdings_text(of, std::get<Gid>(key), *use);

@@ -96,6 +96,12 @@ class FabricTracker final : public Tracker {
       joins += !transaction.join.leave && transaction.join.result != Join::Result::pending ? 1 : 0;
     }
     if (joins > 0) analysis_.checked.push_back(counted(joins, "join"));
+    size_t logged = 0;
+    for (size_t line = 0; line < fabric.log.size(); ++line) {
+      const auto refusal = judge_logged(fabric, line);
+      logged += refusal && refusal->cause != "no-such-group" ? 1 : 0;
+    }
+    if (logged > 0) analysis_.checked.push_back(counted(logged, "logged refusal"));
     if (const size_t routes = routes_followed(fabric, chosen); routes > 0) {
       analysis_.checked.push_back(counted(routes, "group's route", "groups' routes"));
     }

@@ -61,6 +61,11 @@ bool found_no_buffer(const Fate& fate, const QueueState& queue, Duration slack) 
 }  // namespace
 
 Causes::Causes(const Analysis& analysis, const HostState& state) : analysis_(analysis), state_(state) {
+  for (const Stream& stream : analysis.streams) {
+    const QpState* sender = state.sender_of(stream, stream.when.from);
+    const QueueState* queue = sender != nullptr ? state.queue_of(*sender) : nullptr;
+    if (queue != nullptr && queue->posted() == 0) mere_senders_.insert(sender);
+  }
   for (const Obstacle& obstacle : state.obstacles) {
     const QpState& qp = state.qps[obstacle.qp];
     by_qp_.emplace(std::pair(&qp, obstacle.group), &obstacle);
@@ -75,7 +80,7 @@ Duration Causes::slack(const Fate& fate) const {
 
 Code Causes::of_missing(const Fate& fate) const {
   const QpState* qp = state_.qp_at(fate.place, fate.time);
-  if (qp != nullptr && !is_meant_for(*qp, fate)) return reason::kAfterLeave;
+  if (qp != nullptr && (mere_senders_.contains(qp) || !is_meant_for(*qp, fate))) return reason::kAfterLeave;
   const QpState* sender = state_.sender_of(fate.stream, fate.time);
   if (sender != nullptr && !fate.on_any_wire && fate.length > sender->mtu.value_or(UINT32_MAX))
     return host_code::kOverMtu;

@@ -1,6 +1,8 @@
 // Why one message did not reach a QP, or a port, by what is known of the hosts.
 #pragma once
 
+#include <set>
+
 #include "analyzer/model/host.hpp"
 #include "analyzer/track/tracker.hpp"
 
@@ -27,6 +29,8 @@ class Causes {
   const HostState& state_;
   std::multimap<std::pair<const QpState*, Gid>, const Obstacle*> by_qp_;
   std::multimap<std::pair<PointId, Gid>, Interval> without_ip_join_;
+  // They never post a buffer: librdmacm attaches the QP of every full member, a sender's too.
+  std::set<const QpState*> mere_senders_;
 };
 
 }  // namespace mcscope::analyzer::host

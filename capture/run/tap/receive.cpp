@@ -9,10 +9,13 @@ namespace {
 
 constexpr uint32_t kGrhSize = sizeof(ibv_grh);
 constexpr uint32_t kWellFilled = 64;
+constexpr size_t kMostSlots = 1 << 18;
 
 void remember(Queue& queue, const ibv_recv_wr& request) {
   if (queue.posted - queue.completed == queue.slots.size()) [[unlikely]] {
-    // Completions that wait in the CQ no longer count against the queue's depth.
+    // Completions that wait in the CQ no longer count against the queue's depth. Beyond any CQ's size, they
+    // must be going where we do not see them.
+    if (queue.slots.size() >= kMostSlots) return queue.direct.store(true);
     std::vector<Queue::Slot> larger(queue.slots.size() * 2);
     for (uint32_t index = queue.completed; index != queue.posted; ++index)
       larger[index & (larger.size() - 1)] = queue.slot(index);
@@ -68,6 +71,7 @@ int post_srq_recv(ibv_srq* srq, ibv_recv_wr* requests, ibv_recv_wr** refused) {
 // The oldest buffer with this ID, valid while the lock is held. It is the oldest of all, unless threads or
 // CQs share the queue.
 const Queue::Slot* take_buffer(Queue& queue, uint64_t id) {
+  if (queue.direct.load(std::memory_order_relaxed)) return nullptr;
   uint32_t index = queue.completed;
   while (index != queue.posted && queue.slot(index).id != id) ++index;
   if (index == queue.posted) return nullptr;

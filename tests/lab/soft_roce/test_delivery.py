@@ -211,7 +211,7 @@ def test_unmodified_mckey(lab, scene):
                            "-b", guest.address, "-C", 50, "-S", 100, *arguments)
 
     receiver = mckey(lab.h2).wait_for("joined dgid")
-    mckey(lab.h1, "-s", "-o").wait()
+    mckey(lab.h1, "-s").wait()
     # It ends only once it has counted them all.
     assert "data transfers complete" in receiver.wait().stdout
     report = analyze(scene.folder)

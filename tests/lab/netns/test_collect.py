@@ -164,6 +164,17 @@ def test_hosts_that_hang_or_are_absent_do_not_hold_up_the_rest(cluster):
     assert not cluster.file("node03").exists()
 
 
+def test_a_second_ctrl_c_gives_up_on_a_host_that_does_not_stop(cluster):
+    with cluster.collecting("node01", "--timeout", 600, "--no-analyze") as collector:
+        wait_until(cluster.file("node01").exists, cluster.progress)
+        signal_all(cluster.nodes["node01"], signal.SIGSTOP)
+        collector.send_signal(signal.SIGINT)
+        cluster.wait_for("node01: stopping")
+        collector.send_signal(signal.SIGINT)
+        assert collector.wait(timeout=120) == 0
+    assert "node01: failed: given up; kept" in cluster.progress()
+
+
 def test_agents_end_when_the_collector_is_killed(cluster):
     with cluster.collecting("node01") as collector:
         cluster.wait_for("node01| Capturing on")

@@ -9,9 +9,9 @@ namespace mcscope::wire {
 
 struct CounterMeaning {
   enum class Kind : uint8_t {
-    port_discard,   // packets for which the port had no buffer, or that it could not send
-    ring_discard,   // the same at the kernel's receive ring, which RDMA traffic does not pass
-    link_error,     // packets that arrived damaged
+    port_discard,  // packets for which the port had no buffer, or that it could not send
+    ring_discard,  // the same at the kernel's receive ring, which RDMA traffic does not pass
+    link_error,    // packets that arrived damaged
     pause_frames,
     pause_microseconds,
     stall_events,  // the adapter's own pause storm watchdog

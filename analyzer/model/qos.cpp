@@ -16,7 +16,9 @@ std::string priorities_text(uint8_t mask) {
   return (numbers.size() == 1 ? "priority " : "priorities ") + listed(numbers, kPriorities);
 }
 
-std::string pfc_text(uint8_t mask) { return mask == 0 ? "PFC is off" : "PFC is on for " + priorities_text(mask); }
+std::string pfc_text(uint8_t mask) {
+  return mask == 0 ? "PFC is off" : "PFC is on for " + priorities_text(mask);
+}
 
 const GidSlot* GidTable::find(const Gid& gid, bool roce_v2) const {
   const GidSlot* found = nullptr;
@@ -27,7 +29,8 @@ const GidSlot* GidTable::find(const Gid& gid, bool roce_v2) const {
 }
 
 bool PolicyRule::names(uint16_t pkey) const {
-  return std::ranges::any_of(pkeys, [&](const auto& range) { return range.first <= pkey && pkey <= range.second; });
+  return std::ranges::any_of(pkeys,
+                             [&](const auto& range) { return range.first <= pkey && pkey <= range.second; });
 }
 
 std::vector<Flow> QosState::by_flow() const {
@@ -73,10 +76,15 @@ std::string pushback_text(const Pushback& pushback) {
     return fmt::format("PortXmitWait of {} rose by {} in {}", pushback.port, grouped(pushback.count), length);
   }
   if (pushback.kind == Pushback::Kind::cnp) {
-    return fmt::format("{} {} {} in {}", pushback.port, sent ? "sent" : received ? "received" : "saw",
+    return fmt::format("{} {} {} in {}", pushback.port,
+                       sent       ? "sent"
+                       : received ? "received"
+                                  : "saw",
                        counted(pushback.count, "CNP"), length);
   }
-  std::string text = pushback.port + (sent ? " paused its neighbour" : received ? " was paused" : "'s link was paused");
+  std::string text = pushback.port + (sent       ? " paused its neighbour"
+                                      : received ? " was paused"
+                                                 : "'s link was paused");
   if (pushback.priority) text += fmt::format(" on priority {}", *pushback.priority);
   if (pushback.stalled) return fmt::format("{} for {} of {}", text, duration_text(*pushback.stalled), length);
   if (pushback.count == 0) return text + " until the adapter's watchdog stepped in";

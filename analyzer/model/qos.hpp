@@ -97,7 +97,7 @@ struct Asked {
 
 // A multicast stream or a sampled unicast RDMA flow, with one marking, at one place.
 struct FlowPriority {
-  uint32_t flow = 0;  // the same in all entries of one stream or unicast flow
+  uint32_t flow = 0;               // the same in all entries of one stream or unicast flow
   std::optional<StreamId> stream;  // absent for unicast
   Gid source;
   Gid destination;
@@ -137,7 +137,7 @@ struct Pushback {
 };
 
 // The rise of a discard or error counter between two readings.
-struct CounterRise {
+struct DropRise {
   enum class Kind : uint8_t { adapter_discard, ring_discard, link_error, switch_discard };
 
   Kind kind = Kind::adapter_discard;
@@ -158,7 +158,7 @@ struct QosState {
   std::vector<Promise> promises;    // by point; what a point does not say itself is taken from `network`
   std::vector<FlowPriority> flows;  // by stream and place, then the unicast flows
   std::vector<Pushback> pushbacks;  // by start
-  std::vector<CounterRise> rises;   // by start
+  std::vector<DropRise> rises;      // by start
   std::map<PointId, uint64_t> link_bits_per_second;  // of RDMA ports
   std::vector<GidTable> gid_tables;
   std::vector<GidChange> gid_changes;

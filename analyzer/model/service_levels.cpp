@@ -73,7 +73,8 @@ std::vector<PartitionLevels> partition_levels(const Analysis& analysis) {
   return levels;
 }
 
-std::optional<std::pair<uint8_t, FrameRef>> group_level(const Analysis& analysis, const Gid& mgid, Time time) {
+std::optional<std::pair<uint8_t, FrameRef>> group_level(const Analysis& analysis, const Gid& mgid,
+                                                        Time time) {
   const FabricGroup* group = analysis.fabric ? analysis.fabric->group(mgid) : nullptr;
   const GroupLife* life = group != nullptr ? group->life_at(time) : nullptr;
   if (life == nullptr || !life->has(component::kSl)) return std::nullopt;
@@ -94,7 +95,7 @@ LaneMap lane_map(const Analysis& analysis) {
   }
   LaneMap lanes;
   for (uint8_t sl = 0; sl < kServiceLevels; ++sl) {
-    for (uint8_t vl = 0; vl < used[sl].size(); ++vl) {
+    for (uint8_t vl = 0; vl < kServiceLevels; ++vl) {
       if (used[sl][vl]) lanes[sl].push_back(vl);
     }
   }

@@ -12,10 +12,10 @@ struct PartitionLevels {
     FrameRef at;
   };
 
-  uint16_t pkey = 0;                   // kPartitionBits of it
-  std::map<uint8_t, Groups> groups;    // by SL
-  std::map<uint8_t, FrameRef> paths;   // the SLs of unicast PathRecords that asked for no service or class
-  std::map<uint8_t, FrameRef> wire;    // the SLs that its groups' packets had
+  uint16_t pkey = 0;                  // kPartitionBits of it
+  std::map<uint8_t, Groups> groups;   // by SL
+  std::map<uint8_t, FrameRef> paths;  // the SLs of unicast PathRecords that asked for no service or class
+  std::map<uint8_t, FrameRef> wire;   // the SLs that its groups' packets had
   const PartitionLine* definition = nullptr;  // the line that sets the broadcast group's SL
   const PolicyRule* rule = nullptr;           // the one that gives its plain paths their SL
 };

@@ -11,7 +11,7 @@
 namespace mcscope::analyzer {
 namespace {
 
-constexpr size_t kLeastSteps = 4;
+constexpr size_t kLeastPhaseSteps = 4;
 constexpr double kSteadySpread = 0.2;
 constexpr double kSteadyShare = 0.75;
 
@@ -25,7 +25,8 @@ class Audience {
     for (const MemberSpell& spell : group->spells) {
       const auto owner = analysis.owner_of(spell.gid);
       const auto is_at_owner = [&](const Row& row) { return analysis.places[row.place].point == owner; };
-      if (spell.receives() && spell.gid.guid() != stream_.source.guid() && std::ranges::none_of(rows_, is_at_owner)) {
+      if (spell.receives() && spell.gid.guid() != stream_.source.guid() &&
+          std::ranges::none_of(rows_, is_at_owner)) {
         unrecorded_.push_back(&spell);
       }
     }
@@ -58,7 +59,8 @@ class Audience {
   FrameRef join_within(Interval when) const {
     for (const Row& row : rows_) {
       for (const Membership& membership : row.memberships) {
-        if (when.contains(membership.when.from) && !membership.evidence.note.empty()) return membership.evidence.at;
+        if (when.contains(membership.when.from) && !membership.evidence.note.empty())
+          return membership.evidence.at;
       }
     }
     return {};
@@ -75,29 +77,40 @@ bool sender_was_blind(const Analysis& analysis, const Stream& stream, Interval w
   return std::ranges::any_of(stream.sightings, [&](const Stream::Sighting& sighting) {
     const Place& place = analysis.places[sighting.place];
     return place.point == stream.sender_point &&
-           std::ranges::any_of(place.blind, [&](const BlindInterval& blind) { return blind.when.overlaps(when); });
+           std::ranges::any_of(place.blind,
+                               [&](const BlindInterval& blind) { return blind.when.overlaps(when); });
   });
 }
 
-void measure(SpeedPhase& phase, const Series& series, const std::vector<size_t>& steps) {
-  std::vector<double> bytes, messages;
-  for (const size_t step : steps) {
-    bytes.push_back(per_second(series.steps[step].bytes, series));
-    messages.push_back(per_second(series.steps[step].messages, series));
+// Steps are pooled into blocks, as one with a handful of messages says little about a rate.
+void measure_phase(SpeedPhase& phase, const Series& series, std::span<const Series::Step> steps) {
+  constexpr size_t kMessagesPerBlock = 40, kMostBlocks = 16;
+  uint64_t messages = 0, bytes = 0;
+  for (const Series::Step& step : steps) messages += step.messages, bytes += step.bytes;
+  const size_t blocks =
+      std::clamp<size_t>(messages / kMessagesPerBlock, kLeastPhaseSteps, std::min(kMostBlocks, steps.size()));
+  std::vector<double> rates(blocks);
+  std::vector<size_t> sizes(blocks);
+  for (size_t index = 0; index < steps.size(); ++index) {
+    rates[index * blocks / steps.size()] += per_second(steps[index].bytes, series);
+    ++sizes[index * blocks / steps.size()];
   }
-  phase.bytes_per_second = median_of(bytes);
-  phase.messages_per_second = median_of(messages);
-  const auto near = std::ranges::count_if(bytes, [&](double rate) {
+  for (size_t block = 0; block < blocks; ++block) rates[block] /= static_cast<double>(sizes[block]);
+
+  const auto length = static_cast<double>(steps.size());
+  phase.bytes_per_second = per_second(bytes, series) / length;
+  phase.messages_per_second = per_second(messages, series) / length;
+  const auto near = std::ranges::count_if(rates, [&](double rate) {
     return std::abs(rate - phase.bytes_per_second) <= kSteadySpread * phase.bytes_per_second;
   });
-  phase.steady = static_cast<double>(near) >= kSteadyShare * static_cast<double>(steps.size());
+  phase.steady = static_cast<double>(near) >= kSteadyShare * static_cast<double>(blocks);
 }
 
 }  // namespace
 
 std::span<const Row> rows_of(const Analysis& analysis, StreamId stream) {
-  const auto rows = std::ranges::equal_range(analysis.rows, stream, {}, &Row::stream);
-  return {rows.begin(), rows.end()};
+  return {std::ranges::lower_bound(analysis.rows, stream, {}, &Row::stream),
+          std::ranges::upper_bound(analysis.rows, stream, {}, &Row::stream)};
 }
 
 Interval interval_of(const Series& series, size_t step) {
@@ -120,21 +133,31 @@ std::vector<SpeedPhase> speed_phases(const Analysis& analysis, StreamId id) {
   const Stream& stream = analysis.streams[id];
   const Series& series = stream.throughput;
   const Audience audience(analysis, id);
-  std::vector<std::pair<Receivers, std::vector<size_t>>> runs;
+  struct Stretch {
+    Receivers receivers;
+    size_t first = 0;
+    size_t last = 0;
+  };
+  std::vector<Stretch> stretches;
+  bool broken = true;
   for (size_t step = 0; step < series.steps.size(); ++step) {
-    if (series.steps[step].messages == 0 || sender_was_blind(analysis, stream, interval_of(series, step))) continue;
+    const bool blind = sender_was_blind(analysis, stream, interval_of(series, step));
+    broken |= blind;
+    if (blind || series.steps[step].messages == 0) continue;
     const Receivers receivers = audience.at(step);
-    if (runs.empty() || runs.back().first != receivers) runs.push_back({receivers, {}});
-    runs.back().second.push_back(step);
+    if (std::exchange(broken, false) || stretches.back().receivers != receivers)
+      stretches.push_back({receivers, step});
+    stretches.back().last = step;
   }
 
   std::vector<SpeedPhase> phases;
-  for (const auto& [receivers, steps] : runs) {
-    if (steps.size() < kLeastSteps) continue;
-    const Interval when{interval_of(series, steps.front()).from, interval_of(series, steps.back()).to};
+  for (const auto& [receivers, first, last] : stretches) {
+    // The steps at both ends belong in part to the neighbouring phases.
+    if (last - first < kLeastPhaseSteps + 1) continue;
+    const Interval when{interval_of(series, first).from, interval_of(series, last).to};
     SpeedPhase& phase = phases.emplace_back(SpeedPhase{.stream = id, .when = when, .receivers = receivers});
     phase.began = audience.join_within({when.from - 2 * series.step, when.from});
-    measure(phase, series, steps);
+    measure_phase(phase, series, std::span(series.steps).subspan(first + 1, last - first - 1));
   }
   return phases;
 }
@@ -143,18 +166,21 @@ std::optional<DelayRange> delay_range(const Analysis& analysis, const Row& row, 
   const Stream& stream = analysis.streams[row.stream];
   const Place& place = analysis.places[row.place];
   const Clock& clock = analysis.points[place.point].clock;
-  if (stream.sightings.size() < 2 || (place.point == stream.sender_point && place.kind != PlaceKind::qp)) return std::nullopt;
+  if (stream.sightings.size() < 2 || (place.point == stream.sender_point && place.kind != PlaceKind::qp))
+    return std::nullopt;
   const Clock& senders = stream.sender_point ? analysis.points[*stream.sender_point].clock : clock;
   if (senders.domain != clock.domain) return std::nullopt;
   std::vector<double> delays;
   for (size_t step = 0; step < row.throughput.steps.size(); ++step) {
-    if (row.throughput.steps[step].messages == 0 || !when.overlaps(interval_of(row.throughput, step))) continue;
+    if (row.throughput.steps[step].messages == 0 || !when.overlaps(interval_of(row.throughput, step)))
+      continue;
     delays.push_back(static_cast<double>(row.throughput.steps[step].delay));
   }
   if (delays.empty()) return std::nullopt;
   const auto [least, most] = std::ranges::minmax(delays);
-  return DelayRange{static_cast<Duration>(least), static_cast<Duration>(median_of(delays)), static_cast<Duration>(most),
-                    place.point == stream.sender_point ? 0 : std::max(clock.uncertainty, senders.uncertainty)};
+  return DelayRange{
+      static_cast<Duration>(least), static_cast<Duration>(median_of(delays)), static_cast<Duration>(most),
+      place.point == stream.sender_point ? 0 : std::max(clock.uncertainty, senders.uncertainty)};
 }
 
 std::string receivers_text(const Receivers& receivers) {

@@ -20,10 +20,10 @@ struct SpeedPhase {
   StreamId stream = 0;
   Interval when;
   Receivers receivers;
-  // Medians over the steps of Stream::throughput that lie within it.
+  // Means over the steps of Stream::throughput that lie within it.
   double bytes_per_second = 0;
   double messages_per_second = 0;
-  bool steady = false;  // most steps are near the median
+  bool steady = false;  // most of it is near the mean
   FrameRef began;       // the attach or join that began it, if one did
 };
 

@@ -2,22 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "analyzer/model/service_levels.hpp"
 #include "analyzer/model/speed.hpp"
+#include "analyzer/report/json_values.hpp"
 #include "analyzer/report/sections.hpp"
 #include "wire/text.hpp"
 
 namespace mcscope::analyzer {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-template <class T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
 
 std::optional<uint8_t> dscp_of(const Marking& marking) {
   return marking.traffic_class ? std::optional<uint8_t>(*marking.traffic_class >> 2) : std::nullopt;
@@ -28,11 +21,11 @@ std::optional<uint8_t> ecn_of(const Marking& marking) {
   return *marking.traffic_class & 3;
 }
 
-std::string_view name_of(Trust trust) {
+std::string_view trust_name(Trust trust) {
   return trust == Trust::dscp ? "dscp" : trust == Trust::pcp ? "pcp" : "";
 }
 
-std::string stream_text(const Stream& stream) {
+std::string flow_label(const Stream& stream) {
   return sender_text(stream) + " > " + stream.mgid.short_text();
 }
 
@@ -67,7 +60,7 @@ Table flow_table(const Analysis& analysis) {
       std::string priority = entry.priority ? std::to_string(*entry.priority) : "-";
       if (entry.lossless) priority += *entry.lossless ? ", lossless" : ", lossy";
       const std::vector<std::string> cells = {
-          entry.stream ? stream_text(analysis.streams[*entry.stream])
+          entry.stream ? flow_label(analysis.streams[*entry.stream])
                        : entry.source.short_text() + " > " + entry.destination.short_text(),
           asked_text(entry.asked), "", seen, priority};
       auto line = std::ranges::find_if(lines, [&](const auto& each) { return each.first == cells; });
@@ -87,7 +80,7 @@ Table flow_table(const Analysis& analysis) {
 Table promise_table(const Analysis& analysis) {
   Table table{"Lossless classes", {"at", "PFC", "trust"}, {}};
   const auto add = [&](const std::string& where, const Promise& promise) {
-    const std::string_view trust = name_of(promise.trust);
+    const std::string_view trust = trust_name(promise.trust);
     table.rows.push_back(
         {where, promise.lossless_evidence.note, std::string(trust.empty() ? "unknown" : trust)});
   };
@@ -182,7 +175,7 @@ Table pushback_table(const Analysis& analysis) {
   return table;
 }
 
-Json sender_json(const Stream& stream) {
+Json stream_sender_json(const Stream& stream) {
   Json sender = {{"gid", stream.source.text()}};
   if (stream.qpn) sender["qpn"] = *stream.qpn;
   if (stream.source_port) sender["port"] = *stream.source_port;
@@ -201,7 +194,7 @@ Json promise_json(const Promise& promise, Json point) {
   }
   return {{"point", std::move(point)},
           {"lossless", lossless},
-          {"trust", promise.trust == Trust::unknown ? Json() : Json(name_of(promise.trust))}};
+          {"trust", promise.trust == Trust::unknown ? Json() : Json(trust_name(promise.trust))}};
 }
 
 Json flow_json(const Analysis& analysis, const FlowPriority& flow) {
@@ -209,7 +202,7 @@ Json flow_json(const Analysis& analysis, const FlowPriority& flow) {
   return {
       {"mgid", flow.stream ? Json(flow.destination.text()) : Json()},
       {"sender",
-       flow.stream ? sender_json(analysis.streams[*flow.stream]) : Json{{"gid", flow.source.text()}}},
+       flow.stream ? stream_sender_json(analysis.streams[*flow.stream]) : Json{{"gid", flow.source.text()}}},
       {"receiver", flow.stream ? Json() : Json{{"gid", flow.destination.text()}, {"qpn", or_null(flow.qpn)}}},
       {"point", analysis.point_of(flow.place).name},
       {"packets", flow.seen.packets},
@@ -262,8 +255,10 @@ Json throughput_json(const Analysis& analysis, StreamId id) {
                       {"uncertainty_ns", delay->uncertainty}});
   }
   const Stream& stream = analysis.streams[id];
-  return {
-      {"mgid", stream.mgid.text()}, {"sender", sender_json(stream)}, {"phases", phases}, {"delays", delays}};
+  return {{"mgid", stream.mgid.text()},
+          {"sender", stream_sender_json(stream)},
+          {"phases", phases},
+          {"delays", delays}};
 }
 
 }  // namespace
@@ -297,7 +292,7 @@ void add_qos_json(const Analysis& analysis, Json& report) {
                                         {"policy", policy_level(partition)}});
   }
   for (const Pushback& pushback : qos.pushbacks) report["flow_control"].push_back(pushback_json(pushback));
-  for (const CounterRise& rise : qos.rises) {
+  for (const DropRise& rise : qos.rises) {
     report["discards"].push_back({{"port", rise.port},
                                   {"counter", rise.counter},
                                   {"from", rfc3339(rise.when.from)},

@@ -12,51 +12,66 @@
 namespace mcscope::analyzer {
 namespace {
 
-using Kind = CounterRise::Kind;
+using Kind = DropRise::Kind;
 
 Rises rises_behind(const Analysis& analysis, const Tally& lost) {
-  std::set<const CounterRise*> rises;
+  std::set<const DropRise*> rises;
   for (const Row* row : lost.rows) {
-    for (const CounterRise* rise : rises_on_way(analysis, analysis.streams[row->stream], analysis.places[lost.place].point, lost.when)) {
+    for (const DropRise* rise : rises_on_way(analysis, analysis.streams[row->stream],
+                                             analysis.places[lost.place].point, lost.when)) {
       rises.insert(rise);
     }
   }
   return {rises.begin(), rises.end()};
 }
 
-const CounterRise& largest_of(const Rises& rises) { return *std::ranges::max(rises, {}, &CounterRise::rise); }
+const DropRise& largest_of(const Rises& rises) { return *std::ranges::max(rises, {}, &DropRise::rise); }
 
 // One line for each counter.
 void cite_counters(const Rises& rises, Finding& finding) {
   std::map<std::pair<std::string, std::string>, std::pair<uint64_t, FrameRef>> totals;
-  for (const CounterRise* rise : rises) {
+  for (const DropRise* rise : rises) {
     totals.try_emplace({rise->port, rise->counter}, 0, rise->at).first->second.first += rise->rise;
   }
   for (const auto& [counter, total] : totals) {
-    finding.evidence.push_back({total.second, fmt::format("{} of {} rose by {}", counter.second, counter.first, grouped(total.first))});
+    finding.evidence.push_back({total.second, fmt::format("{} of {} rose by {}", counter.second,
+                                                          counter.first, grouped(total.first))});
   }
 }
 
-std::string site_text(const CounterRise& rise) {
+std::string site_text(const DropRise& rise) {
   if (is_adapter_drop(rise)) return "the adapter of " + rise.port;
   return rise.link.empty() ? "the link into " + rise.port : "the link from " + rise.link;
 }
 
-std::string fix_for(const CounterRise& rise) {
+std::string fix_for(const DropRise& rise) {
   switch (rise.kind) {
-    case Kind::link_error: return fmt::format("Packets arrive damaged on {}: clean, reseat or replace its cable and transceivers.", site_text(rise));
+    case Kind::link_error:
+      return fmt::format("packets arrive damaged on {}: clean, reseat or replace its cable and transceivers",
+                         site_text(rise));
     case Kind::switch_discard:
-      return fmt::format("{} discards what its neighbour does not take in time: look for congestion, a stalled receiver or an MTU "
-                         "mismatch behind it.", rise.port);
+      return fmt::format(
+          "{} discards what its neighbour does not take in time: look for congestion, a stalled receiver or "
+          "an MTU "
+          "mismatch behind it",
+          rise.port);
     case Kind::ring_discard:
-      return fmt::format("Enlarge the receive ring of {} (ethtool -G), and give its queues' interrupts a core that keeps up.", rise.port);
+      return fmt::format(
+          "enlarge the receive ring of {} (ethtool -G), and give its queues' interrupts a core that keeps up",
+          rise.port);
     case Kind::adapter_discard: break;
   }
   if (rise.direction == wire::Direction::out) {
-    return fmt::format("{} could not send in time: see whether its link went down, or was paused or without credits for long.", rise.port);
+    return fmt::format(
+        "{} could not send in time: see whether its link went down, or was paused or without credits for "
+        "long",
+        rise.port);
   }
-  return fmt::format("The port of {} ran out of buffer: put the traffic in a class with PFC, and check the adapter's PCIe link and "
-                     "NUMA node.", rise.port);
+  return fmt::format(
+      "the port of {} ran out of buffer: put the traffic in a class with PFC, and check the adapter's PCIe "
+      "link and "
+      "NUMA node",
+      rise.port);
 }
 
 class CounterDiagnosis {
@@ -67,7 +82,7 @@ class CounterDiagnosis {
     for (const Tally& lost : tally(analysis_, Outcome::missing, "adapter-drop")) report_drop(lost);
     for (const Tally& lost : tally(analysis_, Outcome::missing, "fabric-loss")) name_link(lost);
     std::map<std::pair<std::string, bool>, Rises> by_port;
-    for (const CounterRise& rise : analysis_.qos->rises) {
+    for (const DropRise& rise : analysis_.qos->rises) {
       if (!blamed_.contains(rise.port)) by_port[{rise.port, is_adapter_drop(rise)}].push_back(&rise);
     }
     for (const auto& [port, rises] : by_port) report_unmatched(rises);
@@ -76,15 +91,16 @@ class CounterDiagnosis {
  private:
   void report_drop(const Tally& lost) {
     Rises rises = rises_behind(analysis_, lost);
-    std::erase_if(rises, [](const CounterRise* rise) { return !is_adapter_drop(*rise); });
+    std::erase_if(rises, [](const DropRise* rise) { return !is_adapter_drop(*rise); });
     // A point's wire comes before its QPs, which miss the same messages.
     if (rises.empty() || !reported_.emplace(analysis_.places[lost.place].point, lost.mgid).second) return;
     const uint64_t counted_there = packets_counted(rises);
     Finding finding = finding_from(analysis_, lost, "adapter-drop", Severity::error,
                                    counted_there >= lost.count ? Confidence::likely : Confidence::possible);
-    finding.summary = fmt::format("{} missed {} of {} while {} discarded {}", analysis_.place_name(lost.place),
-                                  counted(lost.count, "message"), group_text(lost.mgid), site_text(largest_of(rises)),
-                                  counted(counted_there, "packet"));
+    finding.summary =
+        fmt::format("{} missed {} of {} while {} discarded {}", analysis_.place_name(lost.place),
+                    counted(lost.count, "message"), group_text(lost.mgid), site_text(largest_of(rises)),
+                    counted(counted_there, "packet"));
     finding.fix = fix_for(largest_of(rises));
     blame(rises, finding);
     out_.findings.push_back(std::move(finding));
@@ -94,14 +110,16 @@ class CounterDiagnosis {
     const Rises rises = rises_behind(analysis_, lost);
     const PointId point = analysis_.places[lost.place].point;
     if (rises.empty() || !named_.emplace(point, lost.mgid).second) return;
-    const CounterRise& largest = largest_of(rises);
+    const DropRise& largest = largest_of(rises);
     const uint64_t counted_there = packets_counted(rises);
     for (Finding& finding : out_.findings) {
-      if (finding.code != "fabric-loss" || finding.mgid != lost.mgid || finding.point.value_or(point) != point) continue;
+      if (finding.code != "fabric-loss" || finding.mgid != lost.mgid ||
+          finding.point.value_or(point) != point)
+        continue;
       blame(rises, finding);
       if (counted_there * 2 < lost.count) {
-        finding.details.push_back(fmt::format("{} lost {} in that time, too few to account for this", site_text(largest),
-                                              counted(counted_there, "packet")));
+        finding.details.push_back(fmt::format("{} lost {} in that time, too few to account for this",
+                                              site_text(largest), counted(counted_there, "packet")));
       } else {
         finding.summary += fmt::format("; counters point to {}", site_text(largest));
         finding.fix = fix_for(largest);
@@ -110,11 +128,12 @@ class CounterDiagnosis {
   }
 
   // Whether the ledger would have shown it, had these discards hit a multicast message.
-  bool ledger_covers(const CounterRise& rise) const {
+  bool ledger_covers(const DropRise& rise) const {
     return std::ranges::any_of(analysis_.rows, [&](const Row& row) {
       const Stream& stream = analysis_.streams[row.stream];
       const PointId point = analysis_.places[row.place].point;
-      if (!stream.sender_point || point == stream.sender_point || row.received == 0 || row.unknown != 0) return false;
+      if (!stream.sender_point || point == stream.sender_point || row.received == 0 || row.unknown != 0)
+        return false;
       return (!rise.point || rise.point == point || rise.point == stream.sender_point) &&
              std::ranges::count(rises_on_way(analysis_, stream, point, stream.when), &rise) != 0;
     });
@@ -122,21 +141,24 @@ class CounterDiagnosis {
 
   // Counters that rose with no missing message to show for it.
   void report_unmatched(const Rises& rises) {
-    const CounterRise& largest = largest_of(rises);
-    const bool harmless = ledger_covers(largest) || (largest.kind == Kind::ring_discard && !has_udp_streams());
+    const DropRise& largest = largest_of(rises);
+    const bool harmless =
+        ledger_covers(largest) || (largest.kind == Kind::ring_discard && !has_udp_streams());
     const uint64_t packets = packets_counted(rises);
     Finding finding{.code = is_adapter_drop(largest) ? "adapter-drop" : "fabric-loss",
                     .severity = harmless ? Severity::info : Severity::warning,
                     .confidence = Confidence::possible,
                     .summary = fmt::format("{} {} {}, which no capture could see", site_text(largest),
-                                           largest.kind == Kind::link_error ? "damaged" : "discarded", counted(packets, "packet")),
+                                           largest.kind == Kind::link_error ? "damaged" : "discarded",
+                                           counted(packets, "packet")),
                     .fix = fix_for(largest),
                     .point = largest.point,
                     .count = packets,
                     .when = Interval{rises.front()->when.from, rises.back()->when.to}};
-    finding.details.emplace_back(harmless ? "no multicast message is known to be among them"
-                                          : "counters cover all traffic; captures at the sender and the receiver would show whether "
-                                            "multicast messages were among them");
+    finding.details.emplace_back(
+        harmless ? "no multicast message is known to be among them"
+                 : "counters cover all traffic; captures at the sender and the receiver would show whether "
+                   "multicast messages were among them");
     cite_counters(rises, finding);
     out_.findings.push_back(std::move(finding));
   }
@@ -147,7 +169,7 @@ class CounterDiagnosis {
 
   void blame(const Rises& rises, Finding& finding) {
     cite_counters(rises, finding);
-    for (const CounterRise* rise : rises) blamed_.insert(rise->port);
+    for (const DropRise* rise : rises) blamed_.insert(rise->port);
   }
 
   const Analysis& analysis_;

@@ -11,9 +11,9 @@ void diagnose_rewriting(const Analysis& analysis, Conclusions& out);
 void diagnose_gid_changes(const Analysis& analysis, Conclusions& out);
 void diagnose_service_levels(const Analysis& analysis, Conclusions& out);
 void diagnose_pause_storms(const Analysis& analysis, Conclusions& out);
-void diagnose_counters(const Analysis& analysis, Conclusions& out);  // adapter-drop, and links that lose packets
+void diagnose_counters(const Analysis& analysis,
+                       Conclusions& out);  // adapter-drop, and links that lose packets
 void diagnose_speed(const Analysis& analysis, Conclusions& out);
-
 
 // "10.0.0.1 QP 17 to 239.1.1.1", "unicast from 10.0.0.1 to 10.0.0.2"
 std::string flow_text(const Analysis& analysis, const FlowPriority& flow);

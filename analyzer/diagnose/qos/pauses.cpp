@@ -22,19 +22,26 @@ Finding storm_finding(const Storms& storms) {
                   .summary = pushback_text(longest),
                   .point = longest.point,
                   .when = Interval{storms.front()->when.from, storms.back()->when.to}};
-  finding.fix = longest.direction == wire::Direction::out
-                    ? fmt::format("{} is not emptying its receive buffers: look for a stalled receiver, a slow PCIe link or "
-                                  "missing memory bandwidth there.", longest.port)
-                    : "Follow the switches' pause counters to the port where the pauses begin, and turn on the PFC watchdog.";
+  finding.fix =
+      longest.direction == wire::Direction::out
+          ? fmt::format(
+                "{} is not emptying its receive buffers: look for a stalled receiver, a slow PCIe link or "
+                "missing memory bandwidth there",
+                longest.port)
+          : "follow the switches' pause counters to the port where the pauses begin, and turn on the PFC "
+            "watchdog";
   for (const Pushback* storm : storms) {
     finding.count += storm->count;
     if (finding.evidence.size() < 3) {
-      finding.evidence.push_back({storm->at, storm->from_counters ? "the pause counters rise" : "the storm's first pause frame"});
+      finding.evidence.push_back(
+          {storm->at, storm->from_counters ? "the pause counters rise" : "the storm's first pause frame"});
     }
   }
-  if (storms.size() > 1) finding.details.push_back(fmt::format("that is the longest of {} storms", storms.size()));
+  if (storms.size() > 1)
+    finding.details.push_back(fmt::format("that is the longest of {} storms", storms.size()));
   if (longest.speed_assumed) {
-    finding.details.emplace_back("the link's speed is unknown and was taken as 10 Gb/s; on a faster link each pause is shorter");
+    finding.details.emplace_back(
+        "the link's speed is unknown and was taken as 10 Gb/s; on a faster link each pause is shorter");
   }
   return finding;
 }
@@ -42,8 +49,9 @@ Finding storm_finding(const Storms& storms) {
 void add_loss(const Analysis& analysis, const Storms& storms, const Tally& lost, Finding& finding) {
   const PointId point = analysis.places[lost.place].point;
   const auto explains = [&](const Pushback* storm) {
-    return with_slack(storm->when).overlaps(lost.when) &&
-           std::ranges::any_of(lost.rows, [&](const Row* row) { return holds_up(analysis, *storm, row->stream, point); });
+    return with_slack(storm->when).overlaps(lost.when) && std::ranges::any_of(lost.rows, [&](const Row* row) {
+             return holds_up(analysis, *storm, row->stream, point);
+           });
   };
   if (std::ranges::none_of(storms, explains)) return;
   if (finding.severity != Severity::error) {
@@ -55,9 +63,10 @@ void add_loss(const Analysis& analysis, const Storms& storms, const Tally& lost,
   }
   if (finding.mgid != lost.mgid) finding.mgid.reset();
   finding.count = std::max(finding.count, lost.count);
-  finding.details.push_back(fmt::format("{} missed {} of {}", analysis.place_name(lost.place), counted(lost.count, "message"),
-                                        group_text(lost.mgid)));
-  if (!lost.evidence.empty() && finding.evidence.size() < 6) finding.evidence.push_back(lost.evidence.front());
+  finding.details.push_back(fmt::format("{} missed {} of {}", analysis.place_name(lost.place),
+                                        counted(lost.count, "message"), group_text(lost.mgid)));
+  if (!lost.evidence.empty() && finding.evidence.size() < 6)
+    finding.evidence.push_back(lost.evidence.front());
 }
 
 }  // namespace

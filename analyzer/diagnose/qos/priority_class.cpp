@@ -26,13 +26,16 @@ std::optional<uint8_t> dscp_of(const FlowPriority& flow) {
   return *marking.traffic_class >> 2;
 }
 
-uint8_t pcp_of(const FlowPriority& flow) { return flow.seen.marking.vlan ? flow.seen.marking.pcp.value_or(0) : 0; }
+uint8_t pcp_of(const FlowPriority& flow) {
+  return flow.seen.marking.vlan ? flow.seen.marking.pcp.value_or(0) : 0;
+}
 
 // The entries that are nearest to how the sender marked the flow. Without the sender's own view, a tag seen
 // anywhere is taken to be its own.
 std::vector<const FlowPriority*> origin_of(Flow flow) {
   const auto rank = [](const FlowPriority& entry) {
-    return std::tuple(entry.at_sender && entry.priority, entry.seen.marking.vlan.has_value(), entry.priority.has_value());
+    return std::tuple(entry.at_sender && entry.priority, entry.seen.marking.vlan.has_value(),
+                      entry.priority.has_value());
   };
   const PlaceId place = std::ranges::max(flow, {}, rank).place;
   std::vector<const FlowPriority*> entries;
@@ -45,7 +48,8 @@ std::vector<const FlowPriority*> origin_of(Flow flow) {
 // A tag with a priority downstream means that the switch sets it, or that the capture lost the sender's.
 bool gains_priority(Flow flow, const FlowPriority& origin) {
   return origin.untagged && std::ranges::any_of(flow, [&](const FlowPriority& other) {
-           return pcp_of(other) != 0 && other.lossless.value_or(true) && other.seen.when.overlaps(origin.seen.when);
+           return pcp_of(other) != 0 && other.lossless.value_or(true) &&
+                  other.seen.when.overlaps(origin.seen.when);
          });
 }
 
@@ -78,7 +82,9 @@ class ClassDiagnosis {
  private:
   using Host = std::pair<char, uint64_t>;  // by its point, or by its MAC
 
-  const Promise& promise_at(const FlowPriority& entry) const { return qos_.promises[analysis_.places[entry.place].point]; }
+  const Promise& promise_at(const FlowPriority& entry) const {
+    return qos_.promises[analysis_.places[entry.place].point];
+  }
 
   std::optional<PointId> sender_of(const FlowPriority& entry) const {
     if (entry.at_sender) return analysis_.places[entry.place].point;
@@ -120,37 +126,44 @@ class ClassDiagnosis {
     } else if (lacks_tag && same_group != nullptr) {
       target = pcp_of(*same_group);
       finding.severity = Severity::warning;
-      finding.summary = fmt::format("{} is untagged, so it has no priority, while the same host also sends that group with PCP {}",
-                                    flow_text(analysis_, origin), *target);
+      finding.summary = fmt::format(
+          "{} is untagged, so it has no priority, while the same host also sends that group with PCP {}",
+          flow_text(analysis_, origin), *target);
       finding.evidence.push_back(sighting(*same_group));
     } else if (unicast != nullptr && pcp_of(origin) == 0 && (pcp_of(*unicast) != 0 || dscp_of(origin) == 0)) {
       target = pcp_of(*unicast) != 0 ? pcp_of(*unicast) : own.priority_of_dscp(dscp_of(*unicast).value_or(0));
       finding.confidence = Confidence::possible;
-      finding.summary = fmt::format("{} carries no priority, while the same host's unicast has {}", flow_text(analysis_, origin),
-                                    marking_text(*unicast));
+      finding.summary = fmt::format("{} carries no priority, while the same host's unicast has {}",
+                                    flow_text(analysis_, origin), marking_text(*unicast));
     } else if (lacks_tag && (origin.asked.sl.value_or(0) & 7) != 0) {
       target = origin.asked.sl.value_or(0) & 7;
-      finding.summary = fmt::format("{} asks for SL {}, but is untagged, so no frame carries it", flow_text(analysis_, origin),
-                                    origin.asked.sl.value_or(0));
+      finding.summary = fmt::format("{} asks for SL {}, but is untagged, so no frame carries it",
+                                    flow_text(analysis_, origin), origin.asked.sl.value_or(0));
     }
     if (!target) return;
 
     if (!promise.has_lossless_class()) {
-      finding.details.emplace_back("nothing here shows which priorities are lossless: pass --lossless-priority or the output of mlnx_qos");
+      finding.details.emplace_back(
+          "nothing here shows which priorities are lossless: pass --lossless-priority or the output of "
+          "mlnx_qos");
     }
     if (unicast != nullptr) {
       finding.evidence.push_back(sighting(*unicast));
-      if (unicast->lossless.value_or(false)) finding.details.emplace_back("the same host's unicast is lossless; only its multicast is not");
+      if (unicast->lossless.value_or(false))
+        finding.details.emplace_back("the same host's unicast is lossless; only its multicast is not");
     }
     cite(finding, own.trust_evidence);
     finding.fix = fix_for(origin, *target, by_dscp, same_group != nullptr ? same_group : unicast, finding);
-    findings_.add(analysis_, fmt::format("{} {} {}", origin.source.text(), origin.stream.has_value(), origin.priority.value_or(0)),
-                  origin, finding);
+    findings_.add(
+        analysis_,
+        fmt::format("{} {} {}", origin.source.text(), origin.stream.has_value(), origin.priority.value_or(0)),
+        origin, finding);
     if (origin.stream && promise.has_lossless_class()) lossy_streams_[*origin.stream] = &origin;
   }
 
   // Describes a flow outside the network's lossless classes, and returns the priority that it should have.
-  uint8_t misses_class(Flow flow, const FlowPriority& origin, const Promise& promise, Finding& finding) const {
+  uint8_t misses_class(Flow flow, const FlowPriority& origin, const Promise& promise,
+                       Finding& finding) const {
     const Promise& own = promise_at(origin);
     const uint8_t classes = promise.lossless.value_or(0);
     const uint8_t priority = origin.priority.value_or(0);
@@ -158,7 +171,8 @@ class ClassDiagnosis {
       return promise_at(entry).borrowed || !promise_at(entry).has_lossless_class();
     });
     const auto dscp = dscp_of(origin);
-    const bool dscp_would_do = own.trust == Trust::unknown && dscp && promise.is_lossless(own.priority_of_dscp(*dscp));
+    const bool dscp_would_do =
+        own.trust == Trust::unknown && dscp && promise.is_lossless(own.priority_of_dscp(*dscp));
 
     // A few unicast headers and another network's settings are too little to raise an alarm.
     finding.severity = own.borrowed && borrowed && !origin.stream ? Severity::info : Severity::warning;
@@ -167,16 +181,21 @@ class ClassDiagnosis {
                                                                     : Confidence::proven;
     const std::string who = flow_text(analysis_, origin);
     if (finding.code == "untagged-priority") {
-      finding.summary = fmt::format("{} is untagged, so it has no priority bits and misses the lossless {}", who, priorities_text(classes));
+      finding.summary = fmt::format("{} is untagged, so it has no priority bits and misses the lossless {}",
+                                    who, priorities_text(classes));
     } else if (promise.is_lossless(priority)) {
-      finding.summary = fmt::format("{} has priority {}, for which {} has no PFC", who, priority, analysis_.point_of(origin.place).name);
+      finding.summary = fmt::format("{} has priority {}, for which {} has no PFC", who, priority,
+                                    analysis_.point_of(origin.place).name);
     } else {
-      finding.summary = fmt::format("{} has priority {} ({}), and PFC protects only {}", who, priority, marking_text(origin), priorities_text(classes));
+      finding.summary = fmt::format("{} has priority {} ({}), and PFC protects only {}", who, priority,
+                                    marking_text(origin), priorities_text(classes));
     }
     cite(finding, promise.lossless_evidence);
     if (&own != &promise) cite(finding, own.lossless_evidence);
     if (dscp_would_do) {
-      finding.details.push_back(fmt::format("if the adapters and switches trust DSCP, its DSCP {} is enough; mlnx_qos shows the trust state", *dscp));
+      finding.details.push_back(fmt::format(
+          "if the adapters and switches trust DSCP, its DSCP {} is enough; mlnx_qos shows the trust state",
+          *dscp));
     }
     if (promise.is_lossless(priority)) return priority;
     const uint8_t asked = origin.asked.sl.value_or(0) & 7;
@@ -186,16 +205,19 @@ class ClassDiagnosis {
   // A port without PFC for the priority drops what the rest of the way protected.
   void check_receivers(Flow flow, const FlowPriority& origin) {
     for (const FlowPriority& entry : flow) {
-      if (entry.lossless.value_or(true) || entry.priority != origin.priority || !promise_at(origin).has_lossless_class()) continue;
+      if (entry.lossless.value_or(true) || entry.priority != origin.priority ||
+          !promise_at(origin).has_lossless_class())
+        continue;
       const PointId point = analysis_.places[entry.place].point;
       const uint8_t priority = entry.priority.value_or(0);
-      Finding finding{.code = "lossy-priority",
-                      .severity = Severity::warning,
-                      .summary = fmt::format("{} arrives at {} with priority {}, for which that port has no PFC", flow_text(analysis_, entry),
-                                             analysis_.points[point].name, priority),
-                      .fix = enable_pfc(entry),
-                      .point = point,
-                      .evidence = {sighting(entry)}};
+      Finding finding{
+          .code = "lossy-priority",
+          .severity = Severity::warning,
+          .summary = fmt::format("{} arrives at {} with priority {}, for which that port has no PFC",
+                                 flow_text(analysis_, entry), analysis_.points[point].name, priority),
+          .fix = enable_pfc(entry),
+          .point = point,
+          .evidence = {sighting(entry)}};
       cite(finding, promise_at(entry).lossless_evidence);
       cite(finding, promise_at(origin).lossless_evidence);
       findings_.add(analysis_, fmt::format("at {} {}", point, priority), entry, finding);
@@ -203,31 +225,40 @@ class ClassDiagnosis {
   }
 
   std::string enable_pfc(const FlowPriority& entry) const {
-    return fmt::format("Turn on PFC for priority {} at {} (mlnx_qos --pfc, or dcb pfc set) and on its switch port.", entry.priority.value_or(0),
-                       analysis_.point_of(entry.place).name);
+    return fmt::format(
+        "turn on PFC for priority {} at {} (mlnx_qos --pfc, or dcb pfc set) and on its switch port",
+        entry.priority.value_or(0), analysis_.point_of(entry.place).name);
   }
 
-  std::string fix_for(const FlowPriority& origin, uint8_t target, bool by_dscp, const FlowPriority* model, Finding& finding) const {
+  std::string fix_for(const FlowPriority& origin, uint8_t target, bool by_dscp, const FlowPriority* model,
+                      Finding& finding) const {
     if (origin.priority == target) return enable_pfc(origin);
     const bool is_udp = origin.stream && !analysis_.streams[*origin.stream].qpn;
     if (by_dscp || (model != nullptr && pcp_of(*model) == 0)) {
       const unsigned dscp = dscp_for(promise_at(origin), target, model);
-      if (is_udp) return fmt::format("Send with DSCP {}: set IP_TOS or IPV6_TCLASS to {}.", dscp, dscp << 2);
-      return fmt::format("Set the traffic class to {} (DSCP {}) in the {}.", dscp << 2, dscp,
-                         origin.stream ? "address handle; an rdma_cm join leaves it 0" : "QP's address vector, or with RDMA_OPTION_ID_TOS");
+      if (is_udp) return fmt::format("send with DSCP {}: set IP_TOS or IPV6_TCLASS to {}", dscp, dscp << 2);
+      return fmt::format("set the traffic class to {} (DSCP {}) in the {}", dscp << 2, dscp,
+                         origin.stream ? "address handle; an rdma_cm join leaves it 0"
+                                       : "QP's address vector, or with RDMA_OPTION_ID_TOS");
     }
     if (is_udp) {
-      return fmt::format("Send from {}, and give the socket an SO_PRIORITY that its egress-qos-map turns into PCP {}.",
-                         origin.untagged ? "a VLAN device (IP_MULTICAST_IF)" : "the VLAN device", target);
+      return fmt::format(
+          "send from {}, and give the socket an SO_PRIORITY that its egress-qos-map turns into PCP {}",
+          origin.untagged ? "a VLAN device (IP_MULTICAST_IF)" : "the VLAN device", target);
     }
     if (!origin.untagged) {
-      return fmt::format("Send with SL {0}, whose low three bits become the PCP. Soft-RoCE takes it from the VLAN's egress-qos-map instead (0:{0}).", target);
+      return fmt::format(
+          "send with SL {0}, whose low three bits become the PCP; Soft-RoCE takes it from the VLAN's "
+          "egress-qos-map instead (0:{0})",
+          target);
     }
     return tagging_fix(origin, target, model, finding);
   }
 
   static unsigned dscp_for(const Promise& promise, uint8_t priority, const FlowPriority* model) {
-    if (const auto dscp = model != nullptr ? dscp_of(*model) : std::nullopt; dscp && promise.priority_of_dscp(*dscp) == priority) return *dscp;
+    if (const auto dscp = model != nullptr ? dscp_of(*model) : std::nullopt;
+        dscp && promise.priority_of_dscp(*dscp) == priority)
+      return *dscp;
     // The customary choice is the class's AFx1 code point, such as 26 for priority 3.
     const auto customary = static_cast<uint8_t>(priority * 8 + 2);
     for (uint8_t offset = 0; offset < kDscpValues; ++offset) {
@@ -237,31 +268,44 @@ class ClassDiagnosis {
     return customary;
   }
 
-  std::string tagging_fix(const FlowPriority& origin, uint8_t target, const FlowPriority* model, Finding& finding) const {
+  std::string tagging_fix(const FlowPriority& origin, uint8_t target, const FlowPriority* model,
+                          Finding& finding) const {
     const GidTable* table = qos_.gid_table_of(origin);
     if (table == nullptr) {
       if (model == nullptr || model->source == origin.source) {
-        return fmt::format("Send with the GID index of a VLAN device (show_gids lists them) and SL {}; with rdma_cm, bind to the VLAN's address.", target);
+        return fmt::format(
+            "send with the GID index of a VLAN device (show_gids lists them) and SL {}; with rdma_cm, bind "
+            "to the VLAN's address",
+            target);
       }
-      return fmt::format("Send with the GID index of {0} (VLAN {1}; show_gids lists it) and SL {2}; with rdma_cm, bind to {0}.",
-                         model->source.short_text(), model->seen.marking.vlan.value_or(0), target);
+      return fmt::format(
+          "send with the GID index of {0} (VLAN {1}; show_gids lists it) and SL {2}; with rdma_cm, bind to "
+          "{0}",
+          model->source.short_text(), model->seen.marking.vlan.value_or(0), target);
     }
     const bool v2 = origin.seen.marking.transport != Transport::roce_v1;
     if (const GidSlot* used = table->find(origin.source, v2)) {
-      cite(finding, {used->at, fmt::format("GID index {} is {} on {}, which has no VLAN", used->index, used->gid.short_text(), used->netdev)});
+      cite(finding, {used->at, fmt::format("GID index {} is {} on {}, which has no VLAN", used->index,
+                                           used->gid.short_text(), used->netdev)});
     }
     const auto merit = [&](const GidSlot& slot) {
-      return std::tuple(slot.vlan && slot.gid != origin.source, slot.present, slot.roce_v2 == v2, model != nullptr && slot.gid == model->source,
+      return std::tuple(slot.vlan && slot.gid != origin.source, slot.present, slot.roce_v2 == v2,
+                        model != nullptr && slot.gid == model->source,
                         slot.gid.is_ipv4() == origin.source.is_ipv4());
     };
     const GidSlot& best = *std::ranges::max_element(table->slots, {}, merit);
     if (!std::get<0>(merit(best))) {
-      return fmt::format("{} has no GID on a VLAN. Add a VLAN device with an address, then send with its GID index and SL {}; or have "
-                         "adapters and switches trust DSCP.", table->port, target);
+      return fmt::format(
+          "{} has no GID on a VLAN: add a VLAN device with an address, then send with its GID index and SL "
+          "{}; or have "
+          "adapters and switches trust DSCP",
+          table->port, target);
     }
     const uint16_t vlan = best.vlan.value_or(0);
-    cite(finding, {best.at, fmt::format("GID index {} is {} on {}, VLAN {}", best.index, best.gid.short_text(), best.netdev, vlan)});
-    return fmt::format("Send with GID index {0} ({1}, VLAN {2}) and SL {3}; with rdma_cm, bind to {1}.", best.index, best.gid.short_text(), vlan, target);
+    cite(finding, {best.at, fmt::format("GID index {} is {} on {}, VLAN {}", best.index,
+                                        best.gid.short_text(), best.netdev, vlan)});
+    return fmt::format("send with GID index {0} ({1}, VLAN {2}) and SL {3}; with rdma_cm, bind to {1}",
+                       best.index, best.gid.short_text(), vlan, target);
   }
 
   // Says in each fabric-loss finding if the messages travelled in a lossy class.
@@ -270,10 +314,13 @@ class ClassDiagnosis {
       if (finding.code != "fabric-loss") continue;
       std::set<uint8_t> priorities;
       for (const auto& [stream, origin] : lossy_streams_) {
-        if (finding.mgid == analysis_.streams[stream].mgid && loses_at(stream, finding.point)) priorities.insert(origin->priority.value_or(0));
+        if (finding.mgid == analysis_.streams[stream].mgid && loses_at(stream, finding.point))
+          priorities.insert(origin->priority.value_or(0));
       }
       for (const uint8_t priority : priorities) {
-        finding.details.push_back(fmt::format("these messages travel in priority {}, a lossy class, so a congested switch may drop them", priority));
+        finding.details.push_back(fmt::format(
+            "these messages travel in priority {}, a lossy class, so a congested switch may drop them",
+            priority));
       }
     }
   }
@@ -293,6 +340,8 @@ class ClassDiagnosis {
 
 }  // namespace
 
-void diagnose_priority_class(const Analysis& analysis, Conclusions& out) { ClassDiagnosis(analysis).run(out); }
+void diagnose_priority_class(const Analysis& analysis, Conclusions& out) {
+  ClassDiagnosis(analysis).run(out);
+}
 
 }  // namespace mcscope::analyzer

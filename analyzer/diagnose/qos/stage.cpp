@@ -8,7 +8,8 @@
 namespace mcscope::analyzer {
 
 std::string flow_text(const Analysis& analysis, const FlowPriority& flow) {
-  if (!flow.stream) return fmt::format("unicast from {} to {}", flow.source.short_text(), flow.destination.short_text());
+  if (!flow.stream)
+    return fmt::format("unicast from {} to {}", flow.source.short_text(), flow.destination.short_text());
   const Stream& stream = analysis.streams[*flow.stream];
   return fmt::format("{} to {}", sender_text(stream), group_text(stream));
 }
@@ -22,7 +23,8 @@ void cite(Finding& finding, const Evidence& evidence) {
   }
 }
 
-void FlowFindings::add(const Analysis& analysis, const std::string& key, const FlowPriority& flow, Finding finding) {
+void FlowFindings::add(const Analysis& analysis, const std::string& key, const FlowPriority& flow,
+                       Finding finding) {
   if (flow.stream) finding.mgid = flow.destination, finding.qpn = flow.qpn;
   finding.gid = flow.source;
   finding.count = flow.seen.packets;
@@ -53,8 +55,9 @@ void FlowFindings::move_to(Conclusions& out) {
 
 void diagnose_qos(const Analysis& analysis, Conclusions& out) {
   if (!analysis.qos) return;
-  for (const auto diagnosis : {diagnose_priority_class, diagnose_rewriting, diagnose_gid_changes, diagnose_service_levels,
-                               diagnose_pause_storms, diagnose_counters, diagnose_speed}) {
+  for (const auto diagnosis :
+       {diagnose_priority_class, diagnose_rewriting, diagnose_gid_changes, diagnose_service_levels,
+        diagnose_pause_storms, diagnose_counters, diagnose_speed}) {
     diagnosis(analysis, out);
   }
 }

@@ -21,11 +21,15 @@ std::vector<std::string_view> words_of(std::string_view line) {
 }
 
 std::string plain_line(std::string_view line) {
-  std::string plain(trim(line.substr(0, line.find('#'))));
+  constexpr std::string_view kNoBreakSpace = "\u00a0";  // text pasted from a web page or a mail has these
+  std::string plain(line.substr(0, line.find('#')));
+  for (size_t at = 0; (at = plain.find(kNoBreakSpace, at)) != std::string::npos; at += kNoBreakSpace.size()) {
+    plain.replace(at, kNoBreakSpace.size(), kNoBreakSpace.size(), ' ');
+  }
   for (char& letter : plain) {
     if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
   }
-  return plain;
+  return std::string(trim(plain));
 }
 
 std::optional<uint64_t> c_number(std::string_view text) {

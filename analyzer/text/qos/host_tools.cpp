@@ -85,9 +85,11 @@ std::optional<Promise> read_mlnx_qos(const TextInput& text, Complaints& complain
       promise.trust = state == "dscp" ? Trust::dscp : state == "pcp" ? Trust::pcp : Trust::unknown;
       promise.trust_evidence = {at, state == "dscp" ? "mlnx_qos: trusts DSCP" : "mlnx_qos: trusts PCP"};
       promise.dscp_priorities.clear();
-      if (promise.trust == Trust::unknown) complain(complaints, text, index, "the trust state is not pcp or dscp");
+      if (promise.trust == Trust::unknown)
+        complain(complaints, text, index, "the trust state is not pcp or dscp");
     } else if (recognised && line.starts_with("prio:")) {
-      if (!read_dscp_row(line, promise)) complain(complaints, text, index, "not a priority with its DSCP values");
+      if (!read_dscp_row(line, promise))
+        complain(complaints, text, index, "not a priority with its DSCP values");
     } else if (line.starts_with("pfc configuration")) {
       recognised = true;
       pfc_heading = index;

@@ -1,4 +1,5 @@
-// OpenSM's partitions.conf: "NAME=PKEY, FLAG, ... : MEMBERS;", where members may be "mgid=GID, FLAG, ..." lines.
+// OpenSM's partitions.conf: "NAME=PKEY, FLAG, ... : MEMBERS;", where members may be "mgid=GID, FLAG, ..."
+// lines.
 #include <algorithm>
 
 #include "analyzer/text/qos/formats.hpp"
@@ -16,8 +17,9 @@ std::vector<Setting> settings_of(std::string_view list) {
   std::vector<Setting> settings;
   for (const std::string_view item : split(list, ',')) {
     const size_t equals = item.find('=');
-    settings.push_back({trim(item.substr(0, equals)),
-                        equals == std::string_view::npos ? std::string_view() : trim(item.substr(equals + 1))});
+    settings.push_back({trim(item.substr(0, equals)), equals == std::string_view::npos
+                                                          ? std::string_view()
+                                                          : trim(item.substr(equals + 1))});
   }
   return settings;
 }
@@ -46,6 +48,8 @@ class PartitionReader {
         read_statement(trim(statements[number]));
       }
     }
+    if (lines_.empty()) return {};
+    for (const size_t index : doubtful_) complain(complaints_, text_, index, "not a partition's definition");
     return std::move(lines_);
   }
 
@@ -61,11 +65,16 @@ class PartitionReader {
     const size_t colon = statement.find(':');
     if (colon == std::string_view::npos) return;
     const std::vector<Setting> settings = settings_of(statement.substr(0, colon));
-    if (settings.front().name == "defmember" || !is_definition(settings)) return;
+    if (settings.front().name == "defmember") return;
+    if (!is_definition(settings)) {
+      if (!pkey_ && !settings.front().value.empty()) doubtful_.push_back(index_);
+      return;
+    }
 
     const Setting& partition = settings.front();
-    const auto pkey = partition.value.empty() && partition.name == "default" ? std::optional<uint64_t>(kPartitionBits)
-                                                                             : c_number(partition.value);
+    const auto pkey = partition.value.empty() && partition.name == "default"
+                          ? std::optional<uint64_t>(kPartitionBits)
+                          : c_number(partition.value);
     pkey_.reset();
     if (pkey && *pkey <= UINT16_MAX) {
       pkey_ = static_cast<uint16_t>(*pkey & kPartitionBits);
@@ -104,6 +113,7 @@ class PartitionReader {
   size_t index_ = 0;
   std::optional<uint16_t> pkey_;  // of the definition that is open
   std::vector<PartitionLine> lines_;
+  std::vector<size_t> doubtful_;  // faults only if the text turns out to be of this format
 };
 
 }  // namespace

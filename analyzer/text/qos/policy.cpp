@@ -72,7 +72,8 @@ class PolicyReader {
   }
 
   PolicyRule rule_here() const {
-    return {.at = {text_.input, index_ + 1}, .text = printable(plain_line(text_.lines[index_]).substr(0, 120))};
+    return {.at = {text_.input, index_ + 1},
+            .text = printable(plain_line(text_.lines[index_]).substr(0, 120))};
   }
 
   std::optional<PolicyRule> rule_giving(std::string_view value) {

@@ -14,7 +14,8 @@ using Counter = std::optional<uint64_t> PortCounters::*;
 
 FabricPortId id_of(PortRef port) { return {port.node, port.number}; }
 
-// Calls `visit` with the rise, its interval and the later reading, for each two readings that hold the counter.
+// Calls `visit` with the rise, its interval and the later reading, for each two readings that hold the
+// counter.
 template <class Visit>
 void for_each_rise(const FabricPort& port, Counter counter, Visit visit) {
   const FabricPort::Counters* before = nullptr;
@@ -30,13 +31,13 @@ void for_each_rise(const FabricPort& port, Counter counter, Visit visit) {
 void add_port_counters(const Analysis& analysis, PortRef ref, const FabricPort& port, QosState& state) {
   const FabricState& fabric = *analysis.fabric;
   const bool is_switch = fabric.nodes[ref.node].is_switch;
-  const auto discard = is_switch ? CounterRise::Kind::switch_discard : CounterRise::Kind::adapter_discard;
-  CounterRise site{.port = fabric.port_name(ref), .fabric_port = id_of(ref)};
+  const auto discard = is_switch ? DropRise::Kind::switch_discard : DropRise::Kind::adapter_discard;
+  DropRise site{.port = fabric.port_name(ref), .fabric_port = id_of(ref)};
   if (!is_switch) site.point = analysis.owner_of(Gid::from_halves(fabric.subnet_prefix, port.guid));
 
-  const auto add = [&](Counter counter, const char* name, CounterRise::Kind kind, Direction direction) {
+  const auto add = [&](Counter counter, const char* name, DropRise::Kind kind, Direction direction) {
     for_each_rise(port, counter, [&](uint64_t amount, Interval when, FrameRef at) {
-      CounterRise& rise = state.rises.emplace_back(site);
+      DropRise& rise = state.rises.emplace_back(site);
       rise.kind = kind, rise.counter = name, rise.direction = direction;
       rise.when = when, rise.rise = amount, rise.at = at;
       if (!port.peer) return;
@@ -46,7 +47,7 @@ void add_port_counters(const Analysis& analysis, PortRef ref, const FabricPort& 
   };
   add(&PortCounters::transmit_discards, "PortXmitDiscards", discard, Direction::out);
   add(&PortCounters::buffer_overruns, "ExcessiveBufferOverrunErrors", discard, Direction::in);
-  add(&PortCounters::receive_errors, "PortRcvErrors", CounterRise::Kind::link_error, Direction::in);
+  add(&PortCounters::receive_errors, "PortRcvErrors", DropRise::Kind::link_error, Direction::in);
   for_each_rise(port, &PortCounters::transmit_wait, [&](uint64_t ticks, Interval when, FrameRef at) {
     state.pushbacks.push_back({.kind = Pushback::Kind::xmit_wait,
                                .point = site.point,
@@ -116,15 +117,16 @@ Interval with_slack(Interval when) {
   return {when.from - kSlack, when.to + kSlack};
 }
 
-bool is_adapter_drop(const CounterRise& rise) {
-  return rise.kind == CounterRise::Kind::adapter_discard || rise.kind == CounterRise::Kind::ring_discard;
+bool is_adapter_drop(const DropRise& rise) {
+  return rise.kind == DropRise::Kind::adapter_discard || rise.kind == DropRise::Kind::ring_discard;
 }
 
 std::optional<uint8_t> priority_at(const QosState& state, StreamId stream, PointId point) {
   std::optional<uint8_t> priority;
   const auto key = [](const FlowPriority& flow) { return flow.stream.value_or(UINT32_MAX); };
-  for (const FlowPriority& flow : std::ranges::equal_range(state.flows, stream, {}, key)) {
-    if (flow.priority && (!priority || flow.place == point)) priority = flow.priority;
+  for (auto flow = std::ranges::lower_bound(state.flows, stream, {}, key);
+       flow != state.flows.end() && flow->stream == stream; ++flow) {
+    if (flow->priority && (!priority || flow->place == point)) priority = flow->priority;
   }
   return priority;
 }
@@ -132,7 +134,8 @@ std::optional<uint8_t> priority_at(const QosState& state, StreamId stream, Point
 bool holds_up(const Analysis& analysis, const Pushback& pushback, StreamId stream, PointId point) {
   if (!pushback.point) return false;
   // A sender that pauses its neighbour holds up what it receives, and a paused receiver what it sends.
-  const bool at_sender = pushback.point == analysis.streams[stream].sender_point && pushback.direction != Direction::out;
+  const bool at_sender =
+      pushback.point == analysis.streams[stream].sender_point && pushback.direction != Direction::out;
   const bool at_receiver = pushback.point == point && pushback.direction != Direction::in;
   if (!at_sender && !at_receiver) return false;
   const auto priority = priority_at(*analysis.qos, stream, *pushback.point);
@@ -145,12 +148,13 @@ Rises rises_on_way(const Analysis& analysis, const Stream& stream, PointId point
   const Way way = fabric_way(analysis, stream, point, when.from);
   const auto priority = priority_at(state, id_of(analysis, stream), point);
   Rises rises;
-  for (const CounterRise& rise : state.rises) {
+  for (const DropRise& rise : state.rises) {
     if (!with_slack(rise.when).overlaps(when)) continue;
-    if (rise.kind == CounterRise::Kind::ring_discard && stream.qpn) continue;
+    if (rise.kind == DropRise::Kind::ring_discard && stream.qpn) continue;
     if (rise.priority && priority && rise.priority != priority) continue;
     const std::optional<PointId> end = rise.direction == Direction::out ? stream.sender_point : point;
-    if ((rise.point && rise.point == end) || (rise.fabric_port && way.contains({*rise.fabric_port, rise.direction}))) {
+    if ((rise.point && rise.point == end) ||
+        (rise.fabric_port && way.contains({*rise.fabric_port, rise.direction}))) {
       rises.push_back(&rise);
     }
   }
@@ -158,9 +162,9 @@ Rises rises_on_way(const Analysis& analysis, const Stream& stream, PointId point
 }
 
 uint64_t packets_counted(const Rises& rises) {
-  using Site = std::tuple<std::string, CounterRise::Kind, Direction>;
+  using Site = std::tuple<std::string, DropRise::Kind, Direction>;
   std::map<Site, std::map<std::string_view, uint64_t>> totals;
-  for (const CounterRise* rise : rises) {
+  for (const DropRise* rise : rises) {
     const std::string port = rise->point ? std::to_string(*rise->point) : rise->port;
     totals[{port, rise->kind, rise->direction}][rise->counter] += rise->rise;
   }

@@ -1,4 +1,5 @@
-// Which discard counters, error counters and pauses lie on a stream's way, and how much loss they account for.
+// Which discard counters, error counters and pauses lie on a stream's way, and how much loss they account
+// for.
 #pragma once
 
 #include "analyzer/model/analysis.hpp"
@@ -9,13 +10,13 @@ namespace mcscope::analyzer {
 // Adds the rises between readings of InfiniBand's PortCounters.
 void add_fabric_counters(const Analysis& analysis, QosState& state);
 
-using Rises = std::vector<const CounterRise*>;
+using Rises = std::vector<const DropRise*>;
 
 // From the sender's port to the point's, within `when`.
 Rises rises_on_way(const Analysis& analysis, const Stream& stream, PointId point, Interval when);
 // A port counts one packet in several counters, so its largest total stands for it.
 uint64_t packets_counted(const Rises& rises);
-bool is_adapter_drop(const CounterRise& rise);
+bool is_adapter_drop(const DropRise& rise);
 
 // The priority that the stream has at a point, or else where it was first seen.
 std::optional<uint8_t> priority_at(const QosState& state, StreamId stream, PointId point);

@@ -23,15 +23,16 @@ void merge_into(std::vector<MarkingUse>& uses, const MarkingUse& use) {
   const auto known = std::ranges::find_if(
       uses, [&](const MarkingUse& each) { return same_priority_fields(each.marking, use.marking); });
   if (known == uses.end()) return uses.push_back(use);
-  const bool same_frames = known->when.overlaps(use.when) && (known->marking.interface != use.marking.interface ||
-                                                              known->marking.direction != use.marking.direction);
+  const bool same_frames =
+      known->when.overlaps(use.when) && (known->marking.interface != use.marking.interface ||
+                                         known->marking.direction != use.marking.direction);
   known->packets = same_frames ? std::max(known->packets, use.packets) : known->packets + use.packets;
   known->when = {std::min(known->when.from, use.when.from), std::max(known->when.to, use.when.to)};
 }
 
 // A VLAN device shows frames without the tag that they have on the wire.
-bool capture_hides_tag(const Analysis& analysis, const FlowPriority& entry, std::span<const FlowPriority> flow,
-                       const GidSlot* slot) {
+bool capture_hides_tag(const Analysis& analysis, const FlowPriority& entry,
+                       std::span<const FlowPriority> flow, const GidSlot* slot) {
   if (vlan_in_name(analysis.point_of(entry.place).port)) return true;
   if (entry.at_sender && slot != nullptr && slot->vlan) return true;
   const Interval around{entry.seen.when.from - kMillisecond, entry.seen.when.to + kMillisecond};
@@ -90,7 +91,9 @@ Asked FlowTracker::asked_for(const Stream& stream) const {
     if (place.kind != PlaceKind::sending || sighting.markings.empty()) continue;
     pid = place.pid;
     const MarkingUse& use = sighting.markings.front();
-    asked = {.sl = use.marking.sl, .traffic_class = use.marking.traffic_class, .evidence = {use.first, "posted here"}};
+    asked = {.sl = use.marking.sl,
+             .traffic_class = use.marking.traffic_class,
+             .evidence = {use.first, "posted here"}};
   }
   const auto handles = handles_.find({stream.source, stream.mgid});
   if (!pid || handles == handles_.end()) return asked;
@@ -107,7 +110,9 @@ void FlowTracker::add_flow(FlowPriority flow, const std::vector<Stream::Sighting
                            std::optional<PointId> sender, QosState& state) const {
   flow.flow = state.flows.empty() ? 0 : state.flows.back().flow + 1;
   const size_t first = state.flows.size();
-  const auto is_wire = [&](const Stream::Sighting& each) { return analysis_.places[each.place].kind == PlaceKind::wire; };
+  const auto is_wire = [&](const Stream::Sighting& each) {
+    return analysis_.places[each.place].kind == PlaceKind::wire;
+  };
   const bool on_a_wire = std::ranges::any_of(sightings, is_wire);
   for (const Stream::Sighting& sighting : sightings) {
     // A program's view adds nothing where a wire shows the real headers.
@@ -118,7 +123,13 @@ void FlowTracker::add_flow(FlowPriority flow, const std::vector<Stream::Sighting
     for (const MarkingUse& use : uses) {
       flow.place = sighting.place;
       flow.seen = use;
-      flow.at_sender = place.kind == PlaceKind::sending || (place.kind == PlaceKind::wire && place.point == sender);
+      // Programs and IPoIB devices show no link header, but such groups and LIDs exist only on InfiniBand.
+      if (use.marking.transport == Transport::none &&
+          (use.marking.dlid.value_or(0) != 0 || pkey_of(flow.destination))) {
+        flow.seen.marking.transport = Transport::infiniband;
+      }
+      flow.at_sender =
+          place.kind == PlaceKind::sending || (place.kind == PlaceKind::wire && place.point == sender);
       state.flows.push_back(flow);
     }
   }
@@ -128,7 +139,8 @@ void FlowTracker::add_flow(FlowPriority flow, const std::vector<Stream::Sighting
   const GidTable* table = state.gid_table_of(flow);
   for (FlowPriority& entry : entries) {
     const Marking& marking = entry.seen.marking;
-    const GidSlot* slot = table != nullptr ? table->find(flow.source, marking.transport != Transport::roce_v1) : nullptr;
+    const GidSlot* slot =
+        table != nullptr ? table->find(flow.source, marking.transport != Transport::roce_v1) : nullptr;
     if (slot != nullptr && !is_udp && !entry.asked.gid_index) entry.asked.gid_index = slot->index;
     if (marking.ethernet) {
       entry.untagged = !marking.vlan && !capture_hides_tag(analysis_, entry, entries, slot);
@@ -142,14 +154,19 @@ void FlowTracker::add_flow(FlowPriority flow, const std::vector<Stream::Sighting
 void FlowTracker::settle(QosState& state) const {
   for (StreamId id = 0; id < analysis_.streams.size(); ++id) {
     const Stream& stream = analysis_.streams[id];
-    add_flow({.stream = id, .source = stream.source, .destination = stream.mgid, .qpn = stream.qpn, .asked = asked_for(stream)},
+    add_flow({.stream = id,
+              .source = stream.source,
+              .destination = stream.mgid,
+              .qpn = stream.qpn,
+              .asked = asked_for(stream)},
              stream.sightings, stream.sender_point, state);
   }
   for (const auto& [key, sightings] : unicast_) {
     const auto& [source, destination, qpn] = key;
     std::optional<PointId> sender = analysis_.owner_of(source);
     for (const Stream::Sighting& sighting : sightings) {
-      if (!sender && sighting.markings.front().marking.direction == wire::Direction::out) sender = sighting.place;
+      if (!sender && sighting.markings.front().marking.direction == wire::Direction::out)
+        sender = sighting.place;
     }
     add_flow({.source = source, .destination = destination, .qpn = qpn}, sightings, sender, state);
   }

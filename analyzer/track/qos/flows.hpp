@@ -26,8 +26,8 @@ class FlowTracker {
   using UnicastKey = std::tuple<Gid, Gid, uint32_t>;  // source, destination and its QPN
 
   Asked asked_for(const Stream& stream) const;
-  void add_flow(FlowPriority flow, const std::vector<Stream::Sighting>& sightings, std::optional<PointId> sender,
-                QosState& state) const;
+  void add_flow(FlowPriority flow, const std::vector<Stream::Sighting>& sightings,
+                std::optional<PointId> sender, QosState& state) const;
 
   const Analysis& analysis_;
   std::map<UnicastKey, std::vector<Stream::Sighting>> unicast_;

@@ -19,7 +19,8 @@ struct Shortfall {
 // The ledger is not made yet, so this is estimated from how much each place saw.
 Shortfall shortfall_at(const Stream& stream, PlaceId place) {
   if (stream.sightings.empty()) return {};
-  const Stream::Sighting& fullest = *std::ranges::max_element(stream.sightings, {}, &Stream::Sighting::packets);
+  const Stream::Sighting& fullest =
+      *std::ranges::max_element(stream.sightings, {}, &Stream::Sighting::packets);
   const auto here = std::ranges::find(stream.sightings, place, &Stream::Sighting::place);
   auto expected = static_cast<double>(fullest.packets);
   if (here == stream.sightings.end()) return {expected, false};
@@ -40,24 +41,28 @@ void LossCauses::settle_place(const Analysis& analysis, PlaceId place) {
   const PointId point = analysis.places[place].point;
   double short_of_all = 0;
   for (const Stream& stream : analysis.streams) {
-    if (const Shortfall shortfall = shortfall_at(stream, place); shortfall.seen_here) short_of_all += shortfall.messages;
+    if (const Shortfall shortfall = shortfall_at(stream, place); shortfall.seen_here)
+      short_of_all += shortfall.messages;
   }
 
   for (StreamId id = 0; id < analysis.streams.size(); ++id) {
     const Stream& stream = analysis.streams[id];
     Windows windows;
     for (const Pushback& pushback : analysis.qos->pushbacks) {
-      if (pushback.storm && holds_up(analysis, pushback, id, point)) windows.storm.add(with_slack(pushback.when));
+      if (pushback.storm && holds_up(analysis, pushback, id, point))
+        windows.storm.add(with_slack(pushback.when));
     }
     const Shortfall own = shortfall_at(stream, place);
     const Rises rises = rises_on_way(analysis, stream, point, stream.when);
     const double missing = own.seen_here ? short_of_all : short_of_all + own.messages;
     if (static_cast<double>(packets_counted(rises)) >= kLeastShareCounted * missing) {
       Rises at_adapters;
-      std::ranges::copy_if(rises, std::back_inserter(at_adapters), [](const auto* rise) { return is_adapter_drop(*rise); });
+      std::ranges::copy_if(rises, std::back_inserter(at_adapters),
+                           [](const auto* rise) { return is_adapter_drop(*rise); });
       const bool mostly_adapters = packets_counted(at_adapters) * 2 >= packets_counted(rises);
-      for (const CounterRise* rise : rises) {
-        (mostly_adapters && is_adapter_drop(*rise) ? windows.adapter : windows.link).add(with_slack(rise->when));
+      for (const DropRise* rise : rises) {
+        (mostly_adapters && is_adapter_drop(*rise) ? windows.adapter : windows.link)
+            .add(with_slack(rise->when));
       }
     }
     if (!windows.adapter.empty() || !windows.link.empty() || !windows.storm.empty()) {

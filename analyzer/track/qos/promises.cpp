@@ -51,8 +51,11 @@ Promise first_answers(std::initializer_list<const Promise*> sources) {
 Promise declared_in(const Options& options) {
   if (options.lossless_priorities.empty()) return {};
   uint8_t mask = 0;
-  for (const uint8_t priority : options.lossless_priorities) mask |= static_cast<uint8_t>(1U << priority % kPriorities);
-  return {.lossless = mask, .complete = true, .lossless_evidence = {{}, "--lossless-priority: " + pfc_text(mask)}};
+  for (const uint8_t priority : options.lossless_priorities)
+    mask |= static_cast<uint8_t>(1U << priority % kPriorities);
+  return {.lossless = mask,
+          .complete = true,
+          .lossless_evidence = {{}, "--lossless-priority: " + pfc_text(mask)}};
 }
 
 }  // namespace
@@ -105,7 +108,8 @@ void PromiseTracker::settle(const Options& options, QosState& state) const {
   const Promise declared = declared_in(options);
   const Promise pasted = unite(pasted_);
   std::vector<Promise> sources = {declared, pasted};
-  for (const AtPoint& point : points_) sources.insert(sources.end(), {point.announced(), point.adapter, point.pauses});
+  for (const AtPoint& point : points_)
+    sources.insert(sources.end(), {point.announced(), point.adapter, point.pauses});
   state.network = unite(sources);
 
   Promise elsewhere = state.network;

@@ -31,7 +31,8 @@ bool follows(const Pushback& stretch, const Pushback& slice) {
 std::vector<Pushback> joined(const std::vector<Pushback>& slices, bool (*kind_of)(const Pushback&)) {
   std::vector<Pushback> stretches;
   for (const Pushback& slice : slices) {
-    if (!stretches.empty() && follows(stretches.back(), slice) && kind_of(stretches.back()) == kind_of(slice)) {
+    if (!stretches.empty() && follows(stretches.back(), slice) &&
+        kind_of(stretches.back()) == kind_of(slice)) {
       absorb(stretches.back(), slice);
     } else {
       stretches.push_back(slice);
@@ -42,9 +43,9 @@ std::vector<Pushback> joined(const std::vector<Pushback>& slices, bool (*kind_of
 
 // Whether `other` tells of the same pauses in more detail, as a per-priority counter beside the port's total.
 bool repeats(const Pushback& stretch, const Pushback& other) {
-  if (&stretch == &other || !stretch.from_counters || stretch.kind != other.kind || stretch.point != other.point ||
-      stretch.direction != other.direction || !stretch.when.overlaps(other.when) ||
-      (stretch.storm && !other.storm)) {
+  if (&stretch == &other || !stretch.from_counters || stretch.kind != other.kind ||
+      stretch.point != other.point || stretch.direction != other.direction ||
+      !stretch.when.overlaps(other.when) || (stretch.storm && !other.storm)) {
     return false;
   }
   return other.from_counters ? !stretch.priority && other.priority : stretch.priority == other.priority;
@@ -62,7 +63,11 @@ Pushback PushbackTracker::slice_at(const Observation& seen, Pushback::Kind kind)
   if (direction == Direction::unknown && !point.macs.empty()) {
     direction = std::ranges::count(point.macs, seen.packet.source_mac) != 0 ? Direction::out : Direction::in;
   }
-  return {.kind = kind, .point = seen.point, .direction = direction, .when = {seen.time, seen.time}, .at = seen.at};
+  return {.kind = kind,
+          .point = seen.point,
+          .direction = direction,
+          .when = {seen.time, seen.time},
+          .at = seen.at};
 }
 
 PushbackTracker::Lane& PushbackTracker::count_frame(const Pushback& frame) {

@@ -17,7 +17,8 @@ class PushbackTracker {
   void set_link_speed(PointId point, uint64_t bits_per_second) { speeds_[point] = bits_per_second; }
   void add_pause(const Observation& seen, std::optional<uint8_t> priority, uint16_t quanta);
   void add_cnp(const Observation& seen);
-  void add_counter(const Observation& seen, const wire::CounterMeaning& meaning, uint64_t rise, Interval when);
+  void add_counter(const Observation& seen, const wire::CounterMeaning& meaning, uint64_t rise,
+                   Interval when);
 
   std::vector<Pushback> settle();
 

@@ -17,7 +17,9 @@ namespace {
 using wire::CounterMeaning;
 
 // Ages come from the file, and must not carry a time out of range.
-Interval ending_at(Time time, Duration age) { return {time - std::clamp<Duration>(age, 0, 86'400 * kSecond), time}; }
+Interval ending_at(Time time, Duration age) {
+  return {time - std::clamp<Duration>(age, 0, 86'400 * kSecond), time};
+}
 
 template <class T>
 void append_all(std::vector<T>& list, const std::vector<T>& more) {
@@ -50,12 +52,17 @@ class QosTracker : public Tracker {
   }
 
   void settle(Wants& /*wants*/) override {
+    // The ledger, which is made later, would find these too.
+    for (Stream& stream : analysis_.streams) {
+      if (!stream.sender_point)
+        stream.sender_point = analysis_.owner_of(stream.source_port_gid.value_or(stream.source));
+    }
     promises_.settle(analysis_.options, *state_);
     flows_.settle(*state_);
     state_->pushbacks = pushbacks_.settle();
     add_fabric_counters(analysis_, *state_);
     std::ranges::stable_sort(state_->pushbacks, {}, [](const Pushback& each) { return each.when.from; });
-    std::ranges::stable_sort(state_->rises, {}, [](const CounterRise& each) { return each.when.from; });
+    std::ranges::stable_sort(state_->rises, {}, [](const DropRise& each) { return each.when.from; });
     analysis_.qos = state_;
     loss_causes_.settle(analysis_);
     add_to_timeline();
@@ -96,7 +103,8 @@ class QosTracker : public Tracker {
       flows_.add_handle(seen, *handle);
     } else if (const auto entry = event.as<wire::GidEntry>()) {
       observe_gid(seen, *entry);
-    } else if (const auto listed = event.as<wire::TableListed>(); listed && listed->table == wire::HostTable::gids) {
+    } else if (const auto listed = event.as<wire::TableListed>();
+               listed && listed->table == wire::HostTable::gids) {
       gid_poll_interval_ = listed->interval;
     }
   }
@@ -105,11 +113,11 @@ class QosTracker : public Tracker {
     const auto meaning = rise == 0 ? std::nullopt : wire::meaning_of_counter(name);
     if (!meaning) return;
     const Interval when = ending_at(seen.time, age);
-    CounterRise::Kind kind{};
+    DropRise::Kind kind{};
     switch (meaning->kind) {
-      case CounterMeaning::Kind::port_discard: kind = CounterRise::Kind::adapter_discard; break;
-      case CounterMeaning::Kind::ring_discard: kind = CounterRise::Kind::ring_discard; break;
-      case CounterMeaning::Kind::link_error: kind = CounterRise::Kind::link_error; break;
+      case CounterMeaning::Kind::port_discard: kind = DropRise::Kind::adapter_discard; break;
+      case CounterMeaning::Kind::ring_discard: kind = DropRise::Kind::ring_discard; break;
+      case CounterMeaning::Kind::link_error: kind = DropRise::Kind::link_error; break;
       default:
         if (meaning->priority) promises_.add_pause(seen, *meaning->priority);
         return pushbacks_.add_counter(seen, *meaning, rise, when);
@@ -133,7 +141,8 @@ class QosTracker : public Tracker {
     if (entry.present && entry.type == wire::GidType::infiniband) return;
     std::vector<GidTable>& tables = state_->gid_tables;
     const std::string port = printable(entry.device) + ":" + std::to_string(entry.port);
-    auto table = std::ranges::find_if(tables, [&](const GidTable& each) { return each.point == seen.point && each.port == port; });
+    auto table = std::ranges::find_if(
+        tables, [&](const GidTable& each) { return each.point == seen.point && each.port == port; });
     if (table == tables.end()) table = tables.insert(table, {.point = seen.point, .port = port});
 
     const GidSlot now{.index = entry.index,
@@ -147,9 +156,11 @@ class QosTracker : public Tracker {
       if (entry.present) table->slots.insert(slot, now);
       return;
     }
-    const bool same = entry.present && slot->gid == now.gid && slot->roce_v2 == now.roce_v2 && slot->vlan == now.vlan;
+    const bool same =
+        entry.present && slot->gid == now.gid && slot->roce_v2 == now.roce_v2 && slot->vlan == now.vlan;
     if (slot->present && !same) {
-      state_->gid_changes.push_back({static_cast<size_t>(table - tables.begin()), *slot, ending_at(seen.time, gid_poll_interval_), seen.at});
+      state_->gid_changes.push_back({static_cast<size_t>(table - tables.begin()), *slot,
+                                     ending_at(seen.time, gid_poll_interval_), seen.at});
     }
     if (!entry.present) {
       slot->present = false;
@@ -187,6 +198,8 @@ class QosTracker : public Tracker {
 
 }  // namespace
 
-std::unique_ptr<Tracker> make_qos_tracker(Analysis& analysis) { return std::make_unique<QosTracker>(analysis); }
+std::unique_ptr<Tracker> make_qos_tracker(Analysis& analysis) {
+  return std::make_unique<QosTracker>(analysis);
+}
 
 }  // namespace mcscope::analyzer

@@ -1,0 +1,1 @@
+mcscope_unit_test(qos mcscope_analyzer mcscope_capture)

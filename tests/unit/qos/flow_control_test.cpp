@@ -1,0 +1,83 @@
+#include "wire/flow_control.hpp"
+
+#include <gmock/gmock.h>
+#include <linux/dcbnl.h>
+#include <linux/rtnetlink.h>
+
+#include "capture/qos/taps.hpp"
+#include "wire/counter_names.hpp"
+#include "wire/error.hpp"
+
+namespace mcscope {
+namespace {
+
+using testing::ElementsAre;
+using testing::Pair;
+
+TEST(Dcbx, ReadsBothDialectsAndSurvivesEveryCut) {
+  const Buffer ieee = {0xfe, 6,    0x00, 0x80, 0xc2,       0x0b, 0x88, 0x18,       0xfe, 11,  0x00,
+                       0x80, 0xc2, 0x0c, 0,    3 << 5 | 5, 0,    26,   4 << 5 | 3, 0x12, 0xb7};
+  const wire::Dcbx dcbx = wire::decode_dcbx(ieee);
+  EXPECT_EQ(dcbx.pfc, 0x18);
+  EXPECT_TRUE(dcbx.willing);
+  EXPECT_THAT(dcbx.dscp_priorities, ElementsAre(Pair(26, 3)));
+  for (size_t size = 0; size < ieee.size(); ++size) {
+    const Buffer cut(ieee.begin(), ieee.begin() + static_cast<ptrdiff_t>(size));
+    EXPECT_EQ(wire::decode_dcbx(cut).pfc.has_value(), size >= 8);
+  }
+  EXPECT_EQ(wire::decode_dcbx(Buffer{0xfe, 12, 0x00, 0x1b, 0x21, 2, 3 << 1, 6, 0, 0, 0x80, 0, 0x08, 8}).pfc,
+            0x08);
+}
+
+TEST(Pause, OnlyTheAddressedPrioritiesCount) {
+  Buffer control(20, 0xff);
+  put_be32(control.data(), 0x0101'0008);
+  const auto quanta = wire::decode_pause(control).value_or(wire::PauseFrame{}).quanta;
+  EXPECT_EQ(quanta[3], 0xffff);
+  EXPECT_FALSE(quanta[2]);
+  EXPECT_FALSE(wire::decode_pause(Bytes(control).first(19)));
+}
+
+TEST(Counters, NamesGiveThePriority) {
+  EXPECT_EQ(wire::meaning_of_counter("rx_prio3_discards").value_or(wire::CounterMeaning{}).priority, 3);
+  EXPECT_FALSE(wire::meaning_of_counter("rx_prio9_discards"));
+  EXPECT_FALSE(wire::meaning_of_counter("rx_prio3_bytes"));
+}
+
+TEST(Counters, AResetIsNoRise) {
+  capture::CounterHistory history("eth0");
+  EXPECT_EQ(history.update(kSecond, {{"rx_discards_phy", 50}, {"rx_bytes", 1}}, false).size(), 1);
+  EXPECT_TRUE(history.update(2 * kSecond, {{"rx_discards_phy", 50}}, false).empty());
+  const wire::NetdevCounter risen = history.update(3 * kSecond, {{"rx_discards_phy", 57}}, false).at(0);
+  EXPECT_EQ(std::pair(risen.rise, risen.age), std::pair(uint64_t{7}, kSecond));
+  EXPECT_EQ(history.update(4 * kSecond, {{"rx_discards_phy", 2}}, false).at(0).rise, 0);
+}
+
+template <class T>
+Buffer bytes_of(const T& value) {
+  Buffer bytes(sizeof value);
+  store(bytes.data(), value);
+  return bytes;
+}
+
+Buffer attribute(uint16_t type, const Buffer& value) {
+  Buffer bytes = bytes_of(nlattr{static_cast<uint16_t>(sizeof(nlattr) + value.size()), type});
+  append(bytes, value);
+  return bytes;
+}
+
+TEST(DcbTap, ReadsPfcAndTheDscpTable) {
+  Buffer settings = attribute(DCB_ATTR_IEEE_PFC, bytes_of(ieee_pfc{.pfc_cap = 8, .pfc_en = 0x08}));
+  append(settings,
+         attribute(DCB_ATTR_IEEE_APP_TABLE,
+                   attribute(DCB_ATTR_IEEE_APP, bytes_of(dcb_app{IEEE_8021QAZ_APP_SEL_DSCP, 3, 26}))));
+  Buffer answer(sizeof(nlmsghdr) + sizeof(dcbmsg));
+  append(answer, attribute(DCB_ATTR_IEEE, settings));
+  store(answer.data(), nlmsghdr{.nlmsg_len = static_cast<uint32_t>(answer.size()), .nlmsg_type = RTM_GETDCB});
+  EXPECT_EQ(capture::read_dcb_answer("eth0", answer), (wire::DcbState{"eth0", 0x08, {26, 3}}));
+  answer.pop_back();
+  EXPECT_THROW(capture::read_dcb_answer("eth0", answer), Error);
+}
+
+}  // namespace
+}  // namespace mcscope

@@ -12,7 +12,10 @@ namespace {
 constexpr int kCouldNot = 2;
 
 int refuse(const QString& problem) {
-  std::fprintf(stderr, "mcscope-gui: %s\n", printable(problem.toStdString()).c_str());
+  const char* prefix = "mcscope-gui: ";
+  for (const QString& line : problem.split('\n')) {
+    std::fprintf(stderr, "%s%s\n", std::exchange(prefix, ""), printable(line.toStdString()).c_str());
+  }
   return kCouldNot;
 }
 

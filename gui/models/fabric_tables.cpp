@@ -218,7 +218,7 @@ PoolPlot pool_plot(const Scene& scene) {
   }
   plot.bands.push_back(std::move(rest));
   plot.summary =
-      fmt::format("At its fullest, {} in use{}", counted(fullest.used, "MLID was", "MLIDs were"),
+      fmt::format("At its fullest, {} seen in use{}", counted(fullest.used, "MLID was", "MLIDs were"),
                   plot.size ? ", of a pool of " + grouped(*plot.size) : "; the pool's size was not seen");
   plot.holders = holder_table(scene, std::move(fullest));
   return plot;
@@ -247,7 +247,7 @@ TreeDrawing tree_drawing(const Scene& scene, const Gid& mgid, std::optional<Time
     TreeDrawing::Cable cable{box_of(link.from.node), box_of(link.to.node),
                              fmt::format("port {}", link.from.number)};
     if (link.state == LinkState::broken) cable.label += " broken", cable.tone = Tone::bad;
-    if (link.state == LinkState::looping) cable.label += " loops", cable.tone = Tone::doubled;
+    if (link.state == LinkState::looping) cable.tone = Tone::doubled;
     drawing.cables.push_back(std::move(cable));
   }
   arrange(drawing);

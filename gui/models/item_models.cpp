@@ -71,9 +71,11 @@ QVariant TableModel::data(const QModelIndex& index, int role) const {
 }
 
 QVariant TableModel::headerData(int section, Qt::Orientation orientation, int role) const {
-  if (orientation != Qt::Horizontal || role != Qt::DisplayRole || section < 0 || section >= columnCount())
-    return {};
-  return qs(table_.columns[section].heading);
+  if (orientation != Qt::Horizontal || section < 0 || section >= columnCount()) return {};
+  if (role == Qt::TextAlignmentRole) return data(index(0, section), role);
+  if (role != Qt::DisplayRole) return {};
+  // The space keeps a heading that is set to the right clear of the next.
+  return qs(table_.columns[section].heading) + ' ';
 }
 
 void TableModel::sort(int column, Qt::SortOrder order) {

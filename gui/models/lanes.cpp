@@ -214,7 +214,7 @@ void add_lanes(Scene& scene) {
   std::vector<Lane> lanes;
   for (PlaceId place = 0; place < analysis.places.size(); ++place)
     lanes.push_back(lane_of_place(scene, place));
-  Lane elsewhere{.title = "Fabric", .subtitle = "other ports and the SM"};
+  Lane elsewhere{.title = "Elsewhere", .subtitle = "tied to no point"};
 
   // A place has a lane if it holds something; so has a point whose QP does.
   std::vector<bool> used(lanes.size());
@@ -270,16 +270,9 @@ std::string describe(const Scene& scene, const Lane& lane, const Interval& when)
       text += '\n' + describe_mark(scene, static_cast<Layer>(layer), *mark);
     }
   }
-  if (const float rate = lane.throughput.within(when); rate > 0) text += "\nThroughput " + rate_text(rate);
+  if (const float rate = lane.throughput.within(when); rate > 0)
+    text += "\nThroughput " + analyzer::throughput_text(rate);
   return text;
-}
-
-std::string rate_text(double bytes_per_second) {
-  for (const char* unit : {"B/s", "kB/s", "MB/s"}) {
-    if (bytes_per_second < 999.5) return fmt::format("{:.3g} {}", bytes_per_second, unit);
-    bytes_per_second /= 1000;
-  }
-  return fmt::format("{:.3g} GB/s", bytes_per_second);
 }
 
 std::string place_title(const Scene& scene, PlaceId id) {

@@ -113,9 +113,6 @@ void add_lanes(Scene& scene);
 // What a lane holds in an interval, a line for each thing.
 std::string describe(const Scene& scene, const Lane& lane, const analyzer::Interval& when);
 
-// "12.5 MB/s"
-std::string rate_text(double bytes_per_second);
-
 // A place without its point's name: "wire", "QP 17".
 std::string place_title(const Scene& scene, analyzer::PlaceId place);
 // "mckey, pid 212"; empty for a wire.

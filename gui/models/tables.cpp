@@ -54,6 +54,7 @@ std::string stage_title(std::string_view stage) {
 
 Cell delivery_cell(const Scene& scene, StreamId stream, PlaceId place) {
   const auto row = scene.row_at(stream, place);
+  if (!row && scene.analysis->places[place].watched.empty()) return {.text = "not recorded"};
   if (!row) return {.text = "–", .tip = "Saw none of this stream, and is not known to want it"};
   const Counts& counts = scene.counts[*row];
   const analyzer::Place& where = scene.analysis->places[place];
@@ -278,7 +279,7 @@ Table span_table(const ScenePtr& scene, size_t row) {
   };
   const auto numbers = [at, &stream](size_t index) {
     const analyzer::Span& span = at(index);
-    if (stream.numbering == analyzer::Numbering::content) return Cell{};
+    if (!span.numbered) return Cell{};
     if (span.first_number == span.last_number) return Cell{std::to_string(stream.on_wire(span.first_number))};
     return Cell{fmt::format("{} to {}", stream.on_wire(span.first_number), stream.on_wire(span.last_number))};
   };
@@ -406,7 +407,8 @@ Table priority_table(const ScenePtr& scene) {
 std::vector<TitledTable> qos_report_tables(const Scene& scene) {
   std::vector<TitledTable> tables;
   for (analyzer::Table& made : analyzer::qos_tables(*scene.analysis)) {
-    if (made.rows.empty()) continue;
+    // priority_table() has the flows, with links and under the filter.
+    if (made.rows.empty() || made.title == "Priorities") continue;
     const auto source = std::make_shared<analyzer::Table>(std::move(made));
     Table table{.rows = source->rows.size()};
     for (size_t column = 0; column < source->headings.size(); ++column) {

@@ -22,19 +22,27 @@ void draw_tree(QPainter& painter, const QWidget& canvas, const TreeDrawing& tree
   const auto centre = [&](size_t box) {
     return QPointF((tree.boxes[box].slot + 0.5) * slot, (tree.boxes[box].level + 0.5) * level);
   };
+  // A cable within one level bows, to clear the boxes between its ends.
+  const auto middle = [&](const TreeDrawing::Cable& cable) {
+    const QLineF line(centre(cable.from), centre(cable.to));
+    return line.center() - QPointF(0, line.dy() == 0 ? level * 0.35 : 0);
+  };
   for (const TreeDrawing::Cable& cable : tree.cables) {
     const bool sound = cable.tone == Tone::plain;
-    const QLineF line(centre(cable.from), centre(cable.to));
-    // A cable within one level bows, to clear the boxes between its ends.
-    const QPointF middle = line.center() - QPointF(0, line.dy() == 0 ? level * 0.35 : 0);
     painter.setPen(QPen(sound ? faint(palette) : colour_of(cable.tone, palette), sound ? 1.5 : 3,
                         cable.tone == Tone::bad ? Qt::DashLine : Qt::SolidLine));
-    painter.drawPolyline(QPolygonF({line.p1(), middle, line.p2()}));
-    if (!exposed.adjusted(-kSlotWidth, -20, kSlotWidth, 20).contains(middle.toPoint())) continue;
+    painter.drawPolyline(QPolygonF({centre(cable.from), middle(cable), centre(cable.to)}));
+  }
+  // A label lies nearer to the switch whose port it names.
+  for (const TreeDrawing::Cable& cable : tree.cables) {
+    const bool sound = cable.tone == Tone::plain;
+    const QPointF at = QLineF(centre(cable.from), middle(cable)).pointAt(0.72);
+    if (!exposed.adjusted(-kSlotWidth, -20, kSlotWidth, 20).contains(at.toPoint())) continue;
     QRectF tag(0, 0, metrics.horizontalAdvance(qs(cable.label)) + (sound ? 6 : 24), metrics.height());
-    tag.moveCenter(middle);
+    tag.moveCenter(at);
     painter.fillRect(tag, palette.base());
     draw_glyph(painter, QRectF(tag.left() + 2, tag.center().y() - 7, 14, 14), cable.tone, palette);
+    painter.setPen(sound ? faint(palette) : colour_of(cable.tone, palette));
     painter.drawText(tag.adjusted(0, 0, -3, 0), Qt::AlignRight, qs(cable.label));
   }
   for (size_t index = 0; index < tree.boxes.size(); ++index) {
@@ -76,7 +84,7 @@ void draw_pool(QPainter& painter, const QWidget& canvas, const Scene& scene, con
       outline << QPointF(x, y_of(totals[sample])) << QPointF(x + step, y_of(totals[sample]));
       totals[sample] -= plot.bands[index].mlids[sample];
     }
-    painter.setPen(palette.color(QPalette::Base));
+    painter.setPen(Qt::NoPen);
     painter.setBrush(series_colour(index + 1 == plot.bands.size() ? SIZE_MAX : index, palette));
     painter.drawPolygon(outline << area.bottomRight());
   }
@@ -155,20 +163,35 @@ class FabricView : public View {
     const bool filtered = !scene_->filter.empty();
     groups_->set_table(group_table(scene_),
                        filtered ? "The filter hides every group." : "These inputs name no group.");
-    joins_->set_table(join_table(scene_), filtered ? "No join or leave passes the filter."
-                                                   : "These inputs hold no join or leave.");
+    joins_->set_table(
+        join_table(scene_),
+        filtered ? "No join or leave passes the filter."
+                 : "These inputs hold no join or leave with the SA. IGMP and MLD are in the timeline.");
     pages_->setTabText(1, qs("Joins (" + grouped(scene_->joins.size()) + ")"));
     show_group(std::nullopt);
     show_join(std::nullopt);
     pool_worker_.abandon();
+    pages_->setTabVisible(2, scene_->analysis->fabric || scene_ == empty_scene());
     if (!scene_->analysis->fabric) return show_pool({});
     pool_worker_.run([this, scene = scene_](const Worker::Cancel&) {
       return [this, plot = pool_plot(*scene)] { show_pool(plot); };
     });
   }
 
+  void forget() override { turned_for_ = {}; }
+
+  // A newly chosen finding opens the page that shows it best.
+  void turn_to_finding() {
+    if (!selection().finding) return;
+    const analyzer::Code code = scene_->analysis->findings[*selection().finding].code;
+    if (std::exchange(turned_for_, code) == code) return;
+    const bool pool = code == "mlid-exhausted" || code == "port-group-limit";
+    pages_->setCurrentIndex(pool ? 2 : code.starts_with("join-") ? 1 : 0);
+  }
+
   void show_selection() override {
     const Analysis& analysis = *scene_->analysis;
+    turn_to_finding();
     auto group = std::ranges::find(scene_->groups, selection().group,
                                    [&](uint32_t id) { return std::optional(analysis.groups[id].mgid); });
     if (group == scene_->groups.end()) group = scene_->groups.begin();
@@ -216,8 +239,11 @@ class FabricView : public View {
 
   void show_pool(PoolPlot plot) {
     pool_ = std::move(plot);
-    pages_->setTabVisible(2, !pool_.summary.empty() || scene_ == empty_scene());
-    pool_summary_->setText(qs(pool_.summary + ". Each band is the groups that one port alone keeps alive."));
+
+    pool_summary_->setText(
+        pool_.summary.empty()
+            ? "No group was seen."
+            : qs(pool_.summary + ". Each band is the groups that one port alone keeps alive."));
     holders_->set_table(pool_.holders, "No port is known to hold a group.");
     pool_canvas_->update();
   }
@@ -234,6 +260,7 @@ class FabricView : public View {
   ListView* joins_ = new ListView("joins");
   QLabel* join_outcome_ = paragraph("join-outcome");
   ListView* join_fields_ = new ListView("join-fields");
+  analyzer::Code turned_for_;
   PoolPlot pool_;
   QLabel* pool_summary_ = paragraph("pool-summary");
   Canvas* pool_canvas_ = new Canvas(

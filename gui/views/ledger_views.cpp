@@ -335,6 +335,8 @@ class PriorityView : public View {
       static_cast<ListView*>(more_->widget(at))->set_table(std::move(tables[at].table));
     }
     more_->setVisible(!tables.empty());
+    flows_->parentWidget()->setVisible(tables.empty() || flows_->table().rowCount() > 0 ||
+                                       !scene_->filter.empty());
   }
 
   void show_selection() override {

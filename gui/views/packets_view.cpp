@@ -64,7 +64,7 @@ class PacketsView : public View {
       show_frame();
     };
     connect(&model_, &PacketModel::dataChanged, this, [this] {
-      if (std::exchange(unsized_, false)) list_->resizeColumnsToContents();
+      if (std::exchange(unsized_, false)) fit_columns(*list_);
       if (!shown_) show_frame();
     });
     connect(&model_, &PacketModel::modelReset, this, [this] { unsized_ = true; });

@@ -89,12 +89,13 @@ Table list_of(std::vector<Cell> cells) {
 ListView* plain_list(const QString& name, int lines) {
   auto* list = new ListView(name, nullptr, {.lines = lines, .bold = true});
   list->horizontalHeader()->setSectionResizeMode(QHeaderView::Stretch);
+  // A hidden header would not follow the list's width.
+  list->horizontalHeader()->setFixedHeight(0);
   return list;
 }
 
 void show_list(ListView* list, std::vector<Cell> cells, const QString& if_empty) {
   list->set_table(list_of(std::move(cells)), if_empty);
-  list->horizontalHeader()->hide();
 }
 
 class ActivityDelegate : public CellDelegate {
@@ -299,6 +300,7 @@ void ask_for_options(QWidget* parent, const OptionTexts& now,
   QLineEdit* sequence =
       field("sequence", "&Sequence number in the payload", "OFFSET:WIDTH[:le] or moldudp64", {now.sequence});
   auto* contiguous = new QCheckBox("Senders send to one group only, so a &PSN gap is loss");
+  contiguous->setObjectName("assume-contiguous");
   contiguous->setChecked(now.assume_contiguous);
   auto* problem = new Banner("options-problem");
   auto* buttons = new QDialogButtonBox(QDialogButtonBox::Ok | QDialogButtonBox::Cancel);

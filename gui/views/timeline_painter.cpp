@@ -2,6 +2,7 @@
 
 #include <QWidget>
 
+#include "analyzer/model/qos.hpp"
 #include "gui/models/session.hpp"
 #include "gui/views/theme.hpp"
 #include "wire/text.hpp"
@@ -38,7 +39,9 @@ TimelinePainter::TimelinePainter(QPainter& painter, const QWidget& widget, const
       metrics_(font_),
       scene_(scene),
       axis_(axis),
-      left_(left) {}
+      left_(left) {
+  for (const Lane& each : scene.lanes) peak_ = std::max(peak_, each.throughput.peak);
+}
 
 void TimelinePainter::ruler(int height) {
   painter_.fillRect(0, 0, left_ + axis_.width, height, palette_.window());
@@ -68,8 +71,7 @@ void TimelinePainter::throughput(const Throughput& throughput, const QRect& area
   for (int column = 0; column <= axis_.width; ++column) {
     const Time to = axis_.time(column + 1);
     const float rate = column < axis_.width ? throughput.within({from, std::max(from, to - 1)}) : 0;
-    const int next =
-        rate > 0 ? std::max(1, qRound(rate / throughput.peak * static_cast<float>(area.height()))) : 0;
+    const int next = rate > 0 ? std::max(1, qRound(rate / peak_ * static_cast<float>(area.height()))) : 0;
     from = to;
     if (next == level) continue;
     if (level > 0) {
@@ -127,7 +129,8 @@ void TimelinePainter::names(const Lane& lane, const QRect& box, bool selected) {
   QRect text(box.left() + (lane.nested ? 20 : 8), box.center().y() - metrics_.height() + 1, 0,
              metrics_.height());
   text.setRight(box.right() - 6);
-  const QString peak = lane.throughput.peak > 0 ? qs(rate_text(lane.throughput.peak)) : QString();
+  const QString peak =
+      lane.throughput.peak > 0 ? qs(analyzer::throughput_text(lane.throughput.peak)) : QString();
   painter_.setPen(faint(palette_));
   painter_.drawText(text, Qt::AlignRight, peak);
   painter_.drawText(text.translated(0, metrics_.height()), Qt::AlignLeft,
@@ -149,7 +152,7 @@ void TimelinePainter::lane(const Lane& lane, int top, int height, bool selected)
     const std::vector<Bucket> buckets = lane[layer].buckets(axis_, layer > Layer::missing ? 4 * kCrowded
                                                                    : holds_spans(layer)   ? kCrowded
                                                                                           : 1);
-    int free_from = 0;
+
     for (const Bucket& bucket : buckets) {
       mark(layer, {left_ + bucket.first, top, bucket.last - bucket.first + 1, height - 1});
     }
@@ -157,9 +160,9 @@ void TimelinePainter::lane(const Lane& lane, int top, int height, bool selected)
     for (size_t at = 0; holds_spans(layer) && at < buckets.size(); ++at) {
       const int x = buckets[at].first + 4;
       const int room = (at + 1 < buckets.size() ? buckets[at + 1].first : axis_.width) - x;
-      if (x < free_from || room < kGlyph) continue;
+      if (room < kGlyph) continue;
       draw_glyph(painter_, QRectF(left_ + x, top + 4, kGlyph, kGlyph), tone_of(layer), palette_);
-      free_from = x + 6 * kGlyph;
+
       if (buckets[at].count < 2) continue;
       const QString count = qs(grouped(buckets[at].count));
       painter_.setPen(palette_.color(QPalette::Text));
@@ -180,10 +183,10 @@ void TimelinePainter::legend(int top, int height) {
     x += 32 + metrics_.horizontalAdvance(text);
   };
   const int middle = top + height / 2;
-  if (std::ranges::any_of(scene_.lanes, [](const Lane& lane) { return lane.throughput.peak > 0; })) {
+  if (peak_ > 0) {
     painter_.fillRect(x, middle - 6, 13, 12,
                       blend(colour_of(Tone::info, palette_), palette_.color(QPalette::Base), 0.35));
-    name("throughput, to the lane's peak");
+    name("throughput");
   }
   for (size_t index = kLayers; index-- > 0;) {
     const auto layer = static_cast<Layer>(index);

@@ -29,6 +29,7 @@ class TimelinePainter {
   const Scene& scene_;
   Axis axis_;
   int left_;
+  float peak_ = 0;  // all lanes share one scale
 };
 
 }  // namespace mcscope::gui

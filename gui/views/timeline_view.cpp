@@ -343,7 +343,7 @@ class TimelineView : public View {
     follow_->setObjectName("follow-live");
     connect(follow_, &QCheckBox::clicked, this, [this](bool on) { on ? lanes_->fit() : lanes_->hold(); });
     QLabel* hint = label("Wheel: zoom · drag: measure · right-drag: pan");
-    hint->setEnabled(false);
+    hint->setForegroundRole(QPalette::PlaceholderText);
     hint->setMinimumWidth(1);
     QWidget* controls = row_of({button("zoom-in", "Zoom in", [this] { lanes_->zoom(2); }),
                                 button("zoom-out", "Zoom out", [this] { lanes_->zoom(0.5); }),

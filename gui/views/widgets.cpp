@@ -80,6 +80,16 @@ void fill(QWidget* parent, QWidget* child, int margin) {
   layout->addWidget(child);
 }
 
+void fit_columns(QTableView& view) {
+  QHeaderView* header = view.horizontalHeader();
+  if (header->count() == 0 || header->sectionResizeMode(0) == QHeaderView::Stretch) return;
+  // Resizing the last column ends its stretch.
+  const bool stretches = header->stretchLastSection();
+  header->setStretchLastSection(false);
+  view.resizeColumnsToContents();
+  header->setStretchLastSection(stretches);
+}
+
 void Canvas::paintEvent(QPaintEvent* /*event*/) {
   QPainter painter(this);
   painter.setRenderHint(QPainter::Antialiasing);
@@ -200,7 +210,7 @@ void ListView::set_table(Table table, const QString& if_empty) {
     horizontalHeader()->setSortIndicatorShown(table_->sortable());
     table_->sort(horizontalHeader()->sortIndicatorSection(), horizontalHeader()->sortIndicatorOrder());
   }
-  resizeColumnsToContents();
+  fit_columns(*this);
   updateGeometries();
   verticalScrollBar()->setValue(scrolled);
   set_placeholder(if_empty);

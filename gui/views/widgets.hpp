@@ -25,6 +25,7 @@ QWidget* column_of(std::initializer_list<QWidget*> widgets, QWidget* grows);
 QSplitter* splitter(const QString& name, Qt::Orientation orientation,
                     std::initializer_list<std::pair<QWidget*, int>> shares);
 void fill(QWidget* parent, QWidget* child, int margin = 8);
+void fit_columns(QTableView& view);
 
 // A widget that a function paints.
 class Canvas : public QWidget {

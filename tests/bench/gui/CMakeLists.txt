@@ -1,0 +1,5 @@
+if(MCSCOPE_GUI)
+  add_executable(gui-bench gui_bench.cpp)
+  target_compile_options(gui-bench PRIVATE -O1)
+  target_link_libraries(gui-bench PRIVATE mcscope_gui_views)
+endif()

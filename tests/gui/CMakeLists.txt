@@ -1,0 +1,16 @@
+if(NOT MCSCOPE_GUI)
+  return()
+endif()
+find_package(Qt6 REQUIRED COMPONENTS Test Widgets)
+
+mcscope_sources(sources .)
+add_executable(gui-test ${sources})
+target_compile_options(gui-test PRIVATE -O0)
+target_link_libraries(gui-test PRIVATE mcscope_gui_views mcscope_test_support Qt6::Test GTest::gtest)
+
+find_program(XVFB_RUN xvfb-run)
+if(XVFB_RUN)
+  add_test(NAME gui COMMAND "${XVFB_RUN}" -a -s "-screen 0 1366x768x24" $<TARGET_FILE:gui-test> --gtest_brief=1)
+else()
+  add_test(NAME gui COMMAND gui-test --gtest_brief=1 -platform offscreen)
+endif()

@@ -1,0 +1,195 @@
+#include <gtest/gtest.h>
+
+#include <QAbstractItemModelTester>
+#include <random>
+
+#include "analyzer/model/fabric.hpp"
+#include "gui/models/fabric_tables.hpp"
+#include "gui/models/item_models.hpp"
+#include "gui/models/packet_fields.hpp"
+#include "gui/models/tables.hpp"
+#include "tests/gui/support.hpp"
+
+namespace mcscope::gui {
+namespace {
+
+constexpr auto kFatal = QAbstractItemModelTester::FailureReportingMode::Fatal;
+
+ScenePtr scene_of(const std::string& input, const Filter& filter = {}) {
+  return make_scene(analyzer::analyze({input}), filter);
+}
+
+ScenePtr sample(const std::string& name) { return scene_of(MCSCOPE_SOURCE_DIR "/samples/" + name); }
+
+TEST(Track, BucketsCoverExactlyTheColumnsThatMarksTouch) {
+  std::mt19937_64 random(7);
+  for (int round = 0; round < 200; ++round) {
+    const Time from = kStart + static_cast<Time>(random() % 50'000);
+    const Axis axis{from, from + 1 + static_cast<Time>(random() % 80'000),
+                    1 + static_cast<int>(random() % 300)};
+    Track track;
+    std::vector<bool> touched(axis.width);
+    for (auto marks = random() % 60; marks > 0; --marks) {
+      const Time start = kStart + static_cast<Time>(random() % 100'000);
+      const Interval when{start, start + static_cast<Time>(random() % 4 == 0 ? random() % 5000 : 0)};
+      track.add({when});
+      for (int column = std::max(axis.column(when.from), 0);
+           column <= std::min(axis.column(when.to), axis.width - 1); ++column)
+        touched[column] = true;
+    }
+    track.index();
+    std::vector<bool> drawn(axis.width);
+    for (const Bucket& bucket : track.buckets(axis))
+      std::fill(drawn.begin() + bucket.first, drawn.begin() + bucket.last + 1, true);
+    ASSERT_EQ(drawn, touched) << "round " << round;
+  }
+}
+
+TEST(Track, OneMarkInADayIsThereAtEveryZoom) {
+  const Interval day{kStart, kStart + 86'400 * kSecond};
+  const Time lost = kStart + 31'415'926'535'897;
+  Track track;
+  track.add({{lost, lost}});
+  track.index();
+  Axis axis{day.from, day.to, 1200};
+  const int column = axis.column(lost);
+  while (axis.span() > 2000) {
+    const auto buckets = track.buckets(axis);
+    ASSERT_EQ(buckets.size(), 1U) << axis.span();
+    EXPECT_NEAR(buckets[0].first, column, 1);
+    axis = axis.zoomed(lost, 2, day);
+  }
+}
+
+TEST(Scene, TheMatrixCountsWithinTheFiltersTime) {
+  const test::ScratchFolder folder;
+  const ScenePtr whole = scene_of(save_faulty_pair(folder));
+  const auto cell_of_h2 = [](const ScenePtr& scene) {
+    return matrix_table(scene, matrix_columns(*scene, [](PointId) { return true; })).columns.back().cell(0);
+  };
+  EXPECT_EQ(cell_of_h2(whole).text, "5 missing, 1 duplicated");
+  EXPECT_EQ(cell_of_h2(whole).detail, "995 of 1,000 arrived");
+
+  const Time from = whole->extent.from + 302'500 * kMicrosecond;
+  const ScenePtr part = make_scene(whole->analysis, {.time = std::pair(from, from + 100 * kMillisecond)});
+  EXPECT_EQ(cell_of_h2(part).text, "2 missing");
+  EXPECT_EQ(cell_of_h2(part).detail, "98 of 100 arrived");
+  EXPECT_TRUE(make_scene(whole->analysis, {.group = test::gid("239.9.9.9")})->streams.empty());
+}
+
+TEST(Models, EveryTableAndTreeOfTheReferenceCasesIsConsistent) {
+  for (const auto& entry : std::filesystem::directory_iterator(MCSCOPE_SOURCE_DIR "/samples/cases")) {
+    if (!entry.is_directory()) continue;
+    const ScenePtr scene = scene_of(entry.path());
+    TreeModel tree({"Finding"}, nullptr);
+    const QAbstractItemModelTester tree_tester(&tree, kFatal);
+    tree.set_nodes(finding_nodes(*scene));
+    for (const uint32_t finding : scene->findings)
+      EXPECT_EQ(tree.node(tree.index_of_finding(finding)).finding, finding);
+
+    std::vector<Table> tables{matrix_table(scene, matrix_columns(*scene, [](PointId) { return false; })),
+                              event_table(scene),
+                              group_table(scene),
+                              join_table(scene),
+                              priority_table(scene),
+                              pool_plot(*scene).holders};
+    for (size_t row = 0; row < scene->counts.size(); ++row) tables.push_back(span_table(scene, row));
+    TableModel model;
+    const QAbstractItemModelTester tester(&model, kFatal);
+    for (Table& table : tables) {
+      table.rows = std::min<size_t>(table.rows, 20);
+      model.set_table(table);
+      model.sort(0, Qt::DescendingOrder);
+      EXPECT_EQ(model.rowCount(), static_cast<int>(table.rows));
+    }
+  }
+}
+
+TEST(Models, PacketsAreReadLazilyAndFollowTheFilter) {
+  const test::ScratchFolder folder;
+  const ScenePtr scene = scene_of(save_faulty_pair(folder));
+  PacketModel model([](const std::string& problem) { ADD_FAILURE() << problem; });
+  const QAbstractItemModelTester tester(&model, kFatal);
+  model.show(scene, 1, {});
+  ASSERT_TRUE(eventually([&] { return model.rowCount() == 996 && model.frame(900); }));
+  EXPECT_EQ(model.index(900, 6).data().toString().toStdString(), "PSN 904 from QP 17, 64 bytes");
+  EXPECT_EQ(display_filter(*model.frame(900)),
+            "ip.src == 10.0.0.1 && ip.dst == 239.1.1.1 && infiniband.deth.srcqp == 17 && infiniband.bth.psn "
+            "== 904");
+
+  model.show(scene, 0, {.time = std::pair(scene->extent.from + 499'500 * kMicrosecond, kForever)});
+  std::vector<std::optional<int>> rows;
+  for (const uint64_t frame : {801, 20}) {
+    model.find(frame, [&](std::optional<int> row) { rows.push_back(row); });
+    ASSERT_TRUE(eventually([&] { return !model.busy(); }));
+  }
+  EXPECT_EQ(model.rowCount(), 500);
+  EXPECT_EQ(rows, (std::vector<std::optional<int>>{300, std::nullopt}));
+}
+
+TEST(Models, AFileThatHasGoneIsReported) {
+  const test::ScratchFolder folder;
+  const ScenePtr scene = scene_of(save_faulty_pair(folder));
+  std::filesystem::remove(folder / "h1.pcapng");
+  std::string problem;
+  PacketModel model([&](const std::string& text) { problem = text; });
+  model.show(scene, 0, {});
+  ASSERT_TRUE(eventually([&] { return !model.busy(); }));
+  EXPECT_NE(problem.find("h1.pcapng"), std::string::npos) << problem;
+}
+
+TEST(Fabric, ThePoolsBandsAddUpAndNameTheHolder) {
+  const ScenePtr scene = sample("cases/vanishing-groups");
+  const PoolPlot plot = pool_plot(*scene);
+  const auto exhausted =
+      std::ranges::find(scene->analysis->findings, "mlid-exhausted", &analyzer::Finding::code);
+  ASSERT_NE(exhausted, scene->analysis->findings.end());
+  EXPECT_EQ(plot.bands.front().name, scene->analysis->fabric->name_of(*exhausted->gid));
+  for (size_t at = 0; at < plot.times.size(); ++at) {
+    uint32_t sum = 0;
+    for (const auto& band : plot.bands) sum += band.mlids[at];
+    EXPECT_EQ(sum, analyzer::pool_use(*scene->analysis->fabric, plot.times[at]).used);
+  }
+}
+
+TEST(Fabric, TheTreeMarksTheBrokenOrLoopingLink) {
+  for (const auto& [code, tone] :
+       {std::pair("route-missing", Tone::bad), std::pair("route-loop", Tone::doubled)}) {
+    const ScenePtr scene = sample(code);
+    const auto finding = std::ranges::find(scene->analysis->findings, code, &analyzer::Finding::code);
+    ASSERT_NE(finding, scene->analysis->findings.end());
+    const TreeDrawing tree = tree_drawing(*scene, *finding->mgid, std::nullopt);
+    EXPECT_NE(std::ranges::find(tree.cables, tone, &TreeDrawing::Cable::tone), tree.cables.end()) << code;
+    std::set<std::pair<int, double>> positions;
+    for (const auto& box : tree.boxes)
+      EXPECT_TRUE(positions.insert({box.level, box.slot}).second) << box.name;
+  }
+}
+
+TEST(Evidence, ManagementKeysAreBlanked) {
+  const test::ScratchFolder folder;
+  const ScenePtr scene = sample("cases/vanishing-groups");
+  const analyzer::Finding& finding = scene->analysis->findings.front();
+  const auto in_capture = std::ranges::find_if(finding.evidence, [&](const auto& each) {
+    return scene->analysis->inputs[each.at.input].text_format.empty();
+  });
+  PacketFile file(*scene->analysis, in_capture->at.input, {});
+  file.index(SIZE_MAX);
+  const size_t row = *file.row_of(in_capture->at.frame);
+  StoredFrame stored = file.page(row / PacketFile::kPageRows)[row % PacketFile::kPageRows];
+  const wire::Packet packet = wire::decode(stored.frame());
+  ASSERT_EQ(packet.kind, wire::Kind::mad);
+  const std::string_view key = "S3CR3TKY";
+  const size_t key_offset = wire::mad::Header::parse(packet.payload)->is_smp() ? 24 : 36;
+  std::ranges::copy(key, stored.bytes.begin() + (packet.payload.data() - stored.bytes.data() + key_offset));
+  test::CaptureBuilder keyed;
+  keyed.add(kStart, stored.bytes, wire::Direction::unknown, stored.header.link);
+
+  const std::string exported = evidence_capture(*analyzer::analyze({keyed.save(folder / "keyed.pcapng")}),
+                                                {.code = "code", .evidence = {{{0, 1}, "the note"}}});
+  EXPECT_NE(exported.find("the note"), std::string::npos);
+  EXPECT_EQ(exported.find(key), std::string::npos);
+}
+
+}  // namespace
+}  // namespace mcscope::gui

@@ -99,11 +99,13 @@ def cpu_seconds(pid: int) -> float:
 
 
 def against_tcpdump(replay: Path, memory: Path) -> None:
-    loops, rate = 150, 300_000
+    loops, rate = 100, 300_000
     offered = loops * 4096
     output = memory / "live"
 
     def cost(link: Link, pid: int) -> float:
+        # In a virtual machine, a page that has been free for a while costs several times more. Neither side gets those.
+        dd_rate(memory / "warm")
         before = cpu_seconds(pid)
         subprocess.run(link.network.command("tcpreplay", "-K", "--pps", rate, "--loop", loops, "-i", link.peer, replay),
                        check=True, capture_output=True)

@@ -5,3 +5,4 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(mcscope_analyzer STATIC ${sources})
 target_link_libraries(mcscope_analyzer PUBLIC mcscope_wire absl::flat_hash_map absl::flat_hash_set
   nlohmann_json::nlohmann_json Threads::Threads)
+mcscope_compile_by_folder(mcscope_analyzer)

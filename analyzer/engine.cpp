@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analyzer/align/clocks.hpp"
+#include "analyzer/align/naming.hpp"
 #include "analyzer/diagnose/diagnose.hpp"
 #include "analyzer/ledger/ledger.hpp"
 #include "analyzer/parallel.hpp"
@@ -91,16 +92,21 @@ Engine::Engine(Options options) : state_(std::make_unique<State>(State{std::move
 Engine::~Engine() = default;
 
 void Engine::open(const std::vector<std::string>& arguments) {
+  std::vector<std::string> other_files;
   for (InputFile& file : find_inputs(arguments)) {
     InputSource& source = state_->add(std::move(file));
     try {
       // A folder may hold more files than can be open at once.
       state_->open(source, source.file.size == 0 || source.file.path == "-");
     } catch (const Error& error) {
-      const bool passed_over = source.file.from_folder;
+      const InputSource refused = std::move(source);
       state_->sources.pop_back();
-      if (!passed_over) throw;
-      state_->warnings.push_back("passed over " + printable(error.what()));
+      if (!refused.file.from_folder) throw;
+      if (refused.text) {
+        other_files.push_back(printable(refused.file.path.substr(refused.file.path.rfind('/') + 1)));
+      } else {
+        state_->warnings.push_back("passed over " + printable(error.what()));
+      }
       continue;
     }
     if (source.text) {
@@ -108,6 +114,10 @@ void Engine::open(const std::vector<std::string>& arguments) {
     } else {
       state_->start_intake(source);
     }
+  }
+  if (!other_files.empty()) {
+    state_->warnings.push_back(fmt::format(
+        "passed over {}: text that is not the output of a tool that mcscope reads", listed(other_files, 20)));
   }
   if (!state_->sources.empty()) return;
   std::string problem = fmt::format("{}: nothing to analyse", listed(arguments));
@@ -180,6 +190,7 @@ std::shared_ptr<const Analysis> Engine::conclude(Progress& progress) const {
   }
   replay(analysis, gathered.recordings, retained->trackers);
   for (const auto& tracker : retained->trackers) tracker->identify();
+  find_senders(analysis);
   Interests interests(analysis, gathered);
   for (const auto& tracker : retained->trackers) tracker->settle(interests);
   interests.add_expectations();

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analyzer/ledger/ledger.hpp"
+#include "analyzer/track/socket/steps.hpp"
 #include "wire/text.hpp"
 
 namespace mcscope::analyzer {
@@ -134,6 +135,7 @@ Journey journey_of(const Analysis& analysis, StreamId id, const MessageRecord& m
                              .text = "no capture is known to be the sender's"});
   }
   std::move(steps.begin(), steps.end(), std::back_inserter(journey.steps));
+  for (Step& step : socket_steps(analysis, stream, message)) journey.steps.push_back(std::move(step));
   return journey;
 }
 

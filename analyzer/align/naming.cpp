@@ -78,7 +78,25 @@ void learn_from_direction(Analysis& analysis, const std::vector<PlacedRecording>
   }
 }
 
+std::optional<PointId> sender_of(const Analysis& analysis, const Stream& stream) {
+  if (const auto owner = analysis.owner_of(stream.source)) return owner;
+  if (const auto owner = stream.source_port_gid ? analysis.owner_of(*stream.source_port_gid) : std::nullopt)
+    return owner;
+  for (const Stream::Sighting& sighting : stream.sightings) {
+    const std::vector<Mac>& macs = analysis.point_of(sighting.place).macs;
+    if (std::find(macs.begin(), macs.end(), sighting.markings[0].marking.source_mac) != macs.end())
+      return analysis.places[sighting.place].point;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+void find_senders(Analysis& analysis) {
+  for (Stream& stream : analysis.streams) {
+    if (!stream.sender_point) stream.sender_point = sender_of(analysis, stream);
+  }
+}
 
 std::vector<NamedRecording> name_recordings(const std::vector<const FileIntake*>& files) {
   // One host's captures of several ports; a mirror's device and the netdev beside it count as one port.

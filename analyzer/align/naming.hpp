@@ -16,6 +16,9 @@ std::vector<NamedRecording> name_recordings(const std::vector<const FileIntake*>
 // From the recordings' own word, the direction of their packets and --address. Throws if that names no point.
 void learn_addresses(Analysis& analysis, const std::vector<PlacedRecording>& recordings);
 
+// Gives each stream its sender's point, once the points' addresses are known.
+void find_senders(Analysis& analysis);
+
 // Throws, listing the points, if there is none of that name.
 PointId point_named(const Analysis& analysis, const std::string& name, std::string_view option);
 

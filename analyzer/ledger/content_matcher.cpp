@@ -322,6 +322,9 @@ class ContentMatcher final : public Matcher {
       }
       if (lane.cursor - position > 256 && lane.skipped == 0) break;
     }
+    if (lane.completions && overdue == nullptr) {
+      if (Pending* next = next_in_line(lane, arrival)) return {next, nullptr, true};
+    }
     const bool copy = previous != nullptr && is_copy(lane, arrival, *previous, false);
     const bool near =
         overdue != nullptr &&
@@ -333,6 +336,18 @@ class ContentMatcher final : public Matcher {
       found.match = nullptr;
     if (found.match == nullptr && copy) found.original = previous;
     return found;
+  }
+
+  // Clocks aligned by identical messages are only roughly right, so a completion may seem to precede its
+  // message. It is surplus only when no equal message is left.
+  Pending* next_in_line(const Lane& lane, const Arrival& arrival) {
+    for (int64_t position = lane.cursor;
+         position < end() && at(position).message.time <= arrival.time + kSecond; ++position) {
+      Pending& pending = at(position);
+      if (!same(lane, arrival, pending) || !lacks(lane, pending) || !wanted(lane, pending)) continue;
+      return input_.place(pending.message.origin).watched.contains(arrival.time) ? &pending : nullptr;
+    }
+    return nullptr;
   }
 
   // Whether an arrival that equals a message which this place already has is that message again, or a new

@@ -36,8 +36,7 @@ class LedgerMaker {
       }
     }
     for (StreamId id = 0; id < analysis.streams.size(); ++id) {
-      Stream& stream = analysis.streams[id];
-      if (!stream.sender_point) stream.sender_point = find_sender(stream);
+      const Stream& stream = analysis.streams[id];
       // With several destinations, nobody can tell which of them an unseen PSN went to.
       const bool contiguous = analysis.options.assume_contiguous && stream.qpn &&
                               senders_[{stream.source, *stream.qpn}].size() == 1;
@@ -65,19 +64,6 @@ class LedgerMaker {
   }
 
  private:
-  std::optional<PointId> find_sender(const Stream& stream) const {
-    if (const auto owner = analysis_.owner_of(stream.source)) return owner;
-    if (const auto owner =
-            stream.source_port_gid ? analysis_.owner_of(*stream.source_port_gid) : std::nullopt)
-      return owner;
-    for (const Stream::Sighting& sighting : stream.sightings) {
-      const std::vector<Mac>& macs = analysis_.point_of(sighting.place).macs;
-      if (std::find(macs.begin(), macs.end(), sighting.markings[0].marking.source_mac) != macs.end())
-        return analysis_.places[sighting.place].point;
-    }
-    return std::nullopt;
-  }
-
   // Whether the place would have recorded the stream, had it come.
   bool could_see(PlaceId id, const Stream& stream) const {
     const Place& place = analysis_.places[id];

@@ -113,8 +113,9 @@ def test_a_damaged_stretch_costs_only_itself(form, tmp_path):
     assert codes(report) == {"capture-loss"} and report["verdict"] == "inconclusive"
 
 
-@pytest.mark.parametrize("content, what", [(b"", "empty"), (b"hello\n", "text"), (b"\x89PNG\r\n\x1a\n" + bytes(99), "PNG"),
-                                           (b"PK\3\4" + bytes(99), "zip"), (gzip.compress(bytes(1 << 20)), "binary")])
+@pytest.mark.parametrize("content, what", [
+    (b"", "empty"), (b"hello\n", "text"), (b"\x89PNG\r\n\x1a\n" + bytes(99), "PNG"),
+    (b"PK\3\4" + bytes(99), "zip"), (gzip.compress(bytes(1 << 20)), "binary")])
 def test_what_is_no_capture_is_named(content, what, tmp_path):
     (tmp_path / "odd.pcap").write_bytes(content)
     refusal = mcscope("analyze", tmp_path / "odd.pcap", status=2)
@@ -147,7 +148,7 @@ def limited_to_a_gibibyte():
 
 def test_past_a_limit_the_refusal_is_clear(tmp_path):
     frame = next(frame for frame in pcap.read(LOSS / "h1.pcap") if frame.psn == 0)
-    streams = pcap.write(tmp_path / "streams.pcap", (frame.patched(59, qpn.to_bytes(3, "big")) for qpn in range(200_100)))
+    streams = pcap.write(tmp_path / "many.pcap", (frame.patched(59, qpn.to_bytes(3, "big")) for qpn in range(200_100)))
     assert "limit of 200000 streams" in mcscope("analyze", streams, status=2, preexec_fn=limited_to_a_gibibyte).stderr
 
     for point in range(4097):

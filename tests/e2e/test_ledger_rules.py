@@ -22,7 +22,8 @@ def without(psns):
 def counts(report, point):
     """The point's only row, without its zeros."""
     (row,) = [row for row in report["deliveries"] if row["point"] == point]
-    return {key: row[key] for key in ("received", "missing", "not_member", "unknown", "duplicated", "reordered") if row[key]}
+    keys = ("received", "missing", "not_member", "unknown", "duplicated", "reordered")
+    return {key: row[key] for key in keys if row[key]}
 
 
 def test_total_loss_is_open_until_the_address_is_known(tmp_path):
@@ -155,7 +156,8 @@ def test_ipoib_device_and_ud_packet_are_one_message(tmp_path):
 
     sent = feed([struct.pack(">Q", n) for n in range(30)])
     pcap.write(tmp_path / "a.pcap", [native(3 * n, frame) for n, frame in enumerate(sent)], link=247)
-    pcap.write(tmp_path / "b.pcap", [replace(f, data=grh(0) + b"\x08\0\0\0" + f.data[14:]) for f in sent[:9] + sent[10:]], link=242)
+    on_device = [replace(frame, data=grh(0) + b"\x08\0\0\0" + frame.data[14:]) for frame in sent]
+    pcap.write(tmp_path / "b.pcap", on_device[:9] + on_device[10:], link=242)
     report = analyze(tmp_path)
     assert counts(report, "a") == {"received": 30} and counts(report, "b") == {"received": 29, "missing": 1}
     assert report["deliveries"][0]["mgid"] == "ff12:401b:ffff::f09:909"
@@ -182,7 +184,8 @@ def test_moldudp64_counts_the_applications_messages(tmp_path):
 
 
 def test_why_follows_one_message():
-    (message,) = json.loads(mcscope("why", LOSS, "-g", "239.1.1.2", "--psn", 17, "--json", *OWN_ADDRESS).stdout)["messages"]
+    answer = mcscope("why", LOSS, "-g", "239.1.1.2", "--psn", 17, "--json", *OWN_ADDRESS)
+    (message,) = json.loads(answer.stdout)["messages"]
     assert [(step["stage"], step["point"], step["state"]) for step in message["steps"] if step["point"]] == [
         ("join", "h3", "ok"), ("wire", "h1", "ok"), ("wire", "h2", "ok"), ("wire", "h3", "failed")]
     for choice in (("--message", 18), ("--time", message["time"])):

@@ -111,7 +111,7 @@ TEST(Reader, AFileThatShrinksIsCutShort) {
   ASSERT_EQ(truncate(path.c_str(), 300'001), 0);
   int frames = 1;
   while (reader.next() != nullptr) ++frames;
-  EXPECT_NEAR(frames, 300'000.0 / 164, 1);
+  EXPECT_EQ(frames, 1828);  // whole blocks of 164 bytes, after the header
   EXPECT_NE(reader.cut().find("cut short"), std::string::npos);
 }
 

@@ -1,3 +1,5 @@
+#include <absl/container/flat_hash_map.h>
+
 #include "analyzer/report/json_values.hpp"
 #include "analyzer/report/terminal.hpp"
 
@@ -26,6 +28,76 @@ class Object {
 
 std::string dump(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
 
+// A large subnet's groups and joins would take seconds and gigabytes as a tree, so they are written straight
+// out, one to a line. None of their values needs escaping.
+class LongLists {
+ public:
+  explicit LongLists(std::string& out) : out_(out) {}
+
+  template <class Item>
+  void write(const std::vector<Item>& items) {
+    out_ += '[';
+    for (const Item& item : items) {
+      out_ += &item == items.data() ? "\n    " : ",\n    ";
+      write(item);
+    }
+    out_ += items.empty() ? "]" : "\n  ]";
+  }
+
+ private:
+  void write(const Group& group) {
+    const auto ip = ip_group_of(group.mgid);
+    text(R"({"mgid": )", text_of(group.mgid));
+    text(R"(, "ip": )", ip ? ip->short_text() : "");
+    number<uint16_t>(R"(, "mlid": )", group.mlid);
+    number<uint16_t>(R"(, "pkey": )", group.pkey);
+    number<uint32_t>(R"(, "qkey": )", group.qkey);
+    number<uint8_t>(R"(, "sl": )", group.sl);
+    out_ += R"(, "members": [)";
+    for (const Group::Member& member : group.members) {
+      text(&member == group.members.data() ? R"({"gid": )" : R"(, {"gid": )", text_of(member.gid));
+      number<uint8_t>(R"(, "join_state": )", member.join_state);
+      out_ += '}';
+    }
+    out_ += "]}";
+  }
+
+  void write(const Join& join) {
+    constexpr std::array<std::string_view, 4> kResults = {"", "ok", "rejected", "unanswered"};
+    text(R"({"time": )", rfc3339(join.time));
+    text(R"(, "op": )", join.leave ? "leave" : "join");
+    text(R"(, "gid": )", text_of(join.gid));
+    text(R"(, "mgid": )", text_of(join.mgid));
+    text(R"(, "result": )", kResults[static_cast<size_t>(join.result)]);
+    number<uint16_t>(R"(, "status": )", join.status);
+    text(R"(, "cause": )", join.cause);
+    out_ += '}';
+  }
+
+  void text(std::string_view key, std::string_view value) {
+    out_ += key;
+    if (value.empty()) {
+      out_ += "null";
+    } else {
+      ((out_ += '"') += value) += '"';
+    }
+  }
+
+  template <class T>
+  void number(std::string_view key, std::optional<T> value) {
+    (out_ += key) += value ? std::to_string(*value) : "null";
+  }
+
+  const std::string& text_of(const Gid& gid) {
+    const auto [entry, added] = texts_.try_emplace(gid);
+    if (added) entry->second = gid.text();
+    return entry->second;
+  }
+
+  std::string& out_;
+  absl::flat_hash_map<Gid, std::string> texts_;
+};
+
 class Writer {
  public:
   explicit Writer(const Analysis& analysis) : analysis_(analysis) {}
@@ -45,25 +117,6 @@ class Writer {
                "clock_domain", clock.domain)(
                "clock_offset_ns", clock.knots.empty() ? 0 : clock.knots[0].offset)("clock_uncertainty_ns",
                                                                                    clock.uncertainty)
-        .done();
-  }
-
-  Json operator()(const Group& group) const {
-    const auto ip = ip_group_of(group.mgid);
-    const auto member = [](const Group::Member& m) {
-      return Object()("gid", m.gid.text())("join_state", m.join_state).done();
-    };
-    return Object()("mgid", group.mgid.text())("ip", ip ? Json(ip->short_text()) : Json())(
-               "mlid", or_null(group.mlid))("pkey", or_null(group.pkey))("qkey", or_null(group.qkey))(
-               "sl", or_null(group.sl))("members", array_of(group.members, member))
-        .done();
-  }
-
-  Json operator()(const Join& join) const {
-    constexpr std::array<std::string_view, 4> kResults = {"", "ok", "rejected", "unanswered"};
-    return Object()("time", rfc3339(join.time))("op", join.leave ? "leave" : "join")("gid", join.gid.text())(
-               "mgid", join.mgid.text())("result", or_null(kResults[static_cast<size_t>(join.result)]))(
-               "status", or_null(join.status))("cause", or_null(join.cause))
         .done();
   }
 
@@ -156,15 +209,28 @@ std::string json_report(const Analysis& analysis) {
   Object object;
   object("schema", 1)("verdict", name_of(analysis.verdict))("headline", analysis.headline)(
       "inputs", array_of(analysis.inputs, writer));
-  object("points", array_of(analysis.points, writer))("groups", array_of(analysis.groups, writer))(
-      "joins", array_of(analysis.joins, writer));
+  object("points", array_of(analysis.points, writer))("groups", nullptr)("joins", nullptr);
   object("deliveries", array_of(analysis.rows, writer))("findings", array_of(analysis.findings, writer));
   object("open_questions", array_of(analysis.open_questions, writer));
   if (analysis.options.timeline) object("timeline", array_of(analysis.timeline, writer));
   Json report = object.done();
   add_fabric_json(analysis, report);
   add_qos_json(analysis, report);
-  return dump(report);
+
+  // Strings cannot hold a line break, so only the top level's own keys match.
+  constexpr std::string_view kPlace = "\n  \"groups\": null,\n  \"joins\": null";
+  constexpr size_t kBytesPerEntry = 280;
+  const std::string rest = dump(report);
+  const size_t place = rest.find(kPlace);
+  std::string out;
+  out.reserve(rest.size() + kBytesPerEntry * (analysis.groups.size() + analysis.joins.size()));
+  LongLists lists(out);
+  out.append(rest, 0, place).append("\n  \"groups\": ");
+  lists.write(analysis.groups);
+  out += ",\n  \"joins\": ";
+  lists.write(analysis.joins);
+  out.append(rest, place + kPlace.size());
+  return out;
 }
 
 std::string journey_json(const Analysis& analysis, const std::vector<Journey>& journeys) {

@@ -82,20 +82,26 @@ Clock fit_clock(std::vector<ClockPair> pairs) {
   return clock;
 }
 
-std::vector<ClockPair> largest_agreement(std::vector<ClockPair> pairs, Duration tolerance) {
+std::vector<ClockPair> largest_agreement(std::vector<ClockPair> pairs, Duration tolerance, std::optional<Duration> hint) {
   std::stable_sort(pairs.begin(), pairs.end(),
                    [](const ClockPair& a, const ClockPair& b) { return a.offset < b.offset; });
-  size_t best = 0;
-  size_t best_size = 0;
+  std::vector<size_t> sizes;
   for (size_t first = 0, end = 0; first < pairs.size(); ++first) {
     while (end < pairs.size() && pairs[end].offset - pairs[first].offset <= tolerance) ++end;
-    const size_t size = end - first;
-    if (size > best_size ||
-        (size == best_size && std::abs(pairs[first].offset) < std::abs(pairs[best].offset))) {
-      best = first;
-      best_size = size;
-    }
+    sizes.push_back(end - first);
   }
+  if (sizes.empty()) return {};
+  const size_t largest = *std::max_element(sizes.begin(), sizes.end());
+  const auto rank = [&](size_t first) {
+    const Duration distance = std::abs(pairs[first].offset - hint.value_or(0));
+    const bool hinted = hint && distance < 5 * tolerance && sizes[first] * 2 >= largest;
+    return std::tuple(hinted, sizes[first], -distance);
+  };
+  size_t best = 0;
+  for (size_t first = 1; first < pairs.size(); ++first) {
+    if (rank(first) > rank(best)) best = first;
+  }
+  const size_t best_size = sizes[best];
   const Pairs chosen = Pairs(pairs).subspan(best, best_size);
   return {chosen.begin(), chosen.end()};
 }

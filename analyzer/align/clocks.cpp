@@ -23,7 +23,8 @@ void add_sighting(Sightings& sightings, uint64_t id, const Arrival& arrival, boo
 }
 
 // The pairs of messages that each side saw once; or, where messages repeat, those that agree on an offset.
-std::vector<ClockPair> pair_up(const Sightings& own, const Sightings& aligned, Duration tolerance) {
+std::vector<ClockPair> pair_up(const Sightings& own, const Sightings& aligned, Duration tolerance, std::optional<Duration> hint = {}) {
+  size_t repeated = 0;
   std::vector<ClockPair> unique;
   std::vector<ClockPair> possible;
   for (const auto& [id, mine] : own) {
@@ -36,17 +37,19 @@ std::vector<ClockPair> pair_up(const Sightings& own, const Sightings& aligned, D
       }
     }
     if (possible.size() == before + 1) unique.push_back(possible.back());
+    repeated += possible.size() > before + 1;
   }
   const auto by_time = [](const ClockPair& a, const ClockPair& b) {
     return std::tie(a.local, a.offset) < std::tie(b.local, b.offset);
   };
   // Where messages repeat, one that seems unique may be a pair of two that each side lacks.
-  const bool repeating = unique.size() * 10 < possible.size() * 9;
+  // A few kinds of heartbeat do not put the other messages in doubt.
+  const bool repeating = repeated * 10 > unique.size() && (repeated > 4 || unique.size() < 2);
   std::vector<ClockPair>& chosen = repeating ? possible : unique;
   std::sort(chosen.begin(), chosen.end(), by_time);  // a hash table's order differs from run to run
   if (!repeating) return unique;
   // Drift lets only a stretch agree on one offset; the line through that stretch then finds the rest.
-  std::vector<ClockPair> agreeing = largest_agreement(possible, tolerance);
+  std::vector<ClockPair> agreeing = largest_agreement(possible, tolerance, hint);
   for (int round = 0; round < 3; ++round) {
     const Clock clock = fit_clock(agreeing);
     std::vector<ClockPair> near;
@@ -134,7 +137,7 @@ class Aligner {
     const Sightings own = samples_of(point, &Recording::data_samples);
     // Identical payloads without numbers make one identity, whose copies were merged; the search pairs those.
     if (own.size() < 3) return std::nullopt;
-    const auto pairs = pair_up(own, data_, kMillisecond);
+    const auto pairs = pair_up(own, data_, kMillisecond, offset_by_control(point));
     return pairs.size() < 3 ? std::nullopt : std::optional(fit_clock(pairs));
   }
 
@@ -208,6 +211,11 @@ class Aligner {
     if (!mads) pairs = largest_agreement(std::move(pairs), 50 * kMillisecond);
     if (!mads && pairs.size() < 2 && std::abs(pairs[0].offset) > 2 * kSecond) return std::nullopt;
     return fit_clock(std::move(pairs));
+  }
+
+  std::optional<Duration> offset_by_control(PointId point) const {
+    const auto clock = by_control(point);
+    return clock ? std::optional(clock->knots[0].offset) : std::nullopt;
   }
 
   // Recordings made under one running kernel read one clock.

@@ -222,6 +222,24 @@ void Gathered::choose_numbering(StreamLogs& logs) {
   for (PlaceLog& entry : logs.places) entry.numbered = entry.log.number_bits != 0;
 }
 
+bool Gathered::note_corrupt(const StreamLogs& logs) {
+  constexpr uint64_t kMostNoted = 10'000;
+  bool only_corrupt = true;
+  for (const PlaceLog& entry : logs.places) {
+    Place& place = analysis_.places[entry.place];
+    const uint64_t corrupt = place.real_icrc ? entry.log.bad_icrcs : 0;
+    only_corrupt = only_corrupt && corrupt == entry.log.size();
+    ArrivalReader arrivals(entry.log);
+    for (uint64_t index = 0, left = std::min(corrupt, kMostNoted); left > 0; ++index) {
+      if ((arrivals.at(index).flags & Arrival::kBadIcrc) == 0) continue;
+      const Time time = analysis_.points[place.point].clock.to_common(arrivals.at(index).time);
+      place.corrupt.add({time, time});
+      --left;
+    }
+  }
+  return only_corrupt && logs.places.size() == 1 && logs.places[0].log.size() <= 3;
+}
+
 void Gathered::describe_streams() {
   aligned_ = true;
   for (Place& place : analysis_.places) move_to_common_clock(place, analysis_.points[place.point].clock);
@@ -245,7 +263,7 @@ void Gathered::describe_streams() {
       for (const MarkingUse& use : sighting.markings)
         wanted = wanted || filter.names({}, use.marking.dlid.value_or(0));
     }
-    if (heartbeats || !wanted || logs.key.kind == StreamKey::Kind::unicast) {
+    if (note_corrupt(logs) || heartbeats || !wanted || logs.key.kind == StreamKey::Kind::unicast) {
       unreported.push_back(std::move(logs));
       continue;
     }

@@ -43,6 +43,8 @@ class Gathered {
   void make_places(const std::vector<const FileIntake*>& files);
   void collect_logs(Spool& spool);
   void choose_numbering(StreamLogs& logs);
+  // Whether the stream is only a damaged header's invention.
+  bool note_corrupt(const StreamLogs& logs);
   Stream describe(const StreamLogs& logs) const;
 
   Analysis& analysis_;

@@ -16,9 +16,9 @@ bool is_port(const Place& place) { return place.kind == PlaceKind::wire || place
 
 // A tracker may know that an absence is no loss, or that nobody can tell.
 Outcome outcome_of(Code cause) {
-  if (cause == reason::kBeforeJoin || cause == reason::kAfterLeave || cause == "not-wanted")
+  if (cause == reason::kBeforeJoin || cause == reason::kAfterLeave || cause == reason::kNotWanted)
     return Outcome::not_member;
-  return cause == reason::kMembership || cause == "not-polled" ? Outcome::unknown : Outcome::missing;
+  return cause == reason::kMembership || cause == reason::kNotPolled ? Outcome::unknown : Outcome::missing;
 }
 
 }  // namespace
@@ -197,6 +197,7 @@ void Judge::judge_absent(const Seat& seat, Judgement& judgement) const {
     if (own_send) return rule(Outcome::missing, cause_of_loss(seat, fate_at(seat, time, between), nullptr));
   }
   if (!outside.empty()) return rule(Outcome::not_member, outside);
+  if (place.corrupt.overlaps(due)) return rule(Outcome::missing, "corrupt-packet");
   if (!member && !hole) return rule(Outcome::unknown, reason::kMembership);
   const Code cause = cause_of_loss(seat, fate_at(seat, time, between), member ? last : nullptr);
   rule(outcome_of(cause), cause);

@@ -121,10 +121,15 @@ class LedgerMaker {
     for (Row& row : rows) count_corrupt(row, logs);
   }
 
-  static void count_corrupt(Row& row, const StreamLogs& logs) {
+  void count_corrupt(Row& row, const StreamLogs& logs) const {
+    if (analysis_.places[row.place].kind != PlaceKind::wire) return;
+    if (const auto lost = row.causes.find("corrupt-packet"); lost != row.causes.end()) {
+      row.corrupt = lost->second;
+      row.first_corrupt = std::find_if(row.spans.begin(), row.spans.end(), [](const Span& span) { return span.cause == "corrupt-packet"; })->frame;
+    }
     for (const PlaceLog& entry : logs.places) {
-      if (entry.place != row.place || entry.log.good_icrcs == 0 || entry.log.bad_icrcs == 0) continue;
-      row.corrupt = entry.log.bad_icrcs;
+      if (entry.place != row.place || !analysis_.places[row.place].real_icrc || entry.log.bad_icrcs == 0) continue;
+      row.corrupt = std::max(row.corrupt, entry.log.bad_icrcs);
       ArrivalReader arrivals(entry.log);
       uint64_t index = 0;
       while ((arrivals[index].flags & Arrival::kBadIcrc) == 0) ++index;

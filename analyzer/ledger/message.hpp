@@ -56,7 +56,7 @@ struct MatchInput {
   const Clock& clock(size_t log) const { return analysis.point_of(logs.places[log].place).clock; }
   // A wrong ICRC counts only among right ones; some captures hold none that is real.
   bool is_corrupt(size_t log, const Arrival& arrival) const {
-    return (arrival.flags & Arrival::kBadIcrc) != 0 && logs.places[log].log.good_icrcs > 0;
+    return (arrival.flags & Arrival::kBadIcrc) != 0 && place(log).real_icrc;
   }
   bool at_sender(size_t log) const {
     return stream.sender_point == place(log).point && place(log).kind != PlaceKind::qp;

@@ -161,6 +161,8 @@ uint64_t first_index_from(const MatchInput& input, size_t log, Time time) {
 // another place saw the sender simply carry on.
 bool contradicted(const MatchInput& input, const Restart& restart, const std::vector<Restart>& all) {
   const Clock& own = input.clock(restart.log);
+  int saw_nothing = 0;
+  bool shared = false;
   for (size_t log = 0; log < input.logs.places.size(); ++log) {
     const PlaceLog& other = input.logs.places[log];
     const Clock& clock = input.clock(log);
@@ -171,13 +173,15 @@ bool contradicted(const MatchInput& input, const Restart& restart, const std::ve
              restart.before - slack <= theirs.after;
     });
     const uint64_t index = first_index_from(input, log, restart.after);
+    shared = shared || agrees;
     if (agrees || index == 0) continue;
     ArrivalReader arrivals(other.log);
     const Arrival last = arrivals[index - 1];
     if (index == other.log.size()) {
-      if (input.at_sender(log) && !restart.proven &&
-          input.place(log).watched.covers({restart.before, restart.after + slack}))
-        return true;
+      const bool saw_the_end = clock.to_common(last.time) >= restart.before - slack;
+      if (restart.proven || !input.place(log).watched.covers({restart.before, restart.after + slack})) continue;
+      if (input.at_sender(log)) return true;
+      saw_nothing += saw_the_end;
       continue;
     }
     const int64_t step = number_step(last.number, arrivals[index].number, input.stream.number_bits);
@@ -186,7 +190,8 @@ bool contradicted(const MatchInput& input, const Restart& restart, const std::ve
         time < restart.after - 2 * own.uncertainty)
       return true;
   }
-  return false;
+  // One other may simply have left the group.
+  return saw_nothing >= 2 && !shared && !input.at_sender(restart.log);
 }
 
 }  // namespace

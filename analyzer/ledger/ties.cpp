@@ -21,8 +21,6 @@ struct Silence {
   bool watched = false;
 
   bool is_hole() const { return between.from != kAlways && between.to != kForever; }
-  // Ordinary loss is shorter than this, and may fall beside a stranger's join by chance.
-  bool is_long() const { return messages >= 8 && absent.to - absent.from >= kSecond; }
 };
 
 std::vector<Silence> silences_of(const Stream& stream, const Row& row) {
@@ -45,83 +43,62 @@ std::vector<Silence> silences_of(const Stream& stream, const Row& row) {
   return silences;
 }
 
-struct Match {
-  Joiner* joiner;
-  const Membership* membership;
-  Duration delay;
-};
-
-// The joins at which the silence ends, or the leaves at which it begins, the nearest first.
-std::vector<Match> matches(const Silence& silence, const std::vector<Joiner*>& joiners, bool joins,
-                           const Clock& clock) {
-  const Duration margin = 2 * clock.uncertainty + 100 * kMicrosecond;
-  std::vector<Match> found;
-  for (Joiner* joiner : joiners) {
-    for (const Membership& membership : joiner->memberships) {
-      const Time time = joins ? membership.when.from : membership.when.to;
-      const Interval fits =
-          joins ? Interval{std::max(silence.absent.to - kJoinLatency, silence.absent.from - margin),
-                           silence.between.to + margin}
-                : Interval{silence.between.from - kLeaveLatency, silence.absent.from + margin};
-      if (joiner->domain != clock.domain || !(joins ? membership.joined : membership.left) ||
-          !fits.contains(time))
-        continue;
-      found.push_back(
-          {joiner, &membership, std::abs((joins ? silence.between.to : silence.absent.from) - time)});
-    }
-  }
-  std::stable_sort(found.begin(), found.end(),
-                   [](const Match& a, const Match& b) { return a.delay < b.delay; });
-  return found;
-}
-
+// A join at which a point's silence ends, or a leave at which it begins.
 struct Claim {
   PlaceId place;
   Silence silence;
-  Match match;
+  Joiner* joiner;
+  const Membership* membership;
   bool by_join;
-  bool sure;  // nobody else's join or leave fits as well
+  Duration delay;
+  bool weak = false;
 };
 
-void add_claims(const Silence& silence, PlaceId place, const std::vector<Joiner*>& joiners,
-                const Clock& clock, std::vector<Claim>& claims) {
-  std::vector<Match> joins;
-  std::vector<Match> leaves;
-  if (silence.between.to != kForever) joins = matches(silence, joiners, true, clock);
-  if (silence.between.from != kAlways && silence.watched) leaves = matches(silence, joiners, false, clock);
-  if (silence.is_hole()) {
-    const auto alone = [](const std::vector<Match>& others) {
-      return [&others](const Match& match) {
-        return std::none_of(others.begin(), others.end(),
-                            [&](const Match& other) { return other.joiner == match.joiner; });
-      };
-    };
-    const bool paired = !std::all_of(joins.begin(), joins.end(), alone(leaves));
-    if (!paired && !silence.is_long()) return;
-    if (paired) {
-      std::erase_if(joins, alone(leaves));
-      std::erase_if(leaves, alone(joins));
+std::vector<Claim> claims_on(const Silence& silence, PlaceId place, const std::vector<Joiner*>& joiners, const Clock& clock) {
+  const Duration margin = 2 * clock.uncertainty + 100 * kMicrosecond;
+  const Interval joins{std::max(silence.absent.to - kJoinLatency, silence.absent.from - margin), silence.between.to + margin};
+  const Interval leaves{silence.between.from - kLeaveLatency, silence.absent.from + margin};
+  std::vector<Claim> claims;
+  for (Joiner* joiner : joiners) {
+    if (joiner->domain != clock.domain) continue;
+    for (const Membership& membership : joiner->memberships) {
+      if (silence.between.to != kForever && membership.joined && joins.contains(membership.when.from)) {
+        claims.push_back({place, silence, joiner, &membership, true, std::abs(silence.between.to - membership.when.from)});
+      }
+      if (silence.between.from != kAlways && silence.watched && membership.left && leaves.contains(membership.when.to)) {
+        claims.push_back({place, silence, joiner, &membership, false, std::abs(silence.absent.from - membership.when.to)});
+      }
     }
   }
-  for (const bool by_join : {true, false}) {
-    const std::vector<Match>& list = by_join ? joins : leaves;
-    if (list.empty()) continue;
-    const bool rivalled = std::any_of(list.begin(), list.end(), [&](const Match& other) {
-      const Time time = by_join ? other.membership->when.from : other.membership->when.to;
-      // A join that absent messages still follow is the worse fit. Leaves take effect too loosely to be told
-      // apart.
-      return other.joiner != list[0].joiner &&
-             (!by_join || time > silence.absent.to || list[0].membership->when.from <= silence.absent.to);
+  return claims;
+}
+
+// Ordinary loss may fall beside a stranger's join or leave by chance. So a hole needs one host's leave and its next
+// join; or it is flooding that was pruned until a first join, at a point that no earlier member can account for.
+void keep_plausible_for_hole(std::vector<Claim>& claims, const std::vector<Joiner*>& joiners, size_t other_points) {
+  constexpr uint64_t kLeastPruned = 8;
+  const Silence silence = claims[0].silence;
+  const auto earlier_members = static_cast<size_t>(std::count_if(joiners.begin(), joiners.end(), [&](const Joiner* joiner) {
+    return std::any_of(joiner->memberships.begin(), joiner->memberships.end(), [&](const Membership& m) { return m.when.contains(silence.between.from); });
+  }));
+  // One of the other points may be the sender's.
+  const bool may_be_pruned = silence.messages >= kLeastPruned && earlier_members < std::max<size_t>(other_points, 1);
+  std::vector<Claim> kept;
+  for (Claim claim : claims) {
+    claim.weak = std::none_of(claims.begin(), claims.end(), [&](const Claim& other) {
+      return other.joiner == claim.joiner && other.by_join != claim.by_join && other.membership == claim.membership + (claim.by_join ? -1 : 1);
     });
-    claims.push_back({place, silence, list[0], by_join, !rivalled && silence.watched});
+    const bool first_join = claim.by_join && claim.membership == claim.joiner->memberships.data();
+    if (!claim.weak || (may_be_pruned && first_join && claim.membership->when.from > silence.absent.to - 100 * kMillisecond)) kept.push_back(claim);
   }
+  claims = std::move(kept);
 }
 
 // Explains this silence and says nothing of any other time.
 void excuse(const Claim& claim, Interests& interests) {
   const Silence& silence = claim.silence;
-  Membership membership = *claim.match.membership;
-  const Gid& group = claim.match.joiner->group;
+  Membership membership = *claim.membership;
+  const Gid& group = claim.joiner->group;
   if (claim.by_join) {
     membership.when.to = std::max(silence.between.to, membership.when.from);
     membership.left = false;
@@ -137,51 +114,68 @@ void excuse(const Claim& claim, Interests& interests) {
   interests.add(claim.place, group, membership, false);
 }
 
+// Whether another host's join or leave fits this silence as well. A join that absent messages still follow is the worse
+// fit; leaves take effect too loosely to be told apart.
+bool rivals(const Claim& other, const Claim& claim) {
+  if (other.place != claim.place || other.joiner == claim.joiner || other.by_join != claim.by_join || !other.silence.absent.overlaps(claim.silence.absent)) return false;
+  return !claim.by_join || other.membership->when.from > claim.silence.absent.to || claim.membership->when.from <= claim.silence.absent.to;
+}
+
+// A host is at one point, and a point has one host: the best fits are served first.
+bool settle_claims(std::vector<Claim>& claims, Interests& interests) {
+  std::stable_sort(claims.begin(), claims.end(), [](const Claim& a, const Claim& b) { return std::tie(a.weak, a.delay) < std::tie(b.weak, b.delay); });
+  std::map<const Joiner*, PlaceId> place_of;
+  std::set<PlaceId> owned;
+  std::vector<const Claim*> excused;
+  for (const Claim& claim : claims) {
+    const auto taken = place_of.find(claim.joiner);
+    const bool settled = std::any_of(excused.begin(), excused.end(), [&](const Claim* other) {
+      return other->place == claim.place && other->by_join == claim.by_join && other->silence.absent.from == claim.silence.absent.from;
+    });
+    if (owned.contains(claim.place) || settled) continue;
+    const bool rivalled = std::any_of(claims.begin(), claims.end(), [&](const Claim& other) { return rivals(other, claim); });
+    // Hosts that come and go together may have been swapped, so each still explains the others' silences.
+    if (taken != place_of.end() && taken->second != claim.place) {
+      const bool is_a_guess = !owned.contains(taken->second) && rivalled;
+      const bool a_free_rival = std::any_of(claims.begin(), claims.end(), [&](const Claim& other) { return rivals(other, claim) && !place_of.contains(other.joiner); });
+      if (!is_a_guess || a_free_rival) continue;
+    }
+    place_of.emplace(claim.joiner, claim.place);
+    claim.joiner->tied = true;
+    if (rivalled || !claim.silence.watched || taken != place_of.end()) {
+      excuse(claim, interests);
+      excused.push_back(&claim);
+      continue;
+    }
+    owned.insert(claim.place);
+    for (const Membership& membership : claim.joiner->memberships) interests.add(claim.place, claim.joiner->group, membership, false);
+  }
+  return !place_of.empty();
+}
+
 }  // namespace
 
-std::set<StreamId> tie_by_traffic(const Analysis& analysis, const std::vector<std::vector<Row>>& rows,
-                                  Interests& interests) {
+std::set<StreamId> tie_by_traffic(const Analysis& analysis, const std::vector<std::vector<Row>>& rows, Interests& interests) {
+  // Past this, a group's joins are too many to tell anything by coincidence.
+  constexpr size_t kMostClaims = 5000;
   std::map<Gid, std::vector<Claim>> claims_by_group;
   for (StreamId id = 0; id < rows.size(); ++id) {
     const Stream& stream = analysis.streams[id];
     const std::vector<Joiner*> joiners = interests.joiners_of(stream);
     for (const Row& row : rows[id]) {
-      const Point& point = analysis.point_of(row.place);
-      const bool has_own_join = std::any_of(row.memberships.begin(), row.memberships.end(),
-                                            [](const Membership& m) { return m.address.has_value(); });
-      if (joiners.empty() || analysis.places[row.place].kind != PlaceKind::wire || has_own_join ||
-          stream.sender_point == row.place)
-        continue;
-      for (const Silence& silence : silences_of(stream, row))
-        add_claims(silence, row.place, joiners, point.clock, claims_by_group[stream.group]);
+      const bool has_own_join = std::any_of(row.memberships.begin(), row.memberships.end(), [](const Membership& m) { return m.address.has_value(); });
+      if (joiners.empty() || analysis.places[row.place].kind != PlaceKind::wire || has_own_join || stream.sender_point == row.place) continue;
+      for (const Silence& silence : silences_of(stream, row)) {
+        std::vector<Claim> claims = claims_on(silence, row.place, joiners, analysis.point_of(row.place).clock);
+        if (!claims.empty() && silence.is_hole()) keep_plausible_for_hole(claims, joiners, stream.sightings.size() - 1);
+        std::vector<Claim>& all = claims_by_group[stream.group];
+        if (all.size() < kMostClaims) all.insert(all.end(), claims.begin(), claims.end());
+      }
     }
   }
-
   std::set<Gid> changed;
   for (auto& [group, claims] : claims_by_group) {
-    std::map<const Joiner*, std::set<PlaceId>> places_of;
-    std::map<PlaceId, std::set<const Joiner*>> joiners_at;
-    for (const Claim& claim : claims) {
-      if (!claim.sure) continue;
-      places_of[claim.match.joiner].insert(claim.place);
-      joiners_at[claim.place].insert(claim.match.joiner);
-    }
-    std::set<PlaceId> owned;
-    for (const Claim& claim : claims) {
-      Joiner& joiner = *claim.match.joiner;
-      if (!claim.sure || places_of[&joiner].size() > 1 || joiners_at[claim.place].size() > 1 ||
-          !owned.insert(claim.place).second)
-        continue;
-      for (const Membership& membership : joiner.memberships)
-        interests.add(claim.place, joiner.group, membership, false);
-    }
-    for (const Claim& claim : claims) {
-      const bool covered =
-          owned.contains(claim.place) && joiners_at[claim.place].contains(claim.match.joiner);
-      if (!covered && !(owned.contains(claim.place) && claim.silence.is_hole())) excuse(claim, interests);
-      claim.match.joiner->tied = true;
-      changed.insert(group);
-    }
+    if (settle_claims(claims, interests)) changed.insert(group);
   }
   std::set<StreamId> streams;
   for (StreamId id = 0; id < rows.size(); ++id) {
@@ -191,41 +185,34 @@ std::set<StreamId> tie_by_traffic(const Analysis& analysis, const std::vector<st
 }
 
 void ask_about_untied(Analysis& analysis, const std::vector<std::vector<Row>>& rows, Interests& interests) {
-  struct Seen {
-    std::set<PointId> served;  // got some of it, or are known to want it
-    std::set<Gid> joiners;
-  };
-  std::map<Gid, Seen> groups;
+  std::set<Gid> asked;
   for (StreamId id = 0; id < rows.size(); ++id) {
     const Stream& stream = analysis.streams[id];
-    Seen& seen = groups[stream.mgid];
-    for (const Row& row : rows[id]) seen.served.insert(analysis.places[row.place].point);
+    std::vector<std::string> joiners;
     for (const Joiner* joiner : interests.joiners_of(stream)) {
-      const auto overlaps = [&](const Membership& membership) {
-        return membership.when.overlaps(stream.when);
-      };
+      const auto overlaps = [&](const Membership& membership) { return membership.when.overlaps(stream.when); };
       const bool comparable = joiner->domain == analysis.point_of(stream.sightings[0].place).clock.domain;
-      if (!joiner->tied &&
-          (!comparable || std::any_of(joiner->memberships.begin(), joiner->memberships.end(), overlaps)))
-        seen.joiners.insert(joiner->address);
+      const std::string address = joiner->address.short_text();
+      const bool was_member = !comparable || std::any_of(joiner->memberships.begin(), joiner->memberships.end(), overlaps);
+      if (!joiner->tied && was_member && (joiners.empty() || joiners.back() != address)) joiners.push_back(address);
     }
-  }
-  for (const auto& [mgid, seen] : groups) {
+    if (joiners.empty() || asked.contains(stream.mgid)) continue;
+
+    std::vector<bool> served(analysis.points.size());
+    for (const Row& row : rows[id]) served[analysis.places[row.place].point] = true;
     std::vector<std::string> silent;
-    for (PointId id = 0; id < analysis.points.size() && !seen.joiners.empty(); ++id) {
-      const Point& point = analysis.points[id];
-      const bool could_be_one =
-          point.addresses.empty() && point.macs.empty() && !analysis.places[id].watched.empty();
-      if (could_be_one && !seen.served.contains(id)) silent.push_back(point.name);
+    for (PointId index = 0; index < analysis.points.size(); ++index) {
+      const Point& point = analysis.points[index];
+      // Another tool's file may be empty just because nothing came.
+      const bool is_a_wire = point.backend.empty() || !analysis.places[index].watched.empty();
+      if (is_a_wire && !served[index] && point.addresses.empty() && point.macs.empty()) silent.push_back(point.name);
     }
     if (silent.empty()) continue;
-    std::vector<std::string> joiners;
-    for (const Gid& address : seen.joiners) joiners.push_back(address.short_text());
+    asked.insert(stream.mgid);
     analysis.open_questions.push_back(
-        {fmt::format(
-             "{} got nothing of {}, and {} joined it without being tied to a point: that may be total loss",
-             listed(silent), group_text(mgid), listed(joiners)),
-         fmt::format("say whose each capture is, as in --address {}={}", silent[0], joiners.back())});
+        {fmt::format("{} got nothing of {} from {}, and {} joined that group without being tied to a point: that may be total loss",
+                     listed(silent), group_text(stream), stream.source.short_text(), listed(joiners)),
+         fmt::format("say whose each capture is, as in --address {}=ADDRESS", silent[0])});
   }
 }
 

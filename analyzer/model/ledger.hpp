@@ -118,6 +118,8 @@ constexpr Code kUnaligned = "unaligned";
 constexpr Code kMembership = "membership-unknown";
 constexpr Code kBeforeJoin = "before-join";
 constexpr Code kAfterLeave = "after-leave";
+constexpr Code kNotPolled = "not-polled";  // it may still be in the program's completion queue
+constexpr Code kNotWanted = "not-wanted";  // the QP asked for the group, but not for this stream
 constexpr Code kUnexplained = "unexplained";
 }  // namespace reason
 

@@ -4,21 +4,15 @@
 #include <nlohmann/json.hpp>
 
 #include "analyzer/model/fabric.hpp"
+#include "analyzer/report/json_values.hpp"
 #include "analyzer/report/sections.hpp"
 #include "wire/text.hpp"
 
 namespace mcscope::analyzer {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr size_t kMostRows = 10;
 constexpr size_t kMostSamples = 200;
-
-template <class T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json(nullptr);
-}
 
 // The highest use in each of a few hundred stretches, so that a full pool is never thinned away.
 Json use_over_time(const FabricState& fabric) {

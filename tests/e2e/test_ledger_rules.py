@@ -200,3 +200,46 @@ def test_csv_and_exit_status(tmp_path):
     mcscope("analyze", SAMPLES / "reordered", "--fail-on", "error", status=0)
     mcscope("analyze", SAMPLES / "reordered", "--fail-on", "warning", status=1)
     mcscope("analyze", SAMPLES / "late-join", "--fail-on", "warning", status=0)
+
+
+def test_another_hosts_join_excuses_no_loss(tmp_path):
+    report = analyze(pcap.edited(SAMPLES / "late-join", tmp_path, h2=without(range(49, 124))))
+    assert counts(report, "h2") == {"received": 225, "missing": 75}
+    assert counts(report, "h3") == {"received": 176, "not_member": 124}
+
+
+def test_flooding_that_is_pruned_until_the_join_loses_nothing(tmp_path):
+    flooded = [frame for frame in pcap.read(SAMPLES / "late-join" / "h2.pcap") if frame.psn in range(20)]
+    pcap.edited(SAMPLES / "late-join", tmp_path, h3=lambda frames: sorted(frames + flooded, key=lambda f: f.time))
+    report = analyze(tmp_path)
+    assert counts(report, "h3") == {"received": 196, "not_member": 104} and report["verdict"] == "healthy"
+
+
+def test_an_empty_capture_is_not_healthy(tmp_path):
+    assert analyze(pcap.edited(HEALTHY, tmp_path, h3=lambda frames: []))["verdict"] == "inconclusive"
+
+
+@pytest.mark.parametrize("offset, psns", [(61, {9}), (52, {9}), (80, range(200))], ids=["QPN", "PSN", "all"])
+def test_damage_anywhere_is_corruption_and_not_loss(offset, psns, tmp_path):
+    def damaged(frames):
+        return [f.patched(offset, bytes([f.data[offset] ^ 4])) if f.psn in psns else f for f in frames]
+
+    report = analyze(pcap.edited(HEALTHY, tmp_path, h3=damaged))
+    assert codes(report) == {"corrupt-packet"} and counts(report, "h1") == {"received": 200}
+    assert counts(report, "h3")["missing"] == len(psns)
+
+
+def test_late_copies_at_one_point_are_not_a_restart(tmp_path):
+    def echoed(frames):
+        end = max(frame.time for frame in frames if frame.psn is not None)
+        copies = [replace(frame, time=end + 10**8 + frame.psn) for frame in frames if frame.psn in range(5)]
+        return sorted(frames + copies, key=lambda frame: frame.time)
+
+    assert counts(analyze(pcap.edited(HEALTHY, tmp_path, h3=echoed)), "h3") == {"received": 200, "duplicated": 5}
+
+
+def test_heartbeats_among_data_do_not_mislead_the_clocks(tmp_path):
+    sent = feed([struct.pack(">Q", n) if n % 4 == 0 else b"beat" for n in range(200)], spacing=1)
+    pcap.write(tmp_path / "a.pcap", sent)
+    pcap.write(tmp_path / "b.pcap", [frame.later(500) for frame in sent[103:]])
+    assert counts(analyze(tmp_path), "b") == {"received": 97, "unknown": 103}

@@ -76,7 +76,7 @@ void corrupt_packets(const Analysis& analysis, Conclusions& out) {
     if (finding.evidence.size() < 4)
       finding.evidence.push_back(
           {row.first_corrupt,
-           fmt::format("a wrong ICRC, where other packets from {} have a right one", sender_text(stream))});
+           fmt::format("the first message from {} whose copy there has a wrong ICRC", sender_text(stream))});
     for (const Span& span : row.spans) {
       if (span.cause == "corrupt-packet")
         finding.when = {finding.when.value_or(span.when).from, span.when.to};

@@ -61,7 +61,7 @@ std::vector<Explanation> wire_explanations() {
       {"corrupt-packet", "Wire", "Packets arrived with a wrong ICRC",
        "The invariant CRC does not match, so the adapter discards the packet and the message counts as "
        "missing. It is raised "
-       "only where the same stream's other packets have a correct ICRC, because some captures hold none that "
+       "only where other packets have a correct ICRC, because some captures hold none that "
        "is real.\n\n"
        "A link's own CRC would have caught a bad cable, so suspect what rewrites packets: a switch's memory, "
        "address "

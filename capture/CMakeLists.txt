@@ -12,6 +12,7 @@ function(mcscope_module name)
   target_link_libraries(${name}-module PRIVATE mcscope_capture)
   target_link_options(${name}-module PRIVATE LINKER:--exclude-libs,ALL)
   add_dependencies(modules ${name}-module)
+  mcscope_compile_by_folder(${name}-module)
   install(TARGETS ${name}-module LIBRARY DESTINATION lib/mcscope)
 endfunction()
 

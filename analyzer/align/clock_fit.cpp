@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <tuple>
 
 namespace mcscope::analyzer {
 namespace {
@@ -82,7 +83,8 @@ Clock fit_clock(std::vector<ClockPair> pairs) {
   return clock;
 }
 
-std::vector<ClockPair> largest_agreement(std::vector<ClockPair> pairs, Duration tolerance, std::optional<Duration> hint) {
+std::vector<ClockPair> largest_agreement(std::vector<ClockPair> pairs, Duration tolerance,
+                                         std::optional<Duration> hint) {
   std::stable_sort(pairs.begin(), pairs.end(),
                    [](const ClockPair& a, const ClockPair& b) { return a.offset < b.offset; });
   std::vector<size_t> sizes;

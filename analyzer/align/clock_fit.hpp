@@ -11,8 +11,9 @@ using ClockPair = Clock::Knot;
 // stretch between steps of the clock. `pairs` is not empty.
 Clock fit_clock(std::vector<ClockPair> pairs);
 
-// Where each message could be one of several: the largest set of pairs that agree on an offset. Of sets about as large,
-// the one nearest the hint wins; without one, of equally large sets that with the smallest offset.
-std::vector<ClockPair> largest_agreement(std::vector<ClockPair> pairs, Duration tolerance, std::optional<Duration> hint = {});
+// Where each message could be one of several: the largest set of pairs that agree on an offset. Of sets about
+// as large, the one nearest the hint wins; without one, of equally large sets that with the smallest offset.
+std::vector<ClockPair> largest_agreement(std::vector<ClockPair> pairs, Duration tolerance,
+                                         std::optional<Duration> hint = {});
 
 }  // namespace mcscope::analyzer

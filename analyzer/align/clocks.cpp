@@ -23,7 +23,8 @@ void add_sighting(Sightings& sightings, uint64_t id, const Arrival& arrival, boo
 }
 
 // The pairs of messages that each side saw once; or, where messages repeat, those that agree on an offset.
-std::vector<ClockPair> pair_up(const Sightings& own, const Sightings& aligned, Duration tolerance, std::optional<Duration> hint = {}) {
+std::vector<ClockPair> pair_up(const Sightings& own, const Sightings& aligned, Duration tolerance,
+                               std::optional<Duration> hint = {}) {
   size_t repeated = 0;
   std::vector<ClockPair> unique;
   std::vector<ClockPair> possible;

@@ -157,7 +157,8 @@ void DataFiler::add(const Packet& packet, const wire::Frame& frame, Time time, F
   if (!mirror && packet.direction != wire::Direction::out) {
     wire::Icrc icrc = summary ? summary->icrc : wire::check_icrc(packet);
     // Zeros are what a tool leaves when it does not compute one.
-    if (icrc == wire::Icrc::bad && !summary && load<uint32_t>(&packet.icrc_span.back() - 3) == 0) icrc = wire::Icrc::unchecked;
+    if (icrc == wire::Icrc::bad && !summary && load<uint32_t>(&packet.icrc_span.back() - 3) == 0)
+      icrc = wire::Icrc::unchecked;
     log.good_icrcs += icrc == wire::Icrc::good;
     log.bad_icrcs += icrc == wire::Icrc::bad;
     if (icrc == wire::Icrc::bad) arrival.flags = Arrival::kBadIcrc;

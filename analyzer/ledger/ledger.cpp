@@ -125,10 +125,13 @@ class LedgerMaker {
     if (analysis_.places[row.place].kind != PlaceKind::wire) return;
     if (const auto lost = row.causes.find("corrupt-packet"); lost != row.causes.end()) {
       row.corrupt = lost->second;
-      row.first_corrupt = std::find_if(row.spans.begin(), row.spans.end(), [](const Span& span) { return span.cause == "corrupt-packet"; })->frame;
+      row.first_corrupt = std::find_if(row.spans.begin(), row.spans.end(), [](const Span& span) {
+                            return span.cause == "corrupt-packet";
+                          })->frame;
     }
     for (const PlaceLog& entry : logs.places) {
-      if (entry.place != row.place || !analysis_.places[row.place].real_icrc || entry.log.bad_icrcs == 0) continue;
+      if (entry.place != row.place || !analysis_.places[row.place].real_icrc || entry.log.bad_icrcs == 0)
+        continue;
       row.corrupt = std::max(row.corrupt, entry.log.bad_icrcs);
       ArrivalReader arrivals(entry.log);
       uint64_t index = 0;

@@ -270,16 +270,18 @@ class NumberMatcher final : public Matcher {
     for (const Cursor& cursor : cursors_) {
       if (message_.at[cursor.log()].state == Sight::State::present) present.push_back(cursor.log());
     }
-    const auto sound = std::find_if(present.begin(), present.end(), [&](uint32_t log) { return input_.place(log).real_icrc; });
+    const auto sound = std::find_if(present.begin(), present.end(),
+                                    [&](uint32_t log) { return input_.place(log).real_icrc; });
     if (sound != present.end()) message_.origin = *sound;
     const Arrival earliest = message_.first();
     for (const uint32_t log : present) {
       Sight& sight = message_.at[log];
       if (same_content(sight.first, earliest) || input_.stream.numbering == Numbering::sequence) continue;
-      if (sound != present.end() && (sight.first.flags & Arrival::kBadIcrc) != 0 && sight.first.length == earliest.length && std::abs(sight.first.time - earliest.time) < kSecond) {
- sight.state = Sight::State::corrupt;
- continue;
- }
+      if (sound != present.end() && (sight.first.flags & Arrival::kBadIcrc) != 0 &&
+          sight.first.length == earliest.length && std::abs(sight.first.time - earliest.time) < kSecond) {
+        sight.state = Sight::State::corrupt;
+        continue;
+      }
       auto other = std::find_if(others_.begin(), others_.end(),
                                 [&](const Message& held) { return same_content(held.first(), sight.first); });
       if (other == others_.end()) {

@@ -179,7 +179,8 @@ bool contradicted(const MatchInput& input, const Restart& restart, const std::ve
     const Arrival last = arrivals[index - 1];
     if (index == other.log.size()) {
       const bool saw_the_end = clock.to_common(last.time) >= restart.before - slack;
-      if (restart.proven || !input.place(log).watched.covers({restart.before, restart.after + slack})) continue;
+      if (restart.proven || !input.place(log).watched.covers({restart.before, restart.after + slack}))
+        continue;
       if (input.at_sender(log)) return true;
       saw_nothing += saw_the_end;
       continue;

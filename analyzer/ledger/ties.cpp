@@ -54,42 +54,55 @@ struct Claim {
   bool weak = false;
 };
 
-std::vector<Claim> claims_on(const Silence& silence, PlaceId place, const std::vector<Joiner*>& joiners, const Clock& clock) {
+std::vector<Claim> claims_on(const Silence& silence, PlaceId place, const std::vector<Joiner*>& joiners,
+                             const Clock& clock) {
   const Duration margin = 2 * clock.uncertainty + 100 * kMicrosecond;
-  const Interval joins{std::max(silence.absent.to - kJoinLatency, silence.absent.from - margin), silence.between.to + margin};
+  const Interval joins{std::max(silence.absent.to - kJoinLatency, silence.absent.from - margin),
+                       silence.between.to + margin};
   const Interval leaves{silence.between.from - kLeaveLatency, silence.absent.from + margin};
   std::vector<Claim> claims;
   for (Joiner* joiner : joiners) {
     if (joiner->domain != clock.domain) continue;
     for (const Membership& membership : joiner->memberships) {
       if (silence.between.to != kForever && membership.joined && joins.contains(membership.when.from)) {
-        claims.push_back({place, silence, joiner, &membership, true, std::abs(silence.between.to - membership.when.from)});
+        claims.push_back(
+            {place, silence, joiner, &membership, true, std::abs(silence.between.to - membership.when.from)});
       }
-      if (silence.between.from != kAlways && silence.watched && membership.left && leaves.contains(membership.when.to)) {
-        claims.push_back({place, silence, joiner, &membership, false, std::abs(silence.absent.from - membership.when.to)});
+      if (silence.between.from != kAlways && silence.watched && membership.left &&
+          leaves.contains(membership.when.to)) {
+        claims.push_back(
+            {place, silence, joiner, &membership, false, std::abs(silence.absent.from - membership.when.to)});
       }
     }
   }
   return claims;
 }
 
-// Ordinary loss may fall beside a stranger's join or leave by chance. So a hole needs one host's leave and its next
-// join; or it is flooding that was pruned until a first join, at a point that no earlier member can account for.
-void keep_plausible_for_hole(std::vector<Claim>& claims, const std::vector<Joiner*>& joiners, size_t other_points) {
+// Ordinary loss may fall beside a stranger's join or leave by chance. So a hole needs one host's leave and
+// its next join; or it is flooding that was pruned until a first join, at a point that no earlier member can
+// account for.
+void keep_plausible_for_hole(std::vector<Claim>& claims, const std::vector<Joiner*>& joiners,
+                             size_t other_points) {
   constexpr uint64_t kLeastPruned = 8;
   const Silence silence = claims[0].silence;
-  const auto earlier_members = static_cast<size_t>(std::count_if(joiners.begin(), joiners.end(), [&](const Joiner* joiner) {
-    return std::any_of(joiner->memberships.begin(), joiner->memberships.end(), [&](const Membership& m) { return m.when.contains(silence.between.from); });
-  }));
+  const auto earlier_members =
+      static_cast<size_t>(std::count_if(joiners.begin(), joiners.end(), [&](const Joiner* joiner) {
+        return std::any_of(joiner->memberships.begin(), joiner->memberships.end(),
+                           [&](const Membership& m) { return m.when.contains(silence.between.from); });
+      }));
   // One of the other points may be the sender's.
-  const bool may_be_pruned = silence.messages >= kLeastPruned && earlier_members < std::max<size_t>(other_points, 1);
+  const bool may_be_pruned =
+      silence.messages >= kLeastPruned && earlier_members < std::max<size_t>(other_points, 1);
   std::vector<Claim> kept;
   for (Claim claim : claims) {
     claim.weak = std::none_of(claims.begin(), claims.end(), [&](const Claim& other) {
-      return other.joiner == claim.joiner && other.by_join != claim.by_join && other.membership == claim.membership + (claim.by_join ? -1 : 1);
+      return other.joiner == claim.joiner && other.by_join != claim.by_join &&
+             other.membership == claim.membership + (claim.by_join ? -1 : 1);
     });
     const bool first_join = claim.by_join && claim.membership == claim.joiner->memberships.data();
-    if (!claim.weak || (may_be_pruned && first_join && claim.membership->when.from > silence.absent.to - 100 * kMillisecond)) kept.push_back(claim);
+    if (!claim.weak ||
+        (may_be_pruned && first_join && claim.membership->when.from > silence.absent.to - 100 * kMillisecond))
+      kept.push_back(claim);
   }
   claims = std::move(kept);
 }
@@ -114,30 +127,39 @@ void excuse(const Claim& claim, Interests& interests) {
   interests.add(claim.place, group, membership, false);
 }
 
-// Whether another host's join or leave fits this silence as well. A join that absent messages still follow is the worse
-// fit; leaves take effect too loosely to be told apart.
+// Whether another host's join or leave fits this silence as well. A join that absent messages still follow is
+// the worse fit; leaves take effect too loosely to be told apart.
 bool rivals(const Claim& other, const Claim& claim) {
-  if (other.place != claim.place || other.joiner == claim.joiner || other.by_join != claim.by_join || !other.silence.absent.overlaps(claim.silence.absent)) return false;
-  return !claim.by_join || other.membership->when.from > claim.silence.absent.to || claim.membership->when.from <= claim.silence.absent.to;
+  if (other.place != claim.place || other.joiner == claim.joiner || other.by_join != claim.by_join ||
+      !other.silence.absent.overlaps(claim.silence.absent))
+    return false;
+  return !claim.by_join || other.membership->when.from > claim.silence.absent.to ||
+         claim.membership->when.from <= claim.silence.absent.to;
 }
 
 // A host is at one point, and a point has one host: the best fits are served first.
 bool settle_claims(std::vector<Claim>& claims, Interests& interests) {
-  std::stable_sort(claims.begin(), claims.end(), [](const Claim& a, const Claim& b) { return std::tie(a.weak, a.delay) < std::tie(b.weak, b.delay); });
+  std::stable_sort(claims.begin(), claims.end(), [](const Claim& a, const Claim& b) {
+    return std::tie(a.weak, a.delay) < std::tie(b.weak, b.delay);
+  });
   std::map<const Joiner*, PlaceId> place_of;
   std::set<PlaceId> owned;
   std::vector<const Claim*> excused;
   for (const Claim& claim : claims) {
     const auto taken = place_of.find(claim.joiner);
     const bool settled = std::any_of(excused.begin(), excused.end(), [&](const Claim* other) {
-      return other->place == claim.place && other->by_join == claim.by_join && other->silence.absent.from == claim.silence.absent.from;
+      return other->place == claim.place && other->by_join == claim.by_join &&
+             other->silence.absent.from == claim.silence.absent.from;
     });
     if (owned.contains(claim.place) || settled) continue;
-    const bool rivalled = std::any_of(claims.begin(), claims.end(), [&](const Claim& other) { return rivals(other, claim); });
+    const bool rivalled =
+        std::any_of(claims.begin(), claims.end(), [&](const Claim& other) { return rivals(other, claim); });
     // Hosts that come and go together may have been swapped, so each still explains the others' silences.
     if (taken != place_of.end() && taken->second != claim.place) {
       const bool is_a_guess = !owned.contains(taken->second) && rivalled;
-      const bool a_free_rival = std::any_of(claims.begin(), claims.end(), [&](const Claim& other) { return rivals(other, claim) && !place_of.contains(other.joiner); });
+      const bool a_free_rival = std::any_of(claims.begin(), claims.end(), [&](const Claim& other) {
+        return rivals(other, claim) && !place_of.contains(other.joiner);
+      });
       if (!is_a_guess || a_free_rival) continue;
     }
     place_of.emplace(claim.joiner, claim.place);
@@ -148,14 +170,16 @@ bool settle_claims(std::vector<Claim>& claims, Interests& interests) {
       continue;
     }
     owned.insert(claim.place);
-    for (const Membership& membership : claim.joiner->memberships) interests.add(claim.place, claim.joiner->group, membership, false);
+    for (const Membership& membership : claim.joiner->memberships)
+      interests.add(claim.place, claim.joiner->group, membership, false);
   }
   return !place_of.empty();
 }
 
 }  // namespace
 
-std::set<StreamId> tie_by_traffic(const Analysis& analysis, const std::vector<std::vector<Row>>& rows, Interests& interests) {
+std::set<StreamId> tie_by_traffic(const Analysis& analysis, const std::vector<std::vector<Row>>& rows,
+                                  Interests& interests) {
   // Past this, a group's joins are too many to tell anything by coincidence.
   constexpr size_t kMostClaims = 5000;
   std::map<Gid, std::vector<Claim>> claims_by_group;
@@ -163,11 +187,16 @@ std::set<StreamId> tie_by_traffic(const Analysis& analysis, const std::vector<st
     const Stream& stream = analysis.streams[id];
     const std::vector<Joiner*> joiners = interests.joiners_of(stream);
     for (const Row& row : rows[id]) {
-      const bool has_own_join = std::any_of(row.memberships.begin(), row.memberships.end(), [](const Membership& m) { return m.address.has_value(); });
-      if (joiners.empty() || analysis.places[row.place].kind != PlaceKind::wire || has_own_join || stream.sender_point == row.place) continue;
+      const bool has_own_join = std::any_of(row.memberships.begin(), row.memberships.end(),
+                                            [](const Membership& m) { return m.address.has_value(); });
+      if (joiners.empty() || analysis.places[row.place].kind != PlaceKind::wire || has_own_join ||
+          stream.sender_point == row.place)
+        continue;
       for (const Silence& silence : silences_of(stream, row)) {
-        std::vector<Claim> claims = claims_on(silence, row.place, joiners, analysis.point_of(row.place).clock);
-        if (!claims.empty() && silence.is_hole()) keep_plausible_for_hole(claims, joiners, stream.sightings.size() - 1);
+        std::vector<Claim> claims =
+            claims_on(silence, row.place, joiners, analysis.point_of(row.place).clock);
+        if (!claims.empty() && silence.is_hole())
+          keep_plausible_for_hole(claims, joiners, stream.sightings.size() - 1);
         std::vector<Claim>& all = claims_by_group[stream.group];
         if (all.size() < kMostClaims) all.insert(all.end(), claims.begin(), claims.end());
       }
@@ -190,11 +219,15 @@ void ask_about_untied(Analysis& analysis, const std::vector<std::vector<Row>>& r
     const Stream& stream = analysis.streams[id];
     std::vector<std::string> joiners;
     for (const Joiner* joiner : interests.joiners_of(stream)) {
-      const auto overlaps = [&](const Membership& membership) { return membership.when.overlaps(stream.when); };
+      const auto overlaps = [&](const Membership& membership) {
+        return membership.when.overlaps(stream.when);
+      };
       const bool comparable = joiner->domain == analysis.point_of(stream.sightings[0].place).clock.domain;
       const std::string address = joiner->address.short_text();
-      const bool was_member = !comparable || std::any_of(joiner->memberships.begin(), joiner->memberships.end(), overlaps);
-      if (!joiner->tied && was_member && (joiners.empty() || joiners.back() != address)) joiners.push_back(address);
+      const bool was_member =
+          !comparable || std::any_of(joiner->memberships.begin(), joiner->memberships.end(), overlaps);
+      if (!joiner->tied && was_member && (joiners.empty() || joiners.back() != address))
+        joiners.push_back(address);
     }
     if (joiners.empty() || asked.contains(stream.mgid)) continue;
 
@@ -205,12 +238,14 @@ void ask_about_untied(Analysis& analysis, const std::vector<std::vector<Row>>& r
       const Point& point = analysis.points[index];
       // Another tool's file may be empty just because nothing came.
       const bool is_a_wire = point.backend.empty() || !analysis.places[index].watched.empty();
-      if (is_a_wire && !served[index] && point.addresses.empty() && point.macs.empty()) silent.push_back(point.name);
+      if (is_a_wire && !served[index] && point.addresses.empty() && point.macs.empty())
+        silent.push_back(point.name);
     }
     if (silent.empty()) continue;
     asked.insert(stream.mgid);
     analysis.open_questions.push_back(
-        {fmt::format("{} got nothing of {} from {}, and {} joined that group without being tied to a point: that may be total loss",
+        {fmt::format("{} got nothing of {} from {}, and {} joined that group without being tied to a point: "
+                     "that may be total loss",
                      listed(silent), group_text(stream), stream.source.short_text(), listed(joiners)),
          fmt::format("say whose each capture is, as in --address {}=ADDRESS", silent[0])});
   }

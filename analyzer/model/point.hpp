@@ -82,8 +82,8 @@ struct Place {
   bool counts_drops = false;  // `blind` is complete
   bool sees_sent = true;
   std::string only_groups;  // the recording's --group arguments, if it had any
-  bool real_icrc = false;  // some of its packets carry a correct ICRC, so a wrong one means something
-  IntervalSet corrupt;     // when such packets came; their damaged headers may hide which message they were
+  bool real_icrc = false;   // some of its packets carry a correct ICRC, so a wrong one means something
+  IntervalSet corrupt;      // when such packets came; their damaged headers may hide which message they were
 };
 
 }  // namespace mcscope::analyzer

@@ -10,3 +10,4 @@ target_link_options(tap-module PRIVATE -fno-sanitize=all -static-libstdc++ LINKE
 target_link_libraries(tap-module PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 add_dependencies(modules tap-module)
 install(TARGETS tap-module LIBRARY DESTINATION lib/mcscope)
+mcscope_compile_by_folder(tap-module)

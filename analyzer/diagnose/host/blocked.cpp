@@ -88,6 +88,29 @@ void report_obstacle(const Analysis& analysis, const QpState& qp, const Obstacle
   out.findings.push_back(std::move(finding));
 }
 
+// A missing IP join is the host's, however many QPs are attached: the first finding from `first` on stands
+// for all.
+void merge_by_host(std::vector<Finding>& findings, size_t first) {
+  std::map<std::pair<std::optional<PointId>, std::optional<Gid>>, std::pair<size_t, uint64_t>> kept;
+  size_t end = first;
+  for (size_t index = first; index < findings.size(); ++index) {
+    const auto [entry, is_new] = kept.try_emplace({findings[index].point, findings[index].mgid}, end, 0);
+    if (is_new) {
+      std::swap(findings[end++], findings[index]);
+      continue;
+    }
+    Finding& one = findings[entry->second.first];
+    one.severity = std::max(one.severity, findings[index].severity);
+    ++entry->second.second;
+  }
+  findings.resize(end);
+  for (const auto& [key, entry] : kept) {
+    if (entry.second != 0)
+      findings[entry.first].details.push_back(
+          fmt::format("the same holds for {} of the host", counted(entry.second, "more QP")));
+  }
+}
+
 // What the ledger alone found: the packets' keys against the QP's.
 void report_keys(const Analysis& analysis, const HostState& state, const Tally& lost, Code code,
                  Conclusions& out) {
@@ -175,6 +198,7 @@ void diagnose_blocked(const Analysis& analysis, const HostState& state, Conclusi
   for (const Code code : {host_code::kNotAttached, host_code::kNotReady, host_code::kNoIpMembership,
                           host_code::kQkey, host_code::kPkey}) {
     const std::vector<Tally> tallies = tally(analysis, Outcome::missing, code);
+    const size_t first = out.findings.size();
     std::set<const Tally*> reported;
     std::set<std::pair<size_t, Gid>> seen;
     for (const Obstacle& obstacle : state.obstacles) {
@@ -192,6 +216,7 @@ void diagnose_blocked(const Analysis& analysis, const HostState& state, Conclusi
       if (lost != tallies.end() || !too_small)
         report_obstacle(analysis, qp, obstacle, lost != tallies.end() ? &*lost : nullptr, out);
     }
+    if (code == host_code::kNoIpMembership) merge_by_host(out.findings, first);
     for (const Tally& lost : tallies) {
       if (reported.contains(&lost)) continue;
       if (code == host_code::kQkey || code == host_code::kPkey) report_keys(analysis, state, lost, code, out);

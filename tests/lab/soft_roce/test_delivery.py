@@ -2,6 +2,7 @@
 import json
 import os
 import shutil
+import subprocess
 from ipaddress import ip_address
 
 import pytest
@@ -53,7 +54,9 @@ class Scene:
         report = self.report(*names)
         (SAMPLES / sample).mkdir(parents=True, exist_ok=True)
         for name in names:
-            shutil.copy(self.path(name), SAMPLES / sample)
+            copy = shutil.copy(self.path(name), SAMPLES / sample)
+            if os.path.getsize(copy) > 100_000:
+                subprocess.run(["zstd", "-qf19", "--rm", copy], check=True)
         expected = {"arguments": [], "findings": sorted(codes(report)), "verdict": report["verdict"]}
         (SAMPLES / sample / "expect.json").write_text(json.dumps(expected) + "\n")
 
@@ -188,15 +191,15 @@ def test_loss_in_the_bridge_beside_an_empty_queue(lab, scene):
 
 
 def test_silent_listeners_that_are_older_than_the_capture(lab, scene):
-    cut_off = lab.h3.start("mcast-recv", "-g", scene.group)
+    cut_off = lab.h3.start("mcast-recv", "-g", scene.group, "--span", 2)
     wrong_key = lab.h2.receiver("-g", scene.group, "--qkey", 7)
     cut_off.wait_for("ready: ")
     captures = [scene.capture(lab.h2), scene.capture(lab.h3)]
     lab.bridge.rule(lab.h3.link, f"udp dport 4791 ip daddr {scene.group} drop")
     scene.wait_for_captures(*captures)
-    scene.send("--span", 2)  # the second group is flooded to both, which aligns their clocks
+    scene.send("--span", 2)  # the second group reaches h3, which aligns its clock
     stop(*captures)
-    assert [listener.json()["received"] for listener in stop(wrong_key, cut_off)] == [0, 0]
+    assert [listener.json()["received"] for listener in stop(wrong_key, cut_off)] == [0, COUNT]
     report = analyze(scene.folder)
     # Their attaches were not seen, which does not make them absent.
     assert alarms(report) == {"fabric-loss", "qkey-mismatch"}

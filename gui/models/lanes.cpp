@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "analyzer/model/qos.hpp"
 #include "gui/models/scene.hpp"
@@ -32,6 +33,7 @@ Layer layer_of(Outcome outcome) {
 
 Layer layer_of(std::string_view moment) {
   if (moment == "join" || moment == "attach") return Layer::join;
+  if (moment == "attach-failed") return Layer::refused;
   if (moment == "leave" || moment == "detach") return Layer::leave;
   return moment == "mlid" ? Layer::mlid : Layer::event;
 }
@@ -231,10 +233,16 @@ void add_lanes(Scene& scene) {
       use(used, row.place);
     }
   }
+  std::set<FrameRef> refusals;
+  for (const analyzer::Join& join : analysis.joins) {
+    if (join.result == analyzer::Join::Result::rejected) refusals.insert({join.request, join.reply});
+  }
+  refusals.erase(FrameRef{});
   for (const uint32_t id : scene.moments) {
     const analyzer::Moment& moment = analysis.timeline[id];
     Lane& lane = moment.point ? lanes[*moment.point] : elsewhere;
-    lane[layer_of(moment.kind)].add({{moment.time, moment.time}, 1, 0, id});
+    lane[refusals.contains(moment.at) ? Layer::refused : layer_of(moment.kind)].add(
+        {{moment.time, moment.time}, 1, 0, id});
     if (moment.point) use(used, *moment.point);
   }
   for (uint32_t id = 0; analysis.qos && id < analysis.qos->pushbacks.size(); ++id) {

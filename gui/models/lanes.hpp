@@ -79,8 +79,9 @@ enum class Layer : uint8_t {
   join,
   leave,
   mlid,
+  refused,
 };
-constexpr size_t kLayers = static_cast<size_t>(Layer::mlid) + 1;
+constexpr size_t kLayers = static_cast<size_t>(Layer::refused) + 1;
 
 constexpr bool holds_spans(Layer layer) { return layer >= Layer::not_member && layer <= Layer::missing; }
 

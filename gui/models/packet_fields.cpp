@@ -115,7 +115,7 @@ void add_sa_record(Section& section, const mad::Header& header, const mad::SaMes
   std::string& summary = section.node.cells[1].text;
   if (const auto member = mad::McMember::parse(message.data);
       member && header.attribute == member->kAttribute) {
-    summary += " " + group_text(member->mgid);
+    if (!member->mgid.empty()) summary += " " + group_text(member->mgid);
     section.add("Components", mad::components_text(message.component_mask)).add("MGID", member->mgid.text());
     section.add("PortGID", member->port_gid.text())
         .add("JoinState", mad::join_state_text(member->join_state));

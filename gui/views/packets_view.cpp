@@ -64,10 +64,10 @@ class PacketsView : public View {
       show_frame();
     };
     connect(&model_, &PacketModel::dataChanged, this, [this] {
-      if (std::exchange(unsized_, false)) fit_columns(*list_);
+      widen_columns();
       if (!shown_) show_frame();
     });
-    connect(&model_, &PacketModel::modelReset, this, [this] { unsized_ = true; });
+    connect(&model_, &PacketModel::modelReset, this, [this] { fit_columns(*list_); });
 
     fields_->setObjectName("fields");
     fields_->setAccessibleName("Fields");
@@ -155,6 +155,7 @@ class PacketsView : public View {
       if (row) {
         user_chose_ = by_user;
         list_->point_at(*row);
+        widen_columns();
         return show_frame();
       }
       if (!past_filter) return;
@@ -184,6 +185,14 @@ class PacketsView : public View {
     if (std::exchange(user_chose_, false)) choose(selection_of_frame(*scene_, input_, *stored));
     followed_ = selection().frame;
     show_note();
+  }
+
+  // Never narrower, so that the columns keep still while the list scrolls.
+  void widen_columns() {
+    for (int column = 0; column + 1 < model_.columnCount(); ++column) {
+      const int needed = static_cast<QAbstractItemView*>(list_)->sizeHintForColumn(column);
+      if (needed > list_->columnWidth(column)) list_->setColumnWidth(column, needed);
+    }
   }
 
   void show_note() {
@@ -248,7 +257,6 @@ class PacketsView : public View {
   Filter filter_;
   bool filter_is_new_ = false;
   bool user_chose_ = false;  // the current row is to become the selection once it has been read
-  bool unsized_ = true;
 };
 
 }  // namespace

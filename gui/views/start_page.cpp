@@ -89,7 +89,7 @@ Table list_of(std::vector<Cell> cells) {
 ListView* plain_list(const QString& name, int lines) {
   auto* list = new ListView(name, nullptr, {.lines = lines, .bold = true});
   list->horizontalHeader()->setSectionResizeMode(QHeaderView::Stretch);
-  // A hidden header would not follow the list's width.
+  list->horizontalHeader()->setStretchLastSection(false);
   list->horizontalHeader()->setFixedHeight(0);
   return list;
 }

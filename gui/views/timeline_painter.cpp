@@ -16,8 +16,8 @@ constexpr int kMemberBar = 4;
 constexpr int kCrowded = 3;
 
 constexpr std::array<const char*, kLayers> kLayerNames{
-    "not recorded", "blind",   "member", "paused",         "not a member",    "unknown",    "reordered",
-    "duplicated",   "missing", "event",  "join or attach", "leave or detach", "MLID change"};
+    "not recorded", "blind",   "member", "paused",         "not a member",    "unknown",     "reordered",
+    "duplicated",   "missing", "event",  "join or attach", "leave or detach", "MLID change", "refused"};
 
 Tone tone_of(Layer layer) {
   switch (layer) {
@@ -91,13 +91,13 @@ void TimelinePainter::mark(Layer layer, const QRect& box) {
     painter_.fillRect(wide, QBrush(blend(colour, base, 0.55), pattern));
   };
   const auto symbol = [&](Tone tone, std::initializer_list<QPointF> corners) {
-    const QColor colour = colour_of(tone, palette_);
-    const QPointF foot(box.left() + 0.5, box.bottom() + 1);
-    if (box.width() > 1) painter_.fillRect(box.left(), box.bottom() - 5, box.width(), 3, colour);
     painter_.setRenderHint(QPainter::Antialiasing);
     painter_.setPen(base);
-    painter_.setBrush(colour);
-    painter_.drawPolygon(QPolygonF(corners).translated(foot));
+    painter_.setBrush(colour_of(tone, palette_));
+    // A crowd of them is a row of symbols.
+    for (int x = box.left(); x <= box.right(); x += kGlyph + 1) {
+      painter_.drawPolygon(QPolygonF(corners).translated(x + 0.5, box.bottom() + 1));
+    }
     painter_.setRenderHint(QPainter::Antialiasing, false);
   };
   switch (layer) {
@@ -112,6 +112,19 @@ void TimelinePainter::mark(Layer layer, const QRect& box) {
     case Layer::join: return symbol(Tone::good, {{-6, 0}, {6, 0}, {0, -12}});
     case Layer::leave: return symbol(Tone::plain, {{-6, -12}, {6, -12}, {0, 0}});
     case Layer::mlid: return symbol(Tone::info, {{0, -24}, {5, -18}, {0, -12}, {-5, -18}});
+    case Layer::refused:
+      return symbol(Tone::bad, {{-7, -14},
+                                {-4, -14},
+                                {0, -9},
+                                {4, -14},
+                                {7, -14},
+                                {2, -7},
+                                {7, 0},
+                                {4, 0},
+                                {0, -5},
+                                {-4, 0},
+                                {-7, 0},
+                                {-2, -7}});
     case Layer::event: return symbol(Tone::unknown, {{-4, -8}, {4, -8}, {4, 0}, {-4, 0}});
     default: break;
   }

@@ -159,7 +159,7 @@ class Lanes : public QAbstractScrollArea {
     for (const StreamId stream : scene_->streams) {
       if (!chosen.stream && lane.place && scene_->row_at(stream, *lane.place)) chosen.stream = stream;
     }
-    for (const Layer layer : {Layer::event, Layer::mlid, Layer::leave, Layer::join}) {
+    for (const Layer layer : {Layer::event, Layer::mlid, Layer::leave, Layer::join, Layer::refused}) {
       const Mark* mark = lane[layer].touching(near);
       if (!mark) continue;
       const analyzer::Moment& moment = scene_->analysis->timeline[mark->item];

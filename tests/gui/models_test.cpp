@@ -152,6 +152,19 @@ TEST(Fabric, ThePoolsBandsAddUpAndNameTheHolder) {
   }
 }
 
+TEST(Fabric, RefusedJoinsHaveMarksOfTheirOwn) {
+  const ScenePtr scene = sample("cases/vanishing-groups");
+  const Axis axis{scene->extent.from, scene->extent.to + 1, 100};
+  ptrdiff_t marks = 0;
+  for (const Lane& lane : scene->lanes) {
+    for (const Bucket& bucket : lane[Layer::refused].buckets(axis))
+      marks += static_cast<ptrdiff_t>(bucket.count);
+  }
+  EXPECT_GT(marks, 0);
+  EXPECT_EQ(marks, std::ranges::count(scene->analysis->joins, analyzer::Join::Result::rejected,
+                                      &analyzer::Join::result));
+}
+
 TEST(Fabric, TheTreeMarksTheBrokenOrLoopingLink) {
   for (const auto& [code, tone] :
        {std::pair("route-missing", Tone::bad), std::pair("route-loop", Tone::doubled)}) {

@@ -44,7 +44,10 @@ class RowTotals {
     ++(outcome == Outcome::missing   ? row_->missing
        : outcome == Outcome::unknown ? row_->unknown
                                      : row_->not_member);
-    FrameRef frame = message.origin == Message::kNowhere ? message.before_gap : message.first().at();
+    // The first point that has it, so that the evidence does not hop between files with the clocks' jitter.
+    const auto seen = std::find_if(message.at.begin(), message.at.end(),
+                                   [](const Sight& sight) { return sight.state == Sight::State::present; });
+    FrameRef frame = seen == message.at.end() ? message.before_gap : seen->first.at();
     if (judgement.sight != nullptr && judgement.sight->state == Sight::State::corrupt)
       frame = judgement.sight->first.at();
     extend(outcome, judgement.cause, index, message, frame).between = {

@@ -53,6 +53,23 @@ void write_findings(Terminal& out, const Analysis& analysis) {
   }
 }
 
+// The worst finding follows at once, so the first line counts them instead of repeating it.
+std::string fault_counts(const Analysis& analysis) {
+  std::vector<std::string> parts;
+  for (const Severity severity : {Severity::error, Severity::warning}) {
+    std::vector<std::string> codes;
+    uint64_t count = 0;
+    for (const Finding& finding : analysis.findings) {
+      if (finding.severity != severity) continue;
+      ++count;
+      if (std::find(codes.begin(), codes.end(), finding.code) == codes.end())
+        codes.emplace_back(finding.code);
+    }
+    if (count != 0) parts.push_back(fmt::format("{} ({})", counted(count, name_of(severity)), listed(codes)));
+  }
+  return listed(parts);
+}
+
 bool is_troubled(const Row& row) { return row.missing + row.duplicated + row.reordered != 0; }
 
 void write_stream(Terminal& out, const Analysis& analysis, std::span<const Row> rows) {
@@ -119,7 +136,9 @@ std::string text_report(const Analysis& analysis, const TextStyle& style) {
   const Ink ink = analysis.verdict == Verdict::faults    ? Ink::red
                   : analysis.verdict == Verdict::healthy ? Ink::green
                                                          : Ink::yellow;
-  out.put(name_of(analysis.verdict), ink).put(": ").wrap(analysis.headline, Ink::bold, 4);
+  out.put(name_of(analysis.verdict), ink)
+      .put(": ")
+      .wrap(analysis.verdict == Verdict::faults ? fault_counts(analysis) : analysis.headline, Ink::bold, 4);
   write_findings(out, analysis);
   write_ledger(out, analysis);
   for (const auto tables : {fabric_tables, qos_tables}) {

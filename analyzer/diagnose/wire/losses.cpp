@@ -58,9 +58,8 @@ void fabric_loss(const Analysis& analysis, Conclusions& out) {
       finding.details.emplace_back(
           "a mirror QP shares its adapter's drops, so the adapter may have lost them instead");
     } else if (!place.counts_drops) {
-      finding.details.push_back(fmt::format(
-          "{}'s file cannot say whether the capture itself dropped packets; mcscope capture records that",
-          name));
+      finding.details.push_back(
+          fmt::format("{}'s file cannot say whether the capture itself dropped packets", name));
     }
     out.findings.push_back(std::move(finding));
   }

@@ -6,6 +6,7 @@ namespace mcscope::cli {
 Command analyze_command();
 Command why_command();
 Command explain_command();
+Command merge_command();
 Command capture_command();
 Command run_command();
 Command snapshot_command();
@@ -14,7 +15,7 @@ Command doctor_command();
 
 std::vector<Command> all_commands() {
   return {
-      analyze_command(), why_command(),      explain_command(), capture_command(),
+      analyze_command(), why_command(),      explain_command(), merge_command(),  capture_command(),
       run_command(),     snapshot_command(), collect_command(), doctor_command(),
   };
 }

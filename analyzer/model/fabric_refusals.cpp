@@ -350,6 +350,11 @@ Refusal refusal_of(std::string_view cause, Confidence confidence, std::string_vi
   return {cause, "join-rejected", confidence, field, std::move(reason), std::string(fix), {}};
 }
 
+bool is_routine(const Refusal& refusal, uint8_t join_state) {
+  return (join_state & mad::join_state::kReceives) == 0 &&
+         (refusal.cause == "no-such-group" || refusal.cause == "components");
+}
+
 Refusal judge_refusal(const FabricState& fabric, TransactionId id) {
   const Transaction& transaction = fabric.transactions[id];
   const uint16_t status = transaction.join.status.value_or(0) != 0 ? transaction.join.status.value_or(0)

@@ -5,6 +5,8 @@
 
 namespace mcscope::analyzer {
 
+// A sender asks for a group before anyone listens, and asks again later.
+bool is_routine(const Refusal& refusal, uint8_t join_state);
 // One whose code is join-rejected.
 Refusal refusal_of(std::string_view cause, Confidence confidence, std::string_view field, std::string reason,
                    std::string_view fix);

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "analyzer/diagnose/fabric/diagnoses.hpp"
+#include "analyzer/model/fabric_refusals.hpp"
 #include "wire/text.hpp"
 
 namespace mcscope::analyzer {
@@ -19,18 +20,15 @@ struct Failures {
     const Join& join = transaction.join;
     groups.push_back(join.mgid);
     ++finding.count;
-    for (const FrameRef at : {join.request, join.reply}) {
-      if (at.frame != 0) finding.frames.push_back(at);
+    // A refusal shows in its reply, and silence in the request.
+    const bool refused = finding.code != "join-unanswered";
+    for (const auto& seen : transaction.sightings) {
+      if (const FrameRef at = refused ? seen.reply : seen.request; at.frame != 0)
+        finding.frames.push_back(at);
     }
     finding.when = Interval{finding.when ? finding.when->from : join.time, join.time};
   }
 };
-
-// A sender asks for a group before anyone listens, and asks again later.
-bool is_routine(const Refusal& refusal, uint8_t join_state) {
-  return (join_state & mad::join_state::kReceives) == 0 &&
-         (refusal.cause == "no-such-group" || refusal.cause == "components");
-}
 
 Finding finding_of(const FabricCase& of, const Refusal& refusal, const Gid& port, bool routine) {
   Finding finding =

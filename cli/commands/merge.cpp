@@ -1,0 +1,75 @@
+#include "analyzer/notes/merge.hpp"
+
+#include <fmt/core.h>
+
+#include <cstdio>
+#include <filesystem>
+
+#include "cli/analysis.hpp"
+#include "wire/error.hpp"
+#include "wire/text.hpp"
+
+namespace mcscope::cli {
+namespace {
+
+struct MergeArguments {
+  AnalysisArguments analysis;
+  std::string output;
+  bool force = false;
+};
+
+void check_merged_inputs(const analyzer::Analysis& analysis, const std::string& output) {
+  for (const analyzer::Input& input : analysis.inputs) {
+    std::error_code absent;
+    const std::string path = printable(input.path);
+    if (std::filesystem::equivalent(input.path, output, absent))
+      throw Error(path + ": it is both an input and the output");
+    if (!input.text_format.empty()) {
+      fmt::print(stderr, "mcscope: {}: text is used for the comments, but cannot be merged\n", path);
+    } else if (!std::filesystem::is_regular_file(input.path, absent)) {
+      throw Error(path + ": merging reads each input twice, so it must be a file");
+    }
+  }
+}
+
+int run_merge(const MergeArguments& arguments) {
+  const std::string& path = arguments.output;
+  const bool to_stdout = path == "-";
+  std::error_code absent;
+  if (!to_stdout && !arguments.force && std::filesystem::exists(path, absent)) {
+    throw Error(printable(path) + ": it exists; give --force to replace it");
+  }
+  const auto analysis = run_analysis(arguments.analysis.inputs, arguments.analysis.parsed());
+  check_merged_inputs(*analysis, path);
+
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(to_stdout ? stdout : std::fopen(path.c_str(), "wbe"),
+                                                   to_stdout ? std::fflush : std::fclose);
+  if (!file) throw os_error(printable(path));
+  const uint64_t frames = analyzer::merge(analysis, [&](Bytes bytes) {
+    if (std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size() ||
+        std::fflush(file.get()) != 0)
+      throw os_error(printable(path));
+  });
+  fmt::print(stderr, "mcscope: wrote {} of {}, with {}\n", counted(frames, "frame"),
+             counted(analysis->points.size(), "point"), counted(analysis->findings.size(), "finding"));
+  return kDone;
+}
+
+}  // namespace
+
+Command merge_command() {
+  const auto arguments = std::make_shared<MergeArguments>();
+  std::vector<Option> options = arguments->analysis.options();
+  options.push_back(
+      {"-w,--write", &arguments->output, "FILE", "The pcapng file to write, or - for standard output", true});
+  options.push_back({"--force", &arguments->force, "", "Replace the file if it exists"});
+  return {.name = "merge",
+          .summary = "Write the inputs as one pcapng on one clock, with findings as comments",
+          .details =
+              "Each point gets interfaces of its own, so stock Wireshark shows results across hosts.\n\n"
+              "  mcscope merge h1.pcap h2.pcap h3.pcap -w all.pcapng",
+          .options = std::move(options),
+          .run = [arguments] { return run_merge(*arguments); }};
+}
+
+}  // namespace mcscope::cli

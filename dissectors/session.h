@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0-or-later
+// The border between the plugin's two halves. plugin.c calls Wireshark, which throws by longjmp; the C++ half
+// never does, and lets no exception out. Only plain data crosses.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum McscopeKind {
+  kMcscopeHeading,
+  kMcscopeNumber,
+  kMcscopeSigned,
+  kMcscopeHex16,
+  kMcscopeHex32,
+  kMcscopeText,
+  kMcscopeAddress,  // 16 bytes
+  kMcscopeBytes,
+  kMcscopeDuration,  // nanoseconds
+  kMcscopeFrame,
+  kMcscopeRequestFrame,
+  kMcscopeReplyFrame,
+};
+
+struct McscopeField {
+  const char* filter;
+  const char* name;
+  enum McscopeKind kind;
+  const char* description;
+};
+
+enum { kMcscopeMaxDepth = 3 };
+
+// A line of the tree, below the last one of lesser depth.
+struct McscopeItem {
+  uint32_t field;
+  uint32_t depth;
+  uint64_t number;
+  const char* data;  // text, or bytes
+  size_t size;
+  const char* remark;  // follows the value; may be empty
+  int severity;        // of a finding: 1 info, 2 warning, 3 error; else 0
+};
+
+struct McscopeFrame {
+  uint32_t number;
+  bool first_visit;
+  uint32_t interface;
+  const char* interface_name;  // either may be null
+  const char* interface_description;
+  int link_type;  // pcap's
+  int direction;  // pcapng's
+  int64_t time;
+  const uint8_t* bytes;
+  uint32_t size;
+  uint32_t wire_length;
+};
+
+// Valid until the next call.
+struct McscopeNotes {
+  const struct McscopeItem* items;
+  size_t count;
+  const char* info;  // for the Info column
+  bool is_event;
+  const char* group;  // for the statistics; empty unless it is multicast data
+  const char* stream;
+};
+
+// They stay for the life of the process.
+const struct McscopeField* mcscope_fields(size_t* count);
+bool mcscope_is_event(const uint8_t* payload, size_t size);
+
+// If so, its name and description need not be given again.
+bool mcscope_knows_interface(uint32_t interface);
+void mcscope_close_file(void);
+void mcscope_end_first_pass(void);
+// Without `details`, the items are only the findings.
+struct McscopeNotes mcscope_visit(const struct McscopeFrame* frame, bool details);
+
+#ifdef __cplusplus
+}
+#endif

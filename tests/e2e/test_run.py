@@ -146,6 +146,13 @@ def test_a_listener_that_never_polls_and_is_killed(file):
     assert only(report, "receive-queue-empty")["count"] == 100 - 16
 
 
+def test_loss_that_leaves_no_trace_is_given_no_cause(file):
+    report, counts = record(file, "silent-loss")
+    assert total(report, 72, "received") == counts[72] == 93
+    assert only(report, "unexplained")["count"] == total(report, 72, "missing") == 7
+    keep_as_sample(file, "unexplained")
+
+
 def test_no_room_for_the_grh(file):
     report, _ = record(file, "no-room-for-grh")
     finding = only(report, "buffer-too-small")

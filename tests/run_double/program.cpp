@@ -231,6 +231,18 @@ void stalled_listener() {
   std::raise(SIGKILL);
 }
 
+void silent_loss() {
+  Endpoint listener;
+  listener.fill();
+  listener.attach();
+  Sender sender;
+  sender.send(50);
+  listener.drain();
+  lose(listener.qp, 7);
+  sender.send(50);
+  listener.report();
+}
+
 void direct_polling() {
   Endpoint listener;
   mlx5dv_obj objects{.cq = {.in = listener.cq}};
@@ -346,6 +358,7 @@ const std::map<std::string, void (*)()> kScenarios{
     {"shared-queue", shared_queue},
     {"slow-listener", slow_listener},
     {"stalled-listener", stalled_listener},
+    {"silent-loss", silent_loss},
     {"direct-polling", direct_polling},
     {"loaded-by-hand", loaded_by_hand},
     {"too-many-groups", too_many_groups},

@@ -27,6 +27,7 @@ struct Qp : ibv_qp {
   Srq own;
   uint32_t qkey = 0;
   uint16_t pkey = 0;
+  uint32_t to_lose = 0;
   std::set<Gid> groups;
 
   std::deque<Posted>& posted() { return srq != nullptr ? static_cast<Srq*>(srq)->posted : own.posted; }
@@ -55,6 +56,10 @@ Cq& cq_of(void* handle) { return *static_cast<Cq*>(static_cast<ibv_cq_ex*>(handl
 
 void deliver(Qp& qp, Bytes bytes, ibv_wc completion) {
   if (qp.state != IBV_QPS_RTS || qp.posted().empty()) return;
+  if (qp.to_lose > 0) {
+    --qp.to_lose;
+    return;
+  }
   const Posted buffer = qp.posted().front();
   qp.posted().pop_front();
   completion.wr_id = buffer.id;
@@ -170,6 +175,8 @@ void flood(ibv_qp* qp, uint32_t length) {
   cq_of(qp->recv_cq).flooded = static_cast<Qp*>(qp);
   cq_of(qp->recv_cq).flood_length = length;
 }
+
+void lose(ibv_qp* qp, uint32_t count) { static_cast<Qp*>(qp)->to_lose = count; }
 
 extern "C" {
 

@@ -16,5 +16,7 @@ constexpr int kMostGroups = 5;
 uint8_t* device_memory(size_t size);
 // From now on every buffer of the QP completes at once with this length, and with what it already holds.
 void flood(ibv_qp* qp, uint32_t length);
+// The next `count` messages for the QP vanish, as in a fabric.
+void lose(ibv_qp* qp, uint32_t count);
 
 }  // namespace mcscope::loopback

@@ -123,7 +123,7 @@ class HostTracker final : public Tracker {
       const std::string name = qp_text(analysis_, qp);
       const auto add = [&](Time time, std::string_view kind, const std::string& what, const Gid& mgid,
                            FrameRef at) {
-        analysis_.timeline.push_back({time, kind, name + " " + what, mgid, qp.point, at});
+        analysis_.timeline.push_back({time, kind, fmt::format("{} {}", name, what), mgid, qp.point, at});
       };
       for (const Attachment& attachment : qp.attachments) {
         const std::string group = group_text(attachment.mgid);

@@ -1,5 +1,6 @@
 #include "gui/views/timeline_painter.hpp"
 
+#include <QPixmapCache>
 #include <QWidget>
 
 #include "analyzer/model/qos.hpp"
@@ -14,6 +15,7 @@ constexpr int kGlyph = 11;
 constexpr int kMemberBar = 4;
 // Marks this close together are drawn as one, which leaves room for their symbols.
 constexpr int kCrowded = 3;
+constexpr size_t kMostTallMarks = 24;
 
 constexpr std::array<const char*, kLayers> kLayerNames{
     "not recorded", "blind",   "member", "paused",         "not a member",    "unknown",     "reordered",
@@ -27,6 +29,22 @@ Tone tone_of(Layer layer) {
     case Layer::unknown: return Tone::unknown;
     default: return Tone::absent;
   }
+}
+
+// Drawing a glyph's shapes for each mark would take most of a frame.
+QPixmap glyph_picture(Tone tone, const QPalette& palette, double scale) {
+  const QString key = "glyph " + QString::number(static_cast<int>(tone)) +
+                      palette.color(QPalette::Base).name() + QString::number(scale);
+  QPixmap picture;
+  if (QPixmapCache::find(key, &picture)) return picture;
+  picture = QPixmap(QSize(kGlyph, kGlyph) * scale);
+  picture.setDevicePixelRatio(scale);
+  picture.fill(Qt::transparent);
+  QPainter painter(&picture);
+  draw_glyph(painter, QRectF(0, 0, kGlyph, kGlyph), tone, palette);
+  painter.end();
+  QPixmapCache::insert(key, picture);
+  return picture;
 }
 
 }  // namespace
@@ -73,7 +91,8 @@ void TimelinePainter::throughput(const Throughput& throughput, const QRect& area
     const float rate = column < axis_.width ? throughput.within({from, std::max(from, to - 1)}) : 0;
     const int next = rate > 0 ? std::max(1, qRound(rate / peak_ * static_cast<float>(area.height()))) : 0;
     from = to;
-    if (next == level) continue;
+    // A change of one pixel is noise, and would double the number of rectangles.
+    if (next == level || (next > 0 && level > 0 && std::abs(next - level) < 2)) continue;
     if (level > 0) {
       painter_.fillRect(left_ + start, area.bottom() + 1 - level, column - start, level, body);
       painter_.fillRect(left_ + start, area.bottom() + 1 - level, column - start, 1, edge);
@@ -128,11 +147,44 @@ void TimelinePainter::mark(Layer layer, const QRect& box) {
     case Layer::event: return symbol(Tone::unknown, {{-4, -8}, {4, -8}, {4, 0}, {-4, 0}});
     default: break;
   }
+}
+
+void TimelinePainter::spans(Layer layer, const std::vector<Bucket>& buckets, const QRect& area) {
+  if (buckets.empty()) return;
   const QColor colour = colour_of(tone_of(layer), palette_);
-  const QRect body = box.adjusted(0, 0, box.width() < 2 ? 1 : 0, -kMemberBar - 1);
-  painter_.fillRect(
-      body, QColor(colour.red(), colour.green(), colour.blue(), layer == Layer::not_member ? 30 : 70));
-  if (layer != Layer::not_member) painter_.fillRect(body.left(), body.top(), 2, body.height(), colour);
+  const QColor wash(colour.red(), colour.green(), colour.blue(), layer == Layer::not_member ? 30 : 70);
+  QRect row = area.adjusted(0, 0, 0, -kMemberBar - 1);
+  // Where faults abound, each kind keeps to a third of the lane, so that none buries another.
+  const bool abound = buckets.size() > kMostTallMarks && layer >= Layer::reordered;
+  if (abound) {
+    row.setHeight(row.height() / 3);
+    row.translate(0, row.height() * (static_cast<int>(Layer::missing) - static_cast<int>(layer)));
+  }
+  for (const Bucket& bucket : buckets) {
+    const int width = bucket.last - bucket.first + 1;
+    if (width > 2) painter_.fillRect(row.left() + bucket.first, row.top(), width, row.height(), wash);
+    if (width <= 2 || layer != Layer::not_member) {
+      painter_.fillRect(row.left() + bucket.first, row.top(), 2, row.height(), colour);
+    }
+  }
+
+  // The symbol and the count stand where no later mark of the kind would be covered by them.
+  const QPixmap glyph = glyph_picture(tone_of(layer), palette_, painter_.device()->devicePixelRatio());
+  const int y = abound ? row.top() : row.top() + 4;
+  painter_.setPen(palette_.color(QPalette::Text));
+  int free_from = 0;
+  for (size_t at = 0; at < buckets.size(); ++at) {
+    const int x = buckets[at].first + 4;
+    const int room = (at + 1 < buckets.size() ? buckets[at + 1].first : axis_.width) - x;
+    if (room < kGlyph || x < free_from) continue;
+    painter_.drawPixmap(row.left() + x, y, glyph);
+    if (abound) free_from = x + axis_.width / 8;
+    if (abound || buckets[at].count < 2) continue;
+    const QString count = qs(grouped(buckets[at].count));
+    if (room > kGlyph + 6 + metrics_.horizontalAdvance(count)) {
+      painter_.drawText(row.left() + x + kGlyph + 3, y + kGlyph - 1, count);
+    }
+  }
 }
 
 void TimelinePainter::names(const Lane& lane, const QRect& box, bool selected) {
@@ -166,21 +218,13 @@ void TimelinePainter::lane(const Lane& lane, int top, int height, bool selected)
                                                                    : holds_spans(layer)   ? kCrowded
                                                                                           : 1);
 
-    for (const Bucket& bucket : buckets) {
-      mark(layer, {left_ + bucket.first, top, bucket.last - bucket.first + 1, height - 1});
+    const QRect area(left_, top, axis_.width, height - 1);
+    if (holds_spans(layer)) {
+      spans(layer, buckets, area);
+      continue;
     }
-    // The symbol and the count stand where no later mark of the kind would be covered by them.
-    for (size_t at = 0; holds_spans(layer) && at < buckets.size(); ++at) {
-      const int x = buckets[at].first + 4;
-      const int room = (at + 1 < buckets.size() ? buckets[at + 1].first : axis_.width) - x;
-      if (room < kGlyph) continue;
-      draw_glyph(painter_, QRectF(left_ + x, top + 4, kGlyph, kGlyph), tone_of(layer), palette_);
-
-      if (buckets[at].count < 2) continue;
-      const QString count = qs(grouped(buckets[at].count));
-      painter_.setPen(palette_.color(QPalette::Text));
-      if (room > kGlyph + 6 + metrics_.horizontalAdvance(count))
-        painter_.drawText(left_ + x + kGlyph + 3, top + 3 + kGlyph, count);
+    for (const Bucket& bucket : buckets) {
+      mark(layer, {left_ + bucket.first, top, bucket.last - bucket.first + 1, area.height()});
     }
   }
   painter_.fillRect(0, top + height - 1, left_ + axis_.width, 1,

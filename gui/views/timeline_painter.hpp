@@ -20,6 +20,7 @@ class TimelinePainter {
  private:
   void throughput(const Throughput& throughput, const QRect& area);
   void mark(Layer layer, const QRect& box);
+  void spans(Layer layer, const std::vector<Bucket>& buckets, const QRect& area);
   void names(const Lane& lane, const QRect& box, bool selected);
 
   QPainter& painter_;

@@ -206,7 +206,8 @@ int ibv_query_device(ibv_context* /*context*/, ibv_device_attr* device) {
 int(ibv_query_port)(ibv_context* /*context*/, uint8_t port, _compat_ibv_port_attr* attributes) {
   *reinterpret_cast<ibv_port_attr*>(attributes) = {
       .active_mtu = IBV_MTU_2048,
-      .link_layer = port == kEthernetPort ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND};
+      .link_layer =
+          static_cast<uint8_t>(port == kEthernetPort ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND)};
   return 0;
 }
 

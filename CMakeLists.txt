@@ -11,6 +11,7 @@ option(MCSCOPE_WERROR "Treat warnings as errors" OFF)
 set(MCSCOPE_SANITIZE "" CACHE STRING "Sanitizers to build with, as given to -fsanitize=")
 
 include(GNUInstallDirs)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME core)
 include(cmake/Conventions.cmake)
 
 find_package(PkgConfig REQUIRED)

@@ -12,11 +12,14 @@ Command run_command();
 Command snapshot_command();
 Command collect_command();
 Command doctor_command();
+Command extcap_command();
+Command describe_command();
 
 std::vector<Command> all_commands() {
   return {
-      analyze_command(), why_command(),      explain_command(), merge_command(),  capture_command(),
-      run_command(),     snapshot_command(), collect_command(), doctor_command(),
+      analyze_command(), why_command(),    explain_command(),  merge_command(),
+      capture_command(), run_command(),    snapshot_command(), collect_command(),
+      doctor_command(),  extcap_command(), describe_command(),
   };
 }
 

@@ -3,6 +3,7 @@ if(NOT MCSCOPE_DPDK)
 endif()
 pkg_check_modules(DPDK REQUIRED libdpdk)
 
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME dpdk)
 mcscope_module(dpdk eal.cpp flows.cpp source.cpp)
 target_include_directories(dpdk-module SYSTEM PRIVATE ${DPDK_INCLUDE_DIRS})
 target_compile_options(dpdk-module PRIVATE ${DPDK_CFLAGS_OTHER})

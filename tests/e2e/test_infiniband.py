@@ -356,3 +356,11 @@ def test_one_port_stuck_at_5_is_not_put_down_to_the_pool(tmp_path, with_smps):
     assert (finding["code"], finding["gid"], set(causes(report))) == ("port-group-limit", subnet.hosts[1].gid,
                                                                       {"other"})
     assert "holds 5 groups" in finding["summary"] and "holds 886" in finding["summary"]
+
+
+@both_ways
+def test_ipoib_lists_a_join_that_never_completed(tmp_path, faulty):
+    listing = tmp_path / "ib0_mcg"
+    listing.write_text(f"GID: ff12:401b:ffff:0:0:0:f01:101\n  created: 1\n  queuelen: 0\n  complete: no\n"
+                       f"  send_only: {'no' if faulty else 'yes'}\n")
+    assert any("239.1.1.1" in question["question"] for question in analyze(listing)["open_questions"]) == faulty

@@ -128,6 +128,14 @@ void Subnet::read_groups(const FabricFacts& facts, InputId input) {
   for (const auto& group : facts.groups) {
     roster_.group_in_text(group.record, group.given, group.well_known, {input, group.line});
   }
+  // IPoIB's own list does not say whether the SA refused or was silent.
+  std::vector<std::string> waiting;
+  for (const auto& join : facts.ipoib_joins) {
+    if (!join.complete && !join.send_only) waiting.push_back(group_text(join.mgid));
+  }
+  if (waiting.empty()) return;
+  fabric_->unread.push_back({fmt::format("IPoIB has not completed its join of {}", listed(waiting)),
+                             "add opensm.log, or record that host's MADs while it tries again"});
 }
 
 void Subnet::finish() {

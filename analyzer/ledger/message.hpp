@@ -58,6 +58,8 @@ struct MatchInput {
   bool is_corrupt(size_t log, const Arrival& arrival) const {
     return (arrival.flags & Arrival::kBadIcrc) != 0 && place(log).real_icrc;
   }
+  // Many senders leave the IP ID at 0.
+  bool sees_ip_ids(size_t log) const { return !stream.qpn && logs.places[log].log.ip_ids_changed > 0; }
   bool at_sender(size_t log) const {
     return stream.sender_point == place(log).point && place(log).kind != PlaceKind::qp;
   }

@@ -148,6 +148,7 @@ class Aligner {
     constexpr size_t kEnough = 256;
     std::vector<ClockPair> pairs;
     std::vector<ClockPair> guesses;
+    bool any_blurred = false;
     for (const auto& [stream, mine] : states_[point].logs) {
       for (const PlaceLog& theirs : stream->places) {
         const PointId other = analysis_.places[theirs.place].point;
@@ -156,7 +157,14 @@ class Aligner {
           continue;
         const bool numbered = mine->log.number_bits != 0 && theirs.log.number_bits != 0;
         const bool distinct = numbered || mine->log.repeats * 2 < mine->log.size();
-        const auto found = search(mine->log, theirs.log, numbered, analysis_.points[other].clock);
+        const Clock& clock = analysis_.points[other].clock;
+        auto found = search(mine->log, theirs.log, numbered, clock);
+        // A program's polls blur the rhythm; there, equally many identical messages pair in order.
+        const bool blurred = !distinct && (analysis_.places[mine->place].kind != PlaceKind::wire ||
+                                           analysis_.places[theirs.place].kind != PlaceKind::wire);
+        if (blurred && !found.empty() && mine->log.size() == theirs.log.size())
+          found = pair_in_order(mine->log, theirs.log, clock);
+        any_blurred = any_blurred || blurred;
         std::vector<ClockPair>& into = distinct ? pairs : guesses;
         into.insert(into.end(), found.begin(), found.end());
       }
@@ -166,7 +174,19 @@ class Aligner {
     if (guesses.empty()) return std::nullopt;
     if (auto clock = by_declaration(point)) return clock;
     if (auto clock = by_control(point)) return clock;
-    return fit_clock(std::move(guesses));
+    Clock clock = fit_clock(std::move(guesses));
+    if (any_blurred) clock.uncertainty = std::max(clock.uncertainty, 100 * kMillisecond);
+    return clock;
+  }
+
+  static std::vector<ClockPair> pair_in_order(const ArrivalLog& mine, const ArrivalLog& theirs,
+                                              const Clock& clock) {
+    ArrivalReader own(mine);
+    ArrivalReader other(theirs);
+    std::vector<ClockPair> pairs;
+    for (uint64_t i = 0; i < mine.size(); i += 1 + mine.size() / 256)
+      pairs.push_back({own[i].time, clock.to_common(other[i].time) - own[i].time});
+    return pairs;
   }
 
   static std::vector<ClockPair> search(const ArrivalLog& mine, const ArrivalLog& theirs, bool numbered,

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support import packets, pcap
-from tests.support.harness import SAMPLES, analyze, codes, mcscope
+from tests.support.harness import ROOT, SAMPLES, analyze, codes, mcscope
 from tests.support.pcap import Frame
 
 HEALTHY = SAMPLES / "healthy"
@@ -243,3 +243,9 @@ def test_heartbeats_among_data_do_not_mislead_the_clocks(tmp_path):
     pcap.write(tmp_path / "a.pcap", sent)
     pcap.write(tmp_path / "b.pcap", [frame.later(500) for frame in sent[103:]])
     assert counts(analyze(tmp_path), "b") == {"received": 97, "unknown": 103}
+
+
+def test_identical_completions_polled_late_give_exact_totals():
+    """Debian's mckey on Soft-RoCE, on a machine so busy that the completions lost the rhythm of the sends."""
+    report = analyze(ROOT / "tests" / "e2e" / "data" / "mckey-polled-late")
+    assert counts(report, "h2") == {"received": 50} and report["verdict"] == "healthy"

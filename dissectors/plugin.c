@@ -12,6 +12,7 @@ enum { kLinkEthernet = 1, kLinkInfiniband = 247, kLinkUnknown = 0xffff };
 
 static int protocol = -1;
 static int tap = -1;
+static bool statistics_due;
 static int* field_ids;
 static const struct McscopeField* fields;
 static int subtrees[kMcscopeMaxDepth + 1];
@@ -87,6 +88,35 @@ static int link_type_of(const packet_info* pinfo) {
   }
 }
 
+static uint64_t count_in(wtap_block_t block, unsigned option) {
+  guint64 count = 0;
+  return wtap_block_get_uint64_option_value(block, option, &count) == WTAP_OPTTYPE_SUCCESS ? count : 0;
+}
+
+static void hand_over_statistics(const packet_info* pinfo) {
+  statistics_due = false;
+  wtap* file = open_file_of(pinfo);
+  if (file == NULL) return;
+  wtapng_iface_descriptions_t* interfaces = wtap_file_get_idb_info(file);
+  for (unsigned id = 0; id < interfaces->interface_data->len; ++id) {
+    const wtapng_if_descr_mandatory_t* interface =
+        wtap_block_get_mandatory_data(g_array_index(interfaces->interface_data, wtap_block_t, id));
+    const GArray* blocks = interface->interface_statistics;
+    uint64_t dropped = 0;
+    for (unsigned index = 0; blocks != NULL && index < blocks->len; ++index) {
+      wtap_block_t block = g_array_index(blocks, wtap_block_t, index);
+      dropped = MAX(dropped, count_in(block, OPT_ISB_IFDROP) + count_in(block, OPT_ISB_OSDROP));
+    }
+    mcscope_note_drops(id, dropped);
+  }
+  g_free(interfaces);
+}
+
+static void end_first_pass(void) {
+  statistics_due = true;
+  mcscope_end_first_pass();
+}
+
 static int dissect_frame(tvbuff_t* tvb, packet_info* pinfo, proto_tree* tree, void* data _U_) {
   const wtap_rec* record = pinfo->rec;
   if (record->rec_type != REC_TYPE_PACKET) return 0;
@@ -102,7 +132,9 @@ static int dissect_frame(tvbuff_t* tvb, packet_info* pinfo, proto_tree* tree, vo
       .direction = (int)PACK_FLAGS_DIRECTION(flags),
       .time = (int64_t)((uint64_t)pinfo->abs_ts.secs * 1000000000U) + pinfo->abs_ts.nsecs,
       .size = tvb_captured_length(tvb),
-      .wire_length = tvb_reported_length(tvb)};
+      .wire_length = tvb_reported_length(tvb),
+      .dropped_before = count_in(record->block, OPT_PKT_DROPCOUNT)};
+  if (statistics_due && !frame.first_visit) hand_over_statistics(pinfo);
   frame.bytes = frame.size > 0 ? tvb_get_ptr(tvb, 0, (int)frame.size) : NULL;
   if (frame.first_visit && has_interface && !mcscope_knows_interface(frame.interface)) {
     frame.interface_name = epan_get_interface_name(MCSCOPE_INTERFACE(pinfo, frame.interface));
@@ -211,7 +243,7 @@ static void register_protocol(void) {
 
   register_postdissector(register_dissector("mcscope", dissect_frame, protocol));
   register_cleanup_routine(mcscope_close_file);
-  register_postseq_cleanup_routine(mcscope_end_first_pass);
+  register_postseq_cleanup_routine(end_first_pass);
   tap = register_tap("mcscope");
 }
 

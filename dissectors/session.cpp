@@ -12,6 +12,7 @@
 #include "analyzer/model/qos.hpp"
 #include "analyzer/notes/frame_index.hpp"
 #include "dissectors/mad_notes.hpp"
+#include "wire/events/recording.hpp"
 #include "wire/icrc.hpp"
 #include "wire/text.hpp"
 
@@ -28,7 +29,17 @@ class Session {
   Session() : engine_({.timeline = false}) { engine_.add_input("capture"); }
 
   bool knows_interface(uint32_t id) const { return id < interfaces_.size() && interfaces_[id].has_value(); }
+  void fail(const std::exception& error) { failure_ = printable(error.what()); }
   void end_first_pass() { next_conclusion_ = {}; }
+
+  // Our own files say this in records.
+  void note_drops(uint32_t interface, uint64_t dropped) {
+    const auto known = losses_.find(interface);
+    if (known == losses_.end() || dropped <= known->second.reported || has_records_) return;
+    add_drops(interface, known->second.watched, dropped - known->second.reported,
+              "the capture dropped packets, and does not say when");
+    concluded_frames_ = 0;
+  }
 
   McscopeNotes visit(const McscopeFrame& given, bool details) {
     items_.clear();
@@ -45,7 +56,7 @@ class Session {
     try {
       if (failure_.empty()) given.first_visit ? add(given, frame, packet) : conclude();
     } catch (const std::exception& error) {
-      failure_ = printable(error.what());
+      fail(error);
     }
     number_ = given.number < own_numbers_.size() ? own_numbers_[given.number] : 0;
     results_ = !given.first_visit && number_ <= concluded_frames_ ? index_.get() : nullptr;
@@ -83,6 +94,32 @@ class Session {
     shown_numbers_.push_back(given.number);
     engine_.add_frame(0, number, given.interface, *info, frame);
     first_look_.add(number, given.interface, *info, frame, packet);
+
+    has_records_ = has_records_ || (packet.kind == wire::Kind::event && starts_recording(packet));
+    Losses& losses =
+        losses_.try_emplace(given.interface, Losses{.watched = {frame.time, frame.time}}).first->second;
+    losses.last_frame = number;
+    if (given.dropped_before != 0 && !has_records_) {
+      add_drops(given.interface, {std::min(losses.watched.to, frame.time), frame.time}, given.dropped_before,
+                "the capture dropped packets");
+    }
+    losses.watched.to = std::max(losses.watched.to, frame.time);
+  }
+
+  static bool starts_recording(const wire::Packet& packet) {
+    const auto event = wire::Event::parse(packet.payload);
+    return event && event->type() == wire::CaptureStart::kType;
+  }
+
+  // The engine takes frames, so a count of drops goes in as the record that our agent would have written.
+  void add_drops(uint32_t interface, const analyzer::Interval& when, uint64_t count, const char* reason) {
+    Losses& losses = losses_.at(interface);
+    losses.reported += count;
+    const Buffer record =
+        wire::event_frame(wire::CaptureDrops{.age = when.to - when.from, .count = count, .reason = reason});
+    engine_.add_frame(
+        0, losses.last_frame, interface, interfaces_[interface].value_or(wire::InterfaceInfo{}),
+        {.bytes = record, .wire_length = static_cast<uint32_t>(record.size()), .time = when.to});
   }
 
   // While a file loads or grows, frames are revisited between new ones, so this takes a tenth of the time at
@@ -276,6 +313,11 @@ class Session {
     }
   }
 
+  struct Losses {
+    analyzer::Interval watched;
+    uint64_t reported = 0;
+    uint64_t last_frame = 0;
+  };
   struct Names {
     std::string group, ip, stream;
   };
@@ -286,6 +328,8 @@ class Session {
   std::vector<uint32_t> own_numbers_;       // by Wireshark's
   std::vector<uint32_t> shown_numbers_{0};  // by ours; 0 for a frame that is not shown
   absl::flat_hash_map<std::tuple<Gid, Gid, uint32_t>, Names> names_;
+  absl::flat_hash_map<uint32_t, Losses> losses_;  // by interface
+  bool has_records_ = false;
   std::string failure_;
 
   std::unique_ptr<FrameIndex> index_;
@@ -319,6 +363,14 @@ bool mcscope_is_event(const uint8_t* payload, size_t size) {
 }
 
 bool mcscope_knows_interface(uint32_t interface) { return session && session->knows_interface(interface); }
+
+void mcscope_note_drops(uint32_t interface, uint64_t dropped) {
+  try {
+    if (session) session->note_drops(interface, dropped);
+  } catch (const std::exception& error) {
+    session->fail(error);
+  }
+}
 
 void mcscope_close_file() { session.reset(); }
 

@@ -58,6 +58,7 @@ struct McscopeFrame {
   const uint8_t* bytes;
   uint32_t size;
   uint32_t wire_length;
+  uint64_t dropped_before;
 };
 
 // Valid until the next call.
@@ -76,6 +77,8 @@ bool mcscope_is_event(const uint8_t* payload, size_t size);
 
 // If so, its name and description need not be given again.
 bool mcscope_knows_interface(uint32_t interface);
+// What the interface's statistics say that it dropped in all.
+void mcscope_note_drops(uint32_t interface, uint64_t dropped);
 void mcscope_close_file(void);
 void mcscope_end_first_pass(void);
 // Without `details`, the items are only the findings.

@@ -28,6 +28,11 @@ void count(uint16_t& counter) {
   if (counter < UINT16_MAX) ++counter;
 }
 
+// Two copies within microseconds are the capture's doing.
+bool retried(const Sighting& seen) {
+  return seen.requests > 1 && seen.last_request - seen.first_request >= kMillisecond;
+}
+
 // Retries come at a steady pace, so a requester that let its turn pass had given up.
 bool answered_too_late(const Sighting& seen) {
   if (seen.requests < 3 || seen.replies == 0) return false;
@@ -209,7 +214,10 @@ void Exchanges::settle(Transaction& transaction) const {
   const auto rank = [&](const Sighting& seen) {
     const auto point = fabric_.points.find(seen.point);
     const bool at_requester = !point->second.at_sm && seen.requests > 0;
-    return std::pair{at_requester, seen.replies > 0};
+    // A short capture at the SM looks like the requester's. But only the requester sees every retry, and it
+    // stops at a reply.
+    const int attempts = at_requester && retried(seen) && !seen.retried_after_reply ? seen.requests : 0;
+    return std::tuple{at_requester, attempts, attempts > 0 && seen.replies == 0, seen.replies > 0};
   };
   const Sighting& view = transaction.sightings.size() == 1
                              ? transaction.sightings.front()
@@ -222,9 +230,7 @@ void Exchanges::settle(Transaction& transaction) const {
     join.reply = view.reply;
     return;
   }
-  // Two copies within microseconds are the capture's doing.
-  const bool retried = view.requests > 1 && view.last_request - view.first_request >= kMillisecond;
-  join.result = retried || transaction.timed_out ? Join::Result::unanswered : Join::Result::pending;
+  join.result = retried(view) || transaction.timed_out ? Join::Result::unanswered : Join::Result::pending;
   join.status.reset();
   join.reply = {};
 }

@@ -29,6 +29,26 @@ void widen(Interval& interval, Time time) {
   interval = {std::min(interval.from, time), std::max(interval.to, time)};
 }
 
+void judge_refusals(FabricState& fabric) {
+  for (TransactionId id = 0; id < fabric.transactions.size(); ++id) {
+    Transaction& transaction = fabric.transactions[id];
+    const bool rejected = transaction.join.result == Join::Result::rejected;
+    if (!rejected && transaction.sm_status.value_or(0) == 0) continue;
+    const Refusal& refusal = fabric.refusals[id] = judge_refusal(fabric, id);
+    if (rejected) transaction.join.cause = refusal.cause;
+  }
+}
+
+// A port that stops at a limit of its own is no witness that the pool is full. True if there was one.
+bool discount_limited_ports(FabricState& fabric) {
+  const size_t before = fabric.starved_ports.size();
+  for (const auto& [id, refusal] : fabric.refusals) {
+    if (refusal.code == "port-group-limit")
+      fabric.starved_ports.erase(fabric.transactions[id].join.gid.guid());
+  }
+  return fabric.starved_ports.size() < before;
+}
+
 }  // namespace
 
 Subnet::Subnet(Watched watched)
@@ -151,13 +171,8 @@ void Subnet::finish() {
   }
   texts_.clear();
 
-  for (TransactionId id = 0; id < fabric_->transactions.size(); ++id) {
-    Transaction& transaction = fabric_->transactions[id];
-    const bool rejected = transaction.join.result == Join::Result::rejected;
-    if (!rejected && transaction.sm_status.value_or(0) == 0) continue;
-    const Refusal& refusal = fabric_->refusals[id] = judge_refusal(*fabric_, id);
-    if (rejected) transaction.join.cause = refusal.cause;
-  }
+  judge_refusals(*fabric_);
+  if (discount_limited_ports(*fabric_)) judge_refusals(*fabric_);
   for (GroupId id = 0; id < fabric_->groups.size(); ++id) {
     for (Story& story : stories_of(*fabric_, id, Stories::troubled)) {
       std::ranges::move(story.outages, std::back_inserter(fabric_->outages));

@@ -168,11 +168,23 @@ RouteCheck check_route(const FabricState& fabric, uint16_t mlid,
     const Walk walk = walk_route(fabric, mlid, {entry->node, 0xff}, time);
     if (check.cycle.empty()) check.cycle = route_cycle(fabric, walk);
     check.unknown.insert(check.unknown.end(), walk.unknown.begin(), walk.unknown.end());
+    // A switch without an entry is one fault, which its own members' gaps tell. That nothing leads from it to
+    // the others is not a fault of theirs.
+    const auto is_local = [&](const MemberSpell* member) {
+      const auto own = entry_of(fabric, member->gid);
+      return own && own->node == entry->node;
+    };
+    const bool left_out =
+        fabric.nodes[entry->node].table.ports(mlid, time).none() &&
+        std::ranges::any_of(members, [&](const MemberSpell* member) {
+          return member->receives() && is_local(member) && route_gap(fabric, mlid, walk, member->gid, time);
+        });
     bool reaches_all = true;
     for (const MemberSpell* member : members) {
       if (walk.arrivals.contains(member->gid.guid())) continue;
       reaches_all = false;
       if (members.size() < 2 || !member->receives() || missed.contains(member->gid.guid())) continue;
+      if (left_out && !is_local(member)) continue;
       if (auto gap = route_gap(fabric, mlid, walk, member->gid, time)) {
         missed.insert(member->gid.guid());
         check.gaps.push_back(std::move(*gap));

@@ -27,6 +27,33 @@ Finding* finding_for(const FabricCase& of, Code code, const Tally& sum) {
   return best;
 }
 
+// One break may cut off many ports, and its finding is about only one of them. Null if the way is whole at
+// the end.
+Finding* lasting_break(const FabricCase& of, const Tally& sum) {
+  const Stream& stream = of.analysis.streams[sum.rows.front()->stream];
+  const auto steps = route_steps(of.analysis, stream, kForever);
+  const auto broken = std::ranges::find_if(steps, [&](const Journey::Step& step) {
+    return step.cause == "route-missing" && step.place == of.analysis.places[sum.place].point;
+  });
+  if (broken == steps.end()) return nullptr;
+  const auto sender = sender_port_of(of.fabric, stream);
+  Finding* best = nullptr;
+  int best_fit = 0;
+  for (Finding& finding : of.out.findings) {
+    // Only a passing fault has a time.
+    if (finding.code != "route-missing" || finding.when || !finding.mgid ||
+        !stands_for(*finding.mgid, sum.mgid))
+      continue;
+    const bool same_entry = finding.evidence.front().note == broken->text;
+    const bool at_sender = sender && finding.gid && finding.gid->guid() == sender->guid();
+    if (const int fit = 1 + (at_sender ? 1 : 0) + (same_entry ? 2 : 0); fit > best_fit) {
+      best = &finding;
+      best_fit = fit;
+    }
+  }
+  return best;
+}
+
 // A table that was wrong for a while, and is right at the end.
 Finding passing_fault(const FabricCase& of, Code code, const Tally& sum) {
   Finding finding = finding_from(of.analysis, sum, code, Severity::error, Confidence::likely);
@@ -61,6 +88,7 @@ void add_losses(const FabricCase& of) {
     absl::flat_hash_set<std::pair<PointId, Gid>> counted_at;  // a point's QPs miss what its wire misses
     for (const Tally& sum : tally(of.analysis, doubled ? Outcome::duplicated : Outcome::missing, code)) {
       Finding* finding = finding_for(of, code, sum);
+      if (finding == nullptr && code == "route-missing") finding = lasting_break(of, sum);
       if (finding == nullptr) finding = &of.out.findings.emplace_back(passing_fault(of, code, sum));
       finding->severity = Severity::error;
       finding->details.push_back(fmt::format(

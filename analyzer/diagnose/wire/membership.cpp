@@ -18,6 +18,15 @@ struct Lateness {
   std::optional<Evidence> join;
 };
 
+// Nothing came after the join, and that loss has a cause of its own.
+bool never_took_effect(const Row& row, const Membership& join) {
+  return !row.causes.contains("late-join") &&
+         std::any_of(row.spans.begin(), row.spans.end(), [&](const Span& span) {
+           return span.outcome == Outcome::missing && span.when.to >= join.when.from &&
+                  span.between.from < join.when.from && span.between.to == kForever;
+         });
+}
+
 void add_lateness(const Analysis& analysis, const Row& row,
                   std::map<std::pair<Gid, PlaceId>, Lateness>& found) {
   const Stream& stream = analysis.streams[row.stream];
@@ -26,6 +35,7 @@ void add_lateness(const Analysis& analysis, const Row& row,
                                  [](const Membership& m) { return m.joined; });
   // A stream that was over before the join is simply not this receiver's.
   if (join == row.memberships.end() || join->when.from > stream.when.to) return;
+  if (never_took_effect(row, *join)) return;
   const bool first_frame_is_the_join =
       join == row.memberships.begin() && place.watched.contains(join->when.from);
   for (const Span& span : row.spans) {

@@ -56,8 +56,9 @@ std::vector<Involvement> involvement_of(const Analysis& analysis, const HostStat
     const Stream& stream = analysis.streams[row.stream];
     const Place& place = analysis.places[row.place];
     // A group that is merely flooded to the port is for none of its QPs.
-    if (!stream.qpn || row.received == 0 || row.memberships.empty() || stream.sender_point == place.point)
-      continue;
+    const bool unwanted = std::ranges::all_of(
+        row.memberships, [](const Membership& m) { return m.left && m.when.to == kAlways; });
+    if (!stream.qpn || row.received == 0 || unwanted || stream.sender_point == place.point) continue;
     if (place.kind == PlaceKind::wire && recorded.contains({place.point, stream.mgid})) continue;
     // With nothing to compare them with, completions do not show what was lost.
     if (place.kind == PlaceKind::qp && stream.sightings.size() > 1) continue;

@@ -116,11 +116,13 @@ class FabricTracker final : public Tracker {
 
   void add_wants(const FabricState& fabric, Wants& wants) const {
     absl::flat_hash_set<Gid> done;
+    absl::flat_hash_set<std::pair<Gid, PointId>> involved;
     for (const Stream& stream : analysis_.streams) {
       const FabricGroup* group = group_of(fabric, stream);
       if (group == nullptr || !done.insert(stream.mgid).second) continue;
       for (const Story& story : stories_of(fabric, fabric.group_by_mgid.at(group->mgid), Stories::all)) {
         const auto owner = analysis_.owner_of(story.gid);
+        if (owner) involved.insert({stream.mgid, *owner});
         for (const Membership& membership : story.wanted) {
           const auto& seen_at = analysis_.inputs[membership.evidence.at.input].points;
           if (owner) {
@@ -130,6 +132,56 @@ class FabricTracker final : public Tracker {
           }
         }
       }
+    }
+    add_outsiders(fabric, involved, wants);
+  }
+
+  // Whether the SM's capture shows everyone who was a member while the stream ran.
+  bool members_known(const FabricState& fabric, const Stream& stream) const {
+    const FabricGroup* group = group_of(fabric, stream);
+    if (group == nullptr || group->lives.empty() ||
+        !std::ranges::all_of(group->lives, &GroupLife::all_members_known))
+      return false;
+    const uint32_t domain = analysis_.point_of(stream.sightings[0].place).clock.domain;
+    return std::ranges::any_of(fabric.points, [&](const auto& entry) {
+      const auto& [id, point] = entry;
+      const bool lasts =
+          point.when.to >= stream.when.to || analysis_.places[id].watched.contains(stream.when.to);
+      return point.at_sm && analysis_.points[id].clock.domain == domain &&
+             point.when.from <= stream.when.from && lasts && watched(id, {point.when.from, stream.when.to});
+    });
+  }
+
+  // Stray packets, as through a reused MLID, reach ports that never asked for the group. Saying so gives a
+  // port a row for each stream that it applies to, so it is said only of senders whose every stream came
+  // there.
+  void add_outsiders(const FabricState& fabric, const absl::flat_hash_set<std::pair<Gid, PointId>>& involved,
+                     Wants& wants) const {
+    std::map<std::pair<Gid, Gid>, size_t> sent;               // streams, by group and sender
+    std::map<std::tuple<Gid, Gid, PointId>, size_t> strayed;  // those of them that came to an outsider
+    for (const Stream& stream : analysis_.streams) {
+      ++sent[{stream.mgid, stream.source}];
+      if (!members_known(fabric, stream)) continue;
+      for (const Stream::Sighting& sighting : stream.sightings) {
+        const PointId point = analysis_.places[sighting.place].point;
+        if (sighting.place == point && stream.sender_point != point &&
+            !involved.contains({stream.mgid, point}))
+          ++strayed[{stream.mgid, stream.source, point}];
+      }
+    }
+    for (const auto& [key, streams] : strayed) {
+      const auto& [mgid, source, point] = key;
+      // A point whose port is unknown may be any member.
+      const auto& addresses = analysis_.points[point].addresses;
+      const auto port =
+          std::ranges::find_if(addresses, [&](const Gid& gid) { return fabric.port_of(gid).has_value(); });
+      if (port == addresses.end() || streams != sent.at({mgid, source})) continue;
+      wants.add(point, mgid,
+                {.when = {kAlways, kAlways},
+                 .left = true,
+                 .address = *port,
+                 .sources = {source},
+                 .only_sources = true});
     }
   }
 

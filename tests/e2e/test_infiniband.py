@@ -364,3 +364,92 @@ def test_ipoib_lists_a_join_that_never_completed(tmp_path, faulty):
     listing.write_text(f"GID: ff12:401b:ffff:0:0:0:f01:101\n  created: 1\n  queuelen: 0\n  complete: no\n"
                        f"  send_only: {'no' if faulty else 'yes'}\n")
     assert any("239.1.1.1" in question["question"] for question in analyze(listing)["open_questions"]) == faulty
+
+
+@pytest.mark.parametrize("sm_first", [True, False])
+def test_a_short_capture_at_the_sm_does_not_answer_a_join_that_timed_out(tmp_path, sm_first):
+    subnet = Subnet()
+    host = subnet.hosts[0]
+    subnet.record(host)
+    subnet.forget_groups()
+    subnet.routes_itself = False
+    subnet.join(host, GROUP, lost="reply")
+    files = [subnet.sm.save(tmp_path / "sm.pcap"), host.capture.save(tmp_path / "host0.pcap")]
+    report = analyze(*(files if sm_first else reversed(files)))
+    assert ([join["result"] for join in report["joins"]], codes(report)) == (["unanswered"], {"join-unanswered"})
+
+
+@pytest.mark.parametrize("own_limits", [True, False])
+def test_a_port_with_its_own_limit_is_no_witness_of_a_full_pool(tmp_path, own_limits):
+    subnet = Subnet()
+    subnet.forget_groups()
+    large, first, second = subnet.hosts[:3]
+    for number in range(40):
+        subnet.join(large, ipoib_group(number))
+    for base, host in ((100, first), (200, second)):
+        for number in range(0 if own_limits else 5, 8):
+            subnet.join(host, ipoib_group(base + number), status=NO_RESOURCES if number >= 5 else 0)
+    report = analyze(*subnet.save(tmp_path))
+    assert {(found["code"], found["gid"]) for found in report["findings"]} == (
+        {("port-group-limit", first.gid), ("join-rejected", second.gid)} if own_limits
+        else {("mlid-exhausted", large.gid)})
+    assert causes(report)[-1] == ("unknown" if own_limits else "mlid-exhausted")
+
+
+def route_findings(report):
+    return [(found["code"], found["gid"], found["count"], "for a time" in found["summary"])
+            for found in report["findings"]]
+
+
+def test_a_member_that_was_never_routed_is_one_fault(waiting):
+    waiting.routes_itself = False
+    waiting.write_entry(waiting.victim.leaf, waiting.mlid, ())
+    waiting.join(waiting.victim, GROUP)
+    waiting.feed()
+    assert route_findings(waiting.report()) == [("route-missing", waiting.victim.gid, 10, False)]
+
+
+@pytest.mark.parametrize("wiped", [False, True])
+def test_one_entry_that_cuts_off_two_members_is_one_fault(feed, wiped):
+    feed.feed()
+    feed.write_entry(feed.sender.leaf, feed.mlid, () if wiped else {feed.sender.port})
+    feed.feed()
+    named = feed.sender if wiped else feed.steady
+    assert route_findings(feed.report()) == [("route-missing", named.gid, 20, False)]
+
+
+@pytest.mark.parametrize("fate, code", [({"lost": "request"}, "join-unanswered"),
+                                        ({"status": INVALID}, "join-rejected"), ({}, "late-join")])
+def test_only_a_join_that_took_effect_is_late(waiting, fate, code):
+    waiting.feed()
+    waiting.join(waiting.victim, GROUP, **fate)
+    waiting.feed()
+    report = waiting.report()
+    assert (codes(report), row(report)["not_member"]) == ({code}, 10)
+
+
+@pytest.mark.parametrize("history", ["whole", "late", "cut"])
+def test_stray_packets_reach_a_port_that_is_no_member(waiting, history):
+    waiting.record(waiting.bystander)
+    waiting.join(waiting.bystander, BROADCAST)
+    waiting.send(waiting.steady, GROUP, 5)
+    waiting.feed()
+    for host in (waiting.sender, waiting.steady):
+        waiting.leave(host, GROUP)
+    if history == "late":
+        waiting.sm.records.clear()
+    for host in (waiting.victim, waiting.sender):
+        waiting.join(host, OTHER)
+    for host in (waiting.sender, waiting.steady):
+        waiting.join(host, GROUP)
+    before_the_strays = len(waiting.sm.records)
+    waiting.feed(mlid=waiting.mlid)
+    files = waiting.save(waiting.folder)
+    if history == "cut":
+        del waiting.sm.records[before_the_strays:]
+        waiting.sm.save(files[0])
+    report = analyze(*files)
+    stray = row(report)
+    assert (stray["received"], stray["not_member"], stray["unknown"]) == (
+        (10, 10, 0) if history == "whole" else (10, 0, 10))
+    assert "host3" not in {delivery["point"] for delivery in report["deliveries"]}

@@ -28,10 +28,11 @@ def home():
         yield folder
 
 
-def tshark(port, home, *arguments, capable=True):
+def tshark(port, home, *arguments, capable=True, prefix=()):
     capabilities = ["--inh-caps=+net_raw", "--ambient-caps=+net_raw"] if capable else []
-    return port.network.command("setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups", *capabilities, "env",
-                                "-i", f"HOME={home}", f"WIRESHARK_EXTCAP_DIR={home}/extcap", "tshark", "-n", *arguments)
+    return port.network.command(*prefix, "setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups",
+                                *capabilities, "env", "-i", f"HOME={home}", f"WIRESHARK_EXTCAP_DIR={home}/extcap",
+                                "tshark", "-n", *arguments)
 
 
 def test_ports_are_listed(link, home):
@@ -65,3 +66,18 @@ def test_tshark_shows_why_it_cannot_start(link, home, arguments, capable, reason
     done = subprocess.run(tshark(link("port"), home, "-i", "mcscope-port", *arguments, capable=capable),
                           capture_output=True, text=True, timeout=60)
     assert reason in done.stderr
+
+
+def test_an_rdma_port_is_listed_and_reaches_the_agent(link, home):
+    """Only sysfs is imitated: the port's packets come from its netdev, as with Soft-RoCE."""
+    imitate = ("mount -t tmpfs none /sys/class; cd /sys/class; port=infiniband/rxe0/ports/1;"
+               "mkdir -p $port/gid_attrs/ndevs; echo Ethernet >$port/link_layer; echo ens7 >$port/gid_attrs/ndevs/0;"
+               'exec "$@"')
+    port = link("ens7")
+
+    def shown(*arguments):
+        command = tshark(port, home, *arguments, prefix=["unshare", "--mount", "sh", "-ec", imitate, "sh"])
+        return subprocess.check_output(command, text=True, timeout=60)
+
+    assert "mcscope-rxe0:1 (mcscope: RDMA port rxe0:1 (ens7))" in shown("-D")
+    assert shown("-i", "mcscope-rxe0:1", "-c1", "-Tfields", "-eeth.type") == "0x88b5\n"

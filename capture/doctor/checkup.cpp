@@ -93,12 +93,12 @@ Check check_devices(const SourceOptions& options, std::vector<PortReport>& ports
 
 Checkup examine_host(const SourceOptions& options) {
   Checkup checkup;
-  const bool may_probe =
-      has_capability(CAP_SYS_ADMIN) || (has_capability(CAP_BPF) && has_capability(CAP_PERFMON));
+  // CAP_BPF and CAP_PERFMON would load them, but do not let libbpf find the RDMA modules' BTF.
+  const bool may_probe = has_capability(CAP_SYS_ADMIN);
   checkup.host = {
       either("net-raw", has_capability(CAP_NET_RAW), "may capture packets",
              "without CAP_NET_RAW only --backend mirror and mcscope run work", "run mcscope with sudo"),
-      either("bpf", may_probe, "may load kernel probes", "kernel probes need CAP_BPF and CAP_PERFMON",
+      either("bpf", may_probe, "may load kernel probes", "kernel probes need CAP_SYS_ADMIN",
              "run mcscope with sudo"),
       check_btf(),
       either("kprobes", present("/sys/bus/event_source/devices/kprobe"), "the kernel has them",

@@ -10,8 +10,9 @@ mcscope_sources(view_sources views)
 add_library(mcscope_gui_views STATIC ${view_sources})
 target_link_libraries(mcscope_gui_views PUBLIC mcscope_gui_models Qt6::Widgets)
 file(RELATIVE_PATH samples_from_bin "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_DATADIR}/mcscope/samples")
-set_source_files_properties(views/start_page.cpp PROPERTIES
-  COMPILE_DEFINITIONS "MCSCOPE_SAMPLES_FROM_BIN=\"${samples_from_bin}\"")
+target_compile_definitions(mcscope_gui_views PRIVATE MCSCOPE_SAMPLES_FROM_BIN="${samples_from_bin}")
+mcscope_compile_by_folder(mcscope_gui_models)
+mcscope_compile_by_folder(mcscope_gui_views)
 
 add_executable(mcscope-gui main.cpp)
 target_link_libraries(mcscope-gui PRIVATE mcscope_gui_views)

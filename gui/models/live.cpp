@@ -47,8 +47,13 @@ std::vector<Port> list_ports() {
 }
 
 QString agent_program() {
-  const QString beside = QStandardPaths::findExecutable("mcscope", {QCoreApplication::applicationDirPath()});
-  return beside.isEmpty() ? QStandardPaths::findExecutable("mcscope") : beside;
+  for (const QStringList& folders : {QStringList{QCoreApplication::applicationDirPath()}, QStringList()}) {
+    for (const char* name : {"mcscope-agent", "mcscope"}) {
+      QString found = QStandardPaths::findExecutable(name, folders);
+      if (!found.isEmpty()) return found;
+    }
+  }
+  return {};
 }
 
 Agents::~Agents() {

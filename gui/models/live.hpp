@@ -16,7 +16,8 @@ struct Port {
 
 std::vector<Port> list_ports();
 
-// The mcscope command beside this program, else the one on the PATH; empty if there is none.
+// The mcscope command beside this program, else the one on the PATH; empty if there is none. Its copy with
+// file capabilities, mcscope-agent, comes first for a user who may run it.
 QString agent_program();
 
 // One `mcscope capture` for each port.

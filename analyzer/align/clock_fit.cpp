@@ -4,6 +4,8 @@
 #include <span>
 #include <tuple>
 
+#include "analyzer/intake/time_bounds.hpp"
+
 namespace mcscope::analyzer {
 namespace {
 
@@ -12,6 +14,8 @@ using Pairs = std::span<const ClockPair>;
 // No crystal is further off than this; a steeper line is queueing.
 constexpr double kMaxDrift = 1000e-6;
 constexpr Duration kLeastStep = 100 * kMillisecond;
+// Multiples and sums of uncertainties must not overflow.
+constexpr Duration kMostResidual = 365 * (86'400 * kSecond);
 
 template <class T>
 T quantile(std::vector<T> values, size_t percent) {
@@ -73,13 +77,17 @@ Clock fit_clock(std::vector<ClockPair> pairs) {
     }
   }
   add_line(all.subspan(start), clock.knots);
+  // A lone knot's offset is added unchecked; between two, times are kept within bounds.
+  const Clock::Knot first = clock.knots[0];
+  if (clock.knots.size() == 1 && std::abs(first.offset) >= kForever - kLatestStamp)
+    clock.knots.push_back({first.local + kSecond, first.offset});
 
   std::vector<Duration> residuals;
   for (const ClockPair& pair : pairs)
     residuals.push_back(std::abs(pair.local + pair.offset - clock.to_common(pair.local)));
   // A few pairs say little about the spread; and reordered messages must not widen it.
   const Duration least = pairs.size() < 4 ? kMillisecond : kMicrosecond;
-  clock.uncertainty = std::max(least, 3 * quantile(std::move(residuals), 75));
+  clock.uncertainty = std::max(least, 3 * std::min(quantile(std::move(residuals), 75), kMostResidual));
   return clock;
 }
 

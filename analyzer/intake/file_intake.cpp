@@ -6,6 +6,7 @@
 
 #include "analyzer/intake/control_log.hpp"
 #include "analyzer/intake/data_filer.hpp"
+#include "analyzer/intake/time_bounds.hpp"
 #include "wire/digest.hpp"
 #include "wire/pcapng.hpp"
 #include "wire/text.hpp"
@@ -27,6 +28,8 @@ std::optional<uint64_t> control_identity(const wire::Packet& packet) {
   // The kernel rewrites the upper half of a transaction ID.
   return mix(uint64_t{payload[3]} << 32 | be32(&payload[12]), wire::digest_of(payload.subspan(56, 40)).body);
 }
+
+Time bounded(Time stamp) { return std::clamp<Time>(stamp, 0, kLatestStamp); }
 
 bool starts_capture(const wire::Packet& packet) {
   const auto event = packet.kind == Kind::event ? wire::Event::parse(packet.payload) : std::nullopt;
@@ -142,10 +145,11 @@ void FileIntake::add(const wire::ReadFrame& frame, const std::vector<wire::Inter
   const FrameRef at{id_, frame.number};
   // Another tool does not say when its clock was set back, but no queue reorders frames by this much.
   constexpr Duration kSetBack = 10 * kSecond;
-  if (frame.time - feed.steps < feed.last_time - kSetBack && !recording.start && packet.kind != Kind::event) {
-    feed.steps = std::max(frame.time - feed.last_time, kAlways / 4);
+  const Time stamp = bounded(frame.time);
+  if (stamp - feed.steps < feed.last_time - kSetBack && !recording.start && packet.kind != Kind::event) {
+    feed.steps = std::max(stamp - feed.last_time, kAlways / 4);
   }
-  const Time time = frame.time - feed.steps;
+  const Time time = bounded(stamp - feed.steps);
 
   if (feed.skipped_damage) {
     feed.note_blind({{feed.last_time, time}, std::nullopt, "a damaged stretch of the file", at});
@@ -213,7 +217,7 @@ void FileIntake::add_event(Route& route, const wire::ReadFrame& frame, const wir
       after.recording.interfaces = before->recording.interfaces;
       for (Route& other : routes_) other.feed = other.feed == before ? &after : other.feed;
       for (auto& [label, feed] : feeds_by_label_) feed = feed == before ? &after : feed;
-      time = frame.time;
+      time = bounded(frame.time);
     }
     Recording& recording = route.feed->recording;
     if (start->counts_drops) recording.drops = recording.drops.value_or(0);

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "analyzer/intake/time_bounds.hpp"
+
 namespace mcscope::analyzer {
 
 std::string_view name_of(Severity severity) {
@@ -30,13 +32,14 @@ std::string_view name_of(PlaceKind kind) {
 }
 
 Time Clock::along_knots(Time local) const {
+  if (local <= kAlways || local >= kForever) return local;
   const auto next = std::partition_point(knots.begin() + 1, knots.end() - 1,
                                          [&](const Knot& knot) { return knot.local <= local; });
   const Knot& from = next[-1];
   const double slope =
       static_cast<double>(next->offset - from.offset) / static_cast<double>(next->local - from.local);
   const double moved = std::clamp(slope * static_cast<double>(local - from.local), -1e17, 1e17);
-  return local + from.offset + static_cast<Duration>(moved);
+  return std::clamp(local + from.offset + static_cast<Duration>(moved), kEarliestCommon, kForever - 1);
 }
 
 bool Point::owns(const Gid& address) const {

@@ -1,0 +1,157 @@
+"""Cuts recordings down to small first inputs, in the layout of targets.cpp.
+
+usage: python3 -m tests.fuzz.seeds OUTPUT FOLDER...
+"""
+import gzip
+import hashlib
+import random
+import struct
+import subprocess
+import sys
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Iterator
+
+SEPARATOR = b"\xf5<>\xf5"
+LINKS = [1, 247, 197, 242, 113, 0, 228, 229, 101, 276]
+ETHERNET, INFINIBAND, ERF = LINKS[:3]
+TAPPED, WRAPPED = 0x10, 0x20
+LAST_TIME = 4_400_000_000 * 10**9 - 1
+EXTREMES = [0, 2**32 - 1, 2**63 - 1, 2**63, 2**64 - 1]
+
+
+@dataclass
+class Frame:
+    time: int
+    link: int
+    flags: int
+    data: bytes
+    stored: bytes  # the file's bytes from the previous frame's end to its own
+
+    def mad(self) -> bytes:
+        """With its two LIDs before it; empty for other frames."""
+        packet = {INFINIBAND: self.data, ERF: self.data[16:]}.get(self.link, b"")
+        if len(packet) < 60 or packet[1] & 3 != 2:
+            return b""
+        return packet[2:4] + packet[6:8] + packet[28:-6].rstrip(b"\0")
+
+    def record(self) -> bytes:
+        """Numbers are widened to eight bytes, so that changing one byte can make them huge."""
+        if self.data[12:18] != b"\x88\xb5mcsc":
+            return b""
+        content, rest = self.data[20:22], self.data[24:]
+        while rest:
+            size = int.from_bytes(rest[1:3], "big")
+            value = rest[3:3 + size][:200]
+            if size and not (size > 1 and value.isascii() and value.decode().isprintable()):
+                value = value.rjust(8, b"\0")
+            content += struct.pack(">BH", rest[0], len(value)) + value
+            rest = rest[3 + size:]
+        return content
+
+    def kind(self) -> bytes:
+        if mad := self.mad():
+            return mad[5:10] + mad[20:22]
+        if self.record():
+            return self.data[20:22]
+        return struct.pack("I", len(self.data)) + self.data[:6]
+
+    def piece(self, point: int, content: bytes = b"") -> bytes:
+        flags = point | self.flags | (WRAPPED if content else 0)
+        return struct.pack(">BBBQ", flags, LINKS.index(self.link), 0, self.time) + (content or self.data)
+
+
+def pcap_frames(data: bytes) -> Iterator[Frame]:
+    tick = 1 if data[0] == 0x4d else 1000
+    link, start, at = struct.unpack_from("<H", data, 20)[0], 0, 24
+    while at + 16 <= len(data):
+        seconds, ticks, held = struct.unpack_from("<III", data, at)
+        end = at + 16 + held
+        yield Frame(seconds * 10**9 + ticks * tick, link, 0, data[at + 16:end], data[start:end])
+        start = at = end
+
+
+def pcapng_frames(data: bytes) -> Iterator[Frame]:
+    interfaces, start, at = [], 0, 0
+    while at + 12 <= len(data):
+        kind, size = struct.unpack_from("<II", data, at)
+        block = data[at:at + size]
+        at += size
+        if kind == 1:
+            interfaces.append((struct.unpack_from("<H", block, 8)[0], TAPPED if b"(tapped)" in block else 0))
+        elif kind == 6:
+            interface, high, low, held = struct.unpack_from("<4I", block, 8)
+            link, flags = interfaces[interface]
+            options = block[28 + (held + 3) // 4 * 4:]
+            direction = options[4] & 3 if options.startswith(b"\2\0\4\0") else 0
+            yield Frame(high << 32 | low, link, flags | direction << 2, block[28:28 + held], data[start:at])
+            start = at
+
+
+def few_of_each_kind(path: Path) -> list[Frame]:
+    data = subprocess.run(["zstd", "-dcf", path], check=True, capture_output=True).stdout
+    frames = list(pcapng_frames(data) if data.startswith(b"\n\r\r\n") else pcap_frames(data))
+    seen: Counter[bytes] = Counter()
+    kept = []
+    for frame in frames:
+        seen[frame.kind()] += 1
+        if (seen[frame.kind()] <= 4 and len(kept) < 60) or frame is frames[-1]:
+            kept.append(frame)
+    return kept
+
+
+def at_the_extremes(frame: Frame, chance: random.Random) -> Frame:
+    """Changing single bytes rarely comes near the ends of a range."""
+    data = frame.data
+    if content := frame.record():
+        data, rest = data[:24], content[2:]
+        while rest:
+            end = 3 + int.from_bytes(rest[1:3], "big")
+            extreme = end == 11 and chance.random() < 0.1
+            data += rest[:3] + chance.choice(EXTREMES).to_bytes(8, "big") if extreme else rest[:end]
+            rest = rest[end:]
+    return replace(frame, data=data, time=chance.choice([frame.time] * 4 + [0, LAST_TIME]))
+
+
+def frame_seeds(frames: list[tuple[int, Frame]]) -> Iterator[tuple[str, bytes]]:
+    yield "packets", b"\0" + SEPARATOR.join([frame.piece(point) for point, frame in frames if not frame.record()][:30])
+    if any(frame.mad() for _, frame in frames):
+        yield "mads", b"\0" + SEPARATOR.join(frame.piece(point, frame.mad()) for point, frame in frames)
+    if any(frame.record() for _, frame in frames):
+        yield "events", b"\0" + SEPARATOR.join(frame.piece(point, frame.record()) for point, frame in frames
+                                               if not frame.mad())
+
+
+def seeds_of(folder: Path) -> Iterator[tuple[str, bytes]]:
+    captures = [few_of_each_kind(path) for path in sorted(folder.glob("*.pcap*"))[:3]]
+    frames = [(point, frame) for point, capture in enumerate(captures) for frame in capture]
+    yield from frame_seeds(frames)
+    chance = random.Random(folder.name)
+    for _ in range(3):
+        yield from frame_seeds([(point, at_the_extremes(frame, chance)) for point, frame in frames])
+    files = [b"".join(frame.stored for frame in capture[:8] + capture[8:][-1:]) for capture in captures]
+    yield "files", SEPARATOR.join(files)
+    if folder.name.startswith("healthy") and files:
+        yield "files", gzip.compress(files[0], mtime=0)
+        yield "files", subprocess.run(["zstd", "-c"], input=files[0], check=True, capture_output=True).stdout
+    texts = [path.read_bytes()[:3000] for path in sorted(folder.iterdir())
+             if path.suffix in {".txt", ".conf", ".log", ".dump"} and path.name != "CMakeLists.txt"]
+    for text in texts:
+        yield "text", text
+        if files and len(texts) < 4:
+            yield "text", text + SEPARATOR + files[0]
+    if texts:
+        yield "text", SEPARATOR.join(texts)
+
+
+def main() -> None:
+    output, *roots = map(Path, sys.argv[1:])
+    for folder in (path for root in roots for path in (root, *root.rglob("*")) if path.is_dir()):
+        for target, seed in seeds_of(folder):
+            (output / target).mkdir(parents=True, exist_ok=True)
+            (output / target / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
+
+
+if __name__ == "__main__":
+    main()

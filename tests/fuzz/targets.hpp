@@ -1,0 +1,16 @@
+// Entry points that take any bytes through a parser, and on through the analysis and every report.
+#pragma once
+
+#include <string_view>
+
+#include "wire/bytes.hpp"
+
+namespace mcscope::fuzz {
+
+// A refusal of the input is no fault. Any exception that comes out of a target is one.
+using Target = void (*)(Bytes input);
+
+// "files", "packets", "mads", "events" or "text"; null for another name.
+Target target_named(std::string_view name);
+
+}  // namespace mcscope::fuzz

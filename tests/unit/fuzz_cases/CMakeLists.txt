@@ -1,0 +1,1 @@
+mcscope_unit_test(fuzz_cases mcscope_fuzz_targets)

@@ -168,6 +168,15 @@ Items& Items::address(Field field, uint32_t depth, const Gid& value, std::string
   return text(field, depth, {value.bytes.begin(), value.bytes.end()}, std::move(remark));
 }
 
+Items& Items::borrowed(Field field, uint32_t depth, const std::string& value) {
+  items_.push_back({.field = static_cast<uint32_t>(field),
+                    .depth = depth,
+                    .data = value.c_str(),
+                    .size = value.size(),
+                    .remark = ""});
+  return *this;
+}
+
 Items& Items::link(Field field, uint64_t frame) { return frame == 0 ? *this : number(field, 0, frame); }
 
 void Items::finding(std::string_view code, int severity, std::string summary) {

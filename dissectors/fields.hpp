@@ -76,6 +76,8 @@ class Items {
   Items& number(Field field, uint32_t depth, uint64_t value, std::string remark = {});
   Items& text(Field field, uint32_t depth, std::string value, std::string remark = {});
   Items& address(Field field, uint32_t depth, const Gid& value, std::string remark = {});
+  // Without a copy, so `value` must outlive the items.
+  Items& borrowed(Field field, uint32_t depth, const std::string& value);
   // Leaves out frame 0.
   Items& link(Field field, uint64_t frame);
   void finding(std::string_view code, int severity, std::string summary);

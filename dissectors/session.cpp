@@ -44,7 +44,7 @@ class Session {
   McscopeNotes visit(const McscopeFrame& given, bool details) {
     items_.clear();
     info_.clear();
-    group_.clear();
+    named_ = nullptr;
     details_ = details;
     const wire::Frame frame{
         {given.bytes, given.size},
@@ -72,8 +72,12 @@ class Session {
     }
     if (results_ != nullptr) add_findings(packet);
     if (!failure_.empty()) items_.text(Field::failure, 0, failure_);
-    return {items_.all().data(), items_.all().size(), info_.c_str(),
-            event.has_value(),   group_.c_str(),      stream_.c_str()};
+    return {items_.all().data(),
+            items_.all().size(),
+            info_.c_str(),
+            event.has_value(),
+            named_ != nullptr ? named_->group.c_str() : "",
+            named_ != nullptr ? named_->stream.c_str() : ""};
   }
 
  private:
@@ -250,20 +254,16 @@ class Session {
       names->second = {group_text(mgid), ip ? ip->short_text() : "",
                        fmt::format("{}{}{}", packet.source.short_text(), udp ? ":" : " QP ", sender)};
     }
-    group_ = names->second.group;
-    stream_ = names->second.stream;
-    items_.text(Field::group, 0, group_);
-    if (!names->second.ip.empty()) items_.text(Field::ip, 1, names->second.ip);
+    named_ = &names->second;
+    items_.borrowed(Field::group, 0, named_->group);
+    if (!named_->ip.empty()) items_.borrowed(Field::ip, 1, named_->ip);
     if (const auto pkey = pkey_of(mgid)) items_.number(Field::partition, 1, *pkey);
-    items_.text(Field::stream, 0, stream_);
+    items_.borrowed(Field::stream, 0, named_->stream);
     if (packet.transport == wire::Transport::infiniband) {
-      items_.number(Field::priority, 0, packet.sl, "the SL");
+      items_.number(Field::priority, 0, packet.sl);
     } else if (!packet.ipoib) {
       const uint8_t priority = priority_of(packet, sight);
-      items_.number(Field::priority, 0, priority,
-                    priority != packet.pcp ? "by DSCP"
-                    : packet.tags > 0      ? "the PCP"
-                                           : "untagged");
+      items_.number(Field::priority, 0, priority, priority != packet.pcp ? "by DSCP" : "");
     }
   }
 
@@ -347,8 +347,7 @@ class Session {
   const FrameIndex* results_ = nullptr;
   Items items_;
   std::string info_;
-  std::string group_;
-  std::string stream_;
+  const Names* named_ = nullptr;
 };
 
 std::unique_ptr<Session> session;

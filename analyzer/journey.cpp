@@ -44,7 +44,9 @@ void describe(const Message& message, const Judge& judge, MessageRecord& record)
 
 std::string absence_text(const MessageRecord::AtPlace& at) {
   if (at.cause == reason::kBeforeJoin) return "not a member yet";
-  if (at.cause == reason::kAfterLeave) return "no longer a member";
+  if (at.cause == reason::kAfterLeave) return "not a member then";
+  if (at.cause == reason::kNotWanted) return "this QP did not ask for this stream";
+  if (at.cause == reason::kNotPolled) return "cannot tell: it may still have been in the completion queue";
   if (at.cause == reason::kCaptureOff) return "cannot tell: the capture was not running";
   if (at.cause == reason::kCaptureLoss) return "cannot tell: the capture lost packets here";
   if (at.cause == reason::kUnaligned) return "cannot tell: this capture's clock could not be aligned";
@@ -100,7 +102,10 @@ std::optional<Step> join_step(const Analysis& analysis, const Row& row, Time tim
       nearest = &membership;
   }
   Step step{.stage = "join", .where = analysis.place_name(row.place), .place = row.place};
-  if (nearest->when.contains(time)) {
+  if (nearest->left && nearest->when.to == kAlways) {
+    step.state = Step::State::not_wanted;
+    step.text = "never joined";
+  } else if (nearest->when.contains(time)) {
     step.text = nearest->joined ? fmt::format("joined {} before", duration_text(time - nearest->when.from))
                                 : "a member";
   } else if (time < nearest->when.from) {

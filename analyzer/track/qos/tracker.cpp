@@ -52,11 +52,6 @@ class QosTracker : public Tracker {
   }
 
   void settle(Wants& /*wants*/) override {
-    // The ledger, which is made later, would find these too.
-    for (Stream& stream : analysis_.streams) {
-      if (!stream.sender_point)
-        stream.sender_point = analysis_.owner_of(stream.source_port_gid.value_or(stream.source));
-    }
     promises_.settle(analysis_.options, *state_);
     flows_.settle(*state_);
     state_->pushbacks = pushbacks_.settle();

@@ -83,7 +83,7 @@ class SocketTracker final : public Tracker {
   // messages that nobody got.
   void match_transmit_drops(const Stream& stream) {
     if (!stream.group_port || netdevs_.empty()) return;
-    const auto sender = stream.sender_point ? stream.sender_point : analysis_.owner_of(stream.source);
+    const auto sender = stream.sender_point;
     const auto netdev = sender ? netdevs_.find(*sender) : netdevs_.end();
     if (netdev == netdevs_.end()) return;
     IntervalSet dropping;

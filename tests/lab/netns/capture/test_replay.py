@@ -25,8 +25,10 @@ def replay(link, folder, scenario, source, *arguments):
             folder / f"{host}.pcapng", *arguments,
             source="dpdk" if source == "af_xdp" and host in senders else source), links))
     frames = sorted((stamp, host, frame) for host in links for stamp, frame in read_pcap(original / f"{host}.pcap"))
+    # net_pcap's ring holds only some thirty frames, too few for a hurried replay on a busy machine.
+    haste = 0.5 if source == "net_pcap" else 10
     for (before, _, _), (stamp, host, frame) in zip(frames[:1] + frames, frames):
-        time.sleep((stamp - before) / 10)
+        time.sleep(min((stamp - before) / haste, 0.3))
         (links[host].send if frame[6:12].hex(":") == macs[host] else links[host].deliver)([frame])
     with ThreadPoolExecutor() as threads:
         assert {totals["dropped"] for totals in threads.map(lambda agent: agent.stop(), agents)} == {0}

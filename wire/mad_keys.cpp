@@ -17,6 +17,7 @@ constexpr uint8_t kSubnetLidRouted = 0x01;
 constexpr uint8_t kSubnetAdministration = 0x03;
 constexpr uint8_t kPerformance = 0x04;
 constexpr uint8_t kBaseboard = 0x05;
+constexpr uint8_t kOldMellanoxVendor = 0x09;
 constexpr uint8_t kMellanoxVendor = 0x0a;
 constexpr uint8_t kCongestion = 0x21;
 constexpr uint8_t kSubnetDirected = 0x81;
@@ -28,6 +29,7 @@ constexpr uint16_t kPortInfo = 0x15;
 constexpr uint16_t kSmInfoRecord = 0x18;
 constexpr uint16_t kSmInfo = 0x20;
 constexpr uint16_t kServiceRecord = 0x31;
+constexpr uint16_t kConfigSpaceAccess = 0xff50;  // mstflint repeats the M_Key in its data
 
 class Blanker {
  public:
@@ -39,7 +41,7 @@ class Blanker {
       case kSubnetLidRouted:
       case kSubnetDirected:
         zero(kCommonHeaderSize);
-        if (attribute == kPortInfo) zero(kSmpData);
+        if (attribute == kPortInfo || attribute == kConfigSpaceAccess) zero(kSmpData);
         if (attribute == kSmInfo) zero(kSmpData + 8);
         if (attribute == kNotice) notice(kSmpData);
         break;
@@ -55,6 +57,7 @@ class Blanker {
         [[fallthrough]];
       case kPerformance:
       case kBaseboard:
+      case kOldMellanoxVendor:
       case kMellanoxVendor: zero(kCommonHeaderSize); break;
       default: break;
     }

@@ -4,8 +4,10 @@
 #include <fmt/core.h>
 #include <linux/if_packet.h>
 #include <linux/if_xdp.h>
+#include <net/if.h>
 #include <rte_ethdev.h>
 #include <rte_mbuf_dyn.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 
@@ -26,12 +28,14 @@ namespace {
 
 constexpr uint16_t kBurst = 64;
 constexpr uint16_t kJumboMtu = 9000;
-constexpr uint16_t kDataRoom = RTE_PKTMBUF_HEADROOM + 9216;
+constexpr uint16_t kRoomBeyondMtu = RTE_PKTMBUF_HEADROOM + 216;
 // net_af_xdp lends the buffers to the kernel, which takes none above a page.
 constexpr uint16_t kXdpDataRoom = RTE_MBUF_DEFAULT_BUF_SIZE;
 constexpr uint16_t kDefaultDescriptors = 4096;
 constexpr unsigned kCachedBuffers = 256;
 constexpr Duration kCalibrationInterval = 250 * kMillisecond;
+// Each reading is a command to the firmware.
+constexpr Duration kDiscardsInterval = 200 * kMillisecond;
 
 // net_af_packet and net_af_xdp leave a full ring out of `imissed`, so the kernel is asked about their
 // sockets.
@@ -70,6 +74,31 @@ class SocketDrops {
   int family_;
   std::vector<int> sockets_;
   uint64_t packet_ = 0;
+};
+
+// A driver that shares its port with the kernel, as mlx5 does, sets the netdev's MTU and leaves it so.
+class KeptMtu {
+ public:
+  explicit KeptMtu(const std::string& name) : name_(name), netdev_(name), before_(netdev_.mtu()) {}
+  KeptMtu(const KeptMtu&) = delete;
+  KeptMtu& operator=(const KeptMtu&) = delete;
+  ~KeptMtu() {
+    if (now() == before_) return;
+    ifreq request{};
+    name_.copy(request.ifr_name, IFNAMSIZ - 1);
+    request.ifr_mtu = before_;
+    const Descriptor control(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    if (ioctl(control.get(), SIOCSIFMTU, &request) != 0)
+      std::fprintf(stderr, "mcscope: cannot set the MTU of %s back to %d\n", name_.c_str(), before_);
+  }
+
+  int before() const { return before_; }
+  int now() const { return netdev_.mtu(); }
+
+ private:
+  std::string name_;
+  Netdev netdev_;
+  int before_;
 };
 
 // With --no-huge every jumbo buffer lies on a page of its own, and misses the TLB. A driver that needs no DMA
@@ -119,6 +148,13 @@ class DpdkSource final : public Source {
                                                 : " takes no flow rules, so groups are chosen in software"));
     }
     if (stamp_flag_ != 0) calibrate_first();
+    if (kept_mtu_ && kept_mtu_->now() != kept_mtu_->before()) {
+      info_.notes.push_back(fmt::format("{}'s MTU is raised to {}, and goes back to {} when the capture ends",
+                                        port_.netdev, kept_mtu_->now(), kept_mtu_->before()));
+    }
+    if (uint64_t id = 0; rte_eth_xstats_get_id_by_name(port_.id, "rx_phy_discard_packets", &id) == 0)
+      discards_id_ = id;
+    read_discards();
     dropped_before_ = dropped();
   }
 
@@ -152,7 +188,10 @@ class DpdkSource final : public Source {
 
   SourceStatus status(Recorder& /*recorder*/) override {
     if (netdev_ ? !netdev_->exists() : rte_eth_dev_is_removed(port_.id) != 0) gone_ = true;
-    return {.dropped = dropped() - dropped_before_, .link_up = link_up()};
+    const std::optional<Time> since = read_discards();
+    SourceStatus status{.dropped = dropped() - dropped_before_, .link_up = link_up()};
+    status.dropped_since = since;
+    return status;
   }
 
  private:
@@ -169,7 +208,11 @@ class DpdkSource final : public Source {
           fmt::format("{} has only {}", port_.name, counted(queues_.size(), "receive queue")));
     }
     rte_eth_conf configuration{};
-    if (!port_.is_virtual) configuration.rxmode.mtu = std::min(device.max_mtu, kJumboMtu);
+    if (!port_.is_virtual) {
+      if (!port_.netdev.empty())
+        mtu_ = std::max(mtu_, static_cast<uint16_t>(kept_mtu_.emplace(port_.netdev).before()));
+      configuration.rxmode.mtu = std::min(device.max_mtu, mtu_);
+    }
     // By address alone, so that a stream stays on one queue and in order.
     if (const uint64_t hash = device.flow_type_rss_offloads & RTE_ETH_RSS_IP;
         queues_.size() > 1 && hash != 0) {
@@ -187,7 +230,8 @@ class DpdkSource final : public Source {
   }
 
   void start_queues(const SourceOptions& options, const rte_eth_dev_info& device) {
-    const uint16_t room = port_.driver == "net_af_xdp" ? kXdpDataRoom : kDataRoom;
+    const auto room =
+        static_cast<uint16_t>(port_.driver == "net_af_xdp" ? kXdpDataRoom : mtu_ + kRoomBeyondMtu);
     auto descriptors = static_cast<uint16_t>(
         options.buffer_size == 0 ? kDefaultDescriptors
                                  : std::bit_floor(std::clamp<size_t>(options.buffer_size / room, 64, 32768)));
@@ -252,7 +296,18 @@ class DpdkSource final : public Source {
     // Not rx_nombuf: it counts failed refills, and the packets that they cost are in `imissed`.
     rte_eth_stats counts{};
     if (rte_eth_stats_get(port_.id, &counts) == 0) missed_ = counts.imissed;
-    return missed_;
+    return missed_ + discarded_;
+  }
+
+  // mlx5 leaves out of `imissed` what the port discards because the adapter or PCIe cannot keep up. If there
+  // are new discards, returns the time of the reading before.
+  std::optional<Time> read_discards() {
+    const Time now = wall_clock();
+    if (!discards_id_ || std::abs(now - discards_read_) < kDiscardsInterval) return {};
+    uint64_t count = 0;
+    if (rte_eth_xstats_get_by_id(port_.id, &*discards_id_, &count, 1) != 1) return {};
+    const Time before = std::exchange(discards_read_, now);
+    return std::exchange(discarded_, count) < count ? std::optional(before) : std::nullopt;
   }
 
   bool link_up() {
@@ -292,6 +347,8 @@ class DpdkSource final : public Source {
     }
   }
 
+  std::optional<KeptMtu> kept_mtu_;  // outlives the port
+  uint16_t mtu_ = kJumboMtu;
   Eal eal_;
   const DpdkPort port_;
   SourceInfo info_;
@@ -303,6 +360,9 @@ class DpdkSource final : public Source {
   std::optional<Netdev> netdev_;
   std::optional<SocketDrops> socket_drops_;
   uint64_t missed_ = 0;
+  std::optional<uint64_t> discards_id_;
+  uint64_t discarded_ = 0;
+  Time discards_read_ = 0;
   uint64_t dropped_before_ = 0;
   std::atomic<bool> gone_ = false;
 };

@@ -21,7 +21,8 @@ constexpr size_t kKeptComplaints = 2048;
 std::vector<std::string> command_for(const Port& port) {
   std::vector<std::string> command = {"ibdump", "-d", port.device, "-i", std::to_string(port.number),
                                       "-w",     "-"};
-  if (port.ethernet()) command.emplace_back("--erf=0");
+  // Without --jumbo-mtu its buffers hold 4 or 8 KiB, and the first longer frame ends it.
+  if (port.ethernet()) command.insert(command.end(), {"--erf=0", "--jumbo-mtu"});
   return command;
 }
 

@@ -45,6 +45,7 @@ class Sniffer : public Source {
  public:
   Sniffer(const Port& port, const SourceOptions& options)
       : port_(port),
+        dedicated_(options.dedicated),
         own_mac_(parse_mac(port.netdev_attribute("address"))),
         receiver_(Receiver::open(port, shape_for(port, options), {})) {
     if (options.dedicated) {
@@ -65,6 +66,7 @@ class Sniffer : public Source {
 
   SourceInfo info() const override {
     SourceInfo info = port_.source_info();
+    if (dedicated_) info.netdev = info.device = "";
     receiver_->describe(info);
     return info;
   }
@@ -94,7 +96,8 @@ class Sniffer : public Source {
   // Both directions arrive on one queue, unmarked.
   wire::Direction direction_of(const Received& packet) const {
     using enum wire::Direction;
-    if (packet.held < 14) return unknown;
+    // A mirror session delivers both of another port's directions as arrivals.
+    if (dedicated_ || packet.held < 14) return unknown;
     if (port_.ethernet()) return !own_mac_ ? unknown : be64(packet.bytes + 6) >> 16 == *own_mac_ ? out : in;
     constexpr uint16_t kPermissiveLid = 0xffff;
     const uint16_t source = be16(packet.bytes + 6);
@@ -113,6 +116,7 @@ class Sniffer : public Source {
   }
 
   const Port port_;
+  const bool dedicated_;
   const std::optional<Mac> own_mac_;
   std::unique_ptr<Receiver> receiver_;
   std::mutex detaching_;

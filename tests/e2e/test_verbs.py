@@ -77,6 +77,14 @@ def test_auto_sniffs_both_directions_of_an_ethernet_port(plug, file, settings, r
 
 
 @needs_root
+def test_what_a_dedicated_port_sees_has_no_direction(plug, file):
+    capture(plug([roce_frame(1), roce_frame(2, 1024, OWN_MAC)]), file, "--backend", "verbs", "--dedicated",
+            "--count", 2)
+    assert fields(file, "infiniband.bth.psn") == [(1,), (2,)]
+    assert not subprocess.check_output(["tshark", "-r", file, "-Y", "infiniband && frame.packet_flags_direction > 0"])
+
+
+@needs_root
 def test_mlx4_sniffs_infiniband(plug, file):
     adapter = plug([infiniband_frame(5), infiniband_frame(6, OWN_LID)], mlx5=False, ethernet=False)
     capture(adapter, file, "--backend", "verbs", "--count", 2)
@@ -244,6 +252,13 @@ def test_ibdumps_failure_is_passed_on(plug, file, stream, words):
     adapter = plug(ethernet=False)
     install_ibdump(adapter, stream, "echo '-E- no firmware' >&2; exit 1")
     assert words in capture(adapter, file, "--backend", "ibdump", status=2).stderr
+
+
+def test_ibdump_is_told_to_expect_jumbo_frames_on_ethernet(plug, file):
+    adapter = plug()
+    install_ibdump(adapter, b"", "exit 1")
+    capture(adapter, file, "--backend", "ibdump", status=2)
+    assert adapter.log()[0].endswith("--erf=0 --jumbo-mtu")
 
 
 def test_auto_never_runs_ibdump(plug, file):

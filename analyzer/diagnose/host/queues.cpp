@@ -40,7 +40,7 @@ Evidence totals_evidence(const QueueState::Sample& sample) {
 
 // More messages came after the program stopped polling than it had buffers for.
 void report_stalled(const Analysis& analysis, const HostState& state, Conclusions& out) {
-  for (const Tally& unread : tally(analysis, Outcome::unknown, host_code::kNotPolled)) {
+  for (const Tally& unread : tally(analysis, Outcome::unknown, reason::kNotPolled)) {
     const QpState* qp = state.qp_at(unread.place, unread.when.from);
     const QueueState* queue = qp != nullptr ? state.queue_of(*qp) : nullptr;
     if (queue == nullptr) continue;

@@ -80,12 +80,12 @@ Duration Causes::slack(const Fate& fate) const {
 
 Code Causes::of_missing(const Fate& fate) const {
   const QpState* qp = state_.qp_at(fate.place, fate.time);
-  if (qp != nullptr && (mere_senders_.contains(qp) || !is_meant_for(*qp, fate))) return reason::kAfterLeave;
+  if (qp != nullptr && (mere_senders_.contains(qp) || !is_meant_for(*qp, fate))) return reason::kNotWanted;
   const QpState* sender = state_.sender_of(fate.stream, fate.time);
   if (sender != nullptr && !fate.on_any_wire && fate.length > sender->mtu.value_or(UINT32_MAX))
     return host_code::kOverMtu;
   if (qp == nullptr) return at_port(fate);
-  if (qp == sender && qp->blocks_loopback) return reason::kAfterLeave;
+  if (qp == sender && qp->blocks_loopback) return reason::kNotWanted;
   return at_qp(fate, *qp);
 }
 
@@ -168,7 +168,7 @@ Code Causes::of_queue(const Fate& fate, const QpState& qp, const QueueState& que
       !(qp.destroyed && qp.life.to - fate.time < kSettingUp))
     return {};
   const bool finished = qp.destroyed && qp.life.to - std::max({queue.drained, queue.polled}) < kWindingDown;
-  return finished ? reason::kAfterLeave : host_code::kNotPolled;
+  return finished ? reason::kAfterLeave : reason::kNotPolled;
 }
 
 }  // namespace mcscope::analyzer::host

@@ -104,7 +104,7 @@ def test_the_program_survives_the_launcher(file):
 
 
 @pytest.mark.parametrize("scenario", ["classic", "extended", "scatter", "gpu-payload", "shared-queue", "short-threads",
-                                      "raw-packets"])
+                                      "raw-packets", "post-to-full-queue"])
 def test_each_qp_received_what_the_program_counted(file, scenario):
     report, counts = record(file, scenario)
     assert report["verdict"] == "healthy" and not codes(report)
@@ -117,6 +117,11 @@ def test_what_cannot_be_read_is_unknown(file, scenario):
     report, _ = record(file, scenario)
     assert report["verdict"] == "inconclusive" and not codes(report)
     assert total(report, 72, "unknown") == 100
+
+
+def test_a_second_thread_joins_the_one_that_had_a_queue_to_itself(file):
+    done = mcscope("run", "-w", file, "--buffer-size", 16, "--", PROGRAM, "second-thread")
+    assert "80,000 multicast messages" in done.stderr
 
 
 def test_a_full_ring_is_a_blind_interval(file):

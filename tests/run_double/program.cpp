@@ -308,6 +308,40 @@ void short_threads() {
   listener.report();
 }
 
+// One thread's post to a full queue cannot return until another has finished polling.
+void post_to_full_queue() {
+  Endpoint listener({.extended = true});
+  listener.fill();
+  listener.attach();
+  Sender().send();
+  refuse_posts(listener.qp, [&] { std::thread([&] { listener.drain(); }).join(); });
+  alarm(30);
+  listener.post(0);
+  listener.report();
+}
+
+void start_flood(const Endpoint& listener) {
+  for (uint32_t slot = 0; slot < listener.shape.depth; ++slot)
+    store(static_cast<uint8_t*>(listener.memory->addr) + slot * kSlot + 24, group(1));
+  listener.fill();
+  listener.attach();
+  flood(listener.qp, kGrh + kPayload);
+}
+
+// A thread has the queue to itself for long, and then a second joins in.
+void second_thread() {
+  Endpoint first;
+  start_flood(first);
+  Endpoint second = first;
+  const auto receive = [](Endpoint& listener, uint32_t total) {
+    while (listener.received < total) listener.poll(1, true);
+  };
+  receive(first, 20'000);
+  std::thread joining([&] { receive(second, 20'000); });
+  receive(first, 60'000);
+  joining.join();
+}
+
 // The launcher is stopped while more goes by than the ring holds.
 void overflow() {
   Endpoint listener({.depth = 20'000});
@@ -331,11 +365,7 @@ void overflow() {
 void benchmark() {
   constexpr uint32_t kBurst = 20'000;
   Endpoint listener({.depth = 512, .extended = numbers.at(1) != 0});
-  for (uint32_t slot = 0; slot < listener.shape.depth; ++slot)
-    store(static_cast<uint8_t*>(listener.memory->addr) + slot * kSlot + 24, group(1));
-  listener.fill();
-  listener.attach();
-  flood(listener.qp, kGrh + kPayload);
+  start_flood(listener);
   for (int burst = 0; burst < 60; ++burst) {
     const auto start = std::chrono::steady_clock::now();
     for (uint32_t done = 0; done < kBurst;) done += listener.poll(static_cast<int>(numbers[0]), true);
@@ -365,6 +395,8 @@ const std::map<std::string, void (*)()> kScenarios{
     {"raw-packets", [] { raw_packets(false); }},
     {"overlapping-rules", [] { raw_packets(true); }},
     {"short-threads", short_threads},
+    {"post-to-full-queue", post_to_full_queue},
+    {"second-thread", second_thread},
     {"overflow", overflow},
     {"benchmark", benchmark},
     // The tap follows the program, so it is what RTLD_NEXT must find from here.

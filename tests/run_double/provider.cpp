@@ -29,6 +29,7 @@ struct Qp : ibv_qp {
   uint16_t pkey = 0;
   uint32_t to_lose = 0;
   std::set<Gid> groups;
+  std::function<void()> wait_when_full;
 
   std::deque<Posted>& posted() { return srq != nullptr ? static_cast<Srq*>(srq)->posted : own.posted; }
 };
@@ -178,6 +179,10 @@ void flood(ibv_qp* qp, uint32_t length) {
 
 void lose(ibv_qp* qp, uint32_t count) { static_cast<Qp*>(qp)->to_lose = count; }
 
+void refuse_posts(ibv_qp* qp, std::function<void()> wait) {
+  static_cast<Qp*>(qp)->wait_when_full = std::move(wait);
+}
+
 extern "C" {
 
 ibv_context* ibv_open_device(ibv_device* device) {
@@ -189,7 +194,8 @@ ibv_context* ibv_open_device(ibv_device* device) {
   context.abi_compat = __VERBS_ABI_IS_EXTENDED;
   context.ops.poll_cq = poll_cq;
   context.ops.post_send = post_send;
-  context.ops.post_recv = [](ibv_qp* qp, ibv_recv_wr* request, ibv_recv_wr**) {
+  context.ops.post_recv = [](ibv_qp* qp, ibv_recv_wr* request, ibv_recv_wr** refused) {
+    if (const auto& wait = static_cast<Qp*>(qp)->wait_when_full) return wait(), *refused = request, ENOMEM;
     return post(static_cast<Qp*>(qp)->posted(), request);
   };
   context.ops.post_srq_recv = [](ibv_srq* srq, ibv_recv_wr* request, ibv_recv_wr**) {

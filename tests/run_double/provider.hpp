@@ -5,6 +5,7 @@
 #include <infiniband/mlx5dv.h>
 
 #include <array>
+#include <functional>
 
 namespace mcscope::loopback {
 
@@ -18,5 +19,7 @@ uint8_t* device_memory(size_t size);
 void flood(ibv_qp* qp, uint32_t length);
 // The next `count` messages for the QP vanish, as in a fabric.
 void lose(ibv_qp* qp, uint32_t count);
+// From now on the QP is full: a post waits for `wait`, as mlx5's waits for the CQ's lock, and then fails.
+void refuse_posts(ibv_qp* qp, std::function<void()> wait);
 
 }  // namespace mcscope::loopback

@@ -122,7 +122,7 @@ bool LaneWriter::claim() {
   return false;
 }
 
-bool LaneWriter::make_room(size_t size, size_t keep_free) {
+__attribute__((noinline)) bool LaneWriter::make_room(size_t size, size_t keep_free) {
   if (lane_ == nullptr && !claim()) {
     shared->laneless.fetch_add(1, std::memory_order_relaxed);
     return false;

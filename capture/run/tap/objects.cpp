@@ -53,10 +53,11 @@ Cq* cq_of(const ibv_cq* handle) {
 }
 
 Queue& add_queue(const void* handle, const Context& context, uint32_t depth) {
+  BiasedLock::prepare();
   return queues.set(queues.key_of(handle), [&](Queue& queue) {
     const std::lock_guard guard(queue.lock);
     queue.number = next_number();
-
+    queue.depth = depth;
     queue.provider = context;
     queue.posted = queue.completed = queue.reported = queue.most_held = queue.largest = queue.examined_key =
         0;

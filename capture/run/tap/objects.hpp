@@ -6,6 +6,7 @@
 
 #include <vector>
 
+#include "capture/run/tap/biased_lock.hpp"
 #include "capture/run/tap/lane.hpp"
 #include "capture/run/tap/memory.hpp"
 #include "capture/run/tap/table.hpp"
@@ -38,8 +39,10 @@ struct Queue {
     std::array<ibv_sge, 3> parts{};  // the first of them
   };
 
-  SpinLock lock;
+  BiasedLock lock;
   uint32_t number = 0;
+  uint32_t depth = 0;
+  bool unsettled = false;  // `posted` includes buffers that the provider may yet refuse
   uint32_t posted = 0;
   uint32_t completed = 0;
   uint32_t reported = 0;  // of `posted`

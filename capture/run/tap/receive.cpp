@@ -11,15 +11,19 @@ constexpr uint32_t kGrhSize = sizeof(ibv_grh);
 constexpr uint32_t kWellFilled = 64;
 constexpr size_t kMostSlots = 1 << 18;
 
+__attribute__((noinline)) void grow(Queue& queue) {
+  std::vector<Queue::Slot> larger(queue.slots.size() * 2);
+  for (uint32_t index = queue.completed; index != queue.posted; ++index)
+    larger[index & (larger.size() - 1)] = queue.slot(index);
+  queue.slots.swap(larger);
+}
+
 void remember(Queue& queue, const ibv_recv_wr& request) {
   if (queue.posted - queue.completed == queue.slots.size()) [[unlikely]] {
     // Completions that wait in the CQ no longer count against the queue's depth. Beyond any CQ's size, they
     // must be going where we do not see them.
     if (queue.slots.size() >= kMostSlots) return queue.direct.store(true);
-    std::vector<Queue::Slot> larger(queue.slots.size() * 2);
-    for (uint32_t index = queue.completed; index != queue.posted; ++index)
-      larger[index & (larger.size() - 1)] = queue.slot(index);
-    queue.slots.swap(larger);
+    grow(queue);
   }
   Queue::Slot& slot = queue.slot(queue.posted++);
   slot.id = request.wr_id;
@@ -35,13 +39,48 @@ void remember(Queue& queue, const ibv_recv_wr& request) {
     examine_region(queue.provider.number, queue.examined_key = slot.parts[0].lkey);
 }
 
+uint32_t count_until(const ibv_recv_wr* request, const ibv_recv_wr* end) {
+  uint32_t count = 0;
+  for (; request != end && request != nullptr; request = request->next) ++count;
+  return count;
+}
+
+// When their queue looks full, mlx4 and mlx5 take the CQ's lock, and a thread inside ibv_start_poll holds
+// that while it waits for ours. So ours is given up for the call, and the buffers are remembered before it.
+template <class Post>
+__attribute__((noinline)) int post_to_full(Queue& queue, const ibv_recv_wr* requests, ibv_recv_wr** refused,
+                                           const Post& post) {
+  const uint32_t before = queue.posted;
+  for (const ibv_recv_wr* request = requests; request != nullptr; request = request->next)
+    remember(queue, *request);
+  queue.unsettled = true;
+  queue.lock.unlock();
+  const int result = post();
+  queue.lock.lock();
+  queue.unsettled = false;
+  if (result != 0) queue.posted = before + (refused != nullptr ? count_until(requests, *refused) : 0);
+  if (static_cast<int32_t>(queue.posted - queue.completed) < 0) queue.completed = queue.posted;
+  if (queue.posted != before && queue.recorded) {
+    add_posts(queue, now());
+    lane.publish();
+  }
+  return result;
+}
+
 // The lock spans the provider's call, so that our order is the queue's when several threads post.
 template <class Post>
 int post_buffers(Queue& queue, ibv_recv_wr* requests, ibv_recv_wr** refused, const Post& post) {
   if (queue.direct.load(std::memory_order_relaxed)) return post();
   const std::lock_guard guard(queue.lock);
-  const int result = post();
+  while (queue.unsettled) [[unlikely]] {
+      queue.lock.unlock();
+      sched_yield();
+      queue.lock.lock();
+    }
   const uint32_t held = queue.posted - queue.completed;
+  if (held + count_until(requests, nullptr) > queue.depth) [[unlikely]]
+    return post_to_full(queue, requests, refused, post);
+  const int result = post();
   const ibv_recv_wr* end = result == 0 ? nullptr : refused != nullptr ? *refused : requests;
   for (const ibv_recv_wr* request = requests; request != end && request != nullptr; request = request->next)
     remember(queue, *request);
@@ -54,14 +93,14 @@ int post_buffers(Queue& queue, ibv_recv_wr* requests, ibv_recv_wr** refused, con
   return result;
 }
 
-int post_recv(ibv_qp* qp, ibv_recv_wr* requests, ibv_recv_wr** refused) {
+__attribute__((flatten)) int post_recv(ibv_qp* qp, ibv_recv_wr* requests, ibv_recv_wr** refused) {
   Queue* queue = queues.find(qp);
   if (queue == nullptr) return contexts.find(qp->context)->post_recv(qp, requests, refused);
   return post_buffers(*queue, requests, refused,
                       [&] { return queue->provider.post_recv(qp, requests, refused); });
 }
 
-int post_srq_recv(ibv_srq* srq, ibv_recv_wr* requests, ibv_recv_wr** refused) {
+__attribute__((flatten)) int post_srq_recv(ibv_srq* srq, ibv_recv_wr* requests, ibv_recv_wr** refused) {
   Queue* queue = queues.find(srq);
   if (queue == nullptr) return contexts.find(srq->context)->post_srq_recv(srq, requests, refused);
   return post_buffers(*queue, requests, refused,
@@ -79,10 +118,12 @@ const Queue::Slot* take_buffer(Queue& queue, uint64_t id) {
   return &queue.slot(queue.completed++);
 }
 
+__attribute__((noinline)) wire::Digest short_digest(Bytes payload) { return wire::digest_of(payload); }
+
 // With a constant length, the hashes need no branches.
-__attribute__((flatten)) wire::Digest quick_digest(Bytes payload) {
+wire::Digest quick_digest(Bytes payload) {
   constexpr size_t kWhole = wire::Digest::kBodyBytes;
-  return payload.size() >= kWhole ? wire::digest_of(payload.first(kWhole)) : wire::digest_of(payload);
+  return payload.size() >= kWhole ? wire::digest_of(payload.first(kWhole)) : short_digest(payload);
 }
 
 void add_message(const Qp& qp, const ibv_wc& completion, const Buffers& buffers, uint64_t stamp,
@@ -104,7 +145,8 @@ void add_message(const Qp& qp, const ibv_wc& completion, const Buffers& buffers,
   std::memcpy(entry->grh.data(), start.data(), kGrhSize);
 }
 
-void add_frame(const Qp& qp, const ibv_wc& completion, const Buffers& buffers, uint64_t stamp) {
+__attribute__((noinline)) void add_frame(const Qp& qp, const ibv_wc& completion, const Buffers& buffers,
+                                         uint64_t stamp) {
   std::array<uint8_t, ring::RawFrame::kMostBytes> scratch;
   const Bytes start =
       buffers.read(0, std::span(scratch).first(std::min<size_t>(scratch.size(), completion.byte_len)));
@@ -140,7 +182,8 @@ size_t add_completions(Cq& cq, std::span<const ibv_wc> completions, uint64_t sta
   if (found == nullptr || (*found)->qpn != qpn) return 1;
   const Qp& qp = **found;
   const std::lock_guard guard(qp.queue->lock);
-  if (qp.queue->reported != qp.queue->posted && qp.recorded) add_posts(*qp.queue, stamp);
+  if (qp.queue->reported != qp.queue->posted && qp.recorded && !qp.queue->unsettled)
+    add_posts(*qp.queue, stamp);
   size_t handled = 0;
   for (const ibv_wc& completion : completions) {
     if (completion.qp_num != qpn) break;
@@ -171,7 +214,7 @@ void add_drained(Cq& cq, uint64_t stamp) {
   }
 }
 
-int poll_cq(ibv_cq* handle, int most, ibv_wc* completions) {
+__attribute__((flatten)) int poll_cq(ibv_cq* handle, int most, ibv_wc* completions) {
   Cq* cq = cqs.find(handle);
   if (cq == nullptr) return contexts.find(handle->context)->poll_cq(handle, most, completions);
   const int count = cq->poll(handle, most, completions);
@@ -190,7 +233,7 @@ int poll_cq(ibv_cq* handle, int most, ibv_wc* completions) {
   return count;
 }
 
-int after_poll(ibv_cq_ex* handle, Cq& cq, int result) {
+__attribute__((flatten)) int after_poll(ibv_cq_ex* handle, Cq& cq, int result) {
   if (!cq.watched.load(std::memory_order_relaxed)) return result;
   if (result == ENOENT) add_drained(cq, 0);
   if (result != 0) return result;

@@ -20,7 +20,7 @@ constexpr uint8_t kFiller = 0xee;
 Buffer mad_of(uint8_t management_class, uint16_t attribute, size_t size = wire::kMadSize) {
   Buffer mad(size, kFiller);
   mad[1] = management_class;
-  mad[16] = 0;
+  mad[16] = static_cast<uint8_t>(attribute >> 8);
   mad[17] = static_cast<uint8_t>(attribute);
   return mad;
 }

@@ -93,7 +93,7 @@ def few_of_each_kind(path: Path) -> list[Frame]:
     data = subprocess.run(["zstd", "-dcf", path], check=True, capture_output=True).stdout
     frames = list(pcapng_frames(data) if data.startswith(b"\n\r\r\n") else pcap_frames(data))
     seen: Counter[bytes] = Counter()
-    kept = []
+    kept: list[Frame] = []
     for frame in frames:
         seen[frame.kind()] += 1
         if (seen[frame.kind()] <= 4 and len(kept) < 60) or frame is frames[-1]:

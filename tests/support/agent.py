@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, Iterable, Sequence
 
@@ -97,8 +98,14 @@ class Link:
     def capture(self, path: Path | str, *arguments: object, source: str = "pcap",
                 prefix: Sequence[object] = ()) -> Agent:
         chosen = [word.format(self.name) for word in self.SOURCES[source]]
-        agent = Agent(path, *chosen, "--name", self.name, *arguments, prefix=self.network.command(*prefix))
-        return self.cleanup.enter_context(agent)
+        start = partial(Agent, path, *chosen, "--name", self.name, *arguments, prefix=self.network.command(*prefix))
+        try:
+            return self.cleanup.enter_context(start())
+        except AssertionError as failure:
+            # net_af_packet names its fanout group by pid XOR ifindex, so two agents may by chance choose the same.
+            if "PACKET_FANOUT" not in str(failure):
+                raise
+            return self.cleanup.enter_context(start())
 
     def _put(self, end: str, frames: Iterable[bytes]) -> None:
         sender = self._sockets[end]

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analyzer/ledger/ledger.hpp"
+#include "analyzer/model/speed.hpp"
 #include "analyzer/track/socket/steps.hpp"
 #include "wire/text.hpp"
 
@@ -12,13 +13,6 @@ namespace mcscope::analyzer {
 namespace {
 
 using Step = Journey::Step;
-
-std::span<const Row> rows_of(const Analysis& analysis, StreamId stream) {
-  const auto first = std::partition_point(analysis.rows.begin(), analysis.rows.end(),
-                                          [&](const Row& row) { return row.stream < stream; });
-  return {first, std::partition_point(first, analysis.rows.end(),
-                                      [&](const Row& row) { return row.stream == stream; })};
-}
 
 void describe(const Message& message, const Judge& judge, MessageRecord& record) {
   record.time = message.time;

@@ -15,7 +15,7 @@ def weight(unit: Path) -> int:
 def main() -> int:
     build = Path(sys.argv[1])
     units = {Path(entry["file"]) for entry in json.loads((build / "compile_commands.json").read_text())}
-    ours = sorted((unit for unit in units if "_autogen" not in str(unit) and unit.exists()), key=weight, reverse=True)
+    ours = sorted((unit for unit in units if not unit.name.startswith("moc_")), key=weight, reverse=True)
     configuration = Path(__file__).resolve().parents[1] / ".clang-tidy"
 
     def check(unit: Path) -> bool:

@@ -10,6 +10,7 @@
 #include "analyzer/engine.hpp"
 #include "analyzer/model/fabric_refusals.hpp"
 #include "analyzer/model/qos.hpp"
+#include "analyzer/model/speed.hpp"
 #include "analyzer/notes/frame_index.hpp"
 #include "dissectors/mad_notes.hpp"
 #include "wire/events/recording.hpp"
@@ -284,10 +285,9 @@ class Session {
   uint64_t join_of(uint32_t interface, const wire::Packet& packet, const FrameIndex::Sight* sight) const {
     const uint64_t latest = first_look_.join_before(number_, interface, packet.destination).value_or(0);
     if (sight == nullptr) return latest;
-    const auto& rows = results_->analysis().rows;
     const analyzer::StreamId stream = results_->fate(*sight).stream;
     uint64_t tied = 0;
-    for (const auto& row : std::ranges::equal_range(rows, stream, {}, &analyzer::Row::stream)) {
+    for (const auto& row : rows_of(results_->analysis(), stream)) {
       if (row.place != sight->place) continue;
       for (const analyzer::Membership& membership : row.memberships) {
         if (membership.evidence.at.frame < number_) tied = std::max(tied, membership.evidence.at.frame);

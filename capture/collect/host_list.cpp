@@ -87,7 +87,7 @@ std::vector<std::string_view> patterns_in(std::string_view list) {
 
 // ssh puts the name into ProxyCommand and its like unquoted, and the name becomes a file's.
 Host host_of(const std::string& destination) {
-  const Host host{destination, destination.substr(destination.rfind('@') + 1)};
+  Host host{destination, destination.substr(destination.rfind('@') + 1)};
   const auto plain = [](unsigned char letter) {
     return std::isalnum(letter) != 0 || std::string_view("._-+:%@").find(letter) != std::string_view::npos;
   };

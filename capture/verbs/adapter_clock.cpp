@@ -47,7 +47,8 @@ void AdapterClock::follow() {
     tick_length_ = nominal_tick_length_;
   } else if (elapsed >= kSteeringInterval && since_anchor(now->ticks) > 0) {
     // The rate just measured, and a quarter of the error over the next such interval.
-    tick_length_ = static_cast<double>(elapsed + error / 4) / static_cast<double>(since_anchor(now->ticks));
+    const Duration steered = elapsed + error / 4;
+    tick_length_ = static_cast<double>(steered) / static_cast<double>(since_anchor(now->ticks));
     anchor_ = {now->ticks, predicted};
   } else {
     return;

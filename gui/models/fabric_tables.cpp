@@ -208,7 +208,7 @@ PoolPlot pool_plot(const Scene& scene) {
   for (const auto& use : uses) rest.mlids.push_back(use.used);
   for (const auto& holder : fullest.holders) {
     if (holder.alone == 0 || plot.bands.size() == kNamedHolders) break;
-    PoolPlot::Band& band = plot.bands.emplace_back(fabric->name_of(holder.gid));
+    PoolPlot::Band& band = plot.bands.emplace_back(PoolPlot::Band{fabric->name_of(holder.gid)});
     for (size_t sample = 0; sample < uses.size(); ++sample) {
       const auto then = std::ranges::find(uses[sample].holders, holder.gid, &analyzer::PoolUse::Holder::gid);
       band.mlids.push_back(then == uses[sample].holders.end() ? 0

@@ -26,7 +26,7 @@ QVariant value_of(int role, const MakeCell& make) {
       return (Qt::AlignVCenter | (make().number ? Qt::AlignRight : Qt::AlignLeft)).toInt();
     case Qt::AccessibleDescriptionRole: return qs(make().detail);
     case Qt::ToolTipRole: {
-      const Cell cell = make();
+      const Cell& cell = make();
       return plain_tip(qs(cell.tip.empty() ? cell.text : cell.tip));
     }
     default: return {};

@@ -42,7 +42,7 @@ std::vector<std::string> lines_of(const std::string& path) {
 // Joins, queries and event records name a group somewhere in their payload.
 bool mentions(Bytes payload, const Gid& group) {
   const Bytes address = Bytes(group.bytes).last(group.is_ipv4() ? 4 : 16);
-  return !std::ranges::search(payload, address).empty();
+  return std::search(payload.begin(), payload.end(), address.begin(), address.end()) != payload.end();
 }
 
 bool is_of_group(const wire::Packet& packet, const Filter& filter) {

@@ -1,4 +1,5 @@
 """The analysis beside tcpdump's bare read of the same files."""
+import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -17,7 +18,8 @@ def compare(work: str, packets: int, *, points: int, streams: int = 4, traffic: 
             # One tcpdump reads them all, so that starting it does not count 256 times in our favour.
             listing = Path(folder) / ".files"
             listing.write_text("".join(f"{file}\n" for file in files))
-            peers = [["tcpdump", "-V", listing, "-w", "/dev/null", "udp port 1"]]
+            stay_root = ["-Z", "root"] if os.geteuid() == 0 else []
+            peers = [["tcpdump", *stay_root, "-V", listing, "-w", "/dev/null", "udp port 1"]]
         else:
             peers = [bare_read(file) for file in files]
         ours, peer = side_by_side([MCSCOPE, "analyze", folder], peers)

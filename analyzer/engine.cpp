@@ -53,21 +53,16 @@ struct Engine::State {
     const auto report = [&] {
       progress.done += reader.consumed() - std::exchange(source.reported_bytes, reader.consumed());
     };
-    bool any = false;
-    while (const wire::ReadFrame* frame = reader.next()) {
-      any = true;
-      try {
-        source.intake->add(*frame, interfaces);
-      } catch (const Error& error) {
-        throw Error(fmt::format("{}: frame {}: {}", source.file.path, frame->number, error.what()));
-      }
-      if (frame->number % 16384 != 0) continue;
+    uint64_t batches = 0;
+    for (auto frames = reader.next_batch(); !frames.empty(); frames = reader.next_batch()) {
+      source.intake->add(frames, interfaces);
+      if (++batches % 512 != 0) continue;
       report();
       if (progress.cancel) throw Cancelled();
     }
     report();
     source.intake->note_end(reader, following);
-    return any;
+    return batches != 0;
   }
 
   InputSource& add(InputFile file) {
@@ -159,7 +154,8 @@ void Engine::add_frame(InputId input, uint64_t number, uint32_t interface, const
   if (interface >= interfaces.size())
     interfaces.resize(interface + 1, {.link = kUnused, .section = UINT32_MAX});
   if (interfaces[interface].link == kUnused) interfaces[interface] = info;
-  source.intake->add({frame, number, interface}, interfaces);
+  const wire::ReadFrame numbered{frame, number, interface};
+  source.intake->add({&numbered, 1}, interfaces);
 }
 
 std::shared_ptr<const Analysis> Engine::conclude(Progress& progress) const {

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "wire/byte_stream.hpp"
 #include "wire/error.hpp"
@@ -71,38 +73,42 @@ class CaptureReader::Parser {
     }
   }
 
-  const ReadFrame* next() {
-    frame_.after_damage = false;
-    frame_.dropped_before = 0;
-    while (stopped_.empty()) {
+  std::span<const ReadFrame> next_batch(size_t most) {
+    size_t count = 0;
+    while (count < most && stopped_.empty()) {
+      frame_ = &batch_[count];
+      frame_->dropped_before = 0;
+      window_is_held_ = count > 0;
       const Step step = next_generation_ ? read_block() : read_record();
-      if (step == Step::frame) {
-        ++frame_.number;
-        if (frame_.link == LinkType::erf) read_erf_header();
-        return &frame_;
-      }
       if (step == Step::end) break;
+      if (step == Step::more) continue;
+      if (frame_->link == LinkType::erf) read_erf_header();
+      frame_->number = ++frames_;
+      frame_->after_damage = std::exchange(after_damage_, false);
+      last_time_ = frame_->time;
+      ++count;
     }
-    stream_->rest();
-    return nullptr;
+    if (count == 0) stream_->rest();
+    return {batch_.data(), count};
   }
 
   std::string cut() const {
     if (!stopped_.empty()) return stopped_;
     const std::string fault = stream_->fault();
     if (!in_mid_block_ && fault.empty()) return {};
-    return fmt::format("cut short after frame {} (byte {}){}{}", frame_.number, stream_->offset(),
+    return fmt::format("cut short after frame {} (byte {}){}{}", frames_, stream_->offset(),
                        fault.empty() ? "" : ": ", fault);
   }
 
-  Bookmark bookmark() const { return {stream_->offset(), frame_.number, section_}; }
+  Bookmark bookmark() const { return {stream_->offset(), frames_, section_}; }
 
   void seek(const Bookmark& bookmark) {
     stream_->seek(bookmark.offset);
-    frame_.number = bookmark.frames_before;
+    frames_ = bookmark.frames_before;
     section_ = bookmark.section;
     swapped_ = sections_.at(section_).swapped;
     stopped_.clear();
+    after_damage_ = false;
   }
 
   const std::vector<InterfaceInfo>& interfaces() const { return interfaces_; }
@@ -127,11 +133,13 @@ class CaptureReader::Parser {
   uint64_t u64(const uint8_t* at) const { return swapped_ ? be64(at) : load<uint64_t>(at); }
   uint64_t ticks(const uint8_t* at) const { return uint64_t{u32(at)} << 32 | u32(at + 4); }
 
+  Bytes look(size_t size) { return stream_->peek(window_is_held_ ? 0 : size); }
+
   void read_pcap_header(const uint8_t* header) {
     swapped_ = !is_pcap_magic(load<uint32_t>(header));
     pcap_tick_ = u32(header) == kPcapNanoseconds ? 1 : 1000;
-    frame_.link = static_cast<LinkType>(u32(header + 20) & 0xffff);
-    interfaces_.push_back({.link = frame_.link});
+    interfaces_.push_back({.link = static_cast<LinkType>(u32(header + 20) & 0xffff)});
+    for (ReadFrame& frame : batch_) frame.link = interfaces_[0].link;
     sections_[0].swapped = swapped_;
     stream_->skip(kPcapHeaderSize);
   }
@@ -146,25 +154,25 @@ class CaptureReader::Parser {
   }
 
   Step read_record() {
-    Bytes bytes = stream_->peek(kPcapRecordSize);
+    Bytes bytes = look(kPcapRecordSize);
     if (bytes.size() < kPcapRecordSize) return wait(bytes);
     if (!plausible_record(bytes.data())) return skip_damage("a record has an impossible time or length");
     const size_t size = kPcapRecordSize + u32(&bytes[8]);
-    bytes = stream_->peek(size);
+    bytes = look(size);
     if (bytes.size() < size) return wait(bytes);
-    frame_.time = u32(bytes.data()) * kSecond + Time{u32(&bytes[4])} * pcap_tick_;
-    frame_.wire_length = u32(&bytes[12]);
-    frame_.bytes = bytes.subspan(kPcapRecordSize, size - kPcapRecordSize);
+    frame_->time = u32(bytes.data()) * kSecond + Time{u32(&bytes[4])} * pcap_tick_;
+    frame_->wire_length = u32(&bytes[12]);
+    frame_->bytes = bytes.subspan(kPcapRecordSize, size - kPcapRecordSize);
     stream_->skip(size);
     return Step::frame;
   }
 
   void read_erf_header() {
-    if (frame_.bytes.size() < 16) return;
-    frame_.dropped_before += be16(&frame_.bytes[12]);
-    const auto stamp = load<uint64_t>(frame_.bytes.data());
+    if (frame_->bytes.size() < 16) return;
+    frame_->dropped_before += be16(&frame_->bytes[12]);
+    const auto stamp = load<uint64_t>(frame_->bytes.data());
     if (next_generation_ || stamp == 0) return;
-    frame_.time =
+    frame_->time =
         static_cast<Time>((stamp >> 32) * kSecond + (((stamp & 0xffffffff) * kSecond + (1U << 31)) >> 32));
   }
 
@@ -180,7 +188,7 @@ class CaptureReader::Parser {
   }
 
   Step read_block() {
-    Bytes bytes = stream_->peek(kBlockFraming);
+    Bytes bytes = look(kBlockFraming);
     if (bytes.size() < kBlockFraming) return wait(bytes);
     const uint32_t type = u32(bytes.data());
     if (type == pcapng::kSectionBlock) {
@@ -193,7 +201,7 @@ class CaptureReader::Parser {
     const uint32_t size = u32(&bytes[4]);
     if (size < kBlockFraming || size % 4 != 0) return skip_damage("a block has an impossible length");
     if (size > kMaxBlockSize) return skip_damage("a block is longer than the limit of 16 MiB");
-    bytes = stream_->peek(size);
+    bytes = look(size);
     if (bytes.size() < size) return wait(bytes);
     if (u32(&bytes[size - 4]) != size) return skip_damage("a block's two lengths differ");
 
@@ -206,8 +214,8 @@ class CaptureReader::Parser {
       if (!read_simple_packet(body)) return skip_bad_packet(size);
       step = Step::frame;
     } else if (is_numbered_without_packet(type)) {
-      static_cast<Frame&>(frame_) = {.link = kNoLink, .time = frame_.time};
-      frame_.interface = kNoInterface;
+      static_cast<Frame&>(*frame_) = {.link = kNoLink, .time = last_time_};
+      frame_->interface = kNoInterface;
       step = Step::frame;
     } else {
       read_description(type, body);
@@ -230,11 +238,11 @@ class CaptureReader::Parser {
   const Decoding* select_interface(uint32_t local) {
     const Section& section = sections_[section_];
     if (local >= section.interfaces) return nullptr;
-    frame_.interface = section.first_interface + local;
-    frame_.direction = Direction::unknown;
-    frame_.summary.reset();
-    frame_.link = decodings_[frame_.interface].link;
-    return &decodings_[frame_.interface];
+    frame_->interface = section.first_interface + local;
+    frame_->direction = Direction::unknown;
+    frame_->summary.reset();
+    frame_->link = decodings_[frame_->interface].link;
+    return &decodings_[frame_->interface];
   }
 
   bool read_packet(Bytes body, bool old_form) {
@@ -243,17 +251,17 @@ class CaptureReader::Parser {
     const Decoding* decoding = select_interface(old_form ? u16(body.data()) : u32(body.data()));
     const size_t held = u32(&body[12]);
     if (decoding == nullptr || held > body.size() - kFixed) return false;
-    frame_.time = decoding->scale.time(ticks(&body[4]));
-    frame_.wire_length = u32(&body[16]);
-    frame_.bytes = body.subspan(kFixed, held);
+    frame_->time = decoding->scale.time(ticks(&body[4]));
+    frame_->wire_length = u32(&body[16]);
+    frame_->bytes = body.subspan(kFixed, held);
     for_each_option(body.subspan(kFixed + ((held + 3) & ~size_t{3})), [this](uint16_t code, Bytes value) {
       if (code == pcapng::option::kPacketFlags && value.size() == 4) {
         const uint32_t direction = u32(value.data()) & 3;
-        frame_.direction = direction == 3 ? Direction::unknown : static_cast<Direction>(direction);
+        frame_->direction = direction == 3 ? Direction::unknown : static_cast<Direction>(direction);
       } else if (code == pcapng::option::kPacketDropCount && value.size() == 8) {
-        frame_.dropped_before = u64(value.data());
+        frame_->dropped_before = u64(value.data());
       } else if (code == pcapng::option::kPacketSummary && value.size() == 8 && value[7] <= 2) {
-        frame_.summary = {{be32(value.data()), be16(&value[4]), value[6]}, static_cast<Icrc>(value[7])};
+        frame_->summary = {{be32(value.data()), be16(&value[4]), value[6]}, static_cast<Icrc>(value[7])};
       }
     });
     return true;
@@ -263,9 +271,10 @@ class CaptureReader::Parser {
   bool read_simple_packet(Bytes body) {
     const Decoding* decoding = select_interface(0);
     if (decoding == nullptr || body.size() < 4) return false;
-    frame_.wire_length = u32(body.data());
+    frame_->time = last_time_;
+    frame_->wire_length = u32(body.data());
     const size_t most = decoding->snap_length == 0 ? kMaxBlockSize : decoding->snap_length;
-    frame_.bytes = body.subspan(4, std::min({body.size() - 4, size_t{frame_.wire_length}, most}));
+    frame_->bytes = body.subspan(4, std::min({body.size() - 4, size_t{frame_->wire_length}, most}));
     return true;
   }
 
@@ -341,7 +350,7 @@ class CaptureReader::Parser {
     const auto follows = [&](size_t at) {
       if (bytes.size() < at + kPcapRecordSize || !plausible_record(&bytes[at]) || u32(&bytes[at + 8]) < 14)
         return false;
-      return frame_.number == 0 || std::abs(Time{u32(&bytes[at])} - frame_.time / kSecond) < 86400;
+      return frames_ == 0 || std::abs(Time{u32(&bytes[at])} - last_time_ / kSecond) < 86400;
     };
     if (!follows(0)) return false;
     const size_t size = kPcapRecordSize + u32(&bytes[8]);
@@ -350,6 +359,7 @@ class CaptureReader::Parser {
 
   // The block is not all there: the file is cut or still growing, or the block's length is wrong.
   Step wait(Bytes rest) {
+    if (window_is_held_) return Step::end;
     for (size_t at = 1; at < rest.size(); ++at) {
       if (starts_well(rest.subspan(at), true))
         return skip_damage("a length reaches past the end of the file");
@@ -359,6 +369,7 @@ class CaptureReader::Parser {
   }
 
   Step skip_damage(const char* cause) {
+    if (window_is_held_) return Step::end;
     constexpr size_t kLookAhead = 300 << 10;
     const uint64_t start = stream_->offset();
     stream_->skip(1);
@@ -372,7 +383,7 @@ class CaptureReader::Parser {
       if (at < searched) return note_damage(start, cause);
       if (last) break;
     }
-    stopped_ = fmt::format("unreadable after frame {} (byte {}): {}", frame_.number, start, cause);
+    stopped_ = fmt::format("unreadable after frame {} (byte {}): {}", frames_, start, cause);
     return Step::end;
   }
 
@@ -384,17 +395,22 @@ class CaptureReader::Parser {
 
   Step note_damage(uint64_t start, const char* cause) {
     constexpr size_t kMostNotes = 20;
-    frame_.after_damage = true;
+    after_damage_ = true;
     if (start >= damage_up_to_ && damage_.size() < kMostNotes) {
       damage_.push_back(fmt::format("skipped {} bytes after frame {} (byte {}): {}",
-                                    stream_->offset() - start, frame_.number, start, cause));
+                                    stream_->offset() - start, frames_, start, cause));
       damage_up_to_ = stream_->offset();
     }
     return Step::more;
   }
 
   std::unique_ptr<ByteStream> stream_;
-  ReadFrame frame_;
+  std::array<ReadFrame, kBatchSize> batch_;
+  ReadFrame* frame_ = nullptr;   // the one being read
+  bool window_is_held_ = false;  // earlier frames of the batch point into it, so it must not be refilled
+  uint64_t frames_ = 0;
+  Time last_time_ = 0;
+  bool after_damage_ = false;
   bool next_generation_ = false;
   bool swapped_ = false;
   bool in_mid_block_ = false;
@@ -423,7 +439,12 @@ bool CaptureReader::recognises(Bytes start) {
   return is_pcap_magic(magic) || is_pcap_magic(be32(start.data()));
 }
 
-const ReadFrame* CaptureReader::next() { return parser_->next(); }
+const ReadFrame* CaptureReader::next() {
+  const std::span<const ReadFrame> one = parser_->next_batch(1);
+  return one.empty() ? nullptr : one.data();
+}
+
+std::span<const ReadFrame> CaptureReader::next_batch() { return parser_->next_batch(kBatchSize); }
 const std::vector<InterfaceInfo>& CaptureReader::interfaces() const { return parser_->interfaces(); }
 std::string CaptureReader::cut() const { return parser_->cut(); }
 const std::vector<std::string>& CaptureReader::damage() const { return parser_->damage(); }

@@ -44,6 +44,7 @@ class CaptureReader {
   static constexpr uint32_t kMaxBlockSize = 16 << 20;
   static constexpr uint64_t kMaxDamage = 256 << 20;  // bytes searched for the next good block
   static constexpr uint32_t kMaxInterfaces = 1 << 16;
+  static constexpr size_t kBatchSize = 32;
 
   // "-" is standard input. Throws Error if the file cannot be opened or is no capture.
   explicit CaptureReader(const std::string& path);
@@ -57,6 +58,8 @@ class CaptureReader {
   // The next frame, valid until the next call; null at the end of what is there. It may be called again after
   // the file has grown.
   const ReadFrame* next();
+  // The same for up to kBatchSize frames. It does not wait for more once it has one.
+  std::span<const ReadFrame> next_batch();
 
   const std::vector<InterfaceInfo>& interfaces() const;
   // After next() gave null: where and how the file stops in mid-block, or empty if it ends cleanly.

@@ -77,58 +77,105 @@ uint32_t portable_crc(const Coverage& covered) {
 }
 
 #if defined(__x86_64__)
-// Folds the packet, ICRC included, by carry-less multiplication: a good one leaves no remainder.
-// That stays true when zeros are appended, which spares a slow path for the last bytes.
-__attribute__((target("pclmul,sse4.1"))) bool folds_to_zero(const Coverage& covered) {
-  const uint8_t* data = covered.bytes.data();
-  const size_t size = covered.bytes.size();
-  const auto block = [](const uint8_t* at) { return _mm_loadu_si128(reinterpret_cast<const __m128i*>(at)); };
-  const __m128i by_128 = _mm_set_epi64x(0x0ccaa009e, 0x1751997d0);
+// Read with bit i as y^i, a good packet, ICRC included, is a multiple of this polynomial. That stays true when
+// zeros are appended, which spares a slow path for the last bytes.
+constexpr int64_t kPolynomial = 0x1db710641;
 
-  __m128i sum = _mm_xor_si128(_mm_or_si128(block(data), block(covered.mask.data())),
-                              _mm_cvtsi32_si128(static_cast<int>(covered.state)));
-  size_t at = 16;
-  for (; at + 16 < size; at += 16) {
-    __m128i next = block(data + at);
-    if (at < kMaskSize) next = _mm_or_si128(next, block(covered.mask.data() + at));
-    sum = _mm_clmulepi64_si128(sum, by_128, 0x00) ^ _mm_clmulepi64_si128(sum, by_128, 0x11) ^ next;
-  }
-  static constexpr std::array<uint8_t, 32> kShiftDown = {
-      0,   1,   2,   3,   4,   5,   6,   7,   8,   9,   10,  11,  12,  13,  14,  15,
-      255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255};
-  __m128i last = block(data + size - 16) ^ _mm_set_epi32(-1, 0, 0, 0);
-  last = _mm_shuffle_epi8(last, block(kShiftDown.data() + (at + 16 - size)));
-  if (at < kMaskSize) last = _mm_or_si128(last, block(covered.mask.data() + at));
-  sum = _mm_clmulepi64_si128(sum, by_128, 0x00) ^ _mm_clmulepi64_si128(sum, by_128, 0x11) ^ last;
-
-  const __m128i low_32 = _mm_set_epi32(0, 0, 0, -1);
-  sum = _mm_clmulepi64_si128(sum, by_128, 0x10) ^ _mm_srli_si128(sum, 8);
-  sum = _mm_clmulepi64_si128(sum & low_32, _mm_set_epi64x(0, 0x163cd6124), 0x00) ^ _mm_srli_si128(sum, 4);
-  const __m128i barrett = _mm_set_epi64x(0x1f7011641, 0x1db710641);
-  const __m128i quotient = _mm_clmulepi64_si128(sum & low_32, barrett, 0x10) & low_32;
-  return _mm_extract_epi32(_mm_clmulepi64_si128(quotient, barrett, 0x00) ^ sum, 1) == 0;
+// The factor that moves a word `bits` further into the packet and keeps its remainder.
+consteval int64_t onward(int bits) {
+  int64_t factor = 1;
+  for (; bits > 0; --bits) factor = ((factor & 1) != 0 ? factor ^ kPolynomial : factor) >> 1;
+  return factor;
 }
 
-const bool kCanFold = __builtin_cpu_supports("pclmul") && __builtin_cpu_supports("sse4.1");
+// Modulo y^64.
+consteval int64_t inverse_of_polynomial() {
+  uint64_t inverse = 0;
+  uint64_t rest = 1;
+  for (int bit = 0; bit < 64; ++bit) {
+    if ((rest >> bit & 1) == 0) continue;
+    inverse |= uint64_t{1} << bit;
+    rest ^= uint64_t{kPolynomial} << bit;
+  }
+  return static_cast<int64_t>(inverse);
+}
+
+[[gnu::target("avx2,pclmul")]] __m128i sum_of_products(__m128i words, __m128i factors) {
+  return _mm_clmulepi64_si128(words, factors, 0x00) ^ _mm_clmulepi64_si128(words, factors, 0x11);
+}
+
+template <Crc kHow>
+[[gnu::target("avx2,pclmul,vpclmulqdq")]] __m256i sums_of_products(__m256i words, __m256i factors) {
+  if constexpr (kHow == Crc::vpclmul) {
+    return _mm256_clmulepi64_epi128(words, factors, 0x00) ^ _mm256_clmulepi64_epi128(words, factors, 0x11);
+  }
+  return _mm256_set_m128i(
+      sum_of_products(_mm256_extracti128_si256(words, 1), _mm256_extracti128_si256(factors, 1)),
+      sum_of_products(_mm256_castsi256_si128(words), _mm256_castsi256_si128(factors)));
+}
+
+// Folds the packet, of whole words, into 32 bytes by carry-less multiplication.
+template <Crc kHow>
+[[gnu::target("avx2,pclmul,vpclmulqdq")]] bool leaves_no_remainder(const Coverage& covered) {
+  constexpr size_t kBlock = sizeof(__m256i);
+  const auto* block = reinterpret_cast<const __m256i*>(covered.bytes.data());
+  const auto* mask = reinterpret_cast<const __m256i*>(covered.mask.data());
+  const size_t last = (covered.bytes.size() - 1) / kBlock;
+  const __m256i by_a_block = _mm256_setr_epi64x(onward(256), onward(192), onward(256), onward(192));
+
+  __m256i sum = _mm256_setr_epi32(static_cast<int>(covered.state), 0, 0, 0, 0, 0, 0, 0);
+  for (size_t at = 0; at < last; ++at) {
+    __m256i next = _mm256_loadu_si256(block + at);
+    if (at < kMaskSize / kBlock) next |= _mm256_loadu_si256(mask + at);
+    sum = sums_of_products<kHow>(sum ^ next, by_a_block);
+  }
+  const __m256i words = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
+  const __m256i icrc_word = _mm256_set1_epi32(static_cast<int>((covered.bytes.size() - 1) % kBlock / 4));
+  __m256i tail = _mm256_maskload_epi32(reinterpret_cast<const int*>(block + last),
+                                       ~_mm256_cmpgt_epi32(words, icrc_word));
+  if (last < kMaskSize / kBlock) tail |= _mm256_loadu_si256(mask + last);
+  sum ^= tail ^ _mm256_cmpeq_epi32(words, icrc_word);  // the ICRC is stored inverted
+
+  sum = sums_of_products<kHow>(sum, _mm256_setr_epi64x(onward(192), onward(128), onward(64), 1));
+  const __m128i folded = _mm256_castsi256_si128(sum) ^ _mm256_extracti128_si256(sum, 1);
+  const __m128i division = _mm_set_epi64x(kPolynomial, inverse_of_polynomial());
+  const __m128i quotient = _mm_clmulepi64_si128(folded, division, 0x00);
+  const __m128i remainder = _mm_clmulepi64_si128(quotient, division, 0x10) ^ folded;
+  return _mm_testz_si128(remainder, remainder) != 0;
+}
 #endif
 
+Crc find_fastest_crc() {
+#if defined(__x86_64__)
+  __builtin_cpu_init();
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("pclmul"))
+    return __builtin_cpu_supports("vpclmulqdq") ? Crc::vpclmul : Crc::pclmul;
+#endif
+  return Crc::portable;
+}
+
+bool is_good(Transport transport, Bytes span, [[maybe_unused]] Crc how) {
+#if defined(__x86_64__)
+  if (span.size() % 4 == 0) {
+    if (how == Crc::vpclmul) return leaves_no_remainder<Crc::vpclmul>(coverage_of(transport, span));
+    if (how == Crc::pclmul) return leaves_no_remainder<Crc::pclmul>(coverage_of(transport, span));
+  }
+#endif
+  const size_t covered = span.size() - 4;
+  return compute_icrc(transport, span.first(covered)) == load<uint32_t>(&span[covered]);
+}
+
 }  // namespace
+
+const Crc kFastestCrc = find_fastest_crc();
 
 uint32_t compute_icrc(Transport transport, Bytes covered) {
   return portable_crc(coverage_of(transport, covered));
 }
 
-Icrc check_icrc(const Packet& packet) {
-  const Bytes span = packet.icrc_span;
-  if (span.empty()) return Icrc::unchecked;
-#if defined(__x86_64__)
-  if (kCanFold && span.size() % 4 == 0) {
-    return folds_to_zero(coverage_of(packet.transport, span)) ? Icrc::good : Icrc::bad;
-  }
-#endif
-  const size_t covered = span.size() - 4;
-  return compute_icrc(packet.transport, span.first(covered)) == load<uint32_t>(&span[covered]) ? Icrc::good
-                                                                                               : Icrc::bad;
+Icrc check_icrc(const Packet& packet, Crc how) {
+  if (packet.icrc_span.empty()) return Icrc::unchecked;
+  return is_good(packet.transport, packet.icrc_span, how) ? Icrc::good : Icrc::bad;
 }
 
 }  // namespace mcscope::wire

@@ -7,7 +7,11 @@ namespace mcscope::wire {
 // The invariant CRC of an RDMA packet; `covered` is its icrc_span less the last four bytes.
 uint32_t compute_icrc(Transport transport, Bytes covered);
 
+// Ways to the same result; a processor that has one has those before it.
+enum class Crc : uint8_t { portable, pclmul, vpclmul };
+extern const Crc kFastestCrc;
+
 // Unchecked unless the packet is RDMA and was captured whole.
-Icrc check_icrc(const Packet& packet);
+Icrc check_icrc(const Packet& packet, Crc how = kFastestCrc);
 
 }  // namespace mcscope::wire

@@ -65,6 +65,12 @@ class ArrivalLog {
         Arrival{arrival.time, arrival.frame, arrival.input, arrival.marking, arrival.number, arrival.body,
                 arrival.head, arrival.held,  arrival.flags, arrival.length,  arrival.ip_id};
   }
+  [[gnu::always_inline]] void prefetch_end(uint8_t marking) const {
+    __builtin_prefetch(chunks_.open_end());
+    if (marking >= markings.size()) return;
+    __builtin_prefetch(&markings[marking].packets);
+    __builtin_prefetch(&markings[marking].when.to);
+  }
   // The index of a marking. Past kMaxMarkings, all further ones count as the last.
   uint8_t marking_index(const Marking& marking, Time time, FrameRef at);
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "wire/capture_reader.hpp"
 #include "wire/digest.hpp"
 #include "wire/error.hpp"
 #include "wire/icrc.hpp"
@@ -31,6 +32,18 @@ bool is_chatter(const Gid& group) {
   };
   return address >> 8 == 0xe00000 ||
          std::find(kDiscovery.begin(), kDiscovery.end(), address) != kDiscovery.end();
+}
+
+uint32_t sender_of(const Packet& packet) {
+  const bool udp = packet.kind == wire::Kind::udp_multicast;
+  return udp ? uint32_t{packet.source_port} << 16 | packet.destination_port : packet.source_qpn;
+}
+
+template <class T>
+[[gnu::always_inline]] inline void prefetch_whole(const T& object) {
+  const auto* bytes = reinterpret_cast<const uint8_t*>(&object);
+  for (size_t at = 0; at < sizeof object; at += 64) __builtin_prefetch(bytes + at);
+  __builtin_prefetch(bytes + sizeof object - 1);
 }
 
 Arrival arrival_of(Time time, FrameRef at, const wire::Digest& digest, uint32_t length) {
@@ -69,38 +82,60 @@ Trail* DataFiler::new_trail(const StreamKey& key, PlaceKind kind, const Gid& mgi
       std::any_of(options_.expectations.begin(), options_.expectations.end(),
                   [&](const auto& expectation) { return expectation.group.names(key.group, mlid); });
   if (key.kind == StreamKey::Kind::udp && is_chatter(key.group) && !named && !expected) return nullptr;
-  if (recording_.trails.size() >= kMaxStreams) {
-    throw Error(fmt::format("more than the limit of {} streams; cut the capture down with a filter first",
-                            kMaxStreams));
-  }
   return &recording_.trails.emplace_back(Trail{.stream = key, .kind = kind, .log = ArrivalLog(spool_)});
 }
 
+size_t DataFiler::recent_index(const Packet& packet) const {
+  const uint64_t group_and_sender = packet.destination.guid() + (uint64_t{sender_of(packet)} << 32);
+  return mix(group_and_sender, packet.source.guid()) & (recent_.size() - 1);
+}
+
+// With thousands of streams, each link from the packet to its log's end misses the cache.
+void DataFiler::prefetch(std::span<const Packet> packets) const {
+  constexpr size_t kStayInCache = 256;
+  if (entries_by_key_.size() <= kStayInCache) return;
+  std::array<const Entry*, wire::CaptureReader::kBatchSize> entries;
+  size_t count = 0;
+  for (const Packet& packet : packets) {
+    entries[count] = recent_[recent_index(packet)];
+    count += entries[count] != nullptr;
+  }
+  const std::span known(entries.data(), count);
+  for (const Entry* entry : known) prefetch_whole(*entry);
+  for (const Entry* entry : known) {
+    if (entry->trail != nullptr) prefetch_whole(*entry->trail);
+  }
+  for (const Entry* entry : known) {
+    if (entry->trail != nullptr) entry->trail->log.prefetch_end(entry->last_marking_index);
+  }
+  asm volatile("");  // GCC drops the calls of a function that only prefetches
+}
+
 DataFiler::Entry& DataFiler::entry_of(const Packet& packet) {
-  const bool udp = packet.kind == wire::Kind::udp_multicast;
-  const uint32_t sender =
-      udp ? uint32_t{packet.source_port} << 16 | packet.destination_port : packet.source_qpn;
-  const auto kind = udp ? StreamKey::Kind::udp : StreamKey::Kind::rdma;
+  const uint32_t sender = sender_of(packet);
+  const auto kind = packet.kind == wire::Kind::udp_multicast ? StreamKey::Kind::udp : StreamKey::Kind::rdma;
   const bool is_short = too_short(packet.payload_length);
   if (packet.kind == wire::Kind::rdma_unicast)
     return find_entry({{}, packet.source, sender, StreamKey::Kind::unicast}, packet);
 
   // Most packets are of a stream that was seen lately, and need no key to be built.
-  auto*& recent = recent_[mix(packet.destination.guid() + sender, packet.source.guid()) % recent_.size()];
-  if (recent != nullptr) {
+  if (Entry* recent = recent_[recent_index(packet)]) {
     const StreamKey& key = recent->key;
     if (key.sender == sender && key.group == packet.destination && key.source == packet.source &&
         key.kind == kind && key.too_short == is_short)
       return *recent;
   }
-  recent = &find_entry({packet.destination, packet.source, sender, kind, is_short}, packet);
-  return *recent;
+  Entry& entry = find_entry({packet.destination, packet.source, sender, kind, is_short}, packet);
+  recent_[recent_index(packet)] = &entry;
+  return entry;
 }
 
 [[gnu::noinline]] DataFiler::Entry& DataFiler::find_entry(const StreamKey& key, const Packet& packet) {
   Entry*& known = entries_by_key_[key];
   if (known != nullptr) return *known;
   Entry& entry = *(known = &entries_.emplace_back(Entry{key}));
+  // Sparse, because two streams in one slot keep pushing each other out.
+  if (recent_.size() < 8 * entries_.size()) recent_.assign(2 * recent_.size(), nullptr);
 
   const bool mirror = recording_.vantage() == wire::Vantage::mirror;
   entry.stream_hash = key.stable_hash();

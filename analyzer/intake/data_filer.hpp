@@ -20,6 +20,8 @@ class DataFiler {
   // Multicast data, or a UD QP's unicast. `interface` tells apart the devices of one point.
   void add(const wire::Packet& packet, const wire::Frame& frame, Time time, FrameRef at, uint32_t interface);
   void add(const wire::MessageBatch& batch, Time time, FrameRef at);
+  // Asks for the memory that adding these will need. It changes nothing.
+  void prefetch(std::span<const wire::Packet> packets) const;
 
  private:
   // Enough of a Marking to notice cheaply that it is the same as the last.
@@ -55,6 +57,7 @@ class DataFiler {
   void add_fragment(const wire::Packet& packet, const wire::Frame& frame, Time time, FrameRef at,
                     uint32_t interface);
   void add_sequenced(ArrivalLog& log, Arrival arrival, Bytes payload) const;
+  size_t recent_index(const wire::Packet& packet) const;
   Entry& entry_of(const wire::Packet& packet);
   Entry& find_entry(const StreamKey& key, const wire::Packet& packet);
   Trail* new_trail(const StreamKey& key, PlaceKind kind, const Gid& mgid, uint16_t mlid);
@@ -65,7 +68,7 @@ class DataFiler {
   Spool& spool_;
   std::deque<Entry> entries_;
   absl::flat_hash_map<StreamKey, Entry*> entries_by_key_;
-  std::array<Entry*, 256> recent_{};
+  std::vector<Entry*> recent_ = std::vector<Entry*>(256);  // in front of the map; a power of two
   std::map<std::tuple<StreamKey, bool, uint32_t, uint32_t>, Trail*> program_trails_;
   absl::flat_hash_map<std::tuple<Gid, Gid, uint32_t, uint64_t>, Assembly> assemblies_;
 };

@@ -8,6 +8,7 @@
 #include "analyzer/intake/data_filer.hpp"
 #include "analyzer/intake/time_bounds.hpp"
 #include "wire/digest.hpp"
+#include "wire/error.hpp"
 #include "wire/pcapng.hpp"
 #include "wire/text.hpp"
 
@@ -130,13 +131,32 @@ void FileIntake::open_route(const wire::ReadFrame& frame, const std::vector<wire
                               info.name.ends_with(wire::pcapng::kTappedSuffix)};
 }
 
-void FileIntake::add(const wire::ReadFrame& frame, const std::vector<wire::InterfaceInfo>& interfaces) {
+// Each step goes over the whole batch, so that one packet's waits for memory overlap with the next one's.
+void FileIntake::add(std::span<const wire::ReadFrame> frames,
+                     const std::vector<wire::InterfaceInfo>& interfaces) {
+  if (decoded_.size() < frames.size()) decoded_.resize(frames.size());
+  const std::span packets(decoded_.data(), frames.size());
+  for (size_t i = 0; i < frames.size(); ++i) new (&packets[i]) wire::Packet(wire::decode(frames[i]));
+  if (const uint32_t interface = frames.back().interface;
+      interface < routes_.size() && routes_[interface].feed != nullptr) {
+    routes_[interface].feed->data.prefetch(packets);
+  }
+  for (size_t i = 0; i < frames.size(); ++i) {
+    try {
+      add_decoded(frames[i], packets[i], interfaces);
+    } catch (const Error& error) {
+      throw Error(fmt::format("{}: frame {}: {}", file_.path, frames[i].number, error.what()));
+    }
+  }
+}
+
+inline void FileIntake::add_decoded(const wire::ReadFrame& frame, const wire::Packet& packet,
+                                    const std::vector<wire::InterfaceInfo>& interfaces) {
   ++packets_;
   if (frame.after_damage) {
     for (const auto& feed : feeds_) feed->skipped_damage = true;
   }
   if (frame.interface == wire::kNoInterface) return;
-  const wire::Packet packet = wire::decode(frame);
   if (frame.interface >= routes_.size()) routes_.resize(interface_count_ = interfaces.size());
   if (routes_[frame.interface].feed == nullptr) open_route(frame, interfaces, starts_capture(packet));
   Route& route = routes_[frame.interface];
@@ -249,6 +269,7 @@ void FileIntake::add_event(Route& route, const wire::ReadFrame& frame, const wir
 }
 
 void FileIntake::note_end(const wire::CaptureReader& reader, bool following) {
+  decoded_ = std::vector<wire::Packet>();  // there may be thousands of files
   const std::string cut = following ? "" : reader.cut();
   cut_short_ = !cut.empty();
   faults_ = reader.damage();

@@ -15,8 +15,8 @@ class FileIntake {
   FileIntake(InputId id, InputFile file, const Options& options, Spool& spool);
   ~FileIntake();
 
-  // `interfaces` must hold the frame's own. Throws past a limit.
-  void add(const wire::ReadFrame& frame, const std::vector<wire::InterfaceInfo>& interfaces);
+  // At most a reader's batch. `interfaces` must hold the frames' own. Throws past a limit.
+  void add(std::span<const wire::ReadFrame> frames, const std::vector<wire::InterfaceInfo>& interfaces);
   // Takes what only the end of a file tells: its statistics, and where it is cut or damaged.
   void note_end(const wire::CaptureReader& reader, bool following);
 
@@ -34,6 +34,8 @@ class FileIntake {
     bool tapped = false;
   };
 
+  void add_decoded(const wire::ReadFrame& frame, const wire::Packet& packet,
+                   const std::vector<wire::InterfaceInfo>& interfaces);
   void open_route(const wire::ReadFrame& frame, const std::vector<wire::InterfaceInfo>& interfaces,
                   bool starts_capture);
   void add_event(Route& route, const wire::ReadFrame& frame, const wire::Packet& packet, Time time);
@@ -46,6 +48,7 @@ class FileIntake {
   std::vector<std::unique_ptr<Feed>> feeds_;
   std::map<std::string, Feed*> feeds_by_label_;
   std::vector<Route> routes_;
+  std::vector<wire::Packet> decoded_;
   size_t interface_count_ = 0;
   std::optional<uint32_t> own_section_;  // the last section that began with a CaptureStart
   uint64_t packets_ = 0;

@@ -63,6 +63,7 @@ class ChunkLog {
     used_ += size;
     return open_.get() + used_ - size;
   }
+  const uint8_t* open_end() const { return open_.get() + used_; }
   uint64_t size() const { return sealed_bytes_ + used_; }
   // Loads the piece that holds `offset`, which is below size().
   void load(uint64_t offset, Piece& piece) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "analyzer/model/service_levels.hpp"
 #include "analyzer/model/speed.hpp"
@@ -134,12 +135,15 @@ Table level_table(const Analysis& analysis) {
   return table;
 }
 
-bool has_speed_finding(const Analysis& analysis, const Stream& stream) {
-  return std::ranges::any_of(analysis.findings, [&](const Finding& finding) {
+// Groups and senders.
+std::set<std::pair<Gid, Gid>> with_speed_findings(const Analysis& analysis) {
+  std::set<std::pair<Gid, Gid>> streams;
+  for (const Finding& finding : analysis.findings) {
+    if (!finding.mgid || !finding.gid) continue;
     const Explanation* explanation = explanation_of(finding.code);
-    return finding.mgid == stream.mgid && finding.gid == stream.source && explanation != nullptr &&
-           explanation->stage == "Speed";
-  });
+    if (explanation != nullptr && explanation->stage == "Speed") streams.emplace(*finding.mgid, *finding.gid);
+  }
+  return streams;
 }
 
 std::vector<Table> speed_tables(const Analysis& analysis) {
@@ -147,9 +151,10 @@ std::vector<Table> speed_tables(const Analysis& analysis) {
   Table delays{"Delay, less its constant part between hosts",
                {"stream", "at", "least", "median", "most", "give or take"},
                {}};
+  const auto slow = with_speed_findings(analysis);
   for (StreamId id = 0; id < analysis.streams.size(); ++id) {
     const Stream& stream = analysis.streams[id];
-    if (!has_speed_finding(analysis, stream)) continue;
+    if (!slow.contains({stream.mgid, stream.source})) continue;
     for (const SpeedPhase& phase : speed_phases(analysis, id)) {
       phases.rows.push_back({sender_text(stream), duration_text(phase.when.from - stream.throughput.start),
                              duration_text(phase.when.to - phase.when.from),

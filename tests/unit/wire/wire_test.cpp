@@ -27,7 +27,7 @@ TEST(Icrc, RealPacketsAreGood) {
   EXPECT_EQ(good, 200);
 }
 
-// The frames get their ICRC from zlib's CRC, and are checked by the vector code where the processor has it.
+// The frames get their ICRC from zlib's CRC, and are checked in each way that the processor has.
 TEST(Icrc, EveryLengthAndTransportCatchesAFlippedBit) {
   const Send ipv6{.source = gid("fe80::1"), .group = gid("ff0e::5")};
   Send native = ipv6;
@@ -37,9 +37,15 @@ TEST(Icrc, EveryLengthAndTransportCatchesAFlippedBit) {
       send.payload.assign(size, static_cast<uint8_t>(size));
       Buffer frame = frame_of(send);
       const wire::Packet packet = decoded(frame, send.dlid.has_value());
-      ASSERT_EQ(wire::check_icrc(packet), wire::Icrc::good) << size;
-      frame[&packet.payload.back() - frame.data()] ^= 1;
-      ASSERT_EQ(wire::check_icrc(packet), wire::Icrc::bad) << size;
+      for (const wire::Crc how : {wire::Crc::portable, wire::Crc::pclmul, wire::Crc::vpclmul}) {
+        if (how > wire::kFastestCrc) break;
+        ASSERT_EQ(wire::check_icrc(packet, how), wire::Icrc::good) << size;
+        for (const uint8_t* byte : {&packet.payload[size / 2], &packet.icrc_span.back()}) {
+          frame[byte - frame.data()] ^= 1 << size % 8;
+          ASSERT_EQ(wire::check_icrc(packet, how), wire::Icrc::bad) << size;
+          frame[byte - frame.data()] ^= 1 << size % 8;
+        }
+      }
     }
   }
 }

@@ -1,5 +1,6 @@
 #include "analyzer/read/inputs.hpp"
 
+#include <fmt/core.h>
 #include <iconv.h>
 #include <sys/stat.h>
 
@@ -140,9 +141,12 @@ std::vector<InputFile> find_inputs(const std::vector<std::string>& arguments) {
 std::optional<TextInput> read_text(wire::ByteStream& stream) {
   constexpr size_t kMostText = 128 << 20;
   if (!wire::looks_like_text(stream.peek(4096))) return std::nullopt;
+  const auto too_long = [&](const std::string& limit) {
+    return Error(fmt::format("{}: text of more than the limit of {}", stream.name(), limit));
+  };
   size_t asked = 4096;
   while (stream.peek(asked).size() >= asked) {
-    if (asked >= kMostText) return std::nullopt;
+    if (asked >= kMostText) throw too_long(fmt::format("{} MiB", kMostText >> 20));
     asked *= 2;
   }
   const Bytes bytes = stream.peek(0);
@@ -154,7 +158,8 @@ std::optional<TextInput> read_text(wire::ByteStream& stream) {
 
   constexpr size_t kMostLines = 8 << 20;
   const char line_end = text.find('\n') == std::string_view::npos ? '\r' : '\n';
-  if (static_cast<size_t>(std::count(text.begin(), text.end(), line_end)) > kMostLines) return std::nullopt;
+  if (static_cast<size_t>(std::count(text.begin(), text.end(), line_end)) > kMostLines)
+    throw too_long(fmt::format("{} lines", kMostLines));
   TextInput input{.path = stream.name()};
   for (std::string_view line : split(text, line_end)) {
     while (line.ends_with('\r')) line.remove_suffix(1);

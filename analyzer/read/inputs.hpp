@@ -21,7 +21,7 @@ std::vector<InputFile> find_inputs(const std::vector<std::string>& arguments);
 // The point of a file with this path: its name less extensions and part number.
 InputFile input_at(const std::string& path);
 
-// The rest of the stream as lines; nothing if it is not text, or is longer than any tool's output.
+// The rest of the stream as lines; nothing if it is not text. Throws if it is longer than any tool's output.
 std::optional<TextInput> read_text(wire::ByteStream& stream);
 
 }  // namespace mcscope::analyzer

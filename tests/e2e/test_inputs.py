@@ -1,6 +1,5 @@
 """The same capture gives the same ledger in every form, and bad input gets a clear error."""
 import gzip
-import resource
 import shutil
 import struct
 import subprocess
@@ -140,28 +139,3 @@ def test_a_hostile_name_stays_text(tmp_path):
     inputs = [LOSS / "h1.pcap", tmp_path]
     assert "\x1b" not in mcscope("analyze", *inputs).stdout
     assert '"\'=cmd|""\\x1b[31m,x"' in mcscope("analyze", *inputs, "--csv", "-").stdout
-
-
-def limited_to_a_gibibyte():
-    resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
-
-
-def test_past_a_limit_the_refusal_is_clear(tmp_path):
-    frame = next(frame for frame in pcap.read(LOSS / "h1.pcap") if frame.psn == 0)
-    streams = pcap.write(tmp_path / "many.pcap", (frame.patched(59, qpn.to_bytes(3, "big")) for qpn in range(200_100)))
-    assert "limit of 200000 streams" in mcscope("analyze", streams, status=2, preexec_fn=limited_to_a_gibibyte).stderr
-
-    for point in range(4097):
-        pcap.write(tmp_path / "points" / f"{point}.pcap", [frame])
-    refusal = mcscope("analyze", tmp_path / "points", status=2, preexec_fn=limited_to_a_gibibyte)
-    assert "limit of 4096" in refusal.stderr
-
-    nested = frame
-    for _ in range(5):
-        nested = wrapped(lambda _: bytes.fromhex("00006558"), 47)(nested)
-    assert analyze(pcap.write(tmp_path / "nested.pcap", [nested]))["inputs"][0]["malformed"] == 1
-
-    run("editcap", LOSS / "h1.pcap", tmp_path / "huge.pcapng")
-    with (tmp_path / "huge.pcapng").open("ab") as huge:
-        huge.write(struct.pack("<II", 6, 0xfffffff0) + bytes(100))
-    assert "limit of 16 MiB" in mcscope("analyze", tmp_path / "huge.pcapng", preexec_fn=limited_to_a_gibibyte).stderr

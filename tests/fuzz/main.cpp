@@ -1,4 +1,4 @@
-// libFuzzer's hooks. MCSCOPE_FUZZ names the target.
+// libFuzzer's hooks. MCSCOPE_FUZZ names the target; with MCSCOPE_FUZZ_PARSER set, inputs stop after the parser.
 #include <sched.h>
 
 #include <cstdio>
@@ -28,6 +28,8 @@ mcscope::fuzz::Target start() {
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static const mcscope::fuzz::Target target = start();
-  target({data, size});
+  using mcscope::fuzz::Depth;
+  static const Depth depth = std::getenv("MCSCOPE_FUZZ_PARSER") != nullptr ? Depth::parser : Depth::analysis;
+  target({data, size}, depth);
   return 0;
 }

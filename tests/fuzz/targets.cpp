@@ -8,16 +8,24 @@
 #include <array>
 
 #include "analyzer/engine.hpp"
+#include "analyzer/read/inputs.hpp"
 #include "analyzer/report/terminal.hpp"
 #include "wire/byte_stream.hpp"
 #include "wire/descriptor.hpp"
 #include "wire/event.hpp"
+#include "wire/events/delivery.hpp"
+#include "wire/flow_control.hpp"
 #include "wire/icrc.hpp"
+#include "wire/igmp.hpp"
+#include "wire/mad/counters.hpp"
+#include "wire/mad/rmpp.hpp"
+#include "wire/mad/smp.hpp"
 #include "wire/mad_keys.hpp"
 
 namespace mcscope::fuzz {
 namespace {
 
+namespace mad = wire::mad;
 using analyzer::Analysis;
 using analyzer::Engine;
 using wire::LinkType;
@@ -93,9 +101,40 @@ void read_and_come_back(Bytes file) {
   }
 }
 
-void fuzz_files(Bytes input) {
-  for (const Bytes piece : pieces_of(input)) read_and_come_back(piece);
-  analyse_files(input);
+void read_in_batches(Bytes file) {
+  try {
+    wire::CaptureReader batches(std::make_unique<wire::ByteStream>("input", file));
+    wire::CaptureReader singles(std::make_unique<wire::ByteStream>("input", file));
+    for (auto batch = batches.next_batch(); !batch.empty(); batch = batches.next_batch()) {
+      for (const wire::ReadFrame& frame : batch) {
+        const wire::ReadFrame* single = singles.next();
+        if (single == nullptr || single->time != frame.time || single->after_damage != frame.after_damage ||
+            !std::ranges::equal(single->bytes, frame.bytes))
+          throw std::logic_error("a batch holds another frame than next() gives");
+      }
+    }
+    if (singles.next() != nullptr) throw std::logic_error("the batches end early");
+  } catch (const Error&) {
+    return;
+  }
+}
+
+void fuzz_files(Bytes input, Depth depth) {
+  for (const Bytes piece : pieces_of(input)) {
+    read_and_come_back(piece);
+    read_in_batches(piece);
+  }
+  if (depth == Depth::analysis) analyse_files(input);
+}
+
+void fuzz_text(Bytes input, Depth depth) {
+  if (depth == Depth::analysis) return analyse_files(input);
+  try {
+    wire::ByteStream stream("input", input);
+    if (const auto text = analyzer::read_text(stream)) analyzer::text_format_of(*text);
+  } catch (const Error&) {
+    return;
+  }
 }
 
 // A frame's piece starts with flags, a link type, how many bytes were cut off, and a time.
@@ -143,30 +182,74 @@ Buffer record_frame(Bytes content) {
   return frame;
 }
 
-// What the agent does to a frame before it writes it.
-void check_and_blank(const wire::Frame& frame) {
+void parse_mad(Bytes bytes, mad::Reassembly& table) {
+  const auto header = mad::Header::parse(bytes);
+  if (!header) return;
+  mad::PortCounters::parse(*header, bytes);
+  if (const auto smp = mad::Smp::parse(*header, bytes)) {
+    mad::PortInfo::parse(smp->data);
+    mad::PkeyBlock::parse(header->modifier, smp->data);
+    mad::SlToVl::parse(header->modifier, smp->data);
+    mad::MftBlock::parse(header->modifier, smp->data);
+    mad::node_description(smp->data);
+  }
+  if (const auto message = mad::SaMessage::parse(bytes)) {
+    mad::Notice::parse(message->data);
+    if (!table.add(*message)) return;
+    mad::records_of<mad::McMember>(table.data(), message->record_stride);
+    mad::records_of<mad::PathRecord>(table.data(), message->record_stride);
+    table = {};
+  }
+}
+
+void parse_record(Bytes payload) {
+  const auto event = wire::Event::parse(payload);
+  if (!event) return;
+  for (const wire::EventType& known : wire::event_types()) {
+    if (known.type == event->type()) event->read(known.fields);
+  }
+  if (const auto batch = event->as<wire::MessageBatch>()) {
+    for (size_t index = 0; index < batch->size(); ++index) batch->entry(index);
+  }
+}
+
+void parse_frame(const wire::Frame& frame, mad::Reassembly& table) {
   Buffer copy(frame.bytes.begin(), frame.bytes.end());
   wire::Frame own = frame;
   own.bytes = copy;
   const wire::Packet packet = wire::decode(own);
-  wire::check_icrc(packet);
-  if (packet.kind == wire::Kind::mad) wire::blank_keys(copy, packet);
+  if (wire::check_icrc(packet) != wire::check_icrc(packet, wire::Crc::portable))
+    throw std::logic_error("the two ways to check an ICRC disagree");
+  switch (packet.kind) {
+    case wire::Kind::mad:
+      parse_mad(packet.payload, table);
+      wire::blank_keys(copy, packet);
+      break;
+    case wire::Kind::igmp:
+    case wire::Kind::mld: wire::parse_group_message(packet); break;
+    case wire::Kind::pause: wire::decode_pause(packet.payload); break;
+    case wire::Kind::lldp: wire::decode_dcbx(packet.payload); break;
+    case wire::Kind::event: parse_record(packet.payload); break;
+    default: break;
+  }
 }
 
-void add_frame(Engine& engine, analyzer::InputId input, uint64_t number, Bytes piece,
-               const Wrapping* wrapping) {
+template <class Use>
+void with_frame(Bytes piece, const Wrapping* wrapping, Use use) {
   const bool wrapped = wrapping != nullptr && (piece[0] & kWrapped) != 0;
   const Bytes content = piece.subspan(kFrameHeader);
   const Buffer whole = wrapped ? wrapping->frame(content) : Buffer(content.begin(), content.end());
   // A buffer of just its size, so that reading past the frame is seen.
   const Buffer held(whole.begin(), whole.end() - std::min<ptrdiff_t>(piece[2], std::ssize(whole)));
-  const wire::Frame frame{.bytes = held,
-                          .wire_length = static_cast<uint32_t>(whole.size()),
-                          .link = wrapped ? wrapping->link : kLinks[piece[1] % kLinks.size()],
-                          .direction = static_cast<wire::Direction>((piece[0] >> kDirectionShift & 3) % 3),
-                          .time = static_cast<Time>(be64(&piece[3]) % kForever)};
-  check_and_blank(frame);
-  const bool tapped = (piece[0] & kTapped) != 0;
+  use({.bytes = held,
+       .wire_length = static_cast<uint32_t>(whole.size()),
+       .link = wrapped ? wrapping->link : kLinks[piece[1] % kLinks.size()],
+       .direction = static_cast<wire::Direction>((piece[0] >> kDirectionShift & 3) % 3),
+       .time = static_cast<Time>(be64(&piece[3]) % kForever)});
+}
+
+void add_frame(Engine& engine, analyzer::InputId input, uint64_t number, const wire::Frame& frame,
+               bool tapped) {
   const auto link =
       static_cast<uint32_t>(std::find(kLinks.begin(), kLinks.end(), frame.link) - kLinks.begin());
   engine.add_frame(
@@ -184,17 +267,24 @@ analyzer::Options options_of(uint8_t flags) {
 }
 
 // The first byte chooses the options.
-void analyse_frames(Bytes input, const Wrapping* wrapping) {
+void fuzz_frames(Bytes input, Depth depth, const Wrapping* wrapping) {
   if (input.empty()) return;
-  const std::vector<Bytes> pieces = pieces_of(input.subspan(1));
+  std::vector<Bytes> pieces = pieces_of(input.subspan(1));
+  std::erase_if(pieces, [](Bytes piece) { return piece.size() < kFrameHeader; });
+  mad::Reassembly table;
+  for (const Bytes piece : pieces)
+    with_frame(piece, wrapping, [&](const wire::Frame& frame) { parse_frame(frame, table); });
+  if (depth == Depth::parser) return;
   analyse(options_of(input[0]), [&](Engine& engine) {
     for (int point = 0; point <= kPointBits; ++point) {
       analyzer::InputId id = 0;
       uint64_t number = 0;
       for (const Bytes piece : pieces) {
-        if (piece.size() < kFrameHeader || (piece[0] & kPointBits) != point) continue;
+        if ((piece[0] & kPointBits) != point) continue;
         if (number == 0) id = engine.add_input("h" + std::to_string(point));
-        add_frame(engine, id, ++number, piece, wrapping);
+        with_frame(piece, wrapping, [&](const wire::Frame& frame) {
+          add_frame(engine, id, ++number, frame, (piece[0] & kTapped) != 0);
+        });
       }
     }
   });
@@ -206,10 +296,10 @@ Target target_named(std::string_view name) {
   static constexpr Wrapping kMads{LinkType::infiniband, mad_frame};
   static constexpr Wrapping kRecords{LinkType::ethernet, record_frame};
   if (name == "files") return fuzz_files;
-  if (name == "text") return analyse_files;
-  if (name == "packets") return [](Bytes input) { analyse_frames(input, nullptr); };
-  if (name == "mads") return [](Bytes input) { analyse_frames(input, &kMads); };
-  if (name == "events") return [](Bytes input) { analyse_frames(input, &kRecords); };
+  if (name == "text") return fuzz_text;
+  if (name == "packets") return [](Bytes input, Depth depth) { fuzz_frames(input, depth, nullptr); };
+  if (name == "mads") return [](Bytes input, Depth depth) { fuzz_frames(input, depth, &kMads); };
+  if (name == "events") return [](Bytes input, Depth depth) { fuzz_frames(input, depth, &kRecords); };
   return nullptr;
 }
 

@@ -63,7 +63,6 @@ struct FabricPort {
   uint64_t guid = 0;  // of an adapter's port, or a switch's port 0
   uint16_t lid = 0;
   std::optional<PortRef> peer;
-  FrameRef link_seen;
   History<wire::mad::PortState> state;
   History<uint8_t> mtu;  // codes
   History<uint32_t> rate_mbps;

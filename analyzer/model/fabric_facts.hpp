@@ -43,7 +43,6 @@ struct FabricFacts {
     wire::mad::McMember record;
     uint64_t given = 0;  // wire::mad::component bits: which other fields the text has
     bool well_known = false;
-    bool all_members_listed = false;  // as in opensm-sa.dump: without a Member, it has none
   };
   struct Member {
     uint64_t line = 0;

@@ -18,8 +18,6 @@ constexpr Code kTooSmall = "buffer-too-small";
 constexpr Code kOverMtu = "over-mtu";
 constexpr Code kDuplicate = "host-duplicate";
 constexpr Code kOwnLoopback = "own-loopback";
-// No finding: the message may still be in the CQ, so its fate is unknown.
-constexpr Code kNotPolled = "not-polled";
 }  // namespace host_code
 
 // A record's time and frame beside what it says.

@@ -5,9 +5,8 @@ namespace mcscope::analyzer {
 Trackers make_trackers(Analysis& analysis) {
   Trackers trackers;
   for (const auto make :
-       {make_fabric_tracker, make_host_tracker, make_socket_tracker, make_ip_tracker, make_qos_tracker}) {
-    if (auto tracker = make(analysis)) trackers.push_back(std::move(tracker));
-  }
+       {make_fabric_tracker, make_host_tracker, make_socket_tracker, make_ip_tracker, make_qos_tracker})
+    trackers.push_back(make(analysis));
   return trackers;
 }
 

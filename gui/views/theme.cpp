@@ -1,7 +1,6 @@
 #include "gui/views/theme.hpp"
 
 #include <QApplication>
-#include <QIconEngine>
 #include <QPainter>
 #include <QStyle>
 
@@ -28,26 +27,6 @@ QPalette palette_of(bool dark) {
   palette.setColor(QPalette::Link, QColor(dark ? 0x7db7ff : 0x1659b5));
   return palette;
 }
-
-class DrawnIcon : public QIconEngine {
- public:
-  explicit DrawnIcon(std::function<void(QPainter&, const QRectF&)> draw) : draw_(std::move(draw)) {}
-
-  QIconEngine* clone() const override { return new DrawnIcon(draw_); }
-  void paint(QPainter* painter, const QRect& rect, QIcon::Mode, QIcon::State) override {
-    draw_(*painter, rect);
-  }
-  QPixmap pixmap(const QSize& size, QIcon::Mode, QIcon::State) override {
-    QPixmap drawn(size);
-    drawn.fill(Qt::transparent);
-    QPainter painter(&drawn);
-    draw_(painter, drawn.rect());
-    return drawn;
-  }
-
- private:
-  std::function<void(QPainter&, const QRectF&)> draw_;
-};
 
 QPen stroke(const QColor& colour, double width) {
   return {colour, width, Qt::SolidLine, Qt::RoundCap, Qt::RoundJoin};
@@ -130,17 +109,15 @@ void draw_glyph(QPainter& painter, const QRectF& square, Tone tone, const QPalet
   painter.restore();
 }
 
-QIcon icon_of(Tone tone) {
-  return QIcon(new DrawnIcon([tone](QPainter& painter, const QRectF& square) {
-    draw_glyph(painter, square, tone, QApplication::palette());
-  }));
-}
-
 // As mcscope.svg, which would need Qt's SVG plugin.
 QIcon application_icon() {
-  DrawnIcon drawn([](QPainter& painter, const QRectF& square) {
+  QIcon icon;
+  for (const int size : {32, 64, 128}) {
+    QPixmap picture(size, size);
+    picture.fill(Qt::transparent);
+    QPainter painter(&picture);
     painter.setRenderHint(QPainter::Antialiasing);
-    painter.scale(square.width() / 64, square.height() / 64);
+    painter.scale(size / 64.0, size / 64.0);
     painter.setPen(Qt::NoPen);
     painter.setBrush(QColor(0x1d3557));
     painter.drawRoundedRect(QRectF(2, 2, 60, 60), 13, 13);
@@ -153,9 +130,9 @@ QIcon application_icon() {
       painter.setBrush(QColor(y == 48 ? 0xff6b6b : 0x52d18b));
       painter.drawEllipse(QPointF(48, y), 6, 6);
     }
-  });
-  QIcon icon;
-  for (const int size : {32, 64, 128}) icon.addPixmap(drawn.pixmap({size, size}, QIcon::Normal, QIcon::Off));
+    painter.end();
+    icon.addPixmap(picture);
+  }
   return icon;
 }
 

@@ -20,7 +20,6 @@ QColor faint(const QPalette& palette);
 QColor series_colour(size_t index, const QPalette& palette);
 
 void draw_glyph(QPainter& painter, const QRectF& square, Tone tone, const QPalette& palette);
-QIcon icon_of(Tone tone);
 QIcon application_icon();
 
 QFont scaled(QFont font, double factor, bool bold = false);

@@ -79,8 +79,7 @@ std::optional<McMember> McMember::parse(Bytes data) {
                   .sl = high_nibble(at[44]),
                   .hop_limit = at[47],
                   .scope = high_nibble(at[48]),
-                  .join_state = low_nibble(at[48]),
-                  .proxy_join = (at[49] & 0x80) != 0};
+                  .join_state = low_nibble(at[48])};
 }
 
 std::optional<PathRecord> PathRecord::parse(Bytes data) {
@@ -104,20 +103,6 @@ std::optional<Notice> Notice::parse(Bytes data) {
   const uint16_t trap = be16(data.data() + 4);
   if (trap < kPortInService || trap > kGroupDeleted) return std::nullopt;
   return Notice{.trap = trap, .gid = Gid::from_bytes(data.data() + 16)};
-}
-
-std::optional<uint64_t> identity_of(Bytes mad) {
-  const auto header = Header::parse(mad);
-  const auto message = SaMessage::parse(mad);
-  if (!header || header->management_class != kSaClass || !message || message->segmented) return std::nullopt;
-  constexpr size_t kGidBytes = 32;
-  if (message->data.size() < kGidBytes) return std::nullopt;
-  uint64_t hash =
-      uint64_t{header->low_transaction()} << 32 | uint64_t{header->attribute} << 8 | header->method;
-  for (size_t offset = 0; offset < kGidBytes; offset += 8) {
-    hash = (hash ^ hash >> 29) * 0x9e37'79b9'7f4a'7c15 + be64(message->data.data() + offset);
-  }
-  return hash;
 }
 
 std::optional<Smp> Smp::parse(const Header& header, Bytes mad) {
@@ -147,9 +132,7 @@ NodeInfo NodeInfo::parse(SmpData data) {
           .local_port = at[36]};
 }
 
-SwitchInfo SwitchInfo::parse(SmpData data) {
-  return {.multicast_capacity = be16(data.data() + 4), .multicast_top = be16(data.data() + 18)};
-}
+SwitchInfo SwitchInfo::parse(SmpData data) { return {.multicast_capacity = be16(data.data() + 4)}; }
 
 PortInfo PortInfo::parse(SmpData data) {
   const uint8_t* at = data.data();
@@ -160,9 +143,7 @@ PortInfo PortInfo::parse(SmpData data) {
           .state = static_cast<PortState>(std::min<uint8_t>(low_nibble(at[32]), 4)),
           .mtu = high_nibble(at[36]),
           .rate_mbps = lanes(at[31]) * lane_mbps(high_nibble(at[35]), high_nibble(at[62])),
-          .client_reregister = (at[51] & 0x80) != 0,
-          .pkey_violations = be16(at + 46),
-          .qkey_violations = be16(at + 48)};
+          .client_reregister = (at[51] & 0x80) != 0};
 }
 
 PkeyBlock PkeyBlock::parse(uint32_t modifier, SmpData data) {
@@ -199,36 +180,16 @@ SmInfo SmInfo::parse(SmpData data) {
 
 std::optional<PortCounters> PortCounters::parse(const Header& header, Bytes mad) {
   constexpr size_t kDataOffset = 64;
-  constexpr size_t kLongest = 72;
-  if (header.management_class != kPerformanceClass || mad.size() < kDataOffset + kLongest)
+  constexpr size_t kSize = 44;
+  if (header.management_class != kPerformanceClass || header.attribute != kAttribute ||
+      mad.size() < kDataOffset + kSize)
     return std::nullopt;
   const uint8_t* at = mad.data() + kDataOffset;
-  if (header.attribute == kExtendedAttribute) {
-    return PortCounters{.port = at[1],
-                        .extended = true,
-                        .transmit_words = be64(at + 8),
-                        .receive_words = be64(at + 16),
-                        .transmit_packets = be64(at + 24),
-                        .receive_packets = be64(at + 32),
-                        .multicast_transmit_packets = be64(at + 56),
-                        .multicast_receive_packets = be64(at + 64)};
-  }
-  if (header.attribute != kAttribute) return std::nullopt;
   return PortCounters{.port = at[1],
-                      .symbol_errors = be16(at + 4),
-                      .link_downed = at[7],
                       .receive_errors = be16(at + 8),
-                      .switch_relay_errors = be16(at + 12),
                       .transmit_discards = be16(at + 14),
-                      .transmit_constraint_errors = at[16],
-                      .receive_constraint_errors = at[17],
                       .buffer_overruns = low_nibble(at[19]),
-                      .vl15_dropped = be16(at + 22),
-                      .transmit_wait = be32(at + 40),
-                      .transmit_words = be32(at + 24),
-                      .receive_words = be32(at + 28),
-                      .transmit_packets = be32(at + 32),
-                      .receive_packets = be32(at + 36)};
+                      .transmit_wait = be32(at + 40)};
 }
 
 }  // namespace mcscope::wire::mad

@@ -80,7 +80,6 @@ struct McMember {
   uint8_t hop_limit = 0;
   uint8_t scope = 0;
   uint8_t join_state = 0;
-  bool proxy_join = false;
 
   static std::optional<McMember> parse(Bytes data);
 };
@@ -136,8 +135,5 @@ std::string components_text(uint64_t mask);
 std::string join_state_text(uint8_t state);
 // "more than", "less than", "exactly", "the largest"
 std::string_view selector_text(Selector selector);
-
-// Equal for the copies of one SA message at every point, and for its retries. Nothing for other MADs.
-std::optional<uint64_t> identity_of(Bytes mad);
 
 }  // namespace mcscope::wire::mad

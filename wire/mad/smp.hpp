@@ -43,7 +43,6 @@ struct SwitchInfo {
   static constexpr uint16_t kAttribute = 0x12;
 
   uint16_t multicast_capacity = 0;
-  uint16_t multicast_top = 0;
 
   static SwitchInfo parse(SmpData data);
 };
@@ -62,8 +61,6 @@ struct PortInfo {
   uint8_t mtu = 0;         // the code of the one in use
   uint32_t rate_mbps = 0;  // width times lane speed, as SA rates count it; 0 if unknown
   bool client_reregister = false;
-  uint16_t pkey_violations = 0;
-  uint16_t qkey_violations = 0;
 
   static PortInfo parse(SmpData data);
 };

@@ -196,7 +196,6 @@ void read_sa_dump(Reading& reading) {
       Fields fields = assignments(lines, index);
       FabricFacts::Group group = group_of(fields);  // its port_gid is the creator's, who may have left
       group.well_known = scan.seek("(well known)");
-      group.all_members_listed = true;
       above = fields.sound(reading) ? Above::group : Above::damaged_group;
       if (above == Above::group) groups.push_back(group);
     } else if (line.text.starts_with("mcm_port:")) {
@@ -205,15 +204,10 @@ void read_sa_dump(Reading& reading) {
       const Gid port = fields.gid("port_gid");
       const uint8_t state = fields.number<uint8_t>("scope_state") & 0xf;
       if (above == Above::nothing) reading.warn(line.number, "this member has no MC Group line above it");
-      if (above != Above::group) continue;
-      if (fields.sound(reading)) {
+      if (above == Above::group && fields.sound(reading))
         reading.facts.members.push_back({line.number, groups.back().record.mgid, port, state});
-      } else {
-        groups.back().all_members_listed = false;
-      }
     } else {
       // Whatever stands here, the members below may be another group's.
-      if (above == Above::group && line.is_elision()) groups.back().all_members_listed = false;
       above = Above::nothing;
     }
   }

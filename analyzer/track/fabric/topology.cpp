@@ -63,12 +63,11 @@ void Topology::name_lid(uint16_t lid, const Gid& gid) {
   }
 }
 
-void Topology::link(PortRef one, PortRef other, FrameRef at) {
+void Topology::link(PortRef one, PortRef other) {
   if (port(one).peer == other || one == other) return;
   for (const auto& [from, to] : {std::pair{one, other}, std::pair{other, one}}) {
     if (const auto old = port(from).peer; old && old != to) port(*old).peer.reset();
     port(from).peer = to;
-    port(from).link_seen = at;
   }
 }
 
@@ -142,7 +141,7 @@ void Topology::node_info(View& view, const Observation& seen, const mad::Smp& sm
   route.pop_back();
   const auto previous = view.routes.find(route);
   if (previous != view.routes.end() && fabric_.nodes[previous->second.node].guid != 0) {
-    link({previous->second.node, out}, arrival, seen.at);
+    link({previous->second.node, out}, arrival);
   }
 }
 
@@ -363,7 +362,7 @@ void Topology::read_nodes(const FabricFacts& facts, InputId input) {
   for (const auto& fact : facts.links) {
     if (fact.node_guid == 0 || fact.peer_guid == 0) continue;
     const PortRef one{node_with_guid(fact.node_guid), fact.port};
-    link(one, {node_with_guid(fact.peer_guid), fact.peer_port}, {input, fact.line});
+    link(one, {node_with_guid(fact.peer_guid), fact.peer_port});
   }
 }
 

@@ -58,7 +58,7 @@ class Topology {
   FabricPort& port(PortRef ref) { return fabric_.nodes[ref.node].ports[ref.number]; }
   void set_guid(PortRef ref, uint64_t guid);
   void set_lid(PortRef ref, uint16_t lid);
-  void link(PortRef one, PortRef other, FrameRef at);
+  void link(PortRef one, PortRef other);
 
   FabricState& fabric_;
   Roster& roster_;

@@ -10,21 +10,18 @@ namespace {
 
 using wire::Direction;
 using wire::mad::PortCounters;
-using Counter = std::optional<uint64_t> PortCounters::*;
+using Counter = uint32_t PortCounters::*;
 
 FabricPortId id_of(PortRef port) { return {port.node, port.number}; }
 
-// Calls `visit` with the rise, its interval and the later reading, for each two readings that hold the
-// counter.
+// Calls `visit` with each rise, its interval and the later reading.
 template <class Visit>
 void for_each_rise(const FabricPort& port, Counter counter, Visit visit) {
-  const FabricPort::Counters* before = nullptr;
-  for (const FabricPort::Counters& reading : port.counters) {
-    const std::optional<uint64_t>& value = reading.values.*counter;
-    if (!value || reading.values.extended || reading.time == kAlways) continue;
-    const uint64_t earlier = before != nullptr ? (before->values.*counter).value_or(0) : *value;
-    if (*value > earlier) visit(*value - earlier, Interval{before->time, reading.time}, reading.at);
-    before = &reading;
+  for (size_t later = 1; later < port.counters.size(); ++later) {
+    const FabricPort::Counters& before = port.counters[later - 1];
+    const FabricPort::Counters& after = port.counters[later];
+    if (after.values.*counter > before.values.*counter)
+      visit(after.values.*counter - before.values.*counter, Interval{before.time, after.time}, after.at);
   }
 }
 

@@ -182,8 +182,6 @@ TEST(FabricText, GroupsAndMembers) {
   const auto group = facts_of(kDump).groups.at(0);
   EXPECT_EQ(std::tuple(group.record.mtu, group.record.rate, group.record.sl, group.record.qkey),
             std::tuple(4, 7, 3, 0xb1bU));
-  EXPECT_TRUE(group.all_members_listed);
-  EXPECT_FALSE(facts_of(kDump + "[...]\n").groups.at(0).all_members_listed);
   EXPECT_THAT(claims(kRecords),
               ElementsAre("fe80::2:c903:a1:41 in ff12:401b:ffff::f01:102 as 4",
                           "fe80::2:c903:a1:51 in ff12:401b:ffff::f01:102 as 1",

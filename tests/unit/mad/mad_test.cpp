@@ -80,7 +80,7 @@ TEST(Reassembly, DistrustsAFullMadWithoutRmpp) {
 TEST(Parsers, RefuseWhatIsCut) {
   Buffer whole(256, 0x3f);
   const Header directed{.management_class = kDirectedClass};
-  const Header counters{.management_class = kPerformanceClass, .attribute = PortCounters::kExtendedAttribute};
+  const Header counters{.management_class = kPerformanceClass, .attribute = PortCounters::kAttribute};
   whole[0] = 1;
   for (size_t size = 0; size <= whole.size(); ++size) {
     const Buffer cut(whole.begin(), whole.begin() + static_cast<ptrdiff_t>(size));
@@ -89,7 +89,7 @@ TEST(Parsers, RefuseWhatIsCut) {
     EXPECT_EQ(McMember::parse(cut).has_value(), size >= 52);
     EXPECT_EQ(PathRecord::parse(cut).has_value(), size >= 64);
     EXPECT_EQ(Smp::parse(directed, cut).has_value(), size >= 192);
-    EXPECT_EQ(PortCounters::parse(counters, cut).has_value(), size >= 136);
+    EXPECT_EQ(PortCounters::parse(counters, cut).has_value(), size >= 108);
   }
 }
 

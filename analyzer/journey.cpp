@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "analyzer/ledger/ledger.hpp"
-#include "analyzer/model/speed.hpp"
 #include "analyzer/track/socket/steps.hpp"
 #include "wire/text.hpp"
 

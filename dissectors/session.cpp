@@ -10,7 +10,6 @@
 #include "analyzer/engine.hpp"
 #include "analyzer/model/fabric_refusals.hpp"
 #include "analyzer/model/qos.hpp"
-#include "analyzer/model/speed.hpp"
 #include "analyzer/notes/frame_index.hpp"
 #include "dissectors/mad_notes.hpp"
 #include "wire/events/recording.hpp"

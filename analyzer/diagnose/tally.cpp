@@ -56,7 +56,7 @@ std::vector<Tally> tally(const Analysis& analysis, Outcome outcome, Code cause) 
       }
       if (outcome != Outcome::duplicated) sum->count += span.messages;
       ++sum->spans;
-      sum->when = {std::min(sum->when.from, span.when.from), std::max(sum->when.to, span.when.to)};
+      sum->when = sum->when.with(span.when);
       if (sum->evidence.size() >= kMostEvidence) continue;
       sum->evidence.push_back({span.frame, note_for(analysis, row, span)});
     }

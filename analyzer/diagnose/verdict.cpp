@@ -68,18 +68,16 @@ void ask_about_unknowns(Analysis& analysis) {
 void ask_for_second_capture(Analysis& analysis) {
   std::vector<const Row*> alone;
   bool compared = false;
-  for (auto row = analysis.rows.begin(); row != analysis.rows.end();) {
-    const auto end =
-        std::find_if(row, analysis.rows.end(), [&](const Row& other) { return other.stream != row->stream; });
-    const Stream& stream = analysis.streams[row->stream];
+  for (StreamId id = 0; id < analysis.streams.size(); ++id) {
+    const std::span<const Row> rows = rows_of(analysis, id);
+    const Stream& stream = analysis.streams[id];
     const bool self_evident = stream.numbering == Numbering::sequence ||
                               (analysis.options.assume_contiguous && stream.numbering == Numbering::psn);
-    if (end - row == 1 && !self_evident) {
-      alone.push_back(&*row);
-    } else {
+    if (rows.size() == 1 && !self_evident) {
+      alone.push_back(rows.data());
+    } else if (!rows.empty()) {
       compared = true;
     }
-    row = end;
   }
   if (alone.empty() || compared) return;
   const Stream& stream = analysis.streams[alone[0]->stream];

@@ -58,8 +58,7 @@ void Interests::add_expectations() {
   for (const Options::Expectation& expectation : analysis_.options.expectations) {
     std::set<Gid> groups;
     for (const Stream& stream : analysis_.streams) {
-      const uint16_t mlid = stream.sightings[0].markings[0].marking.dlid.value_or(0);
-      if (expectation.group.names(stream.group) || expectation.group.names(stream.mgid, mlid))
+      if (expectation.group.names(stream.group) || expectation.group.names(stream.mgid, stream.mlid()))
         groups.insert(stream.group);
     }
     for (const std::string& name : expectation.points) {

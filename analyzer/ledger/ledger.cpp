@@ -67,9 +67,8 @@ class LedgerMaker {
   // Whether the place would have recorded the stream, had it come.
   bool could_see(PlaceId id, const Stream& stream) const {
     const Place& place = analysis_.places[id];
-    const uint16_t mlid = stream.sightings[0].markings[0].marking.dlid.value_or(0);
     if (place.watched.empty() ||
-        !(filters_[id].admits(stream.group) || filters_[id].names(stream.mgid, mlid)))
+        !(filters_[id].admits(stream.group) || filters_[id].names(stream.mgid, stream.mlid())))
       return false;
     if (place.kind == PlaceKind::qp) return true;
     if (stream.sender_point == place.point && (!place.sees_sent || place.kind == PlaceKind::mirror))

@@ -78,12 +78,24 @@ std::optional<PointId> Analysis::owner_of(const Gid& address) const {
 
 std::string Analysis::place_name(PlaceId id) const {
   const Place& place = places[id];
-  std::string name = points[place.point].name;
-  if (place.kind == PlaceKind::mirror) return name + " (mirror QP)";
-  if (!place.qpn) return name;
-  name += fmt::format(" QP {}", *place.qpn);
-  if (place.pid == 0) return place.process.empty() ? name : fmt::format("{} ({})", name, place.process);
-  return fmt::format("{} ({}{}pid {})", name, place.process, place.process.empty() ? "" : ", ", place.pid);
+  const Point& point = points[place.point];
+  if (place.kind == PlaceKind::mirror) return point.name + " (mirror QP)";
+  return place.qpn ? qp_text(point, *place.qpn, place.process, place.pid) : point.name;
+}
+
+std::span<const Row> rows_of(const Analysis& analysis, StreamId stream) {
+  return {std::ranges::lower_bound(analysis.rows, stream, {}, &Row::stream),
+          std::ranges::upper_bound(analysis.rows, stream, {}, &Row::stream)};
+}
+
+std::string process_text(const std::string& process, uint32_t pid) {
+  return pid == 0 ? process : fmt::format("{}{}pid {}", process, process.empty() ? "" : ", ", pid);
+}
+
+std::string qp_text(const Point& point, uint32_t qpn, const std::string& process, uint32_t pid) {
+  const std::string name = fmt::format("{} QP {}", point.name, qpn);
+  const std::string owner = process_text(process, pid);
+  return owner.empty() ? name : fmt::format("{} ({})", name, owner);
 }
 
 namespace {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "analyzer/model/ledger.hpp"
 #include "analyzer/model/options.hpp"
@@ -103,6 +104,12 @@ struct Analysis {
   std::string place_name(PlaceId place) const;
 };
 
+std::span<const Row> rows_of(const Analysis& analysis, StreamId stream);
+
+// "mckey, pid 212", as far as each is known.
+std::string process_text(const std::string& process, uint32_t pid);
+// "h2 QP 17 (mckey, pid 212)"
+std::string qp_text(const Point& point, uint32_t qpn, const std::string& process, uint32_t pid);
 // "10.0.0.1 QP 17", or "10.0.0.1:4000"
 std::string sender_text(const Stream& stream);
 // The group with, for UDP, its port.

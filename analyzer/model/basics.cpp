@@ -16,9 +16,7 @@ void IntervalSet::add(Interval interval) {
   if (interval.to < interval.from) return;
   const auto first = first_ending_from(intervals_, interval.from);
   auto last = first;
-  for (; last != intervals_.end() && last->from <= interval.to; ++last) {
-    interval = {std::min(interval.from, last->from), std::max(interval.to, last->to)};
-  }
+  for (; last != intervals_.end() && last->from <= interval.to; ++last) interval = interval.with(*last);
   intervals_.insert(intervals_.erase(first, last), interval);
 }
 

@@ -2,6 +2,7 @@
 // say otherwise.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -37,6 +38,8 @@ struct Interval {
 
   bool contains(Time time) const { return from <= time && time <= to; }
   bool overlaps(const Interval& other) const { return from <= other.to && other.from <= to; }
+  // The least interval that holds both.
+  Interval with(const Interval& other) const { return {std::min(from, other.from), std::max(to, other.to)}; }
 };
 
 // Sorted intervals that do not touch.

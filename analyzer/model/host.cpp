@@ -39,9 +39,7 @@ const CounterRise* HostState::counter(PointId point, const std::string& name) co
 }
 
 std::string qp_text(const Analysis& analysis, const QpState& qp) {
-  const std::string name = fmt::format("{} QP {}", analysis.points[qp.point].name, qp.qpn);
-  if (qp.pid == 0) return qp.process.empty() ? name : fmt::format("{} ({})", name, qp.process);
-  return fmt::format("{} ({}{}pid {})", name, qp.process, qp.process.empty() ? "" : ", ", qp.pid);
+  return qp_text(analysis.points[qp.point], qp.qpn, qp.process, qp.pid);
 }
 
 std::string_view name_of(wire::QpPhase phase) {

@@ -101,6 +101,8 @@ struct Stream {
   uint32_t longest = 0;  // payload
   Series throughput;
 
+  // The DLID with which it was first seen; 0 where it has none.
+  uint16_t mlid() const { return sightings[0].markings[0].marking.dlid.value_or(0); }
   // An unwrapped number as it stands in the packet.
   uint64_t on_wire(int64_t number) const {
     return static_cast<uint64_t>(number) & ((uint64_t{1} << number_bits) - 1);

@@ -108,11 +108,6 @@ void measure_phase(SpeedPhase& phase, const Series& series, std::span<const Seri
 
 }  // namespace
 
-std::span<const Row> rows_of(const Analysis& analysis, StreamId stream) {
-  return {std::ranges::lower_bound(analysis.rows, stream, {}, &Row::stream),
-          std::ranges::upper_bound(analysis.rows, stream, {}, &Row::stream)};
-}
-
 Interval interval_of(const Series& series, size_t step) {
   const Time from = series.start + static_cast<Duration>(step) * series.step;
   return {from, from + series.step - 1};

@@ -30,7 +30,6 @@ struct SpeedPhase {
 // Phases too short to measure are left out, as are the steps in which the sender's recording was blind.
 std::vector<SpeedPhase> speed_phases(const Analysis& analysis, StreamId stream);
 
-std::span<const Row> rows_of(const Analysis& analysis, StreamId stream);
 Interval interval_of(const Series& series, size_t step);
 double per_second(uint64_t amount, const Series& series);
 double median_of(std::vector<double> values);

@@ -126,7 +126,7 @@ class Writer {
     const bool receives = place.kind == PlaceKind::qp;
     Object causes;
     for (const auto& [code, count] : row.causes) causes(std::string(code).c_str(), count);
-    return Object()("mgid", stream.mgid.text())("sender", sender(stream))(
+    return Object()("mgid", stream.mgid.text())("sender", sender_json(stream))(
                "point", analysis_.points[place.point].name)("qpn", receives ? or_null(place.qpn) : Json())(
                "sent", row.sent)("received", row.received)("missing", row.missing)(
                "not_member", row.not_member)("unknown", row.unknown)("duplicated", row.duplicated)(
@@ -171,7 +171,7 @@ class Writer {
   Json operator()(const Journey& journey) const {
     const Stream& stream = analysis_.streams[journey.stream];
     const MessageRecord& message = journey.message;
-    return Object()("mgid", stream.mgid.text())("sender", sender(stream))("message", message.index + 1)(
+    return Object()("mgid", stream.mgid.text())("sender", sender_json(stream))("message", message.index + 1)(
                "psn", stream.numbering == Numbering::psn ? or_null(message.number) : Json())(
                "sequence", stream.numbering == Numbering::sequence ? or_null(message.number) : Json())(
                "time", rfc3339(message.time))("length", message.length)("steps",
@@ -180,12 +180,6 @@ class Writer {
   }
 
  private:
-  static Json sender(const Stream& stream) {
-    Object sender;
-    sender("gid", stream.source.text());
-    return (stream.qpn ? sender("qpn", *stream.qpn) : sender("port", or_null(stream.source_port))).done();
-  }
-
   Json point_name(const std::optional<PointId>& point) const {
     return point ? Json(analysis_.points[*point].name) : Json();
   }

@@ -1,10 +1,10 @@
-// How the JSON report writes what may be unknown.
+// Values that several parts of the JSON report write.
 #pragma once
 
 #include <nlohmann/json.hpp>
 #include <optional>
 
-#include "wire/gid.hpp"
+#include "analyzer/model/ledger.hpp"
 
 namespace mcscope::analyzer {
 
@@ -18,5 +18,10 @@ Json or_null(const std::optional<T>& value) {
 inline Json or_null(const std::optional<Gid>& gid) { return gid ? Json(gid->text()) : Json(); }
 
 inline Json or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
+
+inline Json sender_json(const Stream& stream) {
+  if (stream.qpn) return {{"gid", stream.source.text()}, {"qpn", *stream.qpn}};
+  return {{"gid", stream.source.text()}, {"port", or_null(stream.source_port)}};
+}
 
 }  // namespace mcscope::analyzer

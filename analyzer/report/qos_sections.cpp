@@ -180,13 +180,6 @@ Table pushback_table(const Analysis& analysis) {
   return table;
 }
 
-Json stream_sender_json(const Stream& stream) {
-  Json sender = {{"gid", stream.source.text()}};
-  if (stream.qpn) sender["qpn"] = *stream.qpn;
-  if (stream.source_port) sender["port"] = *stream.source_port;
-  return sender;
-}
-
 Json direction_json(wire::Direction direction) {
   return direction == wire::Direction::unknown ? Json()
                                                : Json(direction == wire::Direction::in ? "in" : "out");
@@ -207,7 +200,7 @@ Json flow_json(const Analysis& analysis, const FlowPriority& flow) {
   return {
       {"mgid", flow.stream ? Json(flow.destination.text()) : Json()},
       {"sender",
-       flow.stream ? stream_sender_json(analysis.streams[*flow.stream]) : Json{{"gid", flow.source.text()}}},
+       flow.stream ? sender_json(analysis.streams[*flow.stream]) : Json{{"gid", flow.source.text()}}},
       {"receiver", flow.stream ? Json() : Json{{"gid", flow.destination.text()}, {"qpn", or_null(flow.qpn)}}},
       {"point", analysis.point_of(flow.place).name},
       {"packets", flow.seen.packets},
@@ -260,10 +253,8 @@ Json throughput_json(const Analysis& analysis, StreamId id) {
                       {"uncertainty_ns", delay->uncertainty}});
   }
   const Stream& stream = analysis.streams[id];
-  return {{"mgid", stream.mgid.text()},
-          {"sender", stream_sender_json(stream)},
-          {"phases", phases},
-          {"delays", delays}};
+  return {
+      {"mgid", stream.mgid.text()}, {"sender", sender_json(stream)}, {"phases", phases}, {"delays", delays}};
 }
 
 }  // namespace

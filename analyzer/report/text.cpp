@@ -103,9 +103,8 @@ void write_stream(Terminal& out, const Analysis& analysis, std::span<const Row> 
 
 void write_ledger(Terminal& out, const Analysis& analysis) {
   std::vector<std::span<const Row>> streams;
-  for (auto row = analysis.rows.begin(); row != analysis.rows.end(); row += std::ssize(streams.back())) {
-    streams.emplace_back(row, std::find_if(row, analysis.rows.end(),
-                                           [&](const Row& other) { return other.stream != row->stream; }));
+  for (StreamId id = 0; id < analysis.streams.size(); ++id) {
+    if (const auto rows = rows_of(analysis, id); !rows.empty()) streams.push_back(rows);
   }
   const size_t shown = out.style().everything ? streams.size() : std::min(streams.size(), kMostStreams);
   if (shown < streams.size()) {

@@ -61,8 +61,7 @@ class Tracker {
   virtual ~Tracker() = default;
 
   // 1. Every text input, then every observation in the order of the common clock. The Analysis that the
-  // tracker was
-  //    made with has its inputs, points, places and the streams' sightings by then.
+  //    tracker was made with has its inputs, points, places and the streams' sightings by then.
   virtual void read(const TextInput& /*text*/) {}
   virtual void observe(const Observation& /*seen*/) {}
 
@@ -70,12 +69,11 @@ class Tracker {
   virtual void identify() {}
 
   // 3. Publishes its state in the Analysis and says who wanted what. Trackers settle in the order of
-  // make_trackers().
+  //    make_trackers().
   virtual void settle(Wants& wants) = 0;
 
   // 4. The code of the cause, or nothing. The first tracker that answers wins. They are called for every such
-  // message,
-  //    from several threads.
+  //    message, from several threads.
   virtual Code explain_missing(const Fate& /*fate*/) const { return {}; }
   virtual Code explain_duplicate(const Fate& /*fate*/) const { return {}; }
 };

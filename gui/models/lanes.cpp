@@ -45,8 +45,7 @@ Throughput throughput_grid(const Scene& scene) {
   for (const StreamId stream : scene.streams) {
     const analyzer::Series& series = scene.analysis->streams[stream].throughput;
     if (series.steps.empty()) continue;
-    all = {std::min(all.from, series.start),
-           std::max(all.to, series.start + series.step * std::ssize(series.steps))};
+    all = all.with({series.start, series.start + series.step * std::ssize(series.steps)});
     finest = std::min(finest, series.step);
   }
   if (all.from >= all.to) return {};
@@ -293,8 +292,7 @@ std::string place_title(const Scene& scene, PlaceId id) {
 
 std::string place_process(const Scene& scene, PlaceId id) {
   const analyzer::Place& place = scene.analysis->places[id];
-  if (place.pid == 0) return printable(place.process);
-  return fmt::format("{}{}pid {}", printable(place.process), place.process.empty() ? "" : ", ", place.pid);
+  return analyzer::process_text(printable(place.process), place.pid);
 }
 
 }  // namespace mcscope::gui

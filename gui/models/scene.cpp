@@ -25,8 +25,7 @@ Interval extent_of(const Analysis& analysis) {
   Interval extent{kForever, kAlways};
   const auto include = [&](const Interval& when) {
     for (const Time time : {when.from, when.to}) {
-      if (time > kAlways && time < kForever)
-        extent = {std::min(extent.from, time), std::max(extent.to, time)};
+      if (time > kAlways && time < kForever) extent = extent.with({time, time});
     }
   };
   include(analysis.when);

@@ -247,7 +247,7 @@ void diagnose_refused_attaches(const Analysis& analysis, const HostState& state,
     for (const auto& [refused, refusal] : refusals) {
       groups.insert(refusal->mgid);
       places.insert(refused->place);
-      finding.when = {std::min(finding.when->from, refusal->time), std::max(finding.when->to, refusal->time)};
+      finding.when = finding.when->with({refusal->time, refusal->time});
       finding.frames.push_back(refusal->at);
       if (finding.evidence.size() < kMostEvidence)
         finding.evidence.push_back(

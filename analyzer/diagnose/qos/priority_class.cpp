@@ -6,7 +6,6 @@
 #include <set>
 
 #include "analyzer/diagnose/qos/diagnoses.hpp"
-#include "analyzer/model/speed.hpp"
 
 namespace mcscope::analyzer {
 namespace {

@@ -35,8 +35,7 @@ void FlowFindings::add(const Analysis& analysis, const std::string& key, const F
 
   Gathered& all = entry->second;
   all.finding.count += finding.count;
-  const Interval before = all.finding.when.value_or(flow.seen.when);
-  all.finding.when = {std::min(before.from, flow.seen.when.from), std::max(before.to, flow.seen.when.to)};
+  all.finding.when = all.finding.when.value_or(flow.seen.when).with(flow.seen.when);
   if (all.finding.mgid != finding.mgid) all.finding.mgid.reset();
   if (all.finding.qpn != finding.qpn) all.finding.qpn.reset();
   if (std::exchange(all.last_flow, flow.flow) != flow.flow) all.others.push_back(flow_text(analysis, flow));

@@ -21,8 +21,7 @@ uint64_t cite(Finding& finding, const std::vector<KernelDrops>& rises, const std
   size_t cited = 0;
   for (const KernelDrops& rise : rises) {
     sum += rise.count;
-    const Interval so_far = finding.when.value_or(rise.when);
-    finding.when = {std::min(so_far.from, rise.when.from), std::max(so_far.to, rise.when.to)};
+    finding.when = finding.when.value_or(rise.when).with(rise.when);
     if (cited++ < kMostEvidence)
       finding.evidence.push_back({rise.at, fmt::format("{} rose by {}", counter, grouped(rise.count))});
   }

@@ -48,8 +48,7 @@ void add_lateness(const Analysis& analysis, const Row& row,
     if (late.before.rows.empty() || late.before.rows.back() != &row) late.before.rows.push_back(&row);
     late.before.count += span.messages;
     late.after_asking += asked ? span.messages : 0;
-    late.before.when = {std::min(late.before.when.from, span.when.from),
-                        std::max(late.before.when.to, span.when.to)};
+    late.before.when = late.before.when.with(span.when);
     if (!late.join && !join->evidence.note.empty()) late.join = join->evidence;
     if (late.before.evidence.size() >= 3) continue;
     late.before.evidence.push_back(

@@ -5,7 +5,6 @@
 #include <numeric>
 #include <set>
 
-#include "analyzer/model/speed.hpp"
 #include "analyzer/report/html/parts.hpp"
 #include "wire/text.hpp"
 

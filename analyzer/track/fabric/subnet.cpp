@@ -25,9 +25,7 @@ std::string_view needed_part(wire::SnapshotPart part) {
   }
 }
 
-void widen(Interval& interval, Time time) {
-  interval = {std::min(interval.from, time), std::max(interval.to, time)};
-}
+void widen(Interval& interval, Time time) { interval = interval.with({time, time}); }
 
 void judge_refusals(FabricState& fabric) {
   for (TransactionId id = 0; id < fabric.transactions.size(); ++id) {

@@ -27,7 +27,7 @@ void merge_into(std::vector<MarkingUse>& uses, const MarkingUse& use) {
       known->when.overlaps(use.when) && (known->marking.interface != use.marking.interface ||
                                          known->marking.direction != use.marking.direction);
   known->packets = same_frames ? std::max(known->packets, use.packets) : known->packets + use.packets;
-  known->when = {std::min(known->when.from, use.when.from), std::max(known->when.to, use.when.to)};
+  known->when = known->when.with(use.when);
 }
 
 // A VLAN device shows frames without the tag that they have on the wire.

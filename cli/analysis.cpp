@@ -68,23 +68,8 @@ std::vector<Option> AnalysisArguments::options() {
 }
 
 analyzer::Options AnalysisArguments::parsed() const {
-  analyzer::Options options{.groups = wire::GroupFilter::parse(groups),
-                            .assume_contiguous = assume_contiguous,
-                            .same_clock = same_clock,
-                            .timeline = false};
-  for (const std::string& text : expectations)
-    options.expectations.push_back(analyzer::Options::Expectation::parse(text));
-  for (const std::string& text : addresses)
-    options.addresses.push_back(analyzer::Options::Address::parse(text));
-  if (!sequence.empty()) options.sequence = analyzer::SequenceField::parse(sequence);
-  for (const std::string& list : lossless_priorities) {
-    for (const std::string_view text : split(list, ',')) {
-      const uint64_t priority = parse_number(text).value_or(8);
-      if (priority > 7)
-        throw Error(fmt::format("--lossless-priority: '{}' is not a priority from 0 to 7", text));
-      options.lossless_priorities.push_back(static_cast<uint8_t>(priority));
-    }
-  }
+  analyzer::Options options = parse();
+  options.timeline = false;
   return options;
 }
 

@@ -6,19 +6,12 @@
 
 namespace mcscope::cli {
 
-struct AnalysisArguments {
+struct AnalysisArguments : analyzer::OptionTexts {
   std::vector<std::string> inputs;
-  std::vector<std::string> groups;
-  std::vector<std::string> expectations;
-  std::vector<std::string> addresses;
-  std::vector<std::string> lossless_priorities;
-  std::string sequence;
-  bool assume_contiguous = false;
-  bool same_clock = false;
 
   // They point into this object.
   std::vector<Option> options();
-  // Throws for an argument that makes no sense.
+  // As parse(), without the timeline, which few commands show.
   analyzer::Options parsed() const;
 };
 

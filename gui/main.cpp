@@ -40,6 +40,7 @@ void declare(QCommandLineParser& parser) {
       {"sequence", "Where the payload holds a sequence number: OFFSET:WIDTH[:le] or moldudp64.", "FIELD"},
       {"lossless-priority", "Name a priority that the network keeps lossless.", "N"},
       {"assume-contiguous", "Count a PSN gap that no point fills as loss."},
+      {"same-clock", "Take captures that share no message to have synchronised clocks."},
       {"view", "Start in this view: " + page_names().join(", ") + ".", "NAME"},
       {"theme", "system, light or dark.", "NAME"},
       {"size", "The window's size, such as 1366x768.", "WxH"},
@@ -83,9 +84,12 @@ int run(int count, char** arguments) {
     return refuse("there is no display; without one, use --screenshot FILE or mcscope analyze");
 
   const Request request{strings_of(parser.positionalArguments()),
-                        {strings_of(parser.values("address")), strings_of(parser.values("expect")),
-                         strings_of(parser.values("lossless-priority")),
-                         parser.value("sequence").toStdString(), parser.isSet("assume-contiguous")},
+                        {.expectations = strings_of(parser.values("expect")),
+                         .addresses = strings_of(parser.values("address")),
+                         .lossless_priorities = strings_of(parser.values("lossless-priority")),
+                         .sequence = parser.value("sequence").toStdString(),
+                         .assume_contiguous = parser.isSet("assume-contiguous"),
+                         .same_clock = parser.isSet("same-clock")},
                         parser.isSet("follow")};
   request.options.parse();
   const qsizetype page = parser.isSet("view") ? page_names().indexOf(parser.value("view")) : 0;

@@ -41,4 +41,23 @@ Options::Address Options::Address::parse(std::string_view text) {
   return address;
 }
 
+Options OptionTexts::parse() const {
+  Options options{.groups = wire::GroupFilter::parse(groups),
+                  .assume_contiguous = assume_contiguous,
+                  .same_clock = same_clock};
+  for (const std::string& text : expectations)
+    options.expectations.push_back(Options::Expectation::parse(text));
+  for (const std::string& text : addresses) options.addresses.push_back(Options::Address::parse(text));
+  if (!sequence.empty()) options.sequence = SequenceField::parse(sequence);
+  for (const std::string& list : lossless_priorities) {
+    for (const std::string_view text : split(list, ',')) {
+      const uint64_t priority = parse_number(text).value_or(8);
+      if (priority > 7)
+        throw Error(fmt::format("--lossless-priority: '{}' is not a priority from 0 to 7", printable(text)));
+      options.lossless_priorities.push_back(static_cast<uint8_t>(priority));
+    }
+  }
+  return options;
+}
+
 }  // namespace mcscope::analyzer

@@ -45,4 +45,19 @@ struct Options {
   bool timeline = true;     // fill Analysis::timeline, which is large for a large fabric
 };
 
+// The options as the user wrote them, on a command line or in a dialog.
+struct OptionTexts {
+  std::vector<std::string> groups;
+  std::vector<std::string> expectations;
+  std::vector<std::string> addresses;
+  std::vector<std::string> lossless_priorities;
+  std::string sequence;
+  bool assume_contiguous = false;
+  bool same_clock = false;
+
+  bool operator==(const OptionTexts&) const = default;
+  // Throws, naming what is wrong.
+  Options parse() const;
+};
+
 }  // namespace mcscope::analyzer

@@ -60,22 +60,6 @@ void Worker::abandon() {
   thread_.clear();
 }
 
-analyzer::Options OptionTexts::parse() const {
-  analyzer::Options options{.assume_contiguous = assume_contiguous};
-  for (const std::string& text : addresses)
-    options.addresses.push_back(analyzer::Options::Address::parse(text));
-  for (const std::string& text : expectations)
-    options.expectations.push_back(analyzer::Options::Expectation::parse(text));
-  for (const std::string& text : lossless_priorities) {
-    const auto priority = parse_number(text);
-    if (!priority || *priority > 7)
-      throw Error("--lossless-priority: '" + text + "' is not a priority from 0 to 7");
-    options.lossless_priorities.push_back(static_cast<uint8_t>(*priority));
-  }
-  if (!sequence.empty()) options.sequence = analyzer::SequenceField::parse(sequence);
-  return options;
-}
-
 struct Session::Job {
   analyzer::Progress progress;
   std::mutex mutex;

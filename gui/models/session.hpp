@@ -35,18 +35,7 @@ class Worker : public QObject {
   QThreadPool thread_;
 };
 
-// The analysis options, as they are written on the command line.
-struct OptionTexts {
-  std::vector<std::string> addresses;
-  std::vector<std::string> expectations;
-  std::vector<std::string> lossless_priorities;
-  std::string sequence;
-  bool assume_contiguous = false;
-
-  bool operator==(const OptionTexts&) const = default;
-  // Throws Error, naming what is wrong.
-  analyzer::Options parse() const;
-};
+using analyzer::OptionTexts;
 
 struct Request {
   std::vector<std::string> inputs;

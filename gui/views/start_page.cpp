@@ -60,6 +60,7 @@ OptionTexts options_of_sample(const QString& folder) {
     if (name == "--lossless-priority") options.lossless_priorities.push_back(value);
     if (name == "--sequence") options.sequence = value;
     if (name == "--assume-contiguous") options.assume_contiguous = true;
+    if (name == "--same-clock") options.same_clock = true;
   }
   return options;
 }
@@ -299,18 +300,29 @@ void ask_for_options(QWidget* parent, const OptionTexts& now,
   QLineEdit* lossless = field("lossless-priority", "&Lossless priorities", "0 to 7", now.lossless_priorities);
   QLineEdit* sequence =
       field("sequence", "&Sequence number in the payload", "OFFSET:WIDTH[:le] or moldudp64", {now.sequence});
-  auto* contiguous = new QCheckBox("Senders send to one group only, so a &PSN gap is loss");
-  contiguous->setObjectName("assume-contiguous");
-  contiguous->setChecked(now.assume_contiguous);
+  const auto tick = [&](const char* name, const char* title, bool on) {
+    auto* box = new QCheckBox(title);
+    box->setObjectName(name);
+    box->setChecked(on);
+    form->addRow(box);
+    return box;
+  };
+  QCheckBox* contiguous = tick("assume-contiguous", "Senders send to one group only, so a &PSN gap is loss",
+                               now.assume_contiguous);
+  QCheckBox* same_clock =
+      tick("same-clock", "Captures that share no message have synchronised &clocks", now.same_clock);
   auto* problem = new Banner("options-problem");
   auto* buttons = new QDialogButtonBox(QDialogButtonBox::Ok | QDialogButtonBox::Cancel);
-  form->addRow(contiguous);
   form->addRow(problem);
   form->addRow(buttons);
   QObject::connect(buttons, &QDialogButtonBox::rejected, dialog, &QDialog::reject);
   QObject::connect(buttons, &QDialogButtonBox::accepted, dialog, [=] {
-    const OptionTexts texts{words_of(addresses), words_of(expected), words_of(lossless),
-                            sequence->text().trimmed().toStdString(), contiguous->isChecked()};
+    const OptionTexts texts{.expectations = words_of(expected),
+                            .addresses = words_of(addresses),
+                            .lossless_priorities = words_of(lossless),
+                            .sequence = sequence->text().trimmed().toStdString(),
+                            .assume_contiguous = contiguous->isChecked(),
+                            .same_clock = same_clock->isChecked()};
     try {
       texts.parse();
     } catch (const Error& error) {

@@ -282,9 +282,12 @@ TEST_F(Window, OptionsAreCheckedAndThenChangeTheVerdict) {
   EXPECT_HOLDS(text("options-problem"), "'9' is not a priority");
   find<QLineEdit>("lossless-priority")->clear();
   QTest::keyClick(find("assume-contiguous"), Qt::Key_Space);
-  QTest::keyClicks(find("lossless-priority"), "3\r");
+  EXPECT_FALSE(analysis().options.same_clock);
+  QTest::keyClick(find("same-clock"), Qt::Key_Space);
+  QTest::keyClicks(find("lossless-priority"), "3,4 5\r");
   settle();
-  EXPECT_EQ(analysis().options.lossless_priorities, std::vector<uint8_t>{3});
+  EXPECT_EQ(analysis().options.lossless_priorities, (std::vector<uint8_t>{3, 4, 5}));
+  EXPECT_TRUE(analysis().options.same_clock);
   EXPECT_HOLDS(current_row("findings"), "fabric-loss");
 }
 

@@ -338,6 +338,8 @@ struct FabricState {
   History<PoolCount> pool;
   std::vector<Creation> creations;
   absl::flat_hash_set<uint64_t> starved_ports;  // the GUIDs of those that were told "no resources"
+  // Those of them that were in no group but broadcast ones then, and so not at a limit of their own.
+  absl::flat_hash_set<uint64_t> starved_without_groups;
 
   std::deque<Transaction> transactions;       // in the order in which they were first seen
   std::map<TransactionId, Refusal> refusals;  // of those that the SA refused

@@ -86,7 +86,9 @@ Refusal out_of_resources(const FabricState& fabric, const Transaction& transacti
   }
   // Switch tables come in multiples of 512 entries.
   const bool table_sized = span >= 512 && (span % 512 == 0 || then.highest == mad::kLastMlid);
-  const bool all_ports_stopped = fabric.starved_ports.size() >= 2 && span >= 32 && then.used * 2 > span;
+  // Ports that all hold groups may each be at a limit of their own.
+  const bool all_ports_stopped = fabric.starved_ports.size() >= 2 && !fabric.starved_without_groups.empty() &&
+                                 span >= 32 && then.used * 2 > span;
   if (!size && then.seen == then.used && (table_sized || all_ports_stopped)) {
     return exhausted(Confidence::likely,
                      fmt::format("MLIDs were given out up to {:#06x}, and then no more", then.highest));

@@ -396,6 +396,19 @@ def test_a_port_with_its_own_limit_is_no_witness_of_a_full_pool(tmp_path, own_li
     assert causes(report)[-1] == ("unknown" if own_limits else "mlid-exhausted")
 
 
+@pytest.mark.parametrize("second_holds", [20, 0])
+def test_ports_that_are_refused_last_convict_the_pool_only_if_one_holds_nothing(tmp_path, second_holds):
+    subnet = Subnet()
+    subnet.forget_groups()
+    first, second = subnet.hosts[:2]
+    subnet.join(second, BROADCAST)
+    for number in range(40):
+        subnet.join(second if number < second_holds else first, ipoib_group(number))
+    for number, host in enumerate((first, second)):
+        subnet.join(host, ipoib_group(100 + number), status=NO_RESOURCES)
+    assert causes(analyze(*subnet.save(tmp_path))) == ["unknown" if second_holds else "mlid-exhausted"] * 2
+
+
 def route_findings(report):
     return [(found["code"], found["gid"], found["count"], "for a time" in found["summary"])
             for found in report["findings"]]

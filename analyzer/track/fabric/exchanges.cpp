@@ -205,7 +205,9 @@ void Exchanges::apply(Transaction& transaction, const mad::McMember& reply, Stam
   } else if (transaction.sm_status == mad::status::kTooFewComponents) {
     roster_.gone(transaction.group, now);
   } else if (transaction.sm_status == mad::status::kNoResources) {
-    fabric_.starved_ports.insert(transaction.join.gid.guid());
+    const uint64_t guid = transaction.join.gid.guid();
+    fabric_.starved_ports.insert(guid);
+    if (!roster_.has_groups(guid)) fabric_.starved_without_groups.insert(guid);
   }
 }
 

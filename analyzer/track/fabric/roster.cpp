@@ -163,6 +163,13 @@ MemberSpell* Roster::open_spell(GroupId id, uint64_t guid) {
   return spell.end == End::none ? &spell : nullptr;
 }
 
+bool Roster::has_groups(uint64_t guid) {
+  const auto groups = groups_of_port_.find(guid);
+  return groups != groups_of_port_.end() && std::ranges::any_of(groups->second, [&](GroupId id) {
+           return !is_broadcast(fabric_.groups[id].mgid) && open_spell(id, guid) != nullptr;
+         });
+}
+
 void Roster::begin_spell(GroupId id, const Gid& gid, uint8_t state, Time from, Stamp now) {
   FabricGroup& group = fabric_.groups[id];
   Live& live = live_[id];

@@ -19,6 +19,8 @@ class Roster {
   Roster(FabricState& fabric, std::function<bool(Time)> sm_in_view);
 
   GroupId id_of(const Gid& mgid);
+  // Whether the port is a member of any group but a broadcast one.
+  bool has_groups(uint64_t guid);
 
   // The SM's answers.
   void joined(const Transaction& transaction, const wire::mad::McMember& reply, Stamp now);

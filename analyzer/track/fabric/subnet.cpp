@@ -41,8 +41,10 @@ void judge_refusals(FabricState& fabric) {
 bool discount_limited_ports(FabricState& fabric) {
   const size_t before = fabric.starved_ports.size();
   for (const auto& [id, refusal] : fabric.refusals) {
-    if (refusal.code == "port-group-limit")
-      fabric.starved_ports.erase(fabric.transactions[id].join.gid.guid());
+    if (refusal.code != "port-group-limit") continue;
+    const uint64_t guid = fabric.transactions[id].join.gid.guid();
+    fabric.starved_ports.erase(guid);
+    fabric.starved_without_groups.erase(guid);
   }
   return fabric.starved_ports.size() < before;
 }

@@ -24,14 +24,22 @@ std::vector<Setting> settings_of(std::string_view list) {
   return settings;
 }
 
-// Other tools' lines have a colon too, so the shape of the definition must tell.
-bool is_definition(const std::vector<Setting>& settings) {
+bool has_flag(const std::vector<Setting>& settings) {
   constexpr std::string_view kFlags[] = {"ipoib", "indx0", "defmember", "rate",   "mtu",
                                          "sl",    "scope", "q_key",     "tclass", "flowlabel"};
-  const auto is_flag = [&](const Setting& setting) { return std::ranges::count(kFlags, setting.name) != 0; };
-  if (settings.front().name.find_first_of(" \t") != std::string_view::npos) return false;
-  return std::any_of(settings.begin() + 1, settings.end(), is_flag) ||
-         (settings.size() == 1 && c_number(settings.front().value));
+  return std::any_of(settings.begin() + 1, settings.end(), [&](const Setting& setting) {
+    return std::ranges::count(kFlags, setting.name.substr(0, setting.name.find_first_of(" \t"))) != 0;
+  });
+}
+
+bool has_name(const std::vector<Setting>& settings) {
+  return settings.front().name.find_first_of(" \t") == std::string_view::npos;
+}
+
+// Other tools' lines have a colon too, so the shape of the definition must tell.
+bool is_definition(const std::vector<Setting>& settings) {
+  return has_name(settings) &&
+         (has_flag(settings) || (settings.size() == 1 && c_number(settings.front().value)));
 }
 
 class PartitionReader {
@@ -44,12 +52,12 @@ class PartitionReader {
       const std::string line = plain_line(text_.lines[index_]);
       const std::vector<std::string_view> statements = split(line, ';');
       for (size_t number = 0; number < statements.size(); ++number) {
-        if (number != 0) pkey_.reset();
-        read_statement(trim(statements[number]));
+        if (number != 0) pkey_.reset(), open_ = false;
+        read_statement(trim(statements[number]), number + 1 < statements.size());
       }
     }
     if (lines_.empty()) return {};
-    for (const size_t index : doubtful_) complain(complaints_, text_, index, "not a partition's definition");
+    for (const auto& [index, problem] : doubtful_) complain(complaints_, text_, index, problem);
     return std::move(lines_);
   }
 
@@ -60,14 +68,25 @@ class PartitionReader {
            plain.find("=limi") != std::string::npos;
   }
 
-  void read_statement(std::string_view statement) {
+  // Members follow their definition's colon on any line; anything else of this shape has lost it.
+  void read_without_colon(const std::vector<Setting>& settings, bool ended) {
+    const bool names_a_pkey = !open_ && ended && !settings.front().value.empty();
+    if (!has_name(settings) || !(has_flag(settings) || names_a_pkey)) return;
+    doubtful_.emplace_back(index_, "the colon between the definition and its members is missing");
+    pkey_.reset();
+    open_ = true;
+  }
+
+  void read_statement(std::string_view statement, bool ended) {
     if (statement.starts_with("mgid")) return read_group(statement);
     const size_t colon = statement.find(':');
-    if (colon == std::string_view::npos) return;
     const std::vector<Setting> settings = settings_of(statement.substr(0, colon));
     if (settings.front().name == "defmember") return;
+    if (colon == std::string_view::npos) return read_without_colon(settings, ended);
+    open_ = true;
     if (!is_definition(settings)) {
-      if (!pkey_ && !settings.front().value.empty()) doubtful_.push_back(index_);
+      if (!pkey_ && !settings.front().value.empty())
+        doubtful_.emplace_back(index_, "not a partition's definition");
       return;
     }
 
@@ -111,9 +130,11 @@ class PartitionReader {
   const TextInput& text_;
   Complaints& complaints_;
   size_t index_ = 0;
+  bool open_ = false;             // members may follow
   std::optional<uint16_t> pkey_;  // of the definition that is open
   std::vector<PartitionLine> lines_;
-  std::vector<size_t> doubtful_;  // faults only if the text turns out to be of this format
+  // Faults only if the text turns out to be of this format.
+  std::vector<std::pair<size_t, std::string_view>> doubtful_;
 };
 
 }  // namespace

@@ -76,6 +76,19 @@ TEST(Partitions, NoBreakSpacesAreSpacesAndNoLineIsDroppedSilently) {
   EXPECT_THAT(complaints, ElementsAre(HasSubstr("pasted.txt:2: not a partition's definition")));
 }
 
+TEST(Partitions, ADefinitionWithoutItsColonIsNamedButMembersNeedNone) {
+  Complaints complaints;
+  const auto lines = read_partitions(text_of("a=0x10, ipoib :\n  0x2c9=full,\n  ALL=limited;\n"
+                                             "b=0x11 ALL=full;\n"
+                                             "c=0x12, ipoib, sl=4\n  ALL=full;\n"
+                                             "unnumbered :\n  ALL=full;\n"
+                                             "vendid=0x2c9"),
+                                     complaints);
+  EXPECT_EQ(lines.size(), 1);
+  EXPECT_THAT(complaints,
+              ElementsAre(HasSubstr("pasted.txt:4: the colon"), HasSubstr("pasted.txt:5: the colon")));
+}
+
 TEST(QosPolicy, MatchRulesComeBeforeUlpsAndTheDefault) {
   Complaints complaints;
   const auto rules = read_qos_policy(

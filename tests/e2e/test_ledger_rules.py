@@ -41,6 +41,19 @@ def test_silence_at_the_end_is_loss_only_for_a_known_member(tmp_path):
     assert counts(analyze(tmp_path, *OWN_ADDRESS), "h3") == {"received": 150, "missing": 50}
 
 
+@pytest.mark.parametrize("h2_loses, witnesses", [([], "h1 and h2"), ([5], "h1")])
+def test_a_point_saw_all_of_them_only_if_it_did_from_every_sender(tmp_path, h2_loses, witnesses):
+    def second_sender(frames):
+        return [frame.patched(61, b"\x63").with_right_icrc().later(1e-5) for frame in frames]
+
+    sent = [Frame(10**18 + psn * 10**6, packets.roce(psn)) for psn in range(20)]
+    for point, lost in {"h1": ([], []), "h2": ([], h2_loses), "h3": ([5], [5])}.items():
+        frames = without(lost[0])(sent) + second_sender(without(lost[1])(sent))
+        pcap.write(tmp_path / f"{point}.pcap", sorted(frames, key=lambda frame: frame.time))
+    [finding] = [found for found in analyze(tmp_path)["findings"] if found["point"] == "h3"]
+    assert f"{witnesses} saw all of them" in finding["details"]
+
+
 def test_a_leave_explains_the_silence_that_it_starts(tmp_path):
     def leave_early(frames):
         leave = next(frame for frame in reversed(frames) if frame.data[26:30] == bytes([10, 10, 0, 3]))

@@ -14,11 +14,14 @@ namespace {
 // The other points that lost none of the tally's streams.
 std::vector<std::string> unharmed(const Analysis& analysis, const Tally& tally) {
   std::vector<std::string> names;
-  const Row* row = tally.rows[0];
-  while (row != analysis.rows.data() && row[-1].stream == row->stream) --row;
-  for (; row != analysis.rows.data() + analysis.rows.size() && row->stream == tally.rows[0]->stream; ++row) {
-    if (analysis.places[row->place].kind == PlaceKind::wire && row->received == row->sent)
-      names.push_back(analysis.place_name(row->place));
+  for (const Row& other : rows_of(analysis, tally.rows[0]->stream)) {
+    const auto got_all = [&](const Row* lossy) {
+      const std::span<const Row> rows = rows_of(analysis, lossy->stream);
+      const auto there = std::ranges::find(rows, other.place, &Row::place);
+      return there != rows.end() && there->received == there->sent;
+    };
+    if (analysis.places[other.place].kind == PlaceKind::wire && std::ranges::all_of(tally.rows, got_all))
+      names.push_back(analysis.place_name(other.place));
   }
   return names;
 }

@@ -209,7 +209,7 @@ void PacketModel::find(uint64_t frame, std::function<void(std::optional<int>)> f
 }
 
 void PacketModel::look_for_wanted() {
-  if (!found_ || path_.empty() || (indexing_ && indexed_ < wanted_)) return;
+  if (!found_ || path_.empty() || (indexing_ && indexed_ <= wanted_)) return;
   worker_.run(
       [this, file = file_, wanted = wanted_, found = std::exchange(found_, nullptr)](const auto& cancel) {
         return [this, wanted, found, row = (*file)->row_of(wanted, cancel)] {

@@ -316,9 +316,9 @@ Selection selection_of_frame(const Scene& scene, InputId input, const StoredFram
   for (StreamId id = 0; id < analysis.streams.size() && !selection.stream; ++id) {
     const analyzer::Stream& stream = analysis.streams[id];
     if (stream.source != packet.source || stream.group != packet.destination) continue;
-    if (packet.kind == Kind::rdma_multicast ? stream.qpn != packet.source_qpn
-                                            : stream.source_port != packet.source_port)
-      continue;
+    const bool same_ports =
+        stream.source_port == packet.source_port && stream.group_port == packet.destination_port;
+    if (packet.kind == Kind::rdma_multicast ? stream.qpn != packet.source_qpn : !same_ports) continue;
     selection.stream = id;
     selection.group = stream.mgid;
   }

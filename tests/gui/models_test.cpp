@@ -127,6 +127,20 @@ TEST(Models, PacketsAreReadLazilyAndFollowTheFilter) {
   EXPECT_EQ(rows, (std::vector<std::optional<int>>{300, std::nullopt}));
 }
 
+TEST(Models, ADatagramSelectsTheStreamOfItsOwnPort) {
+  const test::ScratchFolder folder;
+  test::CaptureBuilder capture;
+  constexpr std::array<uint16_t, 2> kPorts{5000, 5001};
+  for (const uint16_t port : kPorts) capture.add(kStart + port, test::Send{.udp_port = port});
+  const ScenePtr scene = scene_of(capture.save(folder / "h1.pcapng"));
+  PacketFile file(*scene->analysis, 0, {});
+  file.index(SIZE_MAX);
+  for (size_t row = 0; row < kPorts.size(); ++row) {
+    const Selection selection = selection_of_frame(*scene, 0, file.page(0).at(row));
+    EXPECT_EQ(scene->analysis->streams.at(selection.stream.value_or(UINT32_MAX)).group_port, kPorts[row]);
+  }
+}
+
 TEST(Models, AFileThatHasGoneIsReported) {
   const test::ScratchFolder folder;
   const ScenePtr scene = scene_of(save_faulty_pair(folder));
@@ -134,6 +148,7 @@ TEST(Models, AFileThatHasGoneIsReported) {
   std::string problem;
   PacketModel model([&](const std::string& text) { problem = text; });
   model.show(scene, 0, {});
+  model.find(0, [](std::optional<int>) { ADD_FAILURE() << "there is no file to search"; });
   ASSERT_TRUE(eventually([&] { return !model.busy(); }));
   EXPECT_NE(problem.find("h1.pcapng"), std::string::npos) << problem;
 }

@@ -142,6 +142,7 @@ void Session::read(const Request& request, const std::shared_ptr<Job>& job) {
 
 void Session::take(const std::shared_ptr<Job>& job, const ScenePtr& scene, bool last) {
   if (job != job_) return;
+  if (loading_) ++reading_;
   const bool fresh =
       std::exchange(loading_, false) && (request_.inputs != shown_request_.inputs || !has_analysis());
   shown_request_ = request_;

@@ -67,6 +67,9 @@ class Session : public QObject {
   std::optional<double> progress() const;
 
   const ScenePtr& scene() const { return scene_; }
+  // Changes when the scene is of inputs that were read from their start again, and so may have been
+  // rewritten.
+  uint64_t reading() const { return reading_; }
   const Filter& filter() const { return filter_; }
   void set_filter(const Filter& filter);
   const Selection& selection() const { return selection_; }
@@ -92,6 +95,7 @@ class Session : public QObject {
   Request shown_request_;
   std::shared_ptr<Job> job_;
   bool loading_ = false;
+  uint64_t reading_ = 0;
   ScenePtr scene_ = empty_scene();
   Filter filter_;
   Selection selection_;

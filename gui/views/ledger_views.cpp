@@ -168,8 +168,10 @@ class JourneyView : public View {
     streams_->setMinimumContentsLength(24);
     streams_->setSizePolicy(QSizePolicy::Expanding, QSizePolicy::Fixed);
     connect(streams_, &QComboBox::activated, this, [this](int row) {
-      const StreamId stream = scene_->streams[row];
-      trace(stream, {.index = next_fault(*scene_, stream, std::nullopt, true).value_or(0)}, true);
+      const auto stream =
+          carry_over({.stream = listed_->streams[row]}, *listed_->analysis, *scene_->analysis).stream;
+      if (!stream) return shell_.inform("The inputs no longer hold that stream");
+      trace(*stream, {.index = next_fault(*scene_, *stream, std::nullopt, true).value_or(0)}, true);
     });
     number_->setObjectName("journey-number");
     number_->setMaximumWidth(110);
@@ -192,12 +194,7 @@ class JourneyView : public View {
   void show_scene() override {
     worker_.abandon();
     shown_.reset();
-    if (!streams_->view()->isVisible()) {
-      QStringList names;
-      for (const StreamId stream : scene_->streams) names.append(qs(scene_->stream_text(stream)));
-      streams_->clear();
-      streams_->addItems(names);
-    }
+    list_streams();
     controls_->setEnabled(!scene_->streams.empty());
     if (scene_->streams.empty()) show_nothing(no_streams(*scene_));
   }
@@ -217,6 +214,15 @@ class JourneyView : public View {
     } else {
       trace(stream, {.index = next_fault(*scene_, stream, std::nullopt, true).value_or(0)}, false);
     }
+  }
+
+  // An open list keeps still, so it may be of an earlier scene.
+  void list_streams() {
+    if (streams_->view()->isVisible() || std::exchange(listed_, scene_) == scene_) return;
+    QStringList names;
+    for (const StreamId stream : scene_->streams) names.append(qs(scene_->stream_text(stream)));
+    streams_->clear();
+    streams_->addItems(names);
   }
 
   // With `select`, the message becomes every view's selection. `else_near` serves if `choice` matches
@@ -248,8 +254,10 @@ class JourneyView : public View {
     const analyzer::Stream& stream = scene_->analysis->streams[journey.stream];
     const analyzer::MessageRecord& message = journey.message;
     shown_ = {journey.stream, message.index};
-    streams_->setCurrentIndex(
-        static_cast<int>(std::ranges::find(scene_->streams, journey.stream) - scene_->streams.begin()));
+    list_streams();
+    if (listed_ == scene_)
+      streams_->setCurrentIndex(
+          static_cast<int>(std::ranges::find(scene_->streams, journey.stream) - scene_->streams.begin()));
     number_name_->setText(!message.number                                ? "&Message"
                           : stream.numbering == analyzer::Numbering::psn ? "&PSN"
                                                                          : "&Sequence");
@@ -299,6 +307,7 @@ class JourneyView : public View {
   }
 
   QComboBox* streams_ = new QComboBox;
+  ScenePtr listed_ = empty_scene();
   QLabel* number_name_ = label("PSN");
   QLineEdit* number_ = new QLineEdit;
   QWidget* controls_ = nullptr;

@@ -113,7 +113,9 @@ class PacketsView : public View {
       inputs_->setItemText(id, qs(scene_->input_name(id) + " (" + contents + ")"));
     }
     filtered_->setVisible(!scene_->filter.empty());
-    if (inputs.empty()) return model_.show(scene_, std::nullopt, {});
+    const bool read_anew = std::exchange(reading_, shell_.session.reading()) != shell_.session.reading();
+    if (inputs.empty() || read_anew) model_.show(scene_, std::nullopt, {});
+    if (inputs.empty()) return;
     if (std::exchange(filter_, scene_->filter) != scene_->filter) {
       filtered_->setChecked(true);
       filter_is_new_ = true;
@@ -252,6 +254,7 @@ class PacketsView : public View {
 
   InputId input_ = 0;
   uint64_t frame_ = 0;
+  uint64_t reading_ = 0;
   std::optional<StoredFrame> shown_;
   std::optional<FrameRef> followed_;  // the selection's frame when it was last looked at
   Filter filter_;

@@ -274,6 +274,37 @@ TEST_F(Window, ACaptureThatLostDataRaisesABanner) {
   EXPECT_HOLDS(text("capture-loss"), "h2.pcapng is cut short");
 }
 
+TEST_F(Window, ReloadingListsThePacketsOfARewrittenFile) {
+  open(save_stream(folder_ / "h1.pcapng", 10));
+  press(Qt::Key_7, Qt::ControlModifier);
+  const auto first_packet = [&] { return find<ListView>("packets")->model()->index(0, 6).data().toString(); };
+  ASSERT_TRUE(eventually([&] { return first_packet().startsWith("PSN 0 "); }));
+  save_stream(folder_ / "h1.pcapng", 30, [](uint32_t psn) { return psn >= 7; });
+  press(Qt::Key_F5);
+  ASSERT_TRUE(eventually([&] { return !first_packet().isEmpty(); }));
+  EXPECT_HOLDS(first_packet().toStdString(), "PSN 7 ");
+}
+
+TEST_F(Window, AnOpenListOfStreamsOutlivesItsScene) {
+  test::CaptureBuilder capture;
+  for (const char* group : {"239.1.1.1", "239.1.1.2", "239.1.1.3"})
+    capture.add(kStart, test::Send{.group = test::gid(group)});
+  open(capture.save(folder_ / "h1.pcapng"));
+  press(Qt::Key_4, Qt::ControlModifier);
+  auto* streams = find<QComboBox>("journey-stream");
+  streams->showPopup();
+  test::CaptureBuilder fewer;
+  for (const char* group : {"239.1.1.2", "239.1.1.3"})
+    fewer.add(kStart, test::Send{.group = test::gid(group)});
+  open(fewer.save(folder_ / "h1.pcapng"));
+  ASSERT_EQ(streams->count(), 3);
+  streams->view()->setCurrentIndex(streams->model()->index(1, 0));
+  QTest::keyClick(streams->view(), Qt::Key_Return);
+  settle();
+  EXPECT_EQ(selection().group, test::gid("239.1.1.2"));
+  EXPECT_EQ(streams->count(), 2);
+}
+
 TEST_F(Window, OptionsAreCheckedAndThenChangeTheVerdict) {
   open(save_stream(folder_ / "h1.pcapng", 100, [](uint32_t psn) { return psn != 50; }));
   EXPECT_NE(text("verdict-title"), "Faults");

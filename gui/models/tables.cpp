@@ -111,17 +111,6 @@ std::string asked_text(const analyzer::Asked& asked) {
   return text.empty() ? "not recorded" : text;
 }
 
-std::string seen_text(const analyzer::Marking& marking) {
-  std::string text;
-  if (marking.vlan) add_part(text, fmt::format("VLAN {}", *marking.vlan));
-  if (marking.ethernet && !marking.vlan) add_part(text, "untagged");
-  if (marking.pcp) add_part(text, fmt::format("PCP {}", *marking.pcp));
-  if (marking.sl) add_part(text, fmt::format("SL {}", *marking.sl));
-  if (marking.vl) add_part(text, fmt::format("VL {}", *marking.vl));
-  if (marking.traffic_class) add_part(text, fmt::format("DSCP {}", *marking.traffic_class >> 2));
-  return text;
-}
-
 bool admits(const Scene& scene, const analyzer::FlowPriority& flow) {
   const Filter& filter = scene.filter;
   if (!filter.admits_point(scene.analysis->point_of(flow.place).name)) return false;
@@ -396,7 +385,7 @@ Table priority_table(const ScenePtr& scene) {
       {{"Flow", name},
        {"At", [at, scene](size_t row) { return Cell{scene->analysis->place_name(at(row).place)}; }},
        {"Asked for", [at](size_t row) { return Cell{asked_text(at(row).asked)}; }},
-       {"Seen", [at](size_t row) { return Cell{seen_text(at(row).seen.marking)}; }},
+       {"Seen", [at](size_t row) { return Cell{analyzer::marking_text(at(row))}; }},
        {"Priority", [at](size_t row) { return at(row).priority ? count_cell(*at(row).priority) : Cell{}; }},
        {"Packets", [at](size_t row) { return count_cell(at(row).seen.packets); }},
        {"Class", lossless}},

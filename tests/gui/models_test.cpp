@@ -9,6 +9,7 @@
 #include "gui/models/packet_fields.hpp"
 #include "gui/models/tables.hpp"
 #include "tests/gui/support.hpp"
+#include "wire/events/recording.hpp"
 
 namespace mcscope::gui {
 namespace {
@@ -138,6 +139,18 @@ TEST(Models, ADatagramSelectsTheStreamOfItsOwnPort) {
   for (size_t row = 0; row < kPorts.size(); ++row) {
     const Selection selection = selection_of_frame(*scene, 0, file.page(0).at(row));
     EXPECT_EQ(scene->analysis->streams.at(selection.stream.value_or(UINT32_MAX)).group_port, kPorts[row]);
+  }
+}
+
+TEST(Models, AFlowIsUntaggedOnlyIfTheCaptureCouldHaveShownItsTag) {
+  const test::ScratchFolder folder;
+  for (const auto& [netdev, seen] :
+       {std::pair("eth0", "untagged, DSCP 0"), std::pair("eth0.100", "DSCP 0")}) {
+    test::CaptureBuilder capture;
+    capture.add_event(kStart, wire::CaptureStart{.host = "h1", .port = netdev});
+    capture.add(kStart + kMillisecond, test::Send{});
+    const Table table = priority_table(scene_of(capture.save(folder / "h1.pcapng")));
+    EXPECT_EQ(std::ranges::find(table.columns, "Seen", &Column::heading)->cell(0).text, seen);
   }
 }
 

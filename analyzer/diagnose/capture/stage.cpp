@@ -107,18 +107,15 @@ std::vector<Explanation> capture_explanations() {
   return {
       {"capture-loss", "Capture", "The recording itself lost packets",
        "The capture dropped packets, was blind for a while, or has a damaged stretch. A message that is "
-       "absent from such an "
-       "interval counts as unknown, never as missing, so the network is not blamed for it.\n\n"
+       "absent from such an interval counts as unknown, never as missing, so the network is not blamed for "
+       "it.\n\n"
        "mcscope's own files say when they dropped. Another tool's file may give only a total, which makes "
-       "the whole file "
-       "suspect. A message that a QP on the same host received, or that others received from this host, also "
-       "shows that "
-       "the capture missed it.\n\n"
+       "the whole file suspect. A message that a QP on the same host received, or that others received from "
+       "this host, also shows that the capture missed it.\n\n"
        "Capture again with less to write: --group, --headers-only, or a faster disk."},
       {"capture-duplicate", "Capture", "One packet was recorded at several places in a host",
        "The same packet appears again with a different interface, direction or VLAN tag, as on a VLAN device "
-       "and its parent, "
-       "or going into and out of a bridge. It is counted once.\n\n"
+       "and its parent, or going into and out of a bridge. It is counted once.\n\n"
        "Timing alone never makes a capture duplicate, because real duplicates also come microseconds "
        "apart.\n\n"
        "Nothing needs mending. Capturing on a single interface avoids it."},

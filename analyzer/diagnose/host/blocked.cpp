@@ -16,22 +16,17 @@ constexpr size_t kMostEvidence = 4;
 std::string fix_for(Code code) {
   if (code == host_code::kNotAttached)
     return "call ibv_attach_mcast for each QP that should receive, or create the QP with rdma_create_qp on "
-           "the joining "
-           "ID and fetch the join's event. A port gets one copy however often it joins, and the adapter "
-           "replicates "
-           "it only to attached QPs";
+           "the joining ID and fetch the join's event. A port gets one copy however often it joins, and the "
+           "adapter replicates it only to attached QPs";
   if (code == host_code::kNotReady)
     return "move the QP through INIT to RTR with ibv_modify_qp before it attaches; after an error, reset it "
-           "and post its "
-           "buffers again";
+           "and post its buffers again";
   if (code == host_code::kNoIpMembership)
     return "join with rdma_join_multicast, or hold a UDP socket with IP_ADD_MEMBERSHIP (IPV6_JOIN_GROUP) on "
-           "the RoCE "
-           "netdev for as long as the QP is attached";
+           "the RoCE netdev for as long as the QP is attached";
   if (code == host_code::kQkey)
     return "give the QP and the senders' work requests the same Q_Key: the one in the join's answer "
-           "(0x01234567 under "
-           "RDMA_PS_UDP)";
+           "(0x01234567 under RDMA_PS_UDP)";
   return "set the QP's pkey_index to the entry that holds the group's partition; one of the two ends must be "
          "a full member";
 }
@@ -187,8 +182,7 @@ std::string refusal_fix(const RefusedAttach& refusal) {
     return "attach a UD QP to a multicast GID; on InfiniBand give the MLID of the join's answer (0xc000 or "
            "above)";
   return "attach fewer QPs or groups on this device, or raise its limits (`ibv_devinfo -v` shows them; on "
-         "mlx4, "
-         "log_num_mgm_entry_size and log_num_mcg set them). The subnet's MLID pool is not what refused";
+         "mlx4, log_num_mgm_entry_size and log_num_mcg set them). The subnet's MLID pool is not what refused";
 }
 
 }  // namespace
@@ -269,8 +263,7 @@ void diagnose_refused_attaches(const Analysis& analysis, const HostState& state,
       };
       finding.details.push_back(
           fmt::format("the recording shows {} (max_mcast_grp is {}) and {} in this one (max_mcast_qp_attach "
-                      "is {}); older attachments, "
-                      "such as IPoIB's, count too",
+                      "is {}); older attachments, such as IPoIB's, count too",
                       counted(first->groups, "group"), text(qp->limits.groups),
                       counted(first->qps_in_group, "QP"), text(qp->limits.qps_in_group)));
     }

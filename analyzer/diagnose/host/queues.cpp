@@ -13,8 +13,7 @@ namespace {
 
 constexpr std::string_view kEmptyFix =
     "post more receive buffers, post them before attaching, and post each again as soon as it is polled. UD "
-    "has no flow "
-    "control: a message that finds no buffer is dropped without a completion";
+    "has no flow control: a message that finds no buffer is dropped without a completion";
 constexpr std::string_view kSmallFix =
     "make each receive buffer 40 bytes longer than the longest message: UD puts the GRH first, also on RoCE";
 

@@ -52,8 +52,7 @@ std::string fix_for(const DropRise& rise) {
     case Kind::switch_discard:
       return fmt::format(
           "{} discards what its neighbour does not take in time: look for congestion, a stalled receiver or "
-          "an MTU "
-          "mismatch behind it",
+          "an MTU mismatch behind it",
           rise.port);
     case Kind::ring_discard:
       return fmt::format(
@@ -69,8 +68,7 @@ std::string fix_for(const DropRise& rise) {
   }
   return fmt::format(
       "the port of {} ran out of buffer: put the traffic in a class with PFC, and check the adapter's PCIe "
-      "link and "
-      "NUMA node",
+      "link and NUMA node",
       rise.port);
 }
 
@@ -155,10 +153,9 @@ class CounterDiagnosis {
                     .point = largest.point,
                     .count = packets,
                     .when = Interval{rises.front()->when.from, rises.back()->when.to}};
-    finding.details.emplace_back(
-        harmless ? "no multicast message is known to be among them"
-                 : "counters cover all traffic; captures at the sender and the receiver would show whether "
-                   "multicast messages were among them");
+    finding.details.emplace_back(harmless ? "no multicast message is known to be among them"
+                                          : "counters cover all traffic; captures at the sender and the "
+                                            "receiver would show whether multicast messages were among them");
     cite_counters(rises, finding);
     out_.findings.push_back(std::move(finding));
   }

@@ -47,8 +47,7 @@ void diagnose_gid_changes(const Analysis& analysis, Conclusions& out) {
             flow_text(analysis, *user)),
         .fix = fmt::format(
             "{}look the index up by address whenever the table changes (IBV_EVENT_GID_CHANGE), and make the "
-            "address "
-            "handles again; or let rdma_cm choose it",
+            "address handles again; or let rdma_cm choose it",
             moved != nullptr ? fmt::format("that address is now at GID index {}; ", moved->index) : ""),
         .point = table.point,
         .evidence = {

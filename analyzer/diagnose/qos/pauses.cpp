@@ -22,14 +22,13 @@ Finding storm_finding(const Storms& storms) {
                   .summary = pushback_text(longest),
                   .point = longest.point,
                   .when = Interval{storms.front()->when.from, storms.back()->when.to}};
-  finding.fix =
-      longest.direction == wire::Direction::out
-          ? fmt::format(
-                "{} is not emptying its receive buffers: look for a stalled receiver, a slow PCIe link or "
-                "missing memory bandwidth there",
-                longest.port)
-          : "follow the switches' pause counters to the port where the pauses begin, and turn on the PFC "
-            "watchdog";
+  finding.fix = longest.direction == wire::Direction::out
+                    ? fmt::format(
+                          "{} is not emptying its receive buffers: look for a stalled receiver, a slow PCIe "
+                          "link or missing memory bandwidth there",
+                          longest.port)
+                    : "follow the switches' pause counters to the port where the pauses begin, and turn on "
+                      "the PFC watchdog";
   for (const Pushback* storm : storms) {
     finding.count += storm->count;
     if (finding.evidence.size() < 3) {

@@ -296,8 +296,7 @@ class ClassDiagnosis {
     if (!std::get<0>(merit(best))) {
       return fmt::format(
           "{} has no GID on a VLAN: add a VLAN device with an address, then send with its GID index and SL "
-          "{}; or have "
-          "adapters and switches trust DSCP",
+          "{}; or have adapters and switches trust DSCP",
           table->port, target);
     }
     const uint16_t vlan = best.vlan.value_or(0);

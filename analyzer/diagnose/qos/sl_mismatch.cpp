@@ -79,8 +79,7 @@ Finding partition_finding(const PartitionLevels& partition, const Disagreement& 
       found.is_broadcast
           ? fmt::format(
                 "set sl={} on partition {:#x} in partitions.conf, restart the SM and let the members join "
-                "again; or give "
-                "the paths SL {} in the QoS policy",
+                "again; or give the paths SL {} in the QoS policy",
                 found.path_sl, partition.pkey, found.group_sl)
           : fmt::format("create the group with SL {}, or give it an mgid= line with sl={} in partitions.conf",
                         found.path_sl, found.path_sl);

@@ -226,8 +226,7 @@ class SenderDiagnosis {
                                   link ? fmt::format(" on a link of {:g} Gb/s", *link / 1e9) : "");
     finding.fix =
         "raise rate= for the partition or the group in partitions.conf, or create the group with a higher "
-        "rate; "
-        "ports slower than that can then no longer join";
+        "rate; ports slower than that can then no longer join";
     cite(finding, {life->at, "the group's rate is " + rate});
     return finding;
   }
@@ -312,8 +311,8 @@ class SenderDiagnosis {
 
   static constexpr const char* kBackpressureFix =
       "the sender goes at the pace of the slowest copy: find the receiver or link that holds it up (mcscope "
-      "snapshot --counters "
-      "reads PortXmitWait along the tree), and serve the receivers of one host from one QP";
+      "snapshot --counters reads PortXmitWait along the tree), and serve the receivers of one host from one "
+      "QP";
 
   const Analysis& analysis_;
   const std::vector<StreamId>& streams_;

@@ -37,10 +37,10 @@ std::vector<Table> fabric_tables(const Analysis& analysis) {
   const FabricState& fabric = *analysis.fabric;
   const PoolUse use = pool_use(fabric, kForever);
   const auto size = pool_size(fabric);
-  Table table{
-      .title = size ? fmt::format("MLID pool at the end: {} of {} in use", grouped(use.used), grouped(*size))
-                    : fmt::format("MLID pool at the end: {} seen in use", grouped(use.used)),
-      .headings = {"Full member", "Groups", "Alone in"}};
+  Table table{.title = size ? fmt::format("MLID pool at the end: {} of {} seen in use", grouped(use.used),
+                                          grouped(*size))
+                            : fmt::format("MLID pool at the end: {} seen in use", grouped(use.used)),
+              .headings = {"Full member", "Groups", "Alone in"}};
   for (const auto& holder : std::span(use.holders).first(std::min(use.holders.size(), kMostRows))) {
     table.rows.push_back({fabric.full_name_of(holder.gid), grouped(holder.groups), grouped(holder.alone)});
   }

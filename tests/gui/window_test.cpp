@@ -275,11 +275,11 @@ TEST_F(Window, ACaptureThatLostDataRaisesABanner) {
 }
 
 TEST_F(Window, ReloadingListsThePacketsOfARewrittenFile) {
-  open(save_stream(folder_ / "h1.pcapng", 10));
+  open(save_stream(folder_ / "h1.pcapng", 200));
   press(Qt::Key_7, Qt::ControlModifier);
   const auto first_packet = [&] { return find<ListView>("packets")->model()->index(0, 6).data().toString(); };
   ASSERT_TRUE(eventually([&] { return first_packet().startsWith("PSN 0 "); }));
-  save_stream(folder_ / "h1.pcapng", 30, [](uint32_t psn) { return psn >= 7; });
+  save_stream(folder_ / "h1.pcapng", 300, [](uint32_t psn) { return psn >= 7; });
   press(Qt::Key_F5);
   ASSERT_TRUE(eventually([&] { return !first_packet().isEmpty(); }));
   EXPECT_HOLDS(first_packet().toStdString(), "PSN 7 ");

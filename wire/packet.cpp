@@ -252,8 +252,8 @@ class Decoder {
 
   // The outer headers, and the outer direction, belong to the tunnel.
   [[gnu::noinline]] Kind tunnelled(Rest rest) {
-    if (++depth_ > kMaxTunnelDepth) return Kind::malformed;
-    packet_ = {};
+    packet_ = {.tunnels = static_cast<uint8_t>(packet_.tunnels + 1)};
+    if (packet_.tunnels > kMaxTunnelDepth) return Kind::malformed;
     rest.sent = std::max<size_t>(rest.sent, 0xffff);  // a mirror session may cut the frames that it wraps
     return ethernet(rest);
   }
@@ -322,7 +322,8 @@ class Decoder {
     inner.ipoib = true;
     inner.ipoib_mgid = packet_.destination;
     inner.ipoib_source_gid = packet_.source;
-    if (Decoder(inner, depth_ + 1).by_ethertype(type, payload.after(4)) != Kind::udp_multicast) return false;
+    if (++inner.tunnels > kMaxTunnelDepth) return false;
+    if (Decoder(inner).by_ethertype(type, payload.after(4)) != Kind::udp_multicast) return false;
     packet_ = inner;
     return true;
   }
@@ -333,10 +334,7 @@ class Decoder {
     return kind;
   }
 
-  Decoder(Packet& packet, int depth) : packet_(packet), depth_(depth) {}
-
   Packet& packet_;
-  int depth_ = 0;
 };
 
 }  // namespace

@@ -48,7 +48,8 @@ struct Packet {
   Kind kind = Kind::other;
   Transport transport = Transport::none;  // none for plain IP
   Direction direction = Direction::unknown;
-  bool ipoib = false;  // seen on an IPoIB device, or unwrapped from a UD packet
+  bool ipoib = false;   // seen on an IPoIB device, or unwrapped from a UD packet
+  uint8_t tunnels = 0;  // that were unwrapped; past kMaxTunnelDepth the frame is malformed
 
   // Link. With two tags, `vlan` is the inner ID and `pcp` the outer priority.
   uint8_t tags = 0;

@@ -188,8 +188,7 @@ Stream Gathered::describe(const StreamLogs& logs) const {
     Stream::Sighting sighting{entry.place, entry.log.size(), on_common_clock(entry.log.when, clock),
                               entry.log.markings};
     for (MarkingUse& use : sighting.markings) use.when = on_common_clock(use.when, clock);
-    stream.when = {std::min(stream.when.from, sighting.when.from),
-                   std::max(stream.when.to, sighting.when.to)};
+    stream.when = stream.when.with(sighting.when);
     stream.sightings.push_back(std::move(sighting));
     if (analysis_.places[entry.place].kind == PlaceKind::sending)
       stream.sender_point = analysis_.places[entry.place].point;
@@ -246,7 +245,7 @@ void Gathered::describe_streams() {
   analysis_.when = {kForever, kAlways};
   for (const auto& [recording, point] : recordings) {
     const Interval frames = on_common_clock(recording->frames, analysis_.points[point].clock);
-    analysis_.when = {std::min(analysis_.when.from, frames.from), std::max(analysis_.when.to, frames.to)};
+    analysis_.when = analysis_.when.with(frames);
   }
   if (analysis_.when.to < analysis_.when.from) analysis_.when = {0, 0};
 

@@ -183,7 +183,7 @@ inline void FileIntake::add_decoded(const wire::ReadFrame& frame, const wire::Pa
                      at});
   }
   feed.last_time = time;
-  recording.frames = {std::min(recording.frames.from, time), std::max(recording.frames.to, time)};
+  recording.frames = recording.frames.with({time, time});
   if (!route.tapped && packet.kind != Kind::event) recording.only_tapped = false;
   if (packet.direction == wire::Direction::out && !route.tapped) feed.note_outgoing(packet);
   recording.carries_rdma |= packet.transport != wire::Transport::none || packet.kind == Kind::udp_multicast;
@@ -192,7 +192,10 @@ inline void FileIntake::add_decoded(const wire::ReadFrame& frame, const wire::Pa
   switch (packet.kind) {
     case Kind::rdma_multicast:
     case Kind::udp_multicast: return feed.data.add(packet, frame, time, at, route.device + packet.ifindex);
-    case Kind::malformed: ++malformed_; return;
+    case Kind::malformed:
+      ++malformed_;
+      too_deep_ += packet.tunnels > wire::kMaxTunnelDepth;
+      return;
     case Kind::truncated:
       ++truncated_;
       return feed.note_unreadable(time, at, "frames are cut inside their headers");
@@ -316,9 +319,14 @@ Input FileIntake::summary() const {
 
 std::vector<std::string> FileIntake::warnings() const {
   std::vector<std::string> texts = faults_;
-  if (malformed_ != 0)
-    texts.push_back(counted(malformed_, "frame has", "frames have") +
+  if (malformed_ > too_deep_) {
+    texts.push_back(counted(malformed_ - too_deep_, "frame has", "frames have") +
                     " headers that contradict each other; left out");
+  }
+  if (too_deep_ != 0) {
+    texts.push_back(fmt::format("{} in more than the limit of {} tunnels; left out",
+                                counted(too_deep_, "frame lies", "frames lie"), wire::kMaxTunnelDepth));
+  }
   if (truncated_ != 0) {
     texts.push_back(counted(truncated_, "frame is", "frames are") +
                     " cut inside the headers; left out (capture with a snap length of 96 or more)");

@@ -53,6 +53,7 @@ class FileIntake {
   std::optional<uint32_t> own_section_;  // the last section that began with a CaptureStart
   uint64_t packets_ = 0;
   uint64_t malformed_ = 0;
+  uint64_t too_deep_ = 0;  // of the malformed
   uint64_t truncated_ = 0;
   std::map<wire::LinkType, uint64_t> unsupported_;
   std::vector<std::string> faults_;

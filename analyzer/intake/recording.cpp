@@ -12,9 +12,6 @@ void ClockSampler::keep(uint64_t id, Arrival arrival) {
   }
 }
 
-Interval Recording::watched() const {
-  if (start) return vouched;
-  return {std::min(frames.from, vouched.from), std::max(frames.to, vouched.to)};
-}
+Interval Recording::watched() const { return start ? vouched : frames.with(vouched); }
 
 }  // namespace mcscope::analyzer

@@ -83,7 +83,7 @@ class RowTotals {
         ++span.messages;
         ++open.next_index;
         span.last_number = number;
-        span.when = {std::min(span.when.from, message.time), std::max(span.when.to, message.time)};
+        span.when = span.when.with({message.time, message.time});
         return span;
       }
     }
@@ -131,7 +131,7 @@ void note_in_runs(Stream& stream, const Message& message, uint32_t& current) {
         {.when = {message.time, message.time}, .first = seen ? message.first().at() : FrameRef{}});
   }
   Stream::Run& run = stream.runs.back();
-  run.when = {std::min(run.when.from, message.time), std::max(run.when.to, message.time)};
+  run.when = run.when.with({message.time, message.time});
   if (run.messages++ == 0 && seen) run.opening = mix(message.first().head, message.first().length);
   if (!message.number) return;
   if (run.numbered++ == 0) run.first_number = run.last_number = *message.number;

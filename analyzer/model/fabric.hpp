@@ -349,7 +349,8 @@ struct FabricState {
   std::map<GroupId, RouteCheck> routes;  // at the end, of the groups with members
   std::vector<LoggedError> log;
   std::vector<GroupAttachment> attachments;
-  std::vector<OpenQuestion> unread;  // what a table or a snapshot failed to show
+  std::vector<OpenQuestion> unread;        // what a table or a snapshot failed to show
+  std::optional<FrameRef> overlong_table;  // where an SA table first passed the limit
   std::map<PointId, ManagementPoint> points;
   Interval when{kForever, kAlways};  // of the MADs
 

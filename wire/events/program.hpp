@@ -2,7 +2,7 @@
 // A QP is known by its process and QPN.
 #pragma once
 
-#include "wire/event.hpp"
+#include "wire/events/host.hpp"
 
 namespace mcscope::wire {
 
@@ -153,8 +153,6 @@ struct ProgramJoin {
 };
 
 // The values of ibv_gid_type.
-enum class GidKind : uint8_t { infiniband, roce_v1, roce_v2 };
-
 // An address handle for a multicast group was created.
 struct AddressHandle {
   static constexpr uint16_t kType = 37;
@@ -173,7 +171,7 @@ struct AddressHandle {
   uint8_t gid_index = 0;
   // What that index held at the time.
   Gid source;
-  std::optional<GidKind> gid_kind;
+  std::optional<GidType> gid_kind;
   std::string netdev;
 
   void fields(FieldVisitor& visit) {

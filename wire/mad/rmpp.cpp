@@ -23,13 +23,16 @@ bool Reassembly::add(const SaMessage& message) {
     const Bytes kept = message.data.first(std::min(message.data.size(), kMaxBytes));
     data_.assign(kept.begin(), kept.end());
     unsegmented_and_full_ = unnumbered && kept.size() == kSaDataSize;
-    complete_ = kept.size() == message.data.size();
+    too_long_ = kept.size() < message.data.size();
+    complete_ = !too_long_;
     return complete_;
   }
 
   const Bytes piece = message.last ? last_data(message) : message.data;
   const bool cut = message.last ? piece.size() + 20 < message.payload_length : piece.size() < kSaDataSize;
-  if (cut || message.segment < next_ || bytes_held() + kSaDataSize > kMaxBytes) return false;
+  if (cut || message.segment < next_) return false;
+  too_long_ = too_long_ || bytes_held() + kSaDataSize > kMaxBytes;
+  if (too_long_) return false;
   if (message.last) last_ = message.segment;
   early_.try_emplace(message.segment, piece.begin(), piece.end());
   while (!complete_ && !early_.empty() && early_.begin()->first == next_) {

@@ -18,6 +18,7 @@ class Reassembly {
   // The data from the start up to the first segment that is absent, or to the limit.
   Bytes data() const { return data_; }
   bool complete() const { return complete_; }
+  bool too_long() const { return too_long_; }
   // Whether data() may be less than the table: it is incomplete, or fills a MAD that was sent without RMPP.
   bool maybe_cut() const { return !complete_ || unsegmented_and_full_; }
   size_t bytes_held() const { return data_.size() + early_.size() * kSaDataSize; }
@@ -28,6 +29,7 @@ class Reassembly {
   uint32_t next_ = 1;
   uint32_t last_ = 0;
   bool complete_ = false;
+  bool too_long_ = false;
   bool unsegmented_and_full_ = false;
 };
 

@@ -281,6 +281,7 @@ void Exchanges::query(const Message& message, QueryKey key) {
     queries_.erase(key);
   } else {
     table_bytes_ += open.table.bytes_held();
+    if (open.table.too_long() && !fabric_.overlong_table) fabric_.overlong_table = seen.at;
   }
 }
 

@@ -57,6 +57,11 @@ class FabricTracker final : public Tracker {
     const FabricState& fabric = subnet_.state();
     if (!has_text_ && fabric.points.empty() && fabric.attachments.empty()) return;
     subnet_.finish();
+    if (const auto at = fabric.overlong_table) {
+      analysis_.warnings.push_back(fmt::format(
+          "{}: frame {}: an SA table is longer than the limit of {} MiB; the rest of it is left out",
+          printable(analysis_.inputs[at->input].path), at->frame, wire::mad::Reassembly::kMaxBytes >> 20));
+    }
     analysis_.fabric = subnet_.share();
     publish(fabric);
     add_wants(fabric, wants);

@@ -46,7 +46,7 @@ void record_address(const ibv_ah* handle, const ibv_ah_attr& asked) {
   const auto query = MCSCOPE_VERBS(_ibv_query_gid_ex);  // since rdma-core 32
   if (query != nullptr &&
       query(handle->context, address.port, address.gid_index, &entry, 0, sizeof entry) == 0) {
-    address.gid_kind = static_cast<wire::GidKind>(entry.gid_type);
+    address.gid_kind = static_cast<wire::GidType>(entry.gid_type);
     std::array<char, IF_NAMESIZE> name{};
     if (entry.ndev_ifindex != 0 && if_indextoname(entry.ndev_ifindex, name.data()) != nullptr)
       address.netdev = name.data();

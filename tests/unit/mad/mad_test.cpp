@@ -64,6 +64,7 @@ TEST(Reassembly, HoldsNoMoreThanItsLimit) {
     transfer.add({.segmented = true, .rmpp_type = SaMessage::kRmppData, .segment = segment, .data = piece});
   }
   EXPECT_LE(transfer.bytes_held(), Reassembly::kMaxBytes);
+  EXPECT_TRUE(transfer.too_long());
   EXPECT_FALSE(transfer.complete());
 }
 

@@ -19,10 +19,14 @@ constexpr uint8_t kPerformance = 0x04;
 constexpr uint8_t kBaseboard = 0x05;
 constexpr uint8_t kOldMellanoxVendor = 0x09;
 constexpr uint8_t kMellanoxVendor = 0x0a;
+constexpr uint8_t kAggregation = 0x0b;  // SHARP
+constexpr uint8_t kNodeToNode = 0x0c;
 constexpr uint8_t kCongestion = 0x21;
 constexpr uint8_t kSubnetDirected = 0x81;
 
 constexpr uint16_t kNotice = 0x02;
+constexpr uint16_t kNodeToNodeKeyInfo = 0x0f;
+constexpr uint16_t kAggregationKeyInfo = 0x10;
 constexpr uint16_t kPortInfoRecord = 0x12;
 constexpr uint16_t kCongestionKeyInfo = 0x12;
 constexpr uint16_t kPortInfo = 0x15;
@@ -51,6 +55,15 @@ class Blanker {
         if (attribute == kSmInfoRecord) records(12, kKeySize);
         if (attribute == kServiceRecord) records(32, 16);
         if (attribute == kNotice) notice(kSaData);
+        break;
+      case kAggregation:
+        // The class's header is laid out by its vendor alone, so all of it goes.
+        zero(kCommonHeaderSize, kSmpData - kCommonHeaderSize);
+        if (attribute == kAggregationKeyInfo) zero(kSmpData);
+        break;
+      case kNodeToNode:
+        zero(kCommonHeaderSize);
+        if (attribute == kNodeToNodeKeyInfo) zero(kCommonHeaderSize + kKeySize, kMadSize);
         break;
       case kCongestion:
         if (attribute == kCongestionKeyInfo) zero(kSmpData);

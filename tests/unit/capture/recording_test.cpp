@@ -45,6 +45,10 @@ TEST(MadKeys, OnlyTheKeysAreBlanked) {
   EXPECT_EQ(blanked(mad_of(0x03, 0x38)), (Runs{{36, 8}}));
   EXPECT_EQ(blanked(mad_of(0x01, 0xff50)), (Runs{{24, 8}, {64, 8}}));
   EXPECT_EQ(blanked(mad_of(0x09, 0x50)), (Runs{{24, 8}}));
+  EXPECT_EQ(blanked(mad_of(0x0b, 0x20)), (Runs{{24, 40}}));
+  EXPECT_EQ(blanked(mad_of(0x0b, 0x10)), (Runs{{24, 48}}));
+  EXPECT_EQ(blanked(mad_of(0x0c, 0x10)), (Runs{{24, 8}}));
+  EXPECT_EQ(blanked(mad_of(0x0c, 0x0f)), (Runs{{24, 232}}));
   EXPECT_EQ(blanked(mad_of(0x07, 0x10)), Runs{});
   EXPECT_EQ(blanked(mad_of(0x01, 0x15, 67)), (Runs{{24, 8}, {64, 3}}));
 }

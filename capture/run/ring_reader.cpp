@@ -89,7 +89,7 @@ void RingReader::follow_clocks(RingSink& sink) {
   const Duration step =
       latest_.wall - before.wall - static_cast<Duration>(latest_.monotonic - before.monotonic);
   previous_drain_ = before.wall + step;
-  if (std::abs(step) >= kLeastClockStep) sink.clock_stepped(step);
+  if (std::abs(step) >= kLeastClockStep) sink.clock_stepped();
   const uint64_t elapsed = latest_.monotonic - first_.monotonic;
   if (cycle_stamps_ && latest_.stamp > first_.stamp)
     nanoseconds_per_stamp_ = static_cast<double>(elapsed) / static_cast<double>(latest_.stamp - first_.stamp);

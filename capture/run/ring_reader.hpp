@@ -15,7 +15,7 @@ class RingSink {
   // `entry` begins with a ring::Entry. The program can write there, so nothing in it is trusted.
   virtual void take(uint32_t pid, Time time, Bytes entry) = 0;
   virtual void lost(Time from, Time until, const std::string& reason) = 0;
-  virtual void clock_stepped(Duration step) = 0;
+  virtual void clock_stepped() = 0;
 };
 
 class RingReader {

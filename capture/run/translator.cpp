@@ -180,10 +180,8 @@ void Translator::lost(Time from, Time until, const std::string& reason) {
   ++totals_.blind_intervals;
 }
 
-void Translator::clock_stepped(Duration step) {
-  write(latest_);
-  recording_.record(wall_clock() - step, wire::ClockStep{step});
-}
+// The file's writer records the step. A batch's ages must not span it.
+void Translator::clock_stepped() { write(latest_); }
 
 void Translator::look_for_exits(Time now) {
   for (auto& [pid, process] : processes_) {

@@ -28,7 +28,7 @@ class Translator final : public RingSink {
 
   void take(uint32_t pid, Time time, Bytes entry) override;
   void lost(Time from, Time until, const std::string& reason) override;
-  void clock_stepped(Duration step) override;
+  void clock_stepped() override;
 
   // Call these around a drain: what a process wrote before it ended has then been taken.
   void look_for_exits(Time now);

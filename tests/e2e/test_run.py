@@ -2,12 +2,14 @@
 import os
 import shutil
 import signal
+import struct
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from tests.support.harness import BUILD, MCSCOPE, SAMPLES, alarms, analyze, codes, mcscope
+from tests.support.host_records import records
 from tests.support.waiting import wait_until
 
 TAP = BUILD / "lib" / "mcscope" / "tap.so"
@@ -20,9 +22,9 @@ def file(tmp_path):
     return tmp_path / "h1.pcapng"
 
 
-def start(file, *program, options=()):
+def start(file, *program, options=(), env=None):
     return subprocess.Popen([MCSCOPE, "run", "-w", file, *options, "--", *program], stdin=subprocess.PIPE,
-                            stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+                            stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=env)
 
 
 def record(file, scenario, status=0):
@@ -138,6 +140,21 @@ def test_a_full_ring_is_a_blind_interval(file):
     report = analyze(file)
     assert codes(report) == {"capture-loss"}
     assert total(report, 72, "missing") == 0 and total(report, 72, "unknown") > 0
+
+
+@pytest.mark.parametrize("seconds", [3600, -3600])
+def test_a_clock_that_is_set_is_recorded_once(file, tmp_path, seconds):
+    step = tmp_path / "step"
+    step.write_bytes(bytes(8))
+    faked = {"LD_PRELOAD": str(BUILD / "tests" / "clock-step.so"), "CLOCK_STEP_FILE": str(step),
+             "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    with start(file, "env", "-u", "LD_PRELOAD", "cat", env=os.environ | faked) as launcher:
+        wait_until(lambda: file.exists() and file.stat().st_size > 0, "the file's head")
+        with step.open("r+b") as shared:
+            shared.write(struct.pack("<q", seconds))
+        wait_until(lambda: records(file, "clock_step"), "the clock step")
+        launcher.communicate("", timeout=60)
+    assert len(records(file, "clock_step")) == 1
 
 
 def test_buffers_that_come_back_too_late(file):

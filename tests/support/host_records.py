@@ -7,6 +7,7 @@ from typing import Iterator
 
 # The fields of each record, in the order of their numbers.
 RECORDS = {
+    5: ("clock_step", "step"),
     6: ("tap_status", "tap active reason"),
     60: ("qp_attach", "attach pid process device port qpn mgid mlid error"),
     61: ("cm_join", "join pid process device port cm_id group join_state error source"),

@@ -13,17 +13,6 @@
 namespace mcscope::capture {
 namespace {
 
-struct Pipe {
-  Descriptor read, write;
-
-  Pipe() {
-    std::array<int, 2> ends{};
-    if (pipe2(ends.data(), O_CLOEXEC) != 0) throw os_error("cannot make a pipe");
-    read.reset(ends[0]);
-    write.reset(ends[1]);
-  }
-};
-
 Descriptor without_blocking(Descriptor end) {
   fcntl(end.get(), F_SETFL, O_NONBLOCK);
   return end;
@@ -31,12 +20,16 @@ Descriptor without_blocking(Descriptor end) {
 
 }  // namespace
 
+Pipe::Pipe() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw os_error("cannot make a pipe");
+  read.reset(ends[0]);
+  write.reset(ends[1]);
+}
+
 Child::Child(const std::vector<std::string>& command) {
   Pipe input, output, errors;
-  std::vector<char*> words;
-  words.reserve(command.size() + 1);
-  for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
-  words.push_back(nullptr);
+  const std::vector<char*> words = exec_pointers(command);
 
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
@@ -86,6 +79,14 @@ bool read_waiting(Descriptor& pipe, std::string& into) {
   if (size > 0) into.append(buffer.data(), size);
   if (size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR)) pipe.reset();
   return size > 0;
+}
+
+std::vector<char*> exec_pointers(const std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
 }
 
 std::optional<std::string> find_program(const std::string& name) {

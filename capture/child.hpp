@@ -10,6 +10,13 @@
 
 namespace mcscope::capture {
 
+// Both ends close at an exec.
+struct Pipe {
+  Pipe();
+
+  Descriptor read, write;
+};
+
 // A program with pipes for its standard streams. It runs in a session of its own, so that the terminal's
 // Ctrl-C reaches only us, and we decide how it stops. It is killed if it outlives this object.
 class Child {
@@ -37,6 +44,9 @@ class Child {
 
 // Appends some of what is waiting in a pipe, and says whether there was any. Closes the pipe at its end.
 bool read_waiting(Descriptor& pipe, std::string& into);
+
+// As exec takes them. They point into `words`.
+std::vector<char*> exec_pointers(const std::vector<std::string>& words);
 
 // The path of a program that PATH offers.
 std::optional<std::string> find_program(const std::string& name);

@@ -1,13 +1,13 @@
 #include "capture/run/run.hpp"
 
 #include <fmt/core.h>
-#include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <csignal>
 #include <future>
 
+#include "capture/child.hpp"
 #include "capture/host/taps.hpp"
 #include "capture/module.hpp"
 #include "capture/port.hpp"
@@ -34,11 +34,15 @@ class Signals {
     // Faults are our own, and job control has to stop us too.
     for (const int own : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGTSTP, SIGTTIN, SIGTTOU})
       sigdelset(&taken_, own);
-    std::signal(SIGCHLD, SIG_DFL);
+    on_child_ = std::signal(SIGCHLD, SIG_DFL);  // ignoring it would discard the program's status
     sigprocmask(SIG_BLOCK, &taken_, &original_);
   }
 
-  const sigset_t& original_mask() const { return original_; }
+  // Puts back what we were started with, for the program to inherit.
+  void restore() const {
+    std::signal(SIGCHLD, on_child_);
+    sigprocmask(SIG_SETMASK, &original_, nullptr);
+  }
 
   std::optional<siginfo_t> wait(Duration most) const {
     siginfo_t info{};
@@ -54,15 +58,8 @@ class Signals {
 
  private:
   sigset_t taken_{}, original_{};
+  sighandler_t on_child_ = SIG_DFL;
 };
-
-std::vector<char*> pointers_to(std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (std::string& text : strings) pointers.push_back(text.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
 
 // The tap comes first, so that it sees the calls that other preloaded libraries answer.
 std::vector<std::string> tapped_environment(const std::string& library, const std::string& ring) {
@@ -79,17 +76,24 @@ std::vector<std::string> tapped_environment(const std::string& library, const st
   return environment;
 }
 
-pid_t spawn(std::vector<std::string> program, std::vector<std::string> environment, const sigset_t& mask) {
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setsigmask(&attributes, &mask);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-  pid_t pid = 0;
-  const int error = posix_spawnp(&pid, program[0].c_str(), nullptr, &attributes, pointers_to(program).data(),
-                                 pointers_to(environment).data());
-  posix_spawnattr_destroy(&attributes);
-  if (error != 0) throw os_error("cannot run " + program[0], error);
-  return pid;
+// posix_spawn() cannot hand on an ignored SIGCHLD, and refuses a script without a #! line.
+pid_t spawn(const std::vector<std::string>& program, const std::vector<std::string>& environment,
+            const Signals& signals) {
+  const std::vector<char*> words = exec_pointers(program), variables = exec_pointers(environment);
+  Pipe failure;
+  const pid_t pid = fork();
+  if (pid < 0) throw os_error("cannot run " + program[0]);
+  if (pid == 0) {
+    signals.restore();
+    execvpe(words[0], words.data(), variables.data());
+    const int error = errno;
+    _exit(write(failure.write.get(), &error, sizeof error) < 0 ? 126 : 127);
+  }
+  failure.write.reset();
+  int error = 0;
+  if (read(failure.read.get(), &error, sizeof error) <= 0) return pid;
+  waitpid(pid, nullptr, 0);
+  throw os_error("cannot run " + program[0], error);
 }
 
 std::string tap_library() {
@@ -120,8 +124,7 @@ class Launcher {
   int run() {
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     const Time start = wall_clock();
-    program_ =
-        spawn(options_.program, tapped_environment(tap_library(), ring_.path()), signals_.original_mask());
+    program_ = spawn(options_.program, tapped_environment(tap_library(), ring_.path()), signals_);
     recording_.start(
         {.point = options_.point, .backend = "run", .clock = "system", .vantage = wire::Vantage::program},
         start);

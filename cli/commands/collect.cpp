@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <memory>
 
+#include "capture/child.hpp"
 #include "cli/command.hpp"
 #include "wire/error.hpp"
 #include "wire/group_filter.hpp"
@@ -61,9 +61,7 @@ capture::CollectPlan plan_of(const CollectArguments& given) {
   pass_on(words, "--fail-on", given.fail_on);
   for (const std::string& expectation : given.expectations) pass_on(words, "--expect", expectation);
   words.insert(words.end(), files.begin(), files.end());
-  std::vector<char*> pointers(words.size() + 1);
-  std::transform(words.begin(), words.end(), pointers.begin(), [](std::string& word) { return word.data(); });
-  execv(std::filesystem::read_symlink("/proc/self/exe").c_str(), pointers.data());
+  execv(std::filesystem::read_symlink("/proc/self/exe").c_str(), capture::exec_pointers(words).data());
   throw os_error("cannot start the analysis of " + given.folder);
 }
 

@@ -66,12 +66,20 @@ def test_signals_are_passed_on(file):
     assert not analyze(file)["inputs"][0]["cut_short"]
 
 
-def test_the_program_starts_with_the_signal_state_that_it_would_have_had(file):
-    show = ["grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"]
-    tapped, plain = mcscope("run", "-w", file, "--", *show).stdout, subprocess.check_output(show, text=True)
-    # Signals 32 and 33 are the C library's own.
-    assert [int(mask, 16) & ~(3 << 31) for mask in tapped.split()[1::2]] == [
-        int(mask, 16) & ~(3 << 31) for mask in plain.split()[1::2]]
+@pytest.mark.parametrize("state", [[], ["--ignore-signal=CHLD,HUP", "--block-signal=USR1"]])
+def test_the_program_starts_with_the_signal_state_that_it_would_have_had(file, state):
+    def masks(*launcher):
+        shown = subprocess.check_output(["env", *state, *launcher, "grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"])
+        return [int(mask, 16) & ~(3 << 31) for mask in shown.split()[1::2]]  # 32 and 33 are the C library's own
+
+    assert masks(MCSCOPE, "run", "-w", file, "--") == masks()
+
+
+def test_a_script_without_an_interpreter_line_runs_as_from_a_shell(file, tmp_path):
+    script = tmp_path / "script"
+    script.write_text('echo "$1"\n')
+    script.chmod(0o755)
+    assert mcscope("run", "-w", file, "--", script, "hello").stdout == "hello\n"
 
 
 def test_another_preloaded_library_stays(file):

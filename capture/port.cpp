@@ -31,14 +31,7 @@ std::vector<std::string> netdevs_of(const std::string& device, unsigned port) {
     if (std::string netdev = first_line(table + std::to_string(index)); !netdev.empty())
       netdevs.push_back(std::move(netdev));
   }
-  const std::string folder = fmt::format("{}/{}/device/net/", kRdmaDevices, device);
-  std::vector<std::string> parents_first = names_in(folder);
-  std::sort(parents_first.begin(), parents_first.end());
-  for (const std::string& netdev : parents_first) {
-    const bool ipoib = first_line(folder + netdev + "/type") == "32";
-    if (ipoib && parse_number(first_line(folder + netdev + "/dev_port")) == port - 1)
-      netdevs.push_back(netdev);
-  }
+  for (std::string& netdev : ipoib_netdevs(device, port)) netdevs.push_back(std::move(netdev));
   return netdevs;
 }
 
@@ -146,9 +139,7 @@ bool is_software_device(const std::string& device) {
 
 std::string sign_of_use(const std::string& netdev) {
   if (!Netdev(netdev).bus_address().empty()) return "it is a physical port";
-  for (const std::string& name : names_in("/sys/class/net/" + netdev)) {
-    if (name.starts_with("upper_")) return name.substr(6) + " is built on it";
-  }
+  if (const auto above = netdevs_above(netdev); !above.empty()) return above[0] + " is built on it";
   for (const wire::PortAddress& found : netdev_addresses(netdev)) {
     const bool automatic = !found.address || found.address->prefix() >> 48 == 0xfe80;
     if (!automatic) return "it has the address " + found.address->short_text();

@@ -13,11 +13,8 @@ const std::string kNetdevs = "/sys/class/net/";
 
 // With the VLANs, bonds and bridges above it.
 void add_with_uppers(const std::string& netdev, std::set<std::string>& netdevs) {
-  constexpr std::string_view kUpper = "upper_";
   if (!netdevs.insert(netdev).second) return;
-  for (const std::string& name : names_in(kNetdevs + netdev)) {
-    if (name.starts_with(kUpper)) add_with_uppers(name.substr(kUpper.size()), netdevs);
-  }
+  for (const std::string& upper : netdevs_above(netdev)) add_with_uppers(upper, netdevs);
 }
 
 class IpGroupsTap final : public Tap {
@@ -38,11 +35,8 @@ class IpGroupsTap final : public Tap {
     std::set<std::string> found;
     if (!options_.netdev.empty()) add_with_uppers(options_.netdev, found);
     if (options_.device.empty()) return found;
-    // Each partition of an InfiniBand port has a netdev of its own.
-    for (const std::string& name : names_in("/sys/class/infiniband/" + options_.device + "/device/net")) {
-      const uint64_t port = read_number(kNetdevs + name + "/dev_port").value_or(0) + 1;
-      if (is_ipoib(name) && (options_.port == 0 || port == options_.port)) add_with_uppers(name, found);
-    }
+    for (const std::string& name : ipoib_netdevs(options_.device, options_.port))
+      add_with_uppers(name, found);
     return found;
   }
 

@@ -50,6 +50,14 @@ std::optional<Gid> parse_address(std::string_view digits, Order order) {
 
 bool is_wildcard(const Gid& address) { return address.empty() || address == Gid::from_ipv4(0); }
 
+std::vector<std::string> linked_netdevs(const std::string& netdev, std::string_view prefix) {
+  std::vector<std::string> linked;
+  for (const std::string& name : names_in("/sys/class/net/" + netdev)) {
+    if (name.starts_with(prefix)) linked.push_back(name.substr(prefix.size()));
+  }
+  return linked;
+}
+
 }  // namespace
 
 std::optional<std::string> read_text(const std::filesystem::path& path) {
@@ -91,6 +99,19 @@ std::filesystem::path rdma_port_folder(const std::string& device, unsigned port)
 
 bool is_ipoib(const std::string& netdev) {
   return read_number("/sys/class/net/" + netdev + "/type") == ARPHRD_INFINIBAND;
+}
+
+std::vector<std::string> netdevs_above(const std::string& netdev) { return linked_netdevs(netdev, "upper_"); }
+std::vector<std::string> netdevs_below(const std::string& netdev) { return linked_netdevs(netdev, "lower_"); }
+
+std::vector<std::string> ipoib_netdevs(const std::string& device, unsigned port) {
+  std::vector<std::string> netdevs = names_in("/sys/class/infiniband/" + device + "/device/net");
+  std::erase_if(netdevs, [&](const std::string& netdev) {
+    const uint64_t own_port = read_number("/sys/class/net/" + netdev + "/dev_port").value_or(0) + 1;
+    return !is_ipoib(netdev) || (port != 0 && port != own_port);
+  });
+  std::sort(netdevs.begin(), netdevs.end());
+  return netdevs;
 }
 
 std::string process_name(uint32_t pid) {

@@ -20,6 +20,11 @@ std::vector<std::string> names_in(const std::filesystem::path& folder);
 
 std::filesystem::path rdma_port_folder(const std::string& device, unsigned port);
 bool is_ipoib(const std::string& netdev);
+// The VLANs, bonds and bridges directly on a netdev, and the netdevs directly under one.
+std::vector<std::string> netdevs_above(const std::string& netdev);
+std::vector<std::string> netdevs_below(const std::string& netdev);
+// One for each partition of an InfiniBand port, the parent first. Port 0 is any.
+std::vector<std::string> ipoib_netdevs(const std::string& device, unsigned port);
 // Empty if the process has gone.
 std::string process_name(uint32_t pid);
 // From the first 24 bytes of an AF_INET, AF_INET6 or AF_IB sockaddr. Nothing for a wildcard.

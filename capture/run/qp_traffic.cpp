@@ -1,5 +1,6 @@
 #include "capture/run/qp_traffic.hpp"
 
+#include "capture/received_grh.hpp"
 #include "wire/digest.hpp"
 #include "wire/packet.hpp"
 
@@ -9,15 +10,6 @@ namespace {
 constexpr Duration kCompletionSpacing = 8;
 // In a work request, this bit asks for the QP's own Q_Key.
 constexpr uint32_t kControlledQkey = 0x8000'0000;
-
-// RoCEv2 over IPv4 leaves its header in the second half, and anything in the first.
-bool holds_ipv4(const std::array<uint8_t, wire::kGrhSize>& grh) {
-  if (grh[20] != 0x45) return false;
-  if (grh[0] >> 4 != 6) return true;
-  uint32_t sum = 0;
-  for (size_t at = 20; at < grh.size(); at += 2) sum += be16(&grh[at]);
-  return sum % 0xffff == 0;
-}
 
 wire::BatchEntry entry_of(Time time, uint32_t length, const wire::Digest& digest) {
   return {
@@ -41,13 +33,10 @@ void QpTraffic::received(Time time, const ring::Message& message) {
   if ((message.flags & ring::flag::kUnreadable) != 0)
     return hide(time, wire::QpHidden::Reason::device_memory);
   if ((message.flags & ring::flag::kHasGrh) == 0) return;
-  const auto& grh = message.grh;
-  const bool ipv4 = ethernet_ && holds_ipv4(grh);
-  const Stream stream{.mgid = ipv4 ? Gid::from_ipv4(be32(&grh[36])) : Gid::from_bytes(&grh[24]),
-                      .source = ipv4 ? Gid::from_ipv4(be32(&grh[32])) : Gid::from_bytes(&grh[8]),
-                      .source_qpn = message.source_qpn};
-  if (!stream.mgid.is_multicast()) return;
-  Marks marks{.traffic_class = ipv4 ? grh[21] : static_cast<uint8_t>(be16(grh.data()) >> 4)};
+  const ReceivedGrh grh(message.grh, ethernet_);
+  if (!grh.destination.is_multicast()) return;
+  const Stream stream{.mgid = grh.destination, .source = grh.source, .source_qpn = message.source_qpn};
+  Marks marks{.traffic_class = grh.traffic_class};
   // On Ethernet, drivers put different things in a completion's SL.
   if (!ethernet_ && (message.flags & ring::flag::kHasSl) != 0) marks.sl = message.sl;
   add(stream, marks, entry_of(time, message.length, message.digest));

@@ -6,15 +6,15 @@
 
 #include <array>
 #include <atomic>
-#include <ctime>
 
+#include "capture/clock.hpp"
 #include "wire/frame.hpp"
 
 namespace mcscope::ring {
 
 // Holds the path by which programs open the memory.
 constexpr const char* kVariable = "MCSCOPE_RUN_RING";
-constexpr uint64_t kMagic = 0x6d63'7269'6e67'0001;
+constexpr uint64_t kMagic = 0x6d63'7269'6e67'0002;
 constexpr size_t kLanes = 1024;
 constexpr size_t kCacheLine = 64;
 
@@ -44,11 +44,7 @@ struct Header {
 // The lanes' bytes follow, at a multiple of any page size.
 constexpr size_t kHeaderBytes = (sizeof(Header) + 0xffff) & ~size_t{0xffff};
 
-inline uint64_t monotonic_stamp() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return static_cast<uint64_t>(now.tv_sec * kSecond + now.tv_nsec);
-}
+inline uint64_t monotonic_stamp() { return static_cast<uint64_t>(capture::read_clock(CLOCK_MONOTONIC)); }
 
 inline uint64_t stamp([[maybe_unused]] bool cycles) {
 #ifdef __x86_64__
@@ -84,8 +80,8 @@ struct Mad : Entry {
   static constexpr Kind kKind = Kind::mad;
 
   wire::Direction direction;
-  uint16_t pkey, local_lid, remote_lid;
-  uint32_t local_qpn, remote_qpn;
+  uint16_t pkey, slid, dlid;
+  uint32_t source_qpn, destination_qpn;
 };
 
 // A send or a receive completion of a UD QP.

@@ -38,7 +38,6 @@ Translator::Process& Translator::process(uint32_t pid, Time time) {
     if (is_new) {
       recent_->pid = pid;
       recent_->handle.reset(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
-      ++totals_.processes;
     }
   }
   recent_->alive = std::max(recent_->alive, time);
@@ -108,10 +107,10 @@ void Translator::take_mad(Time time, const ring::Mad& mad, Bytes bytes) {
   recording_.record_mad({.time = time,
                          .direction = out ? wire::Direction::out : wire::Direction::in,
                          .mad = copy,
-                         .slid = out ? mad.local_lid : mad.remote_lid,
-                         .dlid = out ? mad.remote_lid : mad.local_lid,
-                         .source_qpn = out ? mad.local_qpn : mad.remote_qpn,
-                         .destination_qpn = out ? mad.remote_qpn : mad.local_qpn,
+                         .slid = mad.slid,
+                         .dlid = mad.dlid,
+                         .source_qpn = mad.source_qpn,
+                         .destination_qpn = mad.destination_qpn,
                          .sl = mad.sl,
                          .pkey = mad.pkey,
                          .port = "umad"});

@@ -13,7 +13,6 @@ namespace mcscope::capture {
 class Translator final : public RingSink {
  public:
   struct Totals {
-    uint64_t processes = 0;
     uint64_t qps = 0;
     uint64_t messages = 0;
     uint64_t mads = 0;

@@ -2,24 +2,13 @@
 
 #include <algorithm>
 
-#include "wire/packet.hpp"
+#include "capture/received_grh.hpp"
 
 namespace mcscope::capture::verbs {
 namespace {
 
 using wire::kGrhSize;
 constexpr size_t kIpv4Size = 20, kUdpSize = 8, kIcrcSize = 4, kVcrcSize = 2;
-
-// RoCEv2 over IPv4 puts its header in the second half of the GRH and leaves the first undefined, so only the
-// checksum tells it from an IPv6 header.
-bool holds_ipv4(const uint8_t* grh) {
-  const uint8_t* header = grh + kGrhSize - kIpv4Size;
-  if (header[0] != 0x45) return false;
-  if (grh[0] >> 4 != 6) return true;
-  uint32_t sum = 0;
-  for (size_t at = 0; at < kIpv4Size; at += 2) sum += be16(header + at);
-  return sum % 0xffff == 0;
-}
 
 uint8_t* prepend_udp(uint8_t* start, const uint8_t* end) {
   start -= kUdpSize;
@@ -48,10 +37,8 @@ DatagramFrames::DatagramFrames(const Port& port, std::vector<GroupAddress> group
 
 bool DatagramFrames::rebuild(Received& packet, const Origin& origin) const {
   if (packet.held < kGrhSize || (origin.flags & IBV_WC_GRH) == 0) return false;
-  const auto grh = load<std::array<uint8_t, kGrhSize>>(packet.bytes);
-  const bool ipv4 = ethernet_ && holds_ipv4(grh.data());
-  const Gid source = ipv4 ? Gid::from_ipv4(be32(&grh[32])) : Gid::from_bytes(&grh[8]);
-  const Gid group = ipv4 ? Gid::from_ipv4(be32(&grh[36])) : Gid::from_bytes(&grh[24]);
+  const auto grh = load<ReceivedGrh::Raw>(packet.bytes);
+  const auto [ipv4, traffic_class, source, group] = ReceivedGrh(grh, ethernet_);
   if (!group.is_multicast()) return false;
 
   uint8_t* const message = const_cast<uint8_t*>(packet.bytes) + kGrhSize;
@@ -65,7 +52,7 @@ bool DatagramFrames::rebuild(Received& packet, const Origin& origin) const {
   if (udp) start = prepend_udp(start, end);
   if (ipv4) {
     start -= kIpv4Size;
-    std::memcpy(start, &grh[kGrhSize - kIpv4Size], kIpv4Size);
+    std::memcpy(start, &grh[ReceivedGrh::kIpv4At], kIpv4Size);
   } else {
     start -= kGrhSize;
     store(start, grh);

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "capture/clock.hpp"
 #include "capture/host/bpf/reports.h"
 #include "capture/host/kernel_files.hpp"
 #include "capture/host/taps.hpp"
@@ -50,12 +51,6 @@ std::string text_of(const char (&field)[size]) {
   return {field, strnlen(field, size)};
 }
 
-Duration monotonic_to_wall() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return wall_clock() - (now.tv_sec * kSecond + now.tv_nsec);
-}
-
 class ProbeTap final : public Tap {
  public:
   ProbeTap(const ProbeSet& set, const TapOptions& options, Recorder& recorder)
@@ -70,7 +65,7 @@ class ProbeTap final : public Tap {
   void record_state() override {}
 
   void poll() override {
-    clock_offset_ = monotonic_to_wall();
+    clock_offset_ = wall_clock() - read_clock(CLOCK_MONOTONIC);
     port_files_.clear();
     if (const int result = ring_buffer__consume(ring_.get()); result < 0)
       throw os_error("cannot read the probes' ring", -result);

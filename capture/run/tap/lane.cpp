@@ -154,21 +154,4 @@ void record_frame(Bytes frame) {
   lane.publish();
 }
 
-void record_mad(const MadAddress& address, Bytes mad) {
-  if (!recording()) return;
-  const KeepErrno keep;
-  process_id();
-  auto* entry = lane.add<ring::Mad>(now(), mad.size());
-  if (entry == nullptr) return;
-  entry->direction = address.direction;
-  entry->sl = address.sl;
-  entry->pkey = address.pkey;
-  entry->local_lid = address.local_lid;
-  entry->remote_lid = address.remote_lid;
-  entry->local_qpn = address.local_qpn;
-  entry->remote_qpn = address.remote_qpn;
-  std::copy(mad.begin(), mad.end(), reinterpret_cast<uint8_t*>(entry + 1));
-  lane.publish();
-}
-
 }  // namespace mcscope::tap

@@ -2,8 +2,6 @@
 // call on unchanged, keeps errno, and never waits for the launcher.
 #pragma once
 
-#include "wire/frame.hpp"
-
 // Marks a function that takes the place of a library's.
 #define MCSCOPE_HOOK extern "C" __attribute__((visibility("default")))
 
@@ -20,20 +18,5 @@ void* next_symbol(const char* library, const char* name);
 
 // Whether the process runs under `mcscope run`.
 bool recording();
-
-// In host byte order. The launcher fills in nothing: what is not known stays 0.
-struct MadAddress {
-  wire::Direction direction = wire::Direction::unknown;
-  uint8_t sl = 0;
-  uint16_t pkey = 0xffff;
-  uint16_t local_lid = 0;
-  uint16_t remote_lid = 0;
-  uint32_t local_qpn = 0;
-  uint32_t remote_qpn = 0;
-  uint32_t qkey = 0;
-};
-
-// Records one MAD, or a whole RMPP message of any length, at the present time. Any thread may call it.
-void record_mad(const MadAddress& address, Bytes mad);
 
 }  // namespace mcscope::tap

@@ -81,6 +81,22 @@ Ports& ports() {
   return *all;
 }
 
+// One MAD, or a whole RMPP message of any length.
+void record_mad(const capture::TappedMad& tapped) {
+  process_id();
+  auto* entry = lane.add<ring::Mad>(now(), tapped.mad.size());
+  if (entry == nullptr) return;
+  entry->direction = tapped.direction;
+  entry->sl = tapped.sl;
+  entry->pkey = tapped.pkey;
+  entry->slid = tapped.slid;
+  entry->dlid = tapped.dlid;
+  entry->source_qpn = tapped.source_qpn;
+  entry->destination_qpn = tapped.destination_qpn;
+  std::copy(tapped.mad.begin(), tapped.mad.end(), reinterpret_cast<uint8_t*>(entry + 1));
+  lane.publish();
+}
+
 void note(int descriptor, void* buffer, int length, wire::Direction direction) {
   if (!recording() || buffer == nullptr || length < static_cast<int>(UmadPort::kCommonHeader)) return;
   const KeepErrno keep;
@@ -93,15 +109,7 @@ void note(int descriptor, void* buffer, int length, wire::Direction direction) {
     return;
   }
   if (!out) ports().learn_lid(descriptor, mad);
-  const capture::TappedMad sent = ports().find(descriptor)->tapped(header.addr, mad, wire::Direction::out);
-  record_mad({.direction = direction,
-              .sl = sent.sl,
-              .pkey = sent.pkey,
-              .local_lid = sent.slid,
-              .remote_lid = sent.dlid,
-              .local_qpn = sent.source_qpn,
-              .remote_qpn = sent.destination_qpn},
-             mad);
+  record_mad(ports().find(descriptor)->tapped(header.addr, mad, direction));
 }
 
 }  // namespace

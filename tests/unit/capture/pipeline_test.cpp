@@ -219,5 +219,17 @@ TEST(TickClock, ConvertsAtTheMeasuredRateAndDistrustsForeignStamps) {
   EXPECT_EQ(clock.to_time(kNoon, kNoon + kSecond), kNoon + kSecond);
 }
 
+TEST(TickClock, ALateReadingDoesNotReorderPacketsAndTheCounterMayWrap) {
+  constexpr Time kNoon = 1'800'000'000 * kSecond;
+  constexpr uint64_t kMask = (uint64_t{1} << 48) - 1;
+  TickClock clock(250'000, kMask);
+  clock.observe(kMask - 999, 0, kNoon);
+  constexpr uint64_t kLater = 250'000'000 - 1000;
+  EXPECT_EQ(clock.time_of(kLater), kNoon + kSecond);
+  clock.observe(kLater, kSecond - 200 * kMicrosecond, kNoon + kSecond - 200 * kMicrosecond);
+  EXPECT_EQ(clock.time_of(kLater), kNoon + kSecond);
+  EXPECT_LT(clock.time_of(kLater + 250'000'000), kNoon + 2 * kSecond);
+}
+
 }  // namespace
 }  // namespace mcscope::capture

@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "capture/child.hpp"
+#include "capture/clock.hpp"
 #include "capture/verbs/sources.hpp"
 #include "wire/text.hpp"
 
@@ -35,7 +36,7 @@ class Ibdump : public Source {
   // It must get the chance to switch the firmware's sniffer off again.
   ~Ibdump() override {
     ibdump_.signal(SIGINT);
-    for (int turn = 0; turn < 1000 && !ibdump_.status(); ++turn) {
+    for (const Duration until = steady_clock() + 10 * kSecond; !ibdump_.status() && steady_clock() < until;) {
       stream_.clear();
       read_more();
     }

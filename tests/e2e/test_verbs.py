@@ -246,6 +246,15 @@ def test_ibdump_is_read_with_its_drops_unknown_and_stopped_gently(plug, file):
     assert adapter.log() == ["-d mlx5_0 -i 1 -w -", "sniffer off"]
 
 
+def test_an_ibdump_with_a_backlog_gets_its_time_to_stop(plug, file):
+    adapter = plug(ethernet=False)
+    install_ibdump(adapter, b"", "trap 'head -c 100M /dev/zero; echo sniffer off >>log; exit' INT\n"
+                                 "cat frames; while sleep 0.1; do :; done")
+    (adapter.folder / "frames").write_bytes(ibdump_stream([infiniband_frame(0)]))
+    capture(adapter, file, "--backend", "ibdump", "--count", 1)
+    assert adapter.log()[-1] == "sniffer off"
+
+
 @pytest.mark.parametrize("stream, words", [
     (b"", "status 1: -E- no firmware"), (b"x" * 99, "not the pcap"), (ibdump_stream([]) + b"\xff" * 99, "damaged")])
 def test_ibdumps_failure_is_passed_on(plug, file, stream, words):

@@ -37,8 +37,10 @@ unsigned field(const uint8_t* attribute, MAD_FIELDS name) {
   return mad_get_field(const_cast<uint8_t*>(attribute), 0, name);
 }
 
+// A description alone is not unique: nodes of one model leave the factory with the same.
 std::string name_of(const ibnd_node_t& node) {
-  return printable({node.nodedesc, strnlen(node.nodedesc, IB_SMP_DATA_SIZE)});
+  return fmt::format("{} ({:#018x})", printable({node.nodedesc, strnlen(node.nodedesc, IB_SMP_DATA_SIZE)}),
+                     node.guid);
 }
 
 bool on_switch(const ibnd_port_t& port) { return port.node->type == IB_NODE_SWITCH; }
@@ -117,18 +119,16 @@ bool Subnet::read_pkeys_of(EndPort& end) {
   return true;
 }
 
-// The SM fills the GUID table from its start, so the first block without an alias ends the search.
+// A port chooses the index of each alias, so an empty block may come before a used one.
 bool Subnet::read_aliases_of(EndPort& end) {
   const unsigned capacity = on_switch(*end.port) ? 0 : field(end.port->info, IB_PORT_GUID_CAP_F);
   for (unsigned block = 0; capacity > 1 && block * kGuidsPerBlock < capacity; ++block) {
     const auto guids = asker_.subnet_get(route_to(*end.port), IB_ATTR_GUID_INFO, block);
     if (!guids) return false;
-    const size_t known = end.guids.size();
     for (unsigned slot = 0; slot < kGuidsPerBlock; ++slot) {
       const uint64_t guid = be64(guids->data() + 8 * slot);
       if (guid != 0 && guid != end.port->guid) end.guids.push_back(guid);
     }
-    if (end.guids.size() == known) break;
   }
   return true;
 }

@@ -193,8 +193,10 @@ struct SnapshotArguments {
     capture::SnapshotOptions given = options();
     capture::module_function<capture::FindSnapshotPort>("snapshot", "mcscope_find_snapshot_port")(given.port);
     capture::Recording recording(output);
-    for (const int number : {SIGINT, SIGTERM, SIGHUP})
-      std::signal(number, [](int) { snapshot_interrupted = 1; });
+    const auto interrupt = [](int) { snapshot_interrupted = 1; };
+    std::signal(SIGINT, interrupt);
+    std::signal(SIGTERM, interrupt);
+    if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) std::signal(SIGHUP, interrupt);  // unless under nohup
 
     const Time start = wall_clock();
     const SnapshotSummary summary = record(given, recording);

@@ -1,5 +1,6 @@
 """`mcscope snapshot` against the live lab."""
 import json
+import re
 import struct
 
 import pytest
@@ -8,7 +9,7 @@ from tests.lab.opensm import mads
 from tests.lab.opensm.checks import SM_FILE, assert_agrees, contents, mads_in, reported_groups
 from tests.lab.opensm.lab import DEFAULT_PARTITION, SA_KEY, running_lab
 from tests.lab.opensm.mads import ipoib_mgid
-from tests.lab.opensm.topology import HOSTS, PEERS, SM_HOST, guid_of
+from tests.lab.opensm.topology import HOSTS, PEERS, SM_HOST, guid_of, net_file
 from tests.support.harness import BUILD, MCSCOPE, alarms, analyze, codes
 
 pytestmark = pytest.mark.lab
@@ -108,6 +109,33 @@ def test_silent_switch_is_no_broken_route(tmp_path):
     assert incomplete(summary) == {"multicast_tables"}
     assert "no answer from leaf1" in messages
     assert alarms(analyze(path)) == set()
+
+
+def test_silent_switch_is_told_from_others_of_its_name(tmp_path, monkeypatch):
+    monkeypatch.setattr("tests.lab.opensm.lab.net_file", lambda slow: re.sub(r'# "(leaf|spine)\d"', '# "Quantum"',
+                                                                             net_file(slow)))
+    with running_lab(tmp_path) as lab:
+        before = take(lab)[0]
+        lab.console('Error "leaf1" 100 23')  # SLtoVLMappingTable
+        after, messages, _ = take(lab)
+    assert f"no answer from Quantum ({guid_of('leaf1'):#018x})" in messages
+    links = sum(node == "leaf1" for node, _ in PEERS)
+    assert after["parts"]["sl_to_vl"]["count"] == before["parts"]["sl_to_vl"]["count"] - links
+
+
+def test_aliases_are_looked_for_in_the_whole_guid_table(tmp_path):
+    with running_lab(tmp_path) as lab:
+        replies = [mad for mad in mads_in(take(lab)[2]) if (mad[1], mad[3]) == (DIRECTED, REPLY)]
+    capacity = max(mad[64 + 50] for mad in replies if mad[16:18] == b"\0\x15")  # PortInfo's GUIDCap
+    assert capacity > 8
+    assert {mad[23] for mad in replies if mad[16:18] == b"\0\x14"} == set(range(capacity // 8))
+
+
+def test_a_hangup_does_not_end_it_under_nohup(tmp_path):
+    script = 'trap "" HUP; "$@" & while kill -HUP $! 2>/dev/null; do sleep 0.05; done & wait'
+    with running_lab(tmp_path) as lab, lab.frozen_sm():
+        done = lab.run(SM_HOST, "sh", "-c", script, "sh", MCSCOPE, "snapshot", "-w", "s.pcapng", "--time-limit", 1)
+    assert "the time limit was reached" in done.stderr and "interrupted" not in done.stderr
 
 
 def test_fabric_that_ignores_discovery(tmp_path):

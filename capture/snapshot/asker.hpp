@@ -30,12 +30,12 @@ struct SaTable {
 // Finds the port as libibumad does. Throws Error.
 std::shared_ptr<const umad_port_t> umad_port(const SnapshotPort& wanted);
 
-class Asker : public UmadGate {
+class Asker {
  public:
   Asker(const SnapshotOptions& options, Recorder& recorder, SnapshotSummary& summary);
   Asker(const Asker&) = delete;
   Asker& operator=(const Asker&) = delete;
-  ~Asker() override;
+  ~Asker();
 
   // The attribute's bytes; nothing after silence or a refusal.
   std::optional<Buffer> subnet_get(ib_portid_t target, unsigned attribute, unsigned modifier = 0);
@@ -52,9 +52,11 @@ class Asker : public UmadGate {
   const UmadPort& local() const { return local_; }
   // Requests that were handed back unanswered, and replies with an error status.
   uint64_t failures() const { return failures_; }
+  void count_failure() { ++failures_; }
 
-  int send(int port, int agent, void* buffer, int length, int timeout_ms, int retries) override;
-  int receive(int port, void* buffer, int* length, int timeout_ms) override;
+  // As umad_send() and umad_recv().
+  int send(int port, int agent, void* buffer, int length, int timeout_ms, int retries);
+  int receive(int port, void* buffer, int* length, int timeout_ms);
 
  private:
   using Clock = std::chrono::steady_clock;

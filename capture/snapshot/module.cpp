@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "capture/snapshot/directory.hpp"
+#include "capture/snapshot/discovery_gate.hpp"
 #include "wire/text.hpp"
 
 namespace mcscope::capture {
@@ -14,15 +15,6 @@ namespace {
 using wire::SnapshotPart;
 
 constexpr unsigned kPortActive = 4;
-
-class OpenGate {
- public:
-  OpenGate(UmadGate*& slot, UmadGate& gate) : slot_(slot) { slot_ = &gate; }
-  ~OpenGate() { slot_ = nullptr; }
-
- private:
-  UmadGate*& slot_;
-};
 
 std::set<uint16_t> counted_mlids(const SnapshotOptions& options, const Directory& directory,
                                  std::vector<std::string>& notes) {
@@ -69,7 +61,7 @@ MCSCOPE_EXPORT void mcscope_take_snapshot(const SnapshotOptions& options, Record
                                           SnapshotSummary& summary) {
   Asker asker(options, recorder, summary);
   asker.check_access();
-  const OpenGate open(gate, asker);
+  DiscoveryGate discovery(asker, gate);
   Subnet subnet(asker, options);
   Directory directory(asker, options, subnet, recorder, summary.notes);
 

@@ -161,6 +161,15 @@ def test_time_limit_keeps_what_there_is(tmp_path):
     assert analyze(path)["verdict"] == "inconclusive"
 
 
+@pytest.mark.parametrize("seconds", [0.02, 0.15, 0.3, 0.5])
+def test_time_limit_during_discovery(tmp_path, seconds):
+    with running_lab(tmp_path) as lab:
+        done = lab.run(SM_HOST, MCSCOPE, "snapshot", "-w", "s.pcapng", "--json", "--rate", 50, "--time-limit", seconds,
+                       status=None)
+    assert json.loads(done.stdout)["parts"]["topology"]["reason"] == "the time limit was reached"
+    assert not analyze(tmp_path / "s.pcapng")["inputs"][0]["cut_short"]
+
+
 def test_silent_sa(tmp_path):
     with running_lab(tmp_path) as lab, lab.frozen_sm():
         summary, messages, path = take(lab, "--retries", 0, "--timeout", 0.5, host="node04")

@@ -85,6 +85,7 @@ void FrameIndex::add_message(StreamId stream, const MessageRecord& message) {
   for (const auto& at : message.places) {
     if (at.outcome != Outcome::received) {
       const Finding* finding = at.cause.empty() ? nullptr : finding_of(at.cause, stream, at.place);
+      if (at.outcome == Outcome::missing) mark(at.frame, finding);  // a copy that came damaged
       for (const auto& seen : message.places) {
         if (on_any_wire ? is_packet(seen) : seen.outcome == Outcome::received) mark(seen.frame, finding);
       }

@@ -23,12 +23,37 @@ struct MergedInput {
   const wire::ReadFrame* frame = nullptr;
   std::map<uint32_t, uint32_t> interfaces;                    // to the output's
   std::set<std::pair<uint32_t, std::string>> own_recordings;  // by section and description
+  std::set<uint32_t> record_interfaces;                       // the output's, of those recordings
+  Time last_time = 0;
 };
 
-std::optional<wire::CaptureStart> start_in(const wire::Frame& frame) {
+std::optional<wire::Event> record_in(const wire::Frame& frame) {
   const wire::Packet packet = wire::decode(frame);
-  const auto event = packet.kind == wire::Kind::event ? wire::Event::parse(packet.payload) : std::nullopt;
-  return event ? event->as<wire::CaptureStart>() : std::nullopt;
+  return packet.kind == wire::Kind::event ? wire::Event::parse(packet.payload) : std::nullopt;
+}
+
+constexpr size_t kErfSize = 16;
+
+// Wireshark decodes native InfiniBand only inside ERF.
+Buffer in_erf(const wire::Frame& frame) {
+  constexpr uint8_t kInfiniband = 21;
+  constexpr uint8_t kVaryingLength = 4;
+  const auto length = [](size_t size) { return static_cast<uint16_t>(std::min<size_t>(size, UINT16_MAX)); };
+  Buffer record(kErfSize);
+  store(record.data(), static_cast<uint32_t>((frame.time % kSecond << 32) / kSecond));
+  store(&record[4], static_cast<uint32_t>(frame.time / kSecond));
+  record[8] = kInfiniband;
+  record[9] = kVaryingLength;
+  put_be16(&record[10], length(kErfSize + frame.bytes.size()));
+  put_be16(&record[14], length(std::max<size_t>(frame.wire_length, frame.bytes.size())));
+  append(record, frame.bytes);
+  return record;
+}
+
+// An interface of a merged file has its point's name in front already.
+std::string merged_name(const std::string& point, const std::string& interface) {
+  if (interface.empty()) return point;
+  return interface == point || interface.starts_with(point + " ") ? interface : point + " " + interface;
 }
 
 class Merger {
@@ -94,8 +119,8 @@ class Merger {
     const PointId point = point_of(input);
     const std::string& name = analysis_.points[point].name;
     pcapng::Interface interface {
-      .link = info.link, .name = info.name.empty() || info.name == name ? name : name + " " + info.name,
-      .description = std::string(pcapng::kRecordingPrefix) + name
+      .link = info.link == wire::LinkType::infiniband ? wire::LinkType::erf : info.link,
+      .name = merged_name(name, info.name), .description = std::string(pcapng::kRecordingPrefix) + name
     };
     const bool own = input.own_recordings.contains(recording);
     if (own) {
@@ -113,21 +138,36 @@ class Merger {
 
   void copy(MergedInput& input, Time time) {
     wire::Frame frame = *input.frame;
-    auto start = start_in(frame);
+    const auto record = record_in(frame);
+    auto start = record ? record->as<wire::CaptureStart>() : std::nullopt;
+    const bool erf_counts_drops =
+        frame.link == wire::LinkType::erf && frame.bytes.size() >= kErfSize && be16(&frame.bytes[12]) != 0;
+    if (erf_counts_drops || (record && record->type() == wire::CaptureDrops::kType))
+      copied_drops_.insert({input.id, input.frame->number});
     auto interface = input.interfaces.find(input.frame->interface);
     if (interface == input.interfaces.end()) {
       interface =
           input.interfaces.emplace(input.frame->interface, interface_for(input, start.has_value())).first;
     }
+    frame.time = std::max<Time>(time, 0);
+    // The output is whole, so our recordings must say in it what the damage took from them.
+    if (input.frame->after_damage) {
+      for (const uint32_t records : input.record_interfaces)
+        append_blind(records, {std::min(input.last_time, frame.time), frame.time}, {},
+                     "a damaged stretch of the file");
+    }
+    input.last_time = frame.time;
+    if (start) input.record_interfaces.insert(interface->second);
+    Buffer rewritten;
     // The name may have come from the command line, or from the files beside it.
-    Buffer renamed;
     if (const std::string& name = analysis_.points[point_of(input)].name; start && start->point != name) {
       start->point = name;
-      renamed = wire::event_frame(*start);
-      frame.bytes = renamed;
-      frame.wire_length = static_cast<uint32_t>(renamed.size());
+      frame.bytes = rewritten = wire::event_frame(*start);
+      frame.wire_length = static_cast<uint32_t>(rewritten.size());
+    } else if (frame.link == wire::LinkType::infiniband) {
+      frame.bytes = rewritten = in_erf(frame);
+      frame.wire_length += kErfSize;
     }
-    frame.time = std::max<Time>(time, 0);
     std::string comment;
     for (const Finding* finding : index_.findings({input.id, input.frame->number})) {
       comment += fmt::format("{}{}[{}]: {}", comment.empty() ? "" : "\n", name_of(finding->severity),
@@ -141,11 +181,20 @@ class Merger {
     out_.clear();
   }
 
+  void append_blind(uint32_t interface, const Interval& when, std::optional<uint64_t> count,
+                    const std::string& reason) {
+    const Buffer record =
+        wire::event_frame(wire::CaptureDrops{.age = when.to - when.from, .count = count, .reason = reason});
+    pcapng::append_packet(out_, interface, {.bytes = record, .time = std::max<Time>(when.to, 0)});
+    ++frames_;
+  }
+
   // What another tool's files said by their ends, statistics and damage, which the frames alone would lose.
   void describe_foreign(PointId point, uint32_t interface) {
     const Place& wire = analysis_.places[point];
     if (wire.watched.empty()) return;
     std::vector<BlindInterval> blind = wire.blind;
+    std::erase_if(blind, [&](const BlindInterval& gap) { return copied_drops_.contains(gap.at); });
     Interval span = *wire.watched.begin();
     for (const Interval& part : wire.watched) {
       if (part.from > span.to)
@@ -155,12 +204,9 @@ class Merger {
     const std::string& name = analysis_.points[point].name;
     for (const BlindInterval& gap : blind) {
       const Interval when{std::max(gap.when.from, span.from), std::min(gap.when.to, span.to)};
-      const Buffer record = wire::event_frame(
-          wire::CaptureDrops{.age = when.to - when.from, .count = gap.count, .reason = gap.reason});
       const uint32_t records = declare(
           {.name = name + " records", .description = std::string(pcapng::kRecordingPrefix) + name}, 0);
-      pcapng::append_packet(out_, records, {.bytes = record, .time = std::max<Time>(when.to, 0)});
-      ++frames_;
+      append_blind(records, when, gap.count, gap.reason);
     }
     pcapng::append_statistics(out_, interface,
                               {.start = std::max<Time>(span.from, 0),
@@ -179,6 +225,7 @@ class Merger {
   std::map<std::tuple<std::string, std::string, wire::LinkType, size_t>, uint32_t> declared_;
   std::map<std::pair<InputId, std::pair<uint32_t, std::string>>, size_t> recordings_;
   std::map<PointId, uint32_t> foreign_;  // to its first interface
+  std::set<FrameRef> copied_drops_;      // frames that tell of drops themselves
 };
 
 }  // namespace

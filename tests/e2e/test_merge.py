@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from tests.support import packets, pcapng
 from tests.support.harness import SAMPLES, SHARED, analyze, codes, mcscope, needs_shared, require
 from tests.support.scripted_subnet import Subnet, ipoib_group
 
@@ -44,12 +45,16 @@ def captures(tmp_path):
     return subnet.save(tmp_path)
 
 
-def test_stock_wireshark_shows_points_one_clock_and_comments(captures, tmp_path):
+def stock_fields(capture, *names):
     require("tshark")
+    fields = [word for name in names for word in ("-e", name)]
+    text = subprocess.check_output(["tshark", "-r", capture, "-T", "fields", *fields], text=True)
+    return [line.split("\t") for line in text.splitlines()]
+
+
+def test_stock_wireshark_shows_points_one_clock_and_comments(captures, tmp_path):
     mcscope("merge", *captures, "-w", tmp_path / "all.pcapng")
-    fields = [word for name in ("interface_name", "time_relative", "comment") for word in ("-e", f"frame.{name}")]
-    text = subprocess.check_output(["tshark", "-r", tmp_path / "all.pcapng", "-T", "fields", *fields], text=True)
-    rows = [line.split("\t") for line in text.splitlines()]
+    rows = stock_fields(tmp_path / "all.pcapng", "frame.interface_name", "frame.time_relative", "frame.comment")
     assert {row[0] for row in rows} == {"sm", "host0", "host1"}
     assert max(abs(float(row[1])) for row in rows) < 10
     assert [(row[0], row[2].split(":")[0]) for row in rows if row[2]] == [("host0", "error[fabric-loss]")] * 5
@@ -62,6 +67,46 @@ def test_a_time_that_no_part_covers_stays_unknown(captures, tmp_path):
     parts = [captures[1], *sorted(tmp_path.glob("host1_*"))]
     mcscope("merge", *parts, "-w", tmp_path / "all.pcapng")
     assert analyze(tmp_path / "all.pcapng")["deliveries"] == analyze(*parts)["deliveries"]
+
+
+@pytest.mark.parametrize("sample", ["capture-loss", "socket-drop"])
+def test_merging_again_changes_nothing(sample, tmp_path):
+    once, twice = tmp_path / "once.pcapng", tmp_path / "twice.pcapng"
+    mcscope("merge", *(SAMPLES / sample).glob("*.pcap*"), "-w", once)
+    mcscope("merge", once, "-w", twice)
+    names = ["frame.interface_name", "frame.len", "frame.comment"]
+    assert sorted(stock_fields(twice, *names)) == sorted(stock_fields(once, *names))
+
+
+def test_a_damaged_copy_has_a_comment_too(tmp_path):
+    mcscope("merge", SAMPLES / "corrupt-packet", "-w", tmp_path / "all.pcapng")
+    rows = stock_fields(tmp_path / "all.pcapng", "frame.interface_name", "frame.comment")
+    assert sorted(point for point, comment in rows if "corrupt-packet" in comment) == ["h1", "h2", "h3"]
+
+
+def test_damage_in_our_own_file_does_not_become_loss(tmp_path):
+    sent = [(1000 * psn, packets.roce(psn)) for psn in range(1, 20)]
+    whole = pcapng.write(tmp_path / "a.pcapng", pcapng.section({}), pcapng.frames(0, sent))
+    damaged = pcapng.write(tmp_path / "b.pcapng", pcapng.section(pcapng.OURS),
+                           pcapng.frames(0, [(0, pcapng.capture_start()), *sent[:9]]), b"\xff" * 64,
+                           pcapng.frames(0, [*sent[11:], (20000, pcapng.capture_end())]))
+    check_merge([whole, damaged], tmp_path / "all.pcapng")
+    assert codes(analyze(tmp_path / "all.pcapng")) == {"capture-loss"}
+
+
+def test_drops_in_erf_headers_count_once(tmp_path):
+    frames = [(psn, pcapng.erf(pcapng.infiniband(psn), lost=2 * (psn == 7))) for psn in (3, 4, 7, 8)]
+    capture = pcapng.write(tmp_path / "h.pcapng", pcapng.section({"link": 197}), pcapng.frames(0, frames))
+    mcscope("merge", capture, "-w", tmp_path / "all.pcapng")
+    assert analyze(tmp_path / "all.pcapng")["inputs"][0]["capture_drops"] == 2
+
+
+def test_stock_wireshark_decodes_merged_native_infiniband(tmp_path):
+    frames = [(psn, pcapng.infiniband(psn)) for psn in range(3)]
+    capture = pcapng.write(tmp_path / "h.pcapng", pcapng.section({"link": 247}), pcapng.frames(0, frames))
+    check_merge([capture], tmp_path / "all.pcapng")
+    assert analyze(tmp_path / "all.pcapng")["deliveries"][0]["received"] == 3
+    assert stock_fields(tmp_path / "all.pcapng", "infiniband.bth.psn") == [["0"], ["1"], ["2"]]
 
 
 def test_nothing_is_overwritten(captures):

@@ -1,18 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 // Hands each frame to the analyzer once Wireshark has dissected it, and shows what comes back.
-#include <epan/epan.h>
 #include <epan/expert.h>
+#include <epan/stats_tree.h>
 #include <epan/tap.h>
+#include <ws_version.h>
 
-#include "dissectors/session.h"
-#include "dissectors/wireshark_version.h"
+#include "dissectors/records.h"
 
-enum { kEventEthertype = 0x88b5, kErfEthernet = 2, kErfInfiniband = 21 };
-enum { kLinkEthernet = 1, kLinkInfiniband = 247, kLinkUnknown = 0xffff };
+enum { kEventEthertype = 0x88b5 };
 
 static int protocol = -1;
 static int tap = -1;
-static bool statistics_due;
 static int* field_ids;
 static const struct McscopeField* fields;
 static int subtrees[kMcscopeMaxDepth + 1];
@@ -68,79 +66,9 @@ static void queue_tapped(packet_info* pinfo, const char* group, const char* stre
   tap_queue_packet(tap, pinfo, tapped);
 }
 
-// pcap's number for it. Wireshark keeps an ERF record's header apart from its bytes.
-static int link_type_of(const packet_info* pinfo) {
-  switch (pinfo->rec->rec_header.packet_header.pkt_encap) {
-    case WTAP_ENCAP_NULL: return 0;
-    case WTAP_ENCAP_ETHERNET: return kLinkEthernet;
-    case WTAP_ENCAP_RAW_IP: return 101;
-    case WTAP_ENCAP_SLL: return 113;
-    case WTAP_ENCAP_RAW_IP4: return 228;
-    case WTAP_ENCAP_RAW_IP6: return 229;
-    case WTAP_ENCAP_IP_OVER_IB_PCAP: return 242;
-    case WTAP_ENCAP_INFINIBAND: return kLinkInfiniband;
-    case WTAP_ENCAP_SLL2: return 276;
-    case WTAP_ENCAP_ERF: {
-      const int type = pinfo->pseudo_header->erf.phdr.type & 0x7f;
-      return type == kErfInfiniband ? kLinkInfiniband : type == kErfEthernet ? kLinkEthernet : kLinkUnknown;
-    }
-    default: return kLinkUnknown;
-  }
-}
-
-static uint64_t count_in(wtap_block_t block, unsigned option) {
-  guint64 count = 0;
-  return wtap_block_get_uint64_option_value(block, option, &count) == WTAP_OPTTYPE_SUCCESS ? count : 0;
-}
-
-static void hand_over_statistics(const packet_info* pinfo) {
-  statistics_due = false;
-  wtap* file = open_file_of(pinfo);
-  if (file == NULL) return;
-  wtapng_iface_descriptions_t* interfaces = wtap_file_get_idb_info(file);
-  for (unsigned id = 0; id < interfaces->interface_data->len; ++id) {
-    const wtapng_if_descr_mandatory_t* interface =
-        wtap_block_get_mandatory_data(g_array_index(interfaces->interface_data, wtap_block_t, id));
-    const GArray* blocks = interface->interface_statistics;
-    uint64_t dropped = 0;
-    for (unsigned index = 0; blocks != NULL && index < blocks->len; ++index) {
-      wtap_block_t block = g_array_index(blocks, wtap_block_t, index);
-      dropped = MAX(dropped, count_in(block, OPT_ISB_IFDROP) + count_in(block, OPT_ISB_OSDROP));
-    }
-    mcscope_note_drops(id, dropped);
-  }
-  g_free(interfaces);
-}
-
-static void end_first_pass(void) {
-  statistics_due = true;
-  mcscope_end_first_pass();
-}
-
 static int dissect_frame(tvbuff_t* tvb, packet_info* pinfo, proto_tree* tree, void* data _U_) {
-  const wtap_rec* record = pinfo->rec;
-  if (record->rec_type != REC_TYPE_PACKET) return 0;
-  const bool has_interface = (record->presence_flags & WTAP_HAS_INTERFACE_ID) != 0;
-  uint32_t flags = 0;
-  if (wtap_block_get_uint32_option_value(record->block, OPT_PKT_FLAGS, &flags) != WTAP_OPTTYPE_SUCCESS)
-    flags = 0;
-  struct McscopeFrame frame = {
-      .number = pinfo->num,
-      .first_visit = !PINFO_FD_VISITED(pinfo),
-      .interface = has_interface ? record->rec_header.packet_header.interface_id : 0,
-      .link_type = link_type_of(pinfo),
-      .direction = (int)PACK_FLAGS_DIRECTION(flags),
-      .time = (int64_t)((uint64_t)pinfo->abs_ts.secs * 1000000000U) + pinfo->abs_ts.nsecs,
-      .size = tvb_captured_length(tvb),
-      .wire_length = tvb_reported_length(tvb),
-      .dropped_before = count_in(record->block, OPT_PKT_DROPCOUNT)};
-  if (statistics_due && !frame.first_visit) hand_over_statistics(pinfo);
-  frame.bytes = frame.size > 0 ? tvb_get_ptr(tvb, 0, (int)frame.size) : NULL;
-  if (frame.first_visit && has_interface && !mcscope_knows_interface(frame.interface)) {
-    frame.interface_name = epan_get_interface_name(MCSCOPE_INTERFACE(pinfo, frame.interface));
-    frame.interface_description = epan_get_interface_description(MCSCOPE_INTERFACE(pinfo, frame.interface));
-  }
-
+  struct McscopeFrame frame;
+  if (!mcscope_read_record(tvb, pinfo, &frame)) return 0;
   const bool tapping = have_tap_listener(tap);
   const struct McscopeNotes notes =
       mcscope_visit(&frame, tapping || proto_field_is_referenced(tree, protocol));
@@ -242,8 +170,7 @@ static void register_protocol(void) {
                               G_N_ELEMENTS(expert_registrations));
 
   register_postdissector(register_dissector("mcscope", dissect_frame, protocol));
-  register_cleanup_routine(mcscope_close_file);
-  register_postseq_cleanup_routine(end_first_pass);
+  mcscope_register_reading();
   tap = register_tap("mcscope");
 }
 

@@ -14,6 +14,7 @@
 #include "dissectors/mad_notes.hpp"
 #include "wire/events/recording.hpp"
 #include "wire/icrc.hpp"
+#include "wire/pcapng.hpp"
 #include "wire/text.hpp"
 
 namespace mcscope::dissectors {
@@ -24,20 +25,37 @@ using analyzer::FrameIndex;
 using analyzer::Severity;
 using Steady = std::chrono::steady_clock;
 
+wire::Frame frame_of(const McscopeFrame& given) {
+  wire::Frame frame{
+      {given.bytes, given.size},
+      given.wire_length,
+      static_cast<wire::LinkType>(given.link_type),
+      given.direction <= 2 ? static_cast<wire::Direction>(given.direction) : wire::Direction::unknown,
+      std::clamp<Time>(given.time, 0, kForever - 1)};
+  if (const uint8_t* value = given.summary; value != nullptr && value[7] <= 2)
+    frame.summary = {{be32(value), be16(value + 4), value[6]}, static_cast<wire::Icrc>(value[7])};
+  return frame;
+}
+
 class Session {
  public:
   Session() : engine_({.timeline = false}) { engine_.add_input("capture"); }
 
-  bool knows_interface(uint32_t id) const { return id < interfaces_.size() && interfaces_[id].has_value(); }
-  void fail(const std::exception& error) { failure_ = printable(error.what()); }
+  bool knows_interface(uint32_t section, uint32_t number) const { return ids_.contains({section, number}); }
+  void fail(const char* reason) {
+    if (failure_.empty()) failure_ = printable(reason);
+    index_.reset();
+  }
   void end_first_pass() { next_conclusion_ = {}; }
 
-  // Our own files say this in records.
-  void note_drops(uint32_t interface, uint64_t dropped) {
-    const auto known = losses_.find(interface);
-    if (known == losses_.end() || dropped <= known->second.reported || has_records_) return;
-    add_drops(interface, known->second.watched, dropped - known->second.reported,
-              "the capture dropped packets, and does not say when");
+  void note_drops(uint32_t section, uint32_t number, uint64_t dropped) {
+    const auto id = ids_.find({section, number});
+    if (id == ids_.end() || first_look_.is_own(id->second)) return;
+    Interface& interface = interfaces_[id->second];
+    if (dropped <= interface.dropped) return;
+    add_blind(id->second, {interface.latest - interface.watched, interface.latest},
+              dropped - interface.dropped, "the capture dropped packets, and does not say when");
+    interface.dropped = dropped;
     concluded_frames_ = 0;
   }
 
@@ -46,17 +64,12 @@ class Session {
     info_.clear();
     named_ = nullptr;
     details_ = details;
-    const wire::Frame frame{
-        {given.bytes, given.size},
-        given.wire_length,
-        static_cast<wire::LinkType>(given.link_type),
-        given.direction <= 2 ? static_cast<wire::Direction>(given.direction) : wire::Direction::unknown,
-        std::clamp<Time>(given.time, 0, kForever - 1)};
+    const wire::Frame frame = frame_of(given);
     const wire::Packet packet = wire::decode(frame);
     try {
       if (failure_.empty()) given.first_visit ? add(given, frame, packet) : conclude();
     } catch (const std::exception& error) {
-      fail(error);
+      fail(error.what());
     }
     number_ = given.number < own_numbers_.size() ? own_numbers_[given.number] : 0;
     results_ = !given.first_visit && number_ <= concluded_frames_ ? index_.get() : nullptr;
@@ -66,11 +79,11 @@ class Session {
       info_ = event_name(*event);
       if (details) items_.event(*event);
     } else if (packet.kind == wire::Kind::rdma_multicast || packet.kind == wire::Kind::udp_multicast) {
-      describe_data(given.interface, packet);
+      describe_data(given, packet);
     } else if (packet.kind == wire::Kind::mad) {
       describe_mad(frame.time, packet, !given.first_visit);
     }
-    if (results_ != nullptr) add_findings(packet);
+    if (results_ != nullptr) add_findings(given, frame, packet);
     if (!failure_.empty()) items_.text(Field::failure, 0, failure_);
     return {items_.all().data(),
             items_.all().size(),
@@ -81,48 +94,60 @@ class Session {
   }
 
  private:
+  // Wireshark gives an interface with its first frame, so they are numbered in that order here. As in the
+  // engine, one without a name of its own goes by the file's number for it.
+  uint32_t interface_of(const McscopeFrame& given, const wire::Frame& frame) {
+    const auto [known, added] = ids_.try_emplace({given.section, given.interface}, interfaces_.size());
+    if (!added) return known->second;
+    if (interfaces_.size() == wire::CaptureReader::kMaxInterfaces) throw Error("too many interfaces");
+    wire::InterfaceInfo info{frame.link, given.interface_name != nullptr ? given.interface_name : "",
+                             given.interface_description != nullptr ? given.interface_description : "",
+                             given.section};
+    const bool taken = !info.description.starts_with(wire::pcapng::kRecordingPrefix) &&
+                       std::ranges::any_of(interfaces_, [&](const Interface& other) {
+                         return other.info.section == info.section && other.info.name == info.name;
+                       });
+    if (info.name.empty() || taken) info.name = std::to_string(given.interface);
+    interfaces_.push_back({.info = std::move(info), .latest = frame.time});
+    return known->second;
+  }
+
   void add(const McscopeFrame& given, const wire::Frame& frame, const wire::Packet& packet) {
-    if (given.interface >= wire::CaptureReader::kMaxInterfaces) return;
-    if (!knows_interface(given.interface)) {
-      interfaces_.resize(std::max<size_t>(interfaces_.size(), given.interface + 1));
-      interfaces_[given.interface] = {
-          frame.link, given.interface_name != nullptr ? given.interface_name : "",
-          given.interface_description != nullptr ? given.interface_description : ""};
+    if (given.after_skipped) {
+      for (Interface& known : interfaces_) known.skipped = true;
     }
-    const auto& info = interfaces_[given.interface];
-    if (!info) return;
+    const uint32_t id = interface_of(given, frame);
+    Interface& interface = interfaces_[id];
     // A frame that a read filter drops leaves its number to the next, but still counts as evidence.
     if (given.number >= own_numbers_.size()) own_numbers_.resize(given.number + 1);
     shown_numbers_[own_numbers_[given.number]] = 0;
     const auto number = own_numbers_[given.number] = static_cast<uint32_t>(shown_numbers_.size());
     shown_numbers_.push_back(given.number);
-    engine_.add_frame(0, number, given.interface, *info, frame);
-    first_look_.add(number, given.interface, *info, frame, packet);
+    engine_.add_frame(0, number, id, interface.info, frame);
+    first_look_.add(number, id, interface.info, frame, packet);
 
-    has_records_ = has_records_ || (packet.kind == wire::Kind::event && starts_recording(packet));
-    Losses& losses =
-        losses_.try_emplace(given.interface, Losses{.watched = {frame.time, frame.time}}).first->second;
-    losses.last_frame = number;
-    if (given.dropped_before != 0 && !has_records_) {
-      add_drops(given.interface, {std::min(losses.watched.to, frame.time), frame.time}, given.dropped_before,
-                "the capture dropped packets");
+    interface.last_frame = number;
+    // The engine takes so long a step back for a clock that was set, and closes it up.
+    if (frame.time < interface.latest - 10 * kSecond) interface.latest = frame.time;
+    const analyzer::Interval since_last{std::min(interface.latest, frame.time), frame.time};
+    if (std::exchange(interface.skipped, false))
+      add_blind(id, since_last, std::nullopt, "Wireshark ignores frames");
+    // Our own recordings say this in records.
+    if (given.dropped_before != 0 && !first_look_.is_own(id)) {
+      interface.dropped += given.dropped_before;
+      add_blind(id, since_last, given.dropped_before, "the capture dropped packets");
     }
-    losses.watched.to = std::max(losses.watched.to, frame.time);
+    interface.watched += std::min(since_last.to - since_last.from, kForever - interface.watched);
+    interface.latest = std::max(interface.latest, frame.time);
   }
 
-  static bool starts_recording(const wire::Packet& packet) {
-    const auto event = wire::Event::parse(packet.payload);
-    return event && event->type() == wire::CaptureStart::kType;
-  }
-
-  // The engine takes frames, so a count of drops goes in as the record that our agent would have written.
-  void add_drops(uint32_t interface, const analyzer::Interval& when, uint64_t count, const char* reason) {
-    Losses& losses = losses_.at(interface);
-    losses.reported += count;
+  // The engine takes frames, so a blind interval goes in as the record that our agent would have written.
+  void add_blind(uint32_t id, const analyzer::Interval& when, std::optional<uint64_t> count,
+                 const char* reason) {
     const Buffer record =
         wire::event_frame(wire::CaptureDrops{.age = when.to - when.from, .count = count, .reason = reason});
     engine_.add_frame(
-        0, losses.last_frame, interface, interfaces_[interface].value_or(wire::InterfaceInfo{}),
+        0, interfaces_[id].last_frame, id, interfaces_[id].info,
         {.bytes = record, .wire_length = static_cast<uint32_t>(record.size()), .time = when.to});
   }
 
@@ -149,8 +174,10 @@ class Session {
         if (flow.stream && flow.priority) priorities_[{*flow.stream, flow.place}].push_back(&flow);
       }
     }
-    const auto corrupt = std::ranges::find(analysis.findings, "corrupt-packet", &analyzer::Finding::code);
-    corruption_ = corrupt == analysis.findings.end() ? nullptr : &*corrupt;
+    corruptions_.clear();
+    for (const analyzer::Finding& finding : analysis.findings) {
+      if (finding.code == "corrupt-packet") corruptions_.push_back(&finding);
+    }
     next_conclusion_ =
         Steady::now() + std::max<Steady::duration>(std::chrono::seconds(1), 10 * (Steady::now() - start));
   }
@@ -166,15 +193,11 @@ class Session {
     if (details_ && !fix.empty()) items_.text(Field::fix, 1, fix);
   }
 
-  void add_findings(const wire::Packet& packet) {
+  void add_findings(const McscopeFrame& given, const wire::Frame& frame, const wire::Packet& packet) {
     std::vector<const analyzer::Finding*> findings;
     for (const auto* finding : results_->findings({0, number_})) findings.push_back(finding);
     // The engine keeps only the first of these, and the first reply to each join.
-    const auto* sight = results_->sight({0, number_});
-    if (corruption_ != nullptr && sight != nullptr && results_->analysis().places[sight->place].real_icrc &&
-        packet.direction != wire::Direction::out && wire::check_icrc(packet) == wire::Icrc::bad) {
-      findings.push_back(corruption_);
-    }
+    if (const auto* finding = corruption_in(given, frame, packet)) findings.push_back(finding);
     if (const auto* exchange = first_look_.exchange(number_); exchange != nullptr && is_refusal(packet)) {
       for (const auto* finding : results_->findings({0, exchange->reply})) findings.push_back(finding);
     }
@@ -189,6 +212,20 @@ class Session {
     for (const auto& cited : results_->citations({0, number_})) {
       items_.text(Field::evidence, 0, std::string(cited.finding->code), cited.evidence->note);
     }
+  }
+
+  const analyzer::Finding* corruption_in(const McscopeFrame& given, const wire::Frame& frame,
+                                         const wire::Packet& packet) const {
+    if (corruptions_.empty() || number_ == 0 || packet.kind != wire::Kind::rdma_multicast ||
+        packet.direction == wire::Direction::out)
+      return nullptr;
+    const auto point = results_->analysis().inputs[0].points.at(ids_.at({given.section, given.interface}));
+    const auto found = std::ranges::find_if(corruptions_, [&](const analyzer::Finding* finding) {
+      return finding->point == point && finding->mgid == packet.destination;
+    });
+    if (found == corruptions_.end()) return nullptr;
+    return (frame.summary ? frame.summary->icrc : wire::check_icrc(packet)) == wire::Icrc::bad ? *found
+                                                                                               : nullptr;
   }
 
   static bool is_refusal(const wire::Packet& packet) {
@@ -219,7 +256,7 @@ class Session {
     note(refusal->code);
   }
 
-  void describe_data(uint32_t interface, const wire::Packet& packet) {
+  void describe_data(const McscopeFrame& given, const wire::Packet& packet) {
     const FirstLook::Step* step = first_look_.step(number_);
     const bool gap = step != nullptr && step->kind == FirstLook::Step::Kind::gap;
     const FrameIndex::Sight* sight = results_ != nullptr ? results_->sight({0, number_}) : nullptr;
@@ -227,7 +264,7 @@ class Session {
     if (results_ != nullptr) original = results_->original({0, number_}).value_or(analyzer::FrameRef{}).frame;
     if (details_) {
       describe_stream(packet, sight);
-      items_.link(Field::join_in, shown_as(join_of(interface, packet, sight)))
+      items_.link(Field::join_in, shown_as(join_of(given, packet, sight)))
           .link(Field::duplicate_of, shown_as(original));
       if (gap) items_.number(Field::gap, 0, step->skipped).link(Field::gap_after, shown_as(step->other));
       if (sight != nullptr) describe_fate(*sight);
@@ -281,8 +318,11 @@ class Session {
     return packet.pcp;
   }
 
-  uint64_t join_of(uint32_t interface, const wire::Packet& packet, const FrameIndex::Sight* sight) const {
-    const uint64_t latest = first_look_.join_before(number_, interface, packet.destination).value_or(0);
+  uint64_t join_of(const McscopeFrame& given, const wire::Packet& packet,
+                   const FrameIndex::Sight* sight) const {
+    const auto id = ids_.find({given.section, given.interface});
+    if (id == ids_.end()) return 0;
+    const uint64_t latest = first_look_.join_before(number_, id->second, packet.destination).value_or(0);
     if (sight == nullptr) return latest;
     const analyzer::StreamId stream = results_->fate(*sight).stream;
     uint64_t tied = 0;
@@ -312,10 +352,13 @@ class Session {
     }
   }
 
-  struct Losses {
-    analyzer::Interval watched;
-    uint64_t reported = 0;
+  struct Interface {
+    wire::InterfaceInfo info;
+    Time latest = 0;
+    Duration watched = 0;
     uint64_t last_frame = 0;
+    uint64_t dropped = 0;  // as far as the engine has been told
+    bool skipped = false;  // since its last frame
   };
   struct Names {
     std::string group, ip, stream;
@@ -323,12 +366,11 @@ class Session {
 
   analyzer::Engine engine_;
   FirstLook first_look_;
-  std::vector<std::optional<wire::InterfaceInfo>> interfaces_;
-  std::vector<uint32_t> own_numbers_;       // by Wireshark's
+  std::vector<Interface> interfaces_;
+  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> ids_;  // by section and number
+  std::vector<uint32_t> own_numbers_;                                 // by Wireshark's
   std::vector<uint32_t> shown_numbers_{0};  // by ours; 0 for a frame that is not shown
   absl::flat_hash_map<std::tuple<Gid, Gid, uint32_t>, Names> names_;
-  absl::flat_hash_map<uint32_t, Losses> losses_;  // by interface
-  bool has_records_ = false;
   std::string failure_;
 
   std::unique_ptr<FrameIndex> index_;
@@ -338,7 +380,7 @@ class Session {
   absl::flat_hash_map<std::pair<analyzer::StreamId, analyzer::PlaceId>,
                       std::vector<const analyzer::FlowPriority*>>
       priorities_;
-  const analyzer::Finding* corruption_ = nullptr;
+  std::vector<const analyzer::Finding*> corruptions_;
 
   // Of the frame being visited.
   uint64_t number_ = 0;
@@ -351,22 +393,38 @@ class Session {
 
 std::unique_ptr<Session> session;
 
+Session& open_session() {
+  if (!session) session = std::make_unique<Session>();
+  return *session;
+}
+
 }  // namespace
 }  // namespace mcscope::dissectors
 
+using mcscope::dissectors::open_session;
 using mcscope::dissectors::session;
 
 bool mcscope_is_event(const uint8_t* payload, size_t size) {
   return mcscope::wire::Event::parse({payload, size}).has_value();
 }
 
-bool mcscope_knows_interface(uint32_t interface) { return session && session->knows_interface(interface); }
+bool mcscope_knows_interface(uint32_t section, uint32_t interface) {
+  return session && session->knows_interface(section, interface);
+}
 
-void mcscope_note_drops(uint32_t interface, uint64_t dropped) {
+void mcscope_note_drops(uint32_t section, uint32_t interface, uint64_t dropped) {
   try {
-    if (session) session->note_drops(interface, dropped);
+    if (session) session->note_drops(section, interface, dropped);
   } catch (const std::exception& error) {
-    session->fail(error);
+    mcscope_give_up(error.what());
+  }
+}
+
+void mcscope_give_up(const char* reason) {
+  try {
+    open_session().fail(reason);
+  } catch (...) {
+    session.reset();
   }
 }
 
@@ -378,8 +436,7 @@ void mcscope_end_first_pass() {
 
 McscopeNotes mcscope_visit(const McscopeFrame* frame, bool details) {
   try {
-    if (!session) session = std::make_unique<mcscope::dissectors::Session>();
-    return session->visit(*frame, details);
+    return open_session().visit(*frame, details);
   } catch (...) {
     return {.info = "[mcscope could not describe this frame]", .group = "", .stream = ""};
   }

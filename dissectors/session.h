@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-// The border between the plugin's two halves. plugin.c calls Wireshark, which throws by longjmp; the C++ half
-// never does, and lets no exception out. Only plain data crosses.
+// The border between the plugin's two halves. The C half calls Wireshark, which throws by longjmp; the C++
+// half never does, and lets no exception out. Only plain data crosses.
 #pragma once
 
 #include <stdbool.h>
@@ -33,7 +33,7 @@ struct McscopeField {
   const char* description;
 };
 
-enum { kMcscopeMaxDepth = 3 };
+enum { kMcscopeMaxDepth = 3, kMcscopeSummarySize = 8 };
 
 // A line of the tree, below the last one of lesser depth.
 struct McscopeItem {
@@ -49,7 +49,9 @@ struct McscopeItem {
 struct McscopeFrame {
   uint32_t number;
   bool first_visit;
-  uint32_t interface;
+  bool after_skipped;  // Wireshark kept frames from us just before it
+  uint32_t section;
+  uint32_t interface;          // within the section
   const char* interface_name;  // either may be null
   const char* interface_description;
   int link_type;  // pcap's
@@ -59,6 +61,7 @@ struct McscopeFrame {
   uint32_t size;
   uint32_t wire_length;
   uint64_t dropped_before;
+  const uint8_t* summary;  // the option that stands for a headers-only packet's payload, or null
 };
 
 // Valid until the next call.
@@ -76,9 +79,11 @@ const struct McscopeField* mcscope_fields(size_t* count);
 bool mcscope_is_event(const uint8_t* payload, size_t size);
 
 // If so, its name and description need not be given again.
-bool mcscope_knows_interface(uint32_t interface);
+bool mcscope_knows_interface(uint32_t section, uint32_t interface);
 // What the interface's statistics say that it dropped in all.
-void mcscope_note_drops(uint32_t interface, uint64_t dropped);
+void mcscope_note_drops(uint32_t section, uint32_t interface, uint64_t dropped);
+// Ends the analysis of this file.
+void mcscope_give_up(const char* reason);
 void mcscope_close_file(void);
 void mcscope_end_first_pass(void);
 // Without `details`, the items are only the findings.

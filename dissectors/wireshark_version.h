@@ -4,26 +4,29 @@
 
 #include <cfile.h>
 #include <epan/packet.h>
-#include <epan/stats_tree.h>
+#include <stdbool.h>
 #include <ws_version.h>
 
-#define MCSCOPE_WIRESHARK_SINCE(major, minor) \
-  (WIRESHARK_VERSION_MAJOR * 100 + WIRESHARK_VERSION_MINOR >= (major)*100 + (minor))
+#define MCSCOPE_WIRESHARK (WIRESHARK_VERSION_MAJOR * 100 + WIRESHARK_VERSION_MINOR)
 
-#if MCSCOPE_WIRESHARK_SINCE(4, 4)
+// Before 4.4, a frame numbers its interface within its section, and the name is looked up in the whole file.
+#if MCSCOPE_WIRESHARK >= 404
 #define MCSCOPE_INTERFACE(pinfo, id) (pinfo)->epan, (id), (pinfo)->rec->section_number
+typedef bool WiretapBool;
 #else
 #define MCSCOPE_INTERFACE(pinfo, id) (pinfo)->epan, (id)
+typedef gboolean WiretapBool;
 #endif
 
-// The open file, for its interface statistics, or null. No call leads to it, but in 4.0 a session begins with
-// its packet provider, and Wireshark loads a plugin only into the release that it was built for.
+// The open file, or null. No call leads to it, but in 4.0 a session begins with its packet provider, and a
+// plugin loads only into the release that it was built for. Each program that uses libwireshark defines the
+// provider for itself, so only those known to use cfile.h's are trusted.
 static inline wtap* open_file_of(const packet_info* pinfo) {
-#if WIRESHARK_VERSION_MAJOR == 4 && WIRESHARK_VERSION_MINOR == 0
-  const struct packet_provider_data* provider = *(struct packet_provider_data* const*)pinfo->epan;
-  return provider != NULL ? provider->wth : NULL;
-#else
-  (void)pinfo;
-  return NULL;
-#endif
+  static int trusted = -1;
+  if (trusted < 0) {
+    const char* const programs[] = {"wireshark", "tshark", "sharkd", NULL};
+    trusted =
+        MCSCOPE_WIRESHARK == 400 && g_get_prgname() != NULL && g_strv_contains(programs, g_get_prgname());
+  }
+  return trusted ? (*(const struct packet_provider_data* const*)pinfo->epan)->wth : NULL;
 }

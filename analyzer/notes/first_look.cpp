@@ -24,8 +24,7 @@ const FirstLook::Source& FirstLook::source_of(uint32_t interface, const wire::In
     const bool ours = info.description.starts_with(wire::pcapng::kRecordingPrefix);
     const auto next = static_cast<PointId>(points_by_recording_.size());
     source->second = {
-        points_by_recording_.try_emplace(ours ? info.description : std::to_string(interface), next)
-            .first->second,
+        points_by_recording_.try_emplace(ours ? info.description : info.name, next).first->second,
         info.name.ends_with(wire::pcapng::kTappedSuffix)};
   }
   return source->second;
@@ -44,6 +43,8 @@ void FirstLook::add(uint64_t number, uint32_t interface, const wire::InterfaceIn
     default: return;
   }
   const auto event = packet.kind == wire::Kind::event ? wire::Event::parse(packet.payload) : std::nullopt;
+  if (const auto start = event ? event->as<wire::CaptureStart>() : std::nullopt)
+    vantages_[source.point] = start->vantage;
   const Observation seen{frame.time,    source.point, {0, number}, packet, event ? &*event : nullptr,
                          source.tapped, source.point};
   const auto transaction = subnet_.observe(seen);
@@ -52,13 +53,16 @@ void FirstLook::add(uint64_t number, uint32_t interface, const wire::InterfaceIn
 
 void FirstLook::add_data(uint64_t number, uint32_t interface, PointId point, const wire::Frame& frame,
                          const wire::Packet& packet) {
+  // A mirror QP's PSNs are made up.
+  if (const auto own = vantages_.find(point); own != vantages_.end() && own->second == wire::Vantage::mirror)
+    return;
   const bool udp = packet.kind == wire::Kind::udp_multicast;
   // Without an IP ID, equal datagrams may well be separate sends.
   if (udp && (packet.ip_id == 0 || packet.is_fragment())) return;
   const uint32_t sender =
       udp ? uint32_t{packet.source_port} << 16 | packet.destination_port : packet.source_qpn;
   Lane& lane = lanes_[{point, packet.destination, packet.source, sender}];
-  const wire::Digest digest = wire::digest_of(packet.payload);
+  const wire::Digest digest = frame.summary ? frame.summary->digest : wire::digest_of(packet.payload);
   const Arrival arrival{.time = frame.time,
                         .frame = number & 0xff'ffff'ffff,
                         .number = udp ? packet.ip_id : packet.psn,

@@ -5,6 +5,7 @@
 #include "analyzer/intake/arrival.hpp"
 #include "analyzer/track/fabric/subnet.hpp"
 #include "wire/capture_reader.hpp"
+#include "wire/events/recording.hpp"
 
 namespace mcscope::analyzer {
 
@@ -30,9 +31,12 @@ class FirstLook {
     std::unique_ptr<Refusal> refusal;
   };
 
+  // Within a section, each interface of another tool must have a name of its own.
   void add(uint64_t number, uint32_t interface, const wire::InterfaceInfo& info, const wire::Frame& frame,
            const wire::Packet& packet);
 
+  // Whether the interface is part of one of our recordings.
+  bool is_own(uint32_t interface) const { return vantages_.contains(sources_.at(interface).point); }
   const Step* step(uint64_t frame) const;
   const Exchange* exchange(uint64_t frame) const;
   // The last join of the group before this frame, by anyone, that the interface saw and saw no leave after.
@@ -69,6 +73,7 @@ class FirstLook {
   Subnet subnet_;
   absl::flat_hash_map<uint32_t, Source> sources_;
   std::map<std::string, PointId> points_by_recording_;
+  absl::flat_hash_map<PointId, wire::Vantage> vantages_;
   absl::flat_hash_map<std::tuple<PointId, Gid, Gid, uint32_t>, Lane> lanes_;
   absl::flat_hash_map<uint64_t, Step> steps_;
   absl::flat_hash_map<std::pair<PointId, Gid>, std::vector<JoinSeen>> joins_;

@@ -1,11 +1,12 @@
 """The plugin in the real tshark."""
 import json
 import shutil
+import struct
 import subprocess
 
 import pytest
 
-from tests.support import packets
+from tests.support import packets, pcap, pcapng
 from tests.support.harness import ROOT, SAMPLES, SHARED, analyze, codes, mcscope, needs_shared
 from tests.support.scripted_subnet import INVALID, Subnet, ipoib_group
 from tests.support.tshark import PLUGINS, unprivileged_tshark
@@ -23,11 +24,14 @@ def tshark():
 
 
 def check_agreement(tshark, capture):
+    """Returns the codes."""
     rows = tshark.fields(capture, ["mcscope.finding", "_ws.malformed", "mcscope.failure"], "-2")
-    assert {code for row in rows for code in row[0].split(",") if code} == codes(analyze(capture))
+    shown = {code for row in rows for code in row[0].split(",") if code}
+    assert shown == codes(analyze(capture))
     assert not any(row[2] for row in rows)
     if any(row[1] for row in rows):
         assert [[row[1]] for row in rows] == tshark.fields(capture, ["_ws.malformed"], "-2", plugin=False)
+    return shown
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
@@ -56,6 +60,122 @@ def test_a_read_filter_renumbers_links_and_hides_no_evidence(tshark, tmp_path):
     capture = packets.write_pcap(tmp_path / "h.pcap", [packets.roce(psn) for psn in (1, 2, 3, 3)])
     rows = tshark.fields(capture, ["mcscope.duplicate_of", "mcscope.finding"], "-2", "-R", "infiniband.bth.psn != 2")
     assert rows == [["", ""], ["", ""], ["2", "fabric-duplicate"]]
+
+
+def sent(psns=range(20), without=(), delay=0):
+    """A packet a millisecond."""
+    return [(1000 * psn + delay, packets.roce(psn)) for psn in psns if psn not in without]
+
+
+def test_nameless_interfaces_stay_apart_whichever_speaks_first(tshark, tmp_path):
+    capture = pcapng.write(tmp_path / "h.pcapng", pcapng.section({}, {}),
+                           pcapng.frames(1, sent()), pcapng.frames(0, sent(without=[9])))
+    assert check_agreement(tshark, capture) == {"fabric-loss"}
+    assert tshark.fields(capture, ["mcscope.missing_at"], "-2", "-Y", "mcscope.missing_at") == [["capture:0"]]
+
+
+def test_each_section_has_its_own_interfaces(tshark, tmp_path):
+    capture = pcapng.write(tmp_path / "h.pcapng",
+                           pcapng.section({"name": "a"}, {"name": "silent"}), pcapng.frames(0, sent()),
+                           pcapng.section({"name": "b"}), pcapng.frames(0, sent(without=[9])))
+    assert check_agreement(tshark, capture) == {"fabric-loss"}
+    assert tshark.fields(capture, ["mcscope.missing_at"], "-2", "-Y", "mcscope.missing_at") == [["capture:b"]]
+    assert tshark.fields(capture, ["frame.number"], "-Y", "mcscope.finding") == []
+
+
+@pytest.mark.parametrize("first, second, expected", [(1, 0, {"capture-loss", "fabric-loss"}), (0, 1, {"capture-loss"})])
+def test_each_section_has_its_own_statistics(tshark, tmp_path, first, second, expected):
+    capture = pcapng.write(tmp_path / "h.pcapng",
+                           pcapng.section({"name": "a"}), pcapng.frames(0, sent()), pcapng.statistics(0, first),
+                           pcapng.section({"name": "b"}), pcapng.frames(0, sent(without=[9])),
+                           pcapng.statistics(0, second))
+    assert check_agreement(tshark, capture) == expected
+
+
+def test_sections_that_cannot_be_told_apart_stop_the_analysis(tshark, tmp_path):
+    capture = pcapng.write(tmp_path / "h.pcapng", pcapng.section({"name": "a"}), pcapng.frames(0, sent()),
+                           pcapng.section({"name": "silent"}), pcapng.section({"name": "b"}), pcapng.frames(0, sent()))
+    rows = tshark.fields(capture, ["mcscope.finding", "mcscope.failure"], "-2")
+    assert all(finding == "" and "mcscope merge" in failure for finding, failure in rows) and len(rows) == 40
+
+
+def test_drops_count_in_another_tools_capture_beside_ours(tshark, tmp_path):
+    holed = sent(without=[9])
+    capture = pcapng.write(tmp_path / "h.pcapng", pcapng.section({"name": "a"}, {"name": "b"}, pcapng.OURS),
+                           pcapng.frames(0, sent()), pcapng.frames(1, holed[:9]),
+                           pcapng.frames(2, [(9000, pcapng.capture_start())]),
+                           pcapng.frames(1, holed[9:10], {4: struct.pack("<Q", 1)}), pcapng.frames(1, holed[10:]))
+    assert check_agreement(tshark, capture) == {"capture-loss"}
+
+
+def test_drops_count_after_the_clock_was_set_back(tshark, tmp_path):
+    holed = sent(range(10)) + sent(range(10, 40), without=[15], delay=-60 * 10**6)
+    capture = pcapng.write(tmp_path / "h.pcapng", pcapng.section({"name": "a"}, {"name": "b"}),
+                           pcapng.frames(0, sent(range(40))), pcapng.frames(1, holed), pcapng.statistics(1, dropped=1))
+    assert check_agreement(tshark, capture) == {"capture-loss"}
+
+
+def test_drops_in_erf_headers_count(tshark, tmp_path):
+    whole = [(1000 * psn, pcapng.erf(pcapng.infiniband(psn))) for psn in range(20)]
+    holed = [*whole[:9], (10000, pcapng.erf(pcapng.infiniband(10), lost=1)), *whole[11:]]
+    capture = pcapng.write(tmp_path / "h.pcapng", pcapng.section(*({"name": name, "link": 197} for name in "ab")),
+                           pcapng.frames(0, whole), pcapng.frames(1, holed))
+    assert check_agreement(tshark, capture) == {"capture-loss"}
+
+
+def test_the_erf_ports_of_a_pcap_are_one_point(tshark, tmp_path):
+    frames = [pcap.Frame(10**9 + 10**6 * psn, pcapng.erf(pcapng.infiniband(psn), port=port))
+              for psn in range(20) for port in (0, 1) if (psn, port) != (9, 1)]
+    assert check_agreement(tshark, pcap.write(tmp_path / "h.pcap", frames, link=197)) == {"fabric-duplicate"}
+
+
+def headers_only(psn, digest, icrc=1):
+    frame = packets.roce(psn)
+    return pcapng.packet(0, 10 * psn, frame[:62], {0x8d43: struct.pack(">IHBB", digest, digest, 64, icrc)}, len(frame))
+
+
+def test_a_headers_only_capture_keeps_its_digests(tshark, tmp_path):
+    capture = pcapng.write(tmp_path / "h.pcapng", pcapng.section({}), *(headers_only(psn, psn) for psn in range(9)),
+                           *(headers_only(psn, 100 + psn) for psn in range(9)))
+    assert "fabric-duplicate" not in check_agreement(tshark, capture)
+    assert tshark.fields(capture, ["frame.number"], "-Y", "mcscope.duplicate_of") == []
+    copy = subprocess.check_output(tshark.command("-r", tshark.share(capture), "-w", "-"))
+    assert copy == subprocess.check_output(tshark.command("-r", tshark.share(capture), "-w", "-", plugin=False))
+
+
+def test_a_headers_only_capture_keeps_its_icrc_verdicts(tshark, tmp_path):
+    capture = pcapng.write(tmp_path / "h.pcapng", pcapng.section({}),
+                           *(headers_only(psn, psn, 2 if psn in (4, 6) else 1) for psn in range(9)))
+    assert tshark.fields(capture, ["frame.number"], "-2", "-Y", 'mcscope.finding == "corrupt-packet"') == [["5"], ["7"]]
+
+
+def test_a_corrupt_packet_names_its_own_point(tshark, tmp_path):
+    def damaged(psn):
+        return [(time, frame[:-1] + b"?" if time == 1000 * psn else frame) for time, frame in sent()]
+
+    capture = pcapng.write(tmp_path / "h.pcapng", pcapng.section({"name": "a"}, {"name": "b"}),
+                           pcapng.frames(0, damaged(4)), pcapng.frames(1, damaged(6)))
+    [[message]] = tshark.fields(capture, ["_ws.expert.message"], "-2", "-Y", "frame.number == 27")
+    assert "reached capture:b damaged" in message and "capture:a" not in message
+
+
+def test_a_mirror_qps_made_up_psns_show_no_duplicates(tshark, tmp_path):
+    frames = [(0, pcapng.capture_start(vantage=1)), *((time, packets.roce(0)) for time in range(1, 4))]
+    capture = pcapng.write(tmp_path / "h.pcapng", pcapng.section(pcapng.OURS), pcapng.frames(0, frames))
+    assert tshark.fields(capture, ["mcscope.finding"]) == [[""]] * 4
+
+
+def test_an_unknown_program_is_not_asked_for_its_file(tshark, tmp_path):
+    """Its packet provider may be anything. The price is that statistics go unseen."""
+    capture = pcapng.write(tmp_path / "h.pcapng", pcapng.section({}), pcapng.frames(0, sent()),
+                           pcapng.statistics(0, dropped=1))
+    assert check_agreement(tshark, capture) == {"capture-loss"}
+    source = 'const char* g_get_prgname(void) { return "other"; }'
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", tshark.home / "other.so"], input=source.encode(),
+                   check=True)
+    command = tshark.command(f"LD_PRELOAD={tshark.home}/other.so", "tshark", "-2", "-r", tshark.share(capture),
+                             "-Tfields", "-emcscope.message", "-emcscope.finding", program="env")
+    assert subprocess.check_output(command, text=True).splitlines() == [f"{number}\t" for number in range(1, 21)]
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <memory>
 #include <mutex>
 #include <system_error>
 #include <thread>
@@ -17,6 +18,25 @@ size_t usable_cores() {
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? std::clamp(CPU_COUNT(&cores), 1, kMost) : kMost;
 }
+
+namespace {
+
+// A share of the cores, which nested and simultaneous calls all draw on.
+class SpareCore {
+ public:
+  SpareCore() : granted_(++taken_ < usable_cores()) {}
+  SpareCore(const SpareCore&) = delete;
+  SpareCore& operator=(const SpareCore&) = delete;
+  ~SpareCore() { --taken_; }
+
+  bool granted() const { return granted_; }
+
+ private:
+  static inline std::atomic<size_t> taken_ = 0;
+  bool granted_;
+};
+
+}  // namespace
 
 void in_parallel(size_t count, const std::function<void(size_t)>& work) {
   std::atomic<size_t> next = 0;
@@ -37,7 +57,11 @@ void in_parallel(size_t count, const std::function<void(size_t)>& work) {
   {
     std::vector<std::jthread> threads;
     try {
-      while (threads.size() + 1 < std::min(count, usable_cores())) threads.emplace_back(drain);
+      while (threads.size() + 1 < count) {
+        auto core = std::make_unique<SpareCore>();
+        if (!core->granted()) break;
+        threads.emplace_back([&drain, core = std::move(core)] { drain(); });
+      }
     } catch (const std::system_error&) {
       // Fewer threads do the same work.
     }

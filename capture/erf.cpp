@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "wire/erf.hpp"
 #include "wire/icrc.hpp"
 #include "wire/mad_keys.hpp"
 
@@ -56,9 +57,9 @@ Buffer wrap(const TappedMad& tapped, const Mad& mad) {
   constexpr uint32_t kSize = kCovered + 4 + 2;
   constexpr uint32_t kGeneralServicesQkey = 0x80010000;
   const bool subnet_management = tapped.destination_qpn == 0;
-  Buffer record(kErfHeaderSize + kSize);
-  put_erf_header(record.data(), tapped.time, kSize, kSize);
-  uint8_t* lrh = &record[kErfHeaderSize];
+  Buffer record(wire::kErfHeaderSize + kSize);
+  wire::put_erf_header(record.data(), tapped.time, kSize, kSize);
+  uint8_t* lrh = &record[wire::kErfHeaderSize];
   lrh[0] = subnet_management ? 0xf0 : 0;
   lrh[1] = static_cast<uint8_t>(tapped.sl << 4 | 2);
   put_be16(lrh + 2, tapped.dlid);
@@ -77,18 +78,6 @@ Buffer wrap(const TappedMad& tapped, const Mad& mad) {
 }
 
 }  // namespace
-
-void put_erf_header(uint8_t* at, Time time, uint32_t held, uint32_t wire_length) {
-  constexpr uint8_t kInfiniband = 21;
-  constexpr uint8_t kVaryingLength = 0x04;
-  store(at, static_cast<uint32_t>((time % kSecond << 32) / kSecond));
-  store(at + 4, static_cast<uint32_t>(time / kSecond));
-  at[8] = kInfiniband;
-  at[9] = kVaryingLength;
-  put_be16(at + 10, static_cast<uint16_t>(kErfHeaderSize + held));
-  put_be16(at + 12, 0);
-  put_be16(at + 14, static_cast<uint16_t>(wire_length));
-}
 
 std::vector<Buffer> erf_records(const TappedMad& mad) {
   std::vector<Buffer> records;

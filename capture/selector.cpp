@@ -3,14 +3,15 @@
 #include <algorithm>
 #include <array>
 
-#include "capture/erf.hpp"
 #include "wire/digest.hpp"
+#include "wire/erf.hpp"
 #include "wire/icrc.hpp"
 #include "wire/mad_keys.hpp"
 
 namespace mcscope::capture {
 namespace {
 
+using wire::kErfHeaderSize;
 using wire::Kind;
 using wire::LinkType;
 
@@ -159,7 +160,7 @@ uint8_t* Selector::copy_decoded(const Received& received, uint8_t* block) {
   const uint32_t wrapping = link_ == LinkType::infiniband ? kErfHeaderSize : 0;
   const uint32_t held = std::max(*kept, link_ == LinkType::erf ? std::min(received.held, kErfHeaderSize) : 0);
   uint8_t* frame = begin_block(block, received.time, wrapping + held, wrapping + received.wire_length);
-  if (wrapping != 0) put_erf_header(frame, received.time, held, received.wire_length);
+  if (wrapping != 0) wire::put_erf_header(frame, received.time, held, received.wire_length);
   frame += wrapping;
   std::memcpy(frame, received.bytes, held);
   if (packet.kind == Kind::mad) {

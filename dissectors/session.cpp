@@ -8,6 +8,7 @@
 #include <chrono>
 
 #include "analyzer/engine.hpp"
+#include "analyzer/intake/time_bounds.hpp"
 #include "analyzer/model/fabric_refusals.hpp"
 #include "analyzer/model/qos.hpp"
 #include "analyzer/notes/frame_index.hpp"
@@ -32,8 +33,8 @@ wire::Frame frame_of(const McscopeFrame& given) {
       static_cast<wire::LinkType>(given.link_type),
       given.direction <= 2 ? static_cast<wire::Direction>(given.direction) : wire::Direction::unknown,
       std::clamp<Time>(given.time, 0, kForever - 1)};
-  if (const uint8_t* value = given.summary; value != nullptr && value[7] <= 2)
-    frame.summary = {{be32(value), be16(value + 4), value[6]}, static_cast<wire::Icrc>(value[7])};
+  if (given.summary != nullptr)
+    frame.summary = wire::pcapng::summary_in({given.summary, kMcscopeSummarySize});
   return frame;
 }
 
@@ -128,7 +129,7 @@ class Session {
 
     interface.last_frame = number;
     // The engine takes so long a step back for a clock that was set, and closes it up.
-    if (frame.time < interface.latest - 10 * kSecond) interface.latest = frame.time;
+    if (frame.time < interface.latest - analyzer::kSetBack) interface.latest = frame.time;
     const analyzer::Interval since_last{std::min(interface.latest, frame.time), frame.time};
     if (std::exchange(interface.skipped, false))
       add_blind(id, since_last, std::nullopt, "Wireshark ignores frames");

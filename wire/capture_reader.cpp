@@ -73,7 +73,7 @@ class CaptureReader::Parser {
     }
   }
 
-  std::span<const ReadFrame> next_batch(size_t most) {
+  [[gnu::flatten]] std::span<const ReadFrame> next_batch(size_t most) {
     size_t count = 0;
     while (count < most && stopped_.empty()) {
       frame_ = &batch_[count];
@@ -260,8 +260,8 @@ class CaptureReader::Parser {
         frame_->direction = direction == 3 ? Direction::unknown : static_cast<Direction>(direction);
       } else if (code == pcapng::option::kPacketDropCount && value.size() == 8) {
         frame_->dropped_before = u64(value.data());
-      } else if (code == pcapng::option::kPacketSummary && value.size() == 8 && value[7] <= 2) {
-        frame_->summary = {{be32(value.data()), be16(&value[4]), value[6]}, static_cast<Icrc>(value[7])};
+      } else if (code == pcapng::option::kPacketSummary) {
+        frame_->summary = pcapng::summary_in(value);
       }
     });
     return true;
@@ -278,7 +278,7 @@ class CaptureReader::Parser {
     return true;
   }
 
-  void read_description(uint32_t type, Bytes body) {
+  [[gnu::noinline]] void read_description(uint32_t type, Bytes body) {
     if (type == pcapng::kSectionBlock) ++section_;
     if (stream_->offset() < described_up_to_) return;  // read before a seek
     described_up_to_ = stream_->offset() + 1;
@@ -358,7 +358,7 @@ class CaptureReader::Parser {
   }
 
   // The block is not all there: the file is cut or still growing, or the block's length is wrong.
-  Step wait(Bytes rest) {
+  [[gnu::noinline]] Step wait(Bytes rest) {
     if (window_is_held_) return Step::end;
     for (size_t at = 1; at < rest.size(); ++at) {
       if (starts_well(rest.subspan(at), true))
@@ -368,7 +368,7 @@ class CaptureReader::Parser {
     return Step::end;
   }
 
-  Step skip_damage(const char* cause) {
+  [[gnu::noinline]] Step skip_damage(const char* cause) {
     if (window_is_held_) return Step::end;
     constexpr size_t kLookAhead = 300 << 10;
     const uint64_t start = stream_->offset();
@@ -387,7 +387,7 @@ class CaptureReader::Parser {
     return Step::end;
   }
 
-  Step skip_bad_packet(size_t size) {
+  [[gnu::noinline]] Step skip_bad_packet(size_t size) {
     const uint64_t start = stream_->offset();
     stream_->skip(size);
     return note_damage(start, "a packet does not fit its block or names an unknown interface");

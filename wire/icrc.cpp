@@ -60,7 +60,7 @@ struct Coverage {
   uint32_t state;
 };
 
-Coverage coverage_of(Transport transport, Bytes span) {
+[[gnu::always_inline]] inline Coverage coverage_of(Transport transport, Bytes span) {
   if (transport == Transport::roce_v1) return {span, kGlobal, kStateAfterLrh};
   if (transport == Transport::roce_v2)
     return {span, span[0] >> 4 == 4 ? kIpv4[span[0] & 0xf] : kIpv6, kStateAfterLrh};
@@ -77,8 +77,8 @@ uint32_t portable_crc(const Coverage& covered) {
 }
 
 #if defined(__x86_64__)
-// Read with bit i as y^i, a good packet, ICRC included, is a multiple of this polynomial. That stays true when
-// zeros are appended, which spares a slow path for the last bytes.
+// Read with bit i as y^i, a good packet, ICRC included, is a multiple of this polynomial. That stays true
+// when zeros are appended, which spares a slow path for the last bytes.
 constexpr int64_t kPolynomial = 0x1db710641;
 
 // The factor that moves a word `bits` further into the packet and keeps its remainder.
@@ -116,7 +116,8 @@ template <Crc kHow>
 
 // Folds the packet, of whole words, into 32 bytes by carry-less multiplication.
 template <Crc kHow>
-[[gnu::target("avx2,pclmul,vpclmulqdq")]] bool leaves_no_remainder(const Coverage& covered) {
+[[gnu::target("avx2,pclmul,vpclmulqdq")]] bool leaves_no_remainder(Transport transport, Bytes span) {
+  const Coverage covered = coverage_of(transport, span);
   constexpr size_t kBlock = sizeof(__m256i);
   const auto* block = reinterpret_cast<const __m256i*>(covered.bytes.data());
   const auto* mask = reinterpret_cast<const __m256i*>(covered.mask.data());
@@ -154,15 +155,19 @@ Crc find_fastest_crc() {
   return Crc::portable;
 }
 
+[[gnu::noinline]] bool matches_portably(Transport transport, Bytes span) {
+  const size_t covered = span.size() - 4;
+  return compute_icrc(transport, span.first(covered)) == load<uint32_t>(&span[covered]);
+}
+
 bool is_good(Transport transport, Bytes span, [[maybe_unused]] Crc how) {
 #if defined(__x86_64__)
   if (span.size() % 4 == 0) {
-    if (how == Crc::vpclmul) return leaves_no_remainder<Crc::vpclmul>(coverage_of(transport, span));
-    if (how == Crc::pclmul) return leaves_no_remainder<Crc::pclmul>(coverage_of(transport, span));
+    if (how == Crc::vpclmul) return leaves_no_remainder<Crc::vpclmul>(transport, span);
+    if (how == Crc::pclmul) return leaves_no_remainder<Crc::pclmul>(transport, span);
   }
 #endif
-  const size_t covered = span.size() - 4;
-  return compute_icrc(transport, span.first(covered)) == load<uint32_t>(&span[covered]);
+  return matches_portably(transport, span);
 }
 
 }  // namespace

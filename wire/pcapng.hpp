@@ -55,6 +55,12 @@ struct Statistics {
   std::optional<uint64_t> dropped;
 };
 
+// From the value of a kPacketSummary option.
+inline std::optional<PayloadSummary> summary_in(Bytes value) {
+  if (value.size() != 8 || value[7] > static_cast<uint8_t>(Icrc::bad)) return std::nullopt;
+  return PayloadSummary{{be32(value.data()), be16(&value[4]), value[6]}, static_cast<Icrc>(value[7])};
+}
+
 // Blocks are little-endian, with nanosecond times.
 void append_section(Buffer& out);
 void append_interface(Buffer& out, const Interface& interface);

@@ -1,13 +1,14 @@
 // All that is kept of a multicast packet, and the log of one stream's packets at one place.
 #pragma once
 
+#include "analyzer/intake/packing.hpp"
 #include "analyzer/intake/spool.hpp"
 #include "analyzer/model/ledger.hpp"
 
 namespace mcscope::analyzer {
 
 struct Arrival {
-  enum Flags : uint8_t {
+  enum : uint8_t {
     kBadIcrc = 1,
     // MoldUDP64: a packet's second or later message, and a heartbeat's word that `number` has been sent.
     kContinuation = 2,
@@ -15,20 +16,21 @@ struct Arrival {
   };
 
   Time time;  // on its point's own clock
-  uint64_t frame : 40;
-  uint64_t input : 16;
-  uint64_t marking : 8;  // index into the log's markings
-  uint32_t number;       // the PSN, or the low bits of the sequence number
-  uint32_t body;         // these three are the payload's digest
+  uint32_t frame_low;
+  uint8_t frame_high;
+  uint8_t marking;  // index into the log's markings
+  uint16_t input;
+  uint32_t number;  // the PSN, or the low bits of the sequence number
+  uint32_t body;    // these three are the payload's digest
   uint16_t head;
   uint8_t held;
   uint8_t flags;
   uint16_t length;
   uint16_t ip_id;
 
-  FrameRef at() const { return {static_cast<InputId>(input), frame}; }
+  FrameRef at() const { return {input, uint64_t{frame_high} << 32 | frame_low}; }
 };
-static_assert(sizeof(Arrival) == 32);
+static_assert(sizeof(Arrival) == kPackedRecordSize);
 
 // Whether the payload bytes that both copies hold agree, as far as their digests can tell.
 inline bool same_content(const Arrival& a, const Arrival& b) {
@@ -48,7 +50,7 @@ class ArrivalLog {
  public:
   static constexpr size_t kMaxMarkings = 256;
 
-  explicit ArrivalLog(Spool& spool) : chunks_(spool) {}
+  explicit ArrivalLog(Spool& spool) : chunks_(spool, true) {}
 
   void add(const Arrival& arrival) {
     if (size() == 0) {
@@ -61,9 +63,9 @@ class ArrivalLog {
     use.when.to = when.to = std::max(when.to, arrival.time);
     last_ = {arrival.number, arrival.body, arrival.ip_id};
     // Field by field: loading the whole, so soon after its parts were stored, would stall.
-    new (chunks_.extend(sizeof arrival))
-        Arrival{arrival.time, arrival.frame, arrival.input, arrival.marking, arrival.number, arrival.body,
-                arrival.head, arrival.held,  arrival.flags, arrival.length,  arrival.ip_id};
+    new (chunks_.extend(sizeof arrival)) Arrival{
+        arrival.time, arrival.frame_low, arrival.frame_high, arrival.marking, arrival.input,  arrival.number,
+        arrival.body, arrival.head,      arrival.held,       arrival.flags,   arrival.length, arrival.ip_id};
   }
   [[gnu::always_inline]] void prefetch_end(uint8_t marking) const {
     __builtin_prefetch(chunks_.open_end());
@@ -115,7 +117,12 @@ class ArrivalReader {
  public:
   explicit ArrivalReader(const ArrivalLog& log) : chunks_(&log.chunks()) {}
 
-  // Valid until another piece of the log is read.
+  // Both are valid until another piece of the log is read. from() stops at `end` or at the end of a piece.
+  std::span<const Arrival> from(uint64_t index, uint64_t end) {
+    const Arrival& first = at(index);
+    const uint64_t piece_end = (piece_.start + piece_.bytes.size()) / sizeof(Arrival);
+    return {&first, std::min(end, piece_end) - index};
+  }
   const Arrival& at(uint64_t index) {
     const uint64_t offset = index * sizeof(Arrival);
     if (offset - piece_.start >= piece_.bytes.size()) chunks_->load(offset, piece_);

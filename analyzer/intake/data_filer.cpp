@@ -39,6 +39,10 @@ uint32_t sender_of(const Packet& packet) {
   return udp ? uint32_t{packet.source_port} << 16 | packet.destination_port : packet.source_qpn;
 }
 
+StreamKey::Kind kind_of(const Packet& packet) {
+  return packet.kind == wire::Kind::udp_multicast ? StreamKey::Kind::udp : StreamKey::Kind::rdma;
+}
+
 template <class T>
 [[gnu::always_inline]] inline void prefetch_whole(const T& object) {
   const auto* bytes = reinterpret_cast<const uint8_t*>(&object);
@@ -48,8 +52,9 @@ template <class T>
 
 Arrival arrival_of(Time time, FrameRef at, const wire::Digest& digest, uint32_t length) {
   return {.time = time,
-          .frame = at.frame & 0xff'ffff'ffff,
-          .input = at.input & 0xffffU,
+          .frame_low = static_cast<uint32_t>(at.frame),
+          .frame_high = static_cast<uint8_t>(at.frame >> 32),
+          .input = static_cast<uint16_t>(at.input),
           .body = digest.body,
           .head = digest.head,
           .held = digest.held,
@@ -85,9 +90,9 @@ Trail* DataFiler::new_trail(const StreamKey& key, PlaceKind kind, const Gid& mgi
   return &recording_.trails.emplace_back(Trail{.stream = key, .kind = kind, .log = ArrivalLog(spool_)});
 }
 
-size_t DataFiler::recent_index(const Packet& packet) const {
-  const uint64_t group_and_sender = packet.destination.guid() + (uint64_t{sender_of(packet)} << 32);
-  return mix(group_and_sender, packet.source.guid()) & (recent_.size() - 1);
+StreamKey DataFiler::multicast_key(const Packet& packet) const {
+  return {packet.destination, packet.source, sender_of(packet), kind_of(packet),
+          too_short(packet.payload_length)};
 }
 
 // With thousands of streams, each link from the packet to its log's end misses the cache.
@@ -96,9 +101,10 @@ void DataFiler::prefetch(std::span<const Packet> packets) const {
   if (entries_by_key_.size() <= kStayInCache) return;
   std::array<const Entry*, wire::CaptureReader::kBatchSize> entries;
   size_t count = 0;
+  for (const Packet& packet : packets) entries_by_key_.prefetch(multicast_key(packet));
   for (const Packet& packet : packets) {
-    entries[count] = recent_[recent_index(packet)];
-    count += entries[count] != nullptr;
+    const auto found = entries_by_key_.find(multicast_key(packet));
+    if (found != entries_by_key_.end()) entries[count++] = found->second;
   }
   const std::span known(entries.data(), count);
   for (const Entry* entry : known) prefetch_whole(*entry);
@@ -113,29 +119,26 @@ void DataFiler::prefetch(std::span<const Packet> packets) const {
 
 DataFiler::Entry& DataFiler::entry_of(const Packet& packet) {
   const uint32_t sender = sender_of(packet);
-  const auto kind = packet.kind == wire::Kind::udp_multicast ? StreamKey::Kind::udp : StreamKey::Kind::rdma;
-  const bool is_short = too_short(packet.payload_length);
   if (packet.kind == wire::Kind::rdma_unicast)
     return find_entry({{}, packet.source, sender, StreamKey::Kind::unicast}, packet);
 
   // Most packets are of a stream that was seen lately, and need no key to be built.
-  if (Entry* recent = recent_[recent_index(packet)]) {
+  const uint64_t group_and_sender = packet.destination.guid() + (uint64_t{sender} << 32);
+  auto*& recent = recent_[mix(group_and_sender, packet.source.guid()) % recent_.size()];
+  if (recent != nullptr) {
     const StreamKey& key = recent->key;
     if (key.sender == sender && key.group == packet.destination && key.source == packet.source &&
-        key.kind == kind && key.too_short == is_short)
+        key.kind == kind_of(packet) && key.too_short == too_short(packet.payload_length))
       return *recent;
   }
-  Entry& entry = find_entry({packet.destination, packet.source, sender, kind, is_short}, packet);
-  recent_[recent_index(packet)] = &entry;
-  return entry;
+  recent = &find_entry(multicast_key(packet), packet);
+  return *recent;
 }
 
 [[gnu::noinline]] DataFiler::Entry& DataFiler::find_entry(const StreamKey& key, const Packet& packet) {
   Entry*& known = entries_by_key_[key];
   if (known != nullptr) return *known;
   Entry& entry = *(known = &entries_.emplace_back(Entry{key}));
-  // Sparse, because two streams in one slot keep pushing each other out.
-  if (recent_.size() < 8 * entries_.size()) recent_.assign(2 * recent_.size(), nullptr);
 
   const bool mirror = recording_.vantage() == wire::Vantage::mirror;
   entry.stream_hash = key.stable_hash();

@@ -57,7 +57,7 @@ class DataFiler {
   void add_fragment(const wire::Packet& packet, const wire::Frame& frame, Time time, FrameRef at,
                     uint32_t interface);
   void add_sequenced(ArrivalLog& log, Arrival arrival, Bytes payload) const;
-  size_t recent_index(const wire::Packet& packet) const;
+  StreamKey multicast_key(const wire::Packet& packet) const;
   Entry& entry_of(const wire::Packet& packet);
   Entry& find_entry(const StreamKey& key, const wire::Packet& packet);
   Trail* new_trail(const StreamKey& key, PlaceKind kind, const Gid& mgid, uint16_t mlid);
@@ -68,7 +68,7 @@ class DataFiler {
   Spool& spool_;
   std::deque<Entry> entries_;
   absl::flat_hash_map<StreamKey, Entry*> entries_by_key_;
-  std::vector<Entry*> recent_ = std::vector<Entry*>(256);  // in front of the map; a power of two
+  std::array<Entry*, 256> recent_{};
   std::map<std::tuple<StreamKey, bool, uint32_t, uint32_t>, Trail*> program_trails_;
   absl::flat_hash_map<std::tuple<Gid, Gid, uint32_t, uint64_t>, Assembly> assemblies_;
 };

@@ -150,8 +150,9 @@ void FileIntake::add(std::span<const wire::ReadFrame> frames,
   }
 }
 
-inline void FileIntake::add_decoded(const wire::ReadFrame& frame, const wire::Packet& packet,
-                                    const std::vector<wire::InterfaceInfo>& interfaces) {
+[[gnu::always_inline]] inline void FileIntake::add_decoded(
+    const wire::ReadFrame& frame, const wire::Packet& packet,
+    const std::vector<wire::InterfaceInfo>& interfaces) {
   ++packets_;
   if (frame.after_damage) {
     for (const auto& feed : feeds_) feed->skipped_damage = true;
@@ -163,8 +164,6 @@ inline void FileIntake::add_decoded(const wire::ReadFrame& frame, const wire::Pa
   Feed& feed = *route.feed;
   Recording& recording = feed.recording;
   const FrameRef at{id_, frame.number};
-  // Another tool does not say when its clock was set back, but no queue reorders frames by this much.
-  constexpr Duration kSetBack = 10 * kSecond;
   const Time stamp = bounded(frame.time);
   if (stamp - feed.steps < feed.last_time - kSetBack && !recording.start && packet.kind != Kind::event) {
     feed.steps = std::max(stamp - feed.last_time, kAlways / 4);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "analyzer/intake/packing.hpp"
 #include "wire/error.hpp"
 
 namespace mcscope::analyzer {
@@ -23,13 +24,21 @@ Descriptor open_nameless_file() {
 // Aligned for any record, which a shared array of bytes made in one piece is not.
 ChunkLog::Memory allocate(size_t size) { return std::make_unique_for_overwrite<uint8_t[]>(size); }
 
+uint8_t* room_for_packed(size_t size) {
+  thread_local Buffer room;
+  if (room.size() < size + kPackingSlack) room.resize(size + kPackingSlack);
+  return room.data();
+}
+
 }  // namespace
 
+bool Spool::has_room_in_memory(size_t size) {
+  if (kept_bytes_ >= kKeptInMemory) return false;
+  kept_bytes_ += size;
+  return true;
+}
+
 std::optional<uint64_t> Spool::put(Bytes bytes) {
-  if (kept_bytes_ < kKeptInMemory) {
-    kept_bytes_ += bytes.size();
-    return std::nullopt;
-  }
   static std::atomic<size_t> threads = 0;
   thread_local const size_t index = threads++ % kFiles;
   File& file = files_[index];
@@ -51,13 +60,27 @@ void Spool::get(uint64_t offset, std::span<uint8_t> into) const {
   }
 }
 
+void ChunkLog::seal() {
+  Sealed sealed{.start = sealed_bytes_, .kept = open_};
+  if (!spool_->has_room_in_memory(used_)) {
+    Bytes bytes(open_.get(), used_);
+    uint8_t* const packed = packs_ ? room_for_packed(used_) : nullptr;
+    sealed.packed_size = packs_ ? pack_records(bytes, packed) : 0;
+    if (sealed.packed_size != 0) bytes = {packed, sealed.packed_size};
+    if (const auto offset = spool_->put(bytes)) {
+      sealed.spool_offset = *offset;
+      sealed.kept = nullptr;
+    }
+  }
+  sealed_.push_back(std::move(sealed));
+  sealed_bytes_ += std::exchange(used_, 0);
+}
+
 void ChunkLog::make_room(size_t size) {
   const size_t full = spool_->crowded() ? 2 << 10 : 64 << 10;
   size_t wanted = std::max<size_t>({capacity_ * 4, used_ + size, 256});
   if (capacity_ >= full && used_ > 0) {
-    const auto offset = spool_->put({open_.get(), used_});
-    sealed_.push_back({sealed_bytes_, offset.value_or(0), offset ? nullptr : open_});
-    sealed_bytes_ += std::exchange(used_, 0);
+    seal();
     if (open_.use_count() == 1 && size <= capacity_) return;
     wanted = std::max(capacity_, size);
   }
@@ -84,7 +107,13 @@ void ChunkLog::load(uint64_t offset, Piece& piece) const {
     piece.memory = allocate(size);
     piece.own_capacity = size;
   }
-  spool_->get(sealed.spool_offset, {piece.memory.get(), size});
+  if (sealed.packed_size == 0) {
+    spool_->get(sealed.spool_offset, {piece.memory.get(), size});
+  } else {
+    uint8_t* const packed = room_for_packed(sealed.packed_size);
+    spool_->get(sealed.spool_offset, {packed, sealed.packed_size});
+    unpack_records(packed, {piece.memory.get(), size});
+  }
   piece.bytes = {piece.memory.get(), size};
   piece.start = sealed.start;
 }

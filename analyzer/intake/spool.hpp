@@ -16,6 +16,8 @@ namespace mcscope::analyzer {
 // over.
 class Spool {
  public:
+  // If so, they count as kept from now on.
+  bool has_room_in_memory(size_t size);
   // Where the bytes were put; nothing if the caller should keep them.
   std::optional<uint64_t> put(Bytes bytes);
   void get(uint64_t offset, std::span<uint8_t> into) const;
@@ -55,7 +57,8 @@ class ChunkLog {
     size_t own_capacity = 0;
   };
 
-  explicit ChunkLog(Spool& spool) : spool_(&spool) {}
+  // `packs` is for a log whose records all have kPackedRecordSize.
+  explicit ChunkLog(Spool& spool, bool packs = false) : spool_(&spool), packs_(packs) {}
 
   // Room for a record, which is never split between pieces.
   uint8_t* extend(size_t size) {
@@ -72,10 +75,12 @@ class ChunkLog {
   struct Sealed {
     uint64_t start;
     uint64_t spool_offset;
+    size_t packed_size;  // 0 if it is stored as it is
     Memory kept;
   };
 
   void make_room(size_t size);
+  void seal();
 
   Spool* spool_;
   Memory open_;
@@ -83,6 +88,7 @@ class ChunkLog {
   size_t capacity_ = 0;
   uint64_t sealed_bytes_ = 0;
   std::vector<Sealed> sealed_;
+  bool packs_;
 };
 
 }  // namespace mcscope::analyzer

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analyzer/ledger/runs.hpp"
+#include "analyzer/model/clock_reader.hpp"
 
 namespace mcscope::analyzer {
 namespace {
@@ -39,7 +40,7 @@ class Cursor {
  public:
   Cursor(const MatchInput& input, uint32_t log)
       : input_(&input),
-        clock_(&input.clock(log)),
+        clock_(input.clock(log)),
         log_(log),
         bits_(input.stream.number_bits),
         arrivals_(input.logs.places[log].log) {}
@@ -54,7 +55,7 @@ class Cursor {
     head.number = kEnd;
     top_ = kEnd;
     after_run_ =
-        end < input_->logs.places[log_].log.size() ? clock_->to_common(arrivals_[end].time) : kForever;
+        end < input_->logs.places[log_].log.size() ? clock_.to_common(arrivals_[end].time) : kForever;
     if (begin < end) survey(guide);
     advance();
   }
@@ -72,7 +73,7 @@ class Cursor {
         sight.first = head.arrival;
       }
       sight.next = head.arrival.time;
-      advance(&message);
+      if (!advance_plainly()) advance(&message);
     } else {
       sight.next = next_time();
     }
@@ -89,6 +90,19 @@ class Cursor {
     return arrival.flags != 0 && input_->is_corrupt(log_, arrival);
   }
 
+  // Passes over sound arrivals that carry on from `top` and stay below `limit`, but never over the last one.
+  uint64_t pass_orderly(uint64_t index, int64_t& top, int64_t limit) {
+    int64_t reached = top;
+    for (const Arrival& arrival : arrivals_.from(index, end_ - 1)) {
+      const int64_t number = reached + number_step(reached, arrival.number, bits_);
+      if (arrival.flags != 0 || number < reached || number >= limit) break;
+      reached = number;
+      ++index;
+    }
+    top = reached;
+    return index;
+  }
+
   // Sets aside what comes late, and notes where unwrapping needs the guide.
   void survey(WrapGuide& guide) {
     const ArrivalLog& log = input_->logs.places[log_].log;
@@ -100,7 +114,9 @@ class Cursor {
     Time last_time = 0;
     // A log without backward steps has nothing to set aside.
     const bool plain = log.numbers_back == 0 && log.bad_icrcs == 0 && !leads && !wraps;
+    const int64_t between_marks = std::min<int64_t>(quarter / 8, 4096);
     for (uint64_t index = index_; index < end_ && !(plain && top); ++index) {
+      if (top && !wraps) index = pass_orderly(index, *top, leads ? marked + between_marks : kEnd);
       const Arrival& arrival = arrivals_.at(index);
       const bool announcement = (arrival.flags & Arrival::kAnnouncement) != 0;
       if (!top && announcement) continue;
@@ -110,19 +126,19 @@ class Cursor {
           : leads ? near(index == 0 || bits_ > 32 ? static_cast<int64_t>(log.first_number) : arrival.number)
                   : 0;
       if (!leads && (!top || (wraps && arrival.time - last_time > kMillisecond))) {
-        const Time time = clock_->to_common(arrival.time);
+        const Time time = clock_.to_common(arrival.time);
         if (!top || guide.covers(time))
           number = std::max(top ? number : INT64_MIN, near(guide.number_at(time)));
       }
       last_time = arrival.time;
       if (is_stray(arrival) || (top && number < *top)) {
         if (!announcement)
-          strays_.emplace_back(Numbered{number, arrival}).arrival.time = clock_->to_common(arrival.time);
+          strays_.emplace_back(Numbered{number, arrival}).arrival.time = clock_.to_common(arrival.time);
         continue;
       }
       if (!top || number != near(*top)) jumps_.emplace_back(index, number);
-      if (leads && (!top || number - marked >= std::min<int64_t>(quarter / 8, 4096) || index + 1 == end_)) {
-        guide.note(clock_->to_common(arrival.time), marked = number);
+      if (leads && (!top || number - marked >= between_marks || index + 1 == end_)) {
+        guide.note(clock_.to_common(arrival.time), marked = number);
       }
       top = number;
     }
@@ -131,8 +147,21 @@ class Cursor {
     index_ = jumps_.empty() ? end_ : jumps_[0].first;
   }
 
+  // advance() for the usual case, in which the very next arrival has a higher number.
+  bool advance_plainly() {
+    if (index_ >= end_ || next_jump_ < jumps_.size()) return false;
+    const Arrival& arrival = arrivals_.at(index_);
+    const int64_t step = number_step(top_, arrival.number, bits_);
+    if (step <= 0 || arrival.flags != 0) return false;
+    ++index_;
+    head.arrival = arrival;
+    head.arrival.time = clock_.to_common(arrival.time);
+    head.number = top_ += step;
+    return true;
+  }
+
   // Moves to the next higher number. Copies of the current one that come on the way belong to `message`.
-  void advance(Message* message = nullptr) {
+  [[gnu::noinline]] void advance(Message* message = nullptr) {
     if (message == nullptr) stray_number_ = strays_.empty() ? kEnd : strays_[0].number;
     while (index_ < end_) {
       const uint64_t index = index_++;
@@ -143,7 +172,7 @@ class Cursor {
           jumps ? jumps_[next_jump_++].second : top_ + number_step(top_, arrival.number, bits_);
       if (!jumps && number < top_) continue;
       head.arrival = arrival;
-      head.arrival.time = clock_->to_common(arrival.time);
+      head.arrival.time = clock_.to_common(arrival.time);
       if (jumps || number > top_) {
         head.number = top_ = number;
         return;
@@ -177,7 +206,7 @@ class Cursor {
   }
 
   const MatchInput* input_;
-  const Clock* clock_;
+  ClockReader clock_;
   uint32_t log_;
   uint32_t bits_;
   ArrivalReader arrivals_;
@@ -255,7 +284,8 @@ class NumberMatcher final : public Matcher {
       if (!(input_.fill_gaps && last_ && (announced || number == *last_ + 1))) return false;
       time = message_.time;
     }
-    message_.number = last_ = number;
+    last_ = number;
+    message_.number = number;
     message_.origin = origin;
     message_.time = time;
     fill_budget_ += 64;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "analyzer/parallel.hpp"
+
 namespace mcscope::analyzer {
 namespace {
 
@@ -143,6 +145,23 @@ class RestartFinder {
   uint64_t examined_up_to_ = 0;
 };
 
+std::vector<Restart> find_restarts(const MatchInput& input) {
+  constexpr uint64_t kWorthAThread = 1 << 16;
+  const std::vector<PlaceLog>& logs = input.logs.places;
+  std::vector<std::vector<Restart>> by_log(logs.size());
+  const auto search = [&](size_t log) {
+    if (logs[log].numbered && logs[log].log.numbers_back > 0) RestartFinder(input, log).find(by_log[log]);
+  };
+  if (std::ranges::any_of(logs, [](const PlaceLog& entry) { return entry.log.size() >= kWorthAThread; })) {
+    in_parallel(logs.size(), search);
+  } else {
+    for (size_t log = 0; log < logs.size(); ++log) search(log);
+  }
+  std::vector<Restart> all;
+  for (const std::vector<Restart>& restarts : by_log) all.insert(all.end(), restarts.begin(), restarts.end());
+  return all;
+}
+
 uint64_t first_index_from(const MatchInput& input, size_t log, Time time) {
   ArrivalReader arrivals(input.logs.places[log].log);
   uint64_t low = 0;
@@ -199,10 +218,7 @@ bool contradicted(const MatchInput& input, const Restart& restart, const std::ve
 
 std::vector<std::vector<uint64_t>> split_into_runs(const MatchInput& input) {
   const std::vector<PlaceLog>& logs = input.logs.places;
-  std::vector<Restart> found;
-  for (size_t log = 0; log < logs.size(); ++log) {
-    if (logs[log].numbered && logs[log].log.numbers_back > 0) RestartFinder(input, log).find(found);
-  }
+  const std::vector<Restart> found = find_restarts(input);
   std::vector<Restart> restarts;
   std::copy_if(found.begin(), found.end(), std::back_inserter(restarts),
                [&](const Restart& r) { return !contradicted(input, r, found); });

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "analyzer/intake/time_bounds.hpp"
+#include "analyzer/model/clock_reader.hpp"
 
 namespace mcscope::analyzer {
 
@@ -31,16 +31,7 @@ std::string_view name_of(PlaceKind kind) {
   return std::array{"wire", "mirror", "qp", "sending"}[static_cast<size_t>(kind)];
 }
 
-Time Clock::along_knots(Time local) const {
-  if (local <= kAlways || local >= kForever) return local;
-  const auto next = std::partition_point(knots.begin() + 1, knots.end() - 1,
-                                         [&](const Knot& knot) { return knot.local <= local; });
-  const Knot& from = next[-1];
-  const double slope =
-      static_cast<double>(next->offset - from.offset) / static_cast<double>(next->local - from.local);
-  const double moved = std::clamp(slope * static_cast<double>(local - from.local), -1e17, 1e17);
-  return std::clamp(local + from.offset + static_cast<Duration>(moved), kEarliestCommon, kForever - 1);
-}
+Time Clock::along_knots(Time local) const { return ClockReader(*this).to_common(local); }
 
 bool Point::owns(const Gid& address) const {
   return std::any_of(addresses.begin(), addresses.end(), [&](const Gid& own) {

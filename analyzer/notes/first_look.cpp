@@ -64,7 +64,8 @@ void FirstLook::add_data(uint64_t number, uint32_t interface, PointId point, con
   Lane& lane = lanes_[{point, packet.destination, packet.source, sender}];
   const wire::Digest digest = frame.summary ? frame.summary->digest : wire::digest_of(packet.payload);
   const Arrival arrival{.time = frame.time,
-                        .frame = number & 0xff'ffff'ffff,
+                        .frame_low = static_cast<uint32_t>(number),
+                        .frame_high = static_cast<uint8_t>(number >> 32),
                         .number = udp ? packet.ip_id : packet.psn,
                         .body = digest.body,
                         .head = digest.head,
@@ -74,7 +75,7 @@ void FirstLook::add_data(uint64_t number, uint32_t interface, PointId point, con
   const uint64_t vantage = vantage_of(interface, packet);
   Recent& earlier = lane.recent[arrival.number % kRemembered];
   const Duration age = arrival.time - earlier.arrival.time;
-  const bool repeats = earlier.arrival.frame != 0 && earlier.arrival.number == arrival.number &&
+  const bool repeats = earlier.arrival.at().frame != 0 && earlier.arrival.number == arrival.number &&
                        same_content(earlier.arrival, arrival);
   const bool same_datagram = arrival.ip_id != 0 && arrival.ip_id == earlier.arrival.ip_id && age < kSecond;
   const bool mid_stream = !udp && arrival.number != lane.first &&
@@ -82,7 +83,7 @@ void FirstLook::add_data(uint64_t number, uint32_t interface, PointId point, con
   if (repeats && (age < kSurelyACopy || same_datagram || mid_stream)) {
     steps_[number] = {
         .kind = vantage == earlier.vantage ? Step::Kind::duplicate : Step::Kind::capture_duplicate,
-        .other = earlier.arrival.frame};
+        .other = earlier.arrival.at().frame};
     return;
   }
   earlier = {arrival, vantage};

@@ -8,6 +8,7 @@
 
 #include "analyzer/notes/frame_index.hpp"
 #include "wire/capture_reader.hpp"
+#include "wire/erf.hpp"
 #include "wire/error.hpp"
 #include "wire/events/recording.hpp"
 #include "wire/pcapng.hpp"
@@ -32,20 +33,10 @@ std::optional<wire::Event> record_in(const wire::Frame& frame) {
   return packet.kind == wire::Kind::event ? wire::Event::parse(packet.payload) : std::nullopt;
 }
 
-constexpr size_t kErfSize = 16;
-
-// Wireshark decodes native InfiniBand only inside ERF.
 Buffer in_erf(const wire::Frame& frame) {
-  constexpr uint8_t kInfiniband = 21;
-  constexpr uint8_t kVaryingLength = 4;
-  const auto length = [](size_t size) { return static_cast<uint16_t>(std::min<size_t>(size, UINT16_MAX)); };
-  Buffer record(kErfSize);
-  store(record.data(), static_cast<uint32_t>((frame.time % kSecond << 32) / kSecond));
-  store(&record[4], static_cast<uint32_t>(frame.time / kSecond));
-  record[8] = kInfiniband;
-  record[9] = kVaryingLength;
-  put_be16(&record[10], length(kErfSize + frame.bytes.size()));
-  put_be16(&record[14], length(std::max<size_t>(frame.wire_length, frame.bytes.size())));
+  Buffer record(wire::kErfHeaderSize);
+  wire::put_erf_header(record.data(), frame.time, frame.bytes.size(),
+                       std::max<size_t>(frame.wire_length, frame.bytes.size()));
   append(record, frame.bytes);
   return record;
 }
@@ -140,8 +131,8 @@ class Merger {
     wire::Frame frame = *input.frame;
     const auto record = record_in(frame);
     auto start = record ? record->as<wire::CaptureStart>() : std::nullopt;
-    const bool erf_counts_drops =
-        frame.link == wire::LinkType::erf && frame.bytes.size() >= kErfSize && be16(&frame.bytes[12]) != 0;
+    const bool erf_counts_drops = frame.link == wire::LinkType::erf &&
+                                  frame.bytes.size() >= wire::kErfHeaderSize && be16(&frame.bytes[12]) != 0;
     if (erf_counts_drops || (record && record->type() == wire::CaptureDrops::kType))
       copied_drops_.insert({input.id, input.frame->number});
     auto interface = input.interfaces.find(input.frame->interface);
@@ -166,7 +157,7 @@ class Merger {
       frame.wire_length = static_cast<uint32_t>(rewritten.size());
     } else if (frame.link == wire::LinkType::infiniband) {
       frame.bytes = rewritten = in_erf(frame);
-      frame.wire_length += kErfSize;
+      frame.wire_length += wire::kErfHeaderSize;
     }
     std::string comment;
     for (const Finding* finding : index_.findings({input.id, input.frame->number})) {

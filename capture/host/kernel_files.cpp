@@ -197,22 +197,22 @@ std::vector<wire::SocketDrops> parse_udp_drops(std::string_view text) {
 }
 
 // snmp has a line of names and a line of values for each protocol; snmp6 has a name and a value on each line.
-uint64_t parse_udp_overflows(std::string_view text) {
-  uint64_t overflows = 0;
+UdpErrors parse_udp_errors(std::string_view text) {
+  UdpErrors errors;
+  const auto count = [&](std::string_view name, std::string_view value) {
+    if (name == "InErrors") errors.all += parse_number(value).value_or(0);
+    if (name == "RcvbufErrors" || name == "MemErrors") errors.overflows += parse_number(value).value_or(0);
+  };
   Words names;
   for (const std::string_view line : split(text, '\n')) {
     if (!line.starts_with("Udp")) continue;
     const Words words = words_of(line);
-    if (words.size() == 2 && (words[0] == "Udp6RcvbufErrors" || words[0] == "Udp6MemErrors"))
-      overflows += parse_number(words[1]).value_or(0);
+    if (words.size() == 2 && words[0].starts_with("Udp6")) count(words[0].substr(4), words[1]);
     if (words[0] != "Udp:") continue;
-    for (size_t i = 0; i < std::min(names.size(), words.size()); ++i) {
-      if (names[i] == "RcvbufErrors" || names[i] == "MemErrors")
-        overflows += parse_number(words[i]).value_or(0);
-    }
+    for (size_t i = 0; i < std::min(names.size(), words.size()); ++i) count(names[i], words[i]);
     names = words;
   }
-  return overflows;
+  return errors;
 }
 
 std::map<std::string, uint64_t> parse_transmit_drops(std::string_view text) {

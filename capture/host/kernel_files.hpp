@@ -39,8 +39,12 @@ std::vector<wire::HostGroup> parse_ipoib_groups(std::string_view text);
 std::optional<Gid> ipoib_mgid(std::string_view address);
 // The sockets of /proc/net/udp or udp6 that can receive multicast and have dropped something.
 std::vector<wire::SocketDrops> parse_udp_drops(std::string_view text);
-// How many UDP datagrams found no room, from /proc/net/snmp or snmp6.
-uint64_t parse_udp_overflows(std::string_view text);
+struct UdpErrors {
+  uint64_t all = 0;        // every drop at a socket counts here
+  uint64_t overflows = 0;  // datagrams that found no room
+};
+// From /proc/net/snmp, snmp6 or both.
+UdpErrors parse_udp_errors(std::string_view text);
 // Each netdev's tx_dropped, from /proc/net/dev.
 std::map<std::string, uint64_t> parse_transmit_drops(std::string_view text);
 

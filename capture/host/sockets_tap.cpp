@@ -10,6 +10,8 @@ namespace {
 
 // A socket's last drops are lost if it closes before the next reading, so readings are frequent.
 constexpr Duration kSocketsInterval = 100 * kMillisecond;
+// Without drops, sockets are listed only to learn their owners while those still live.
+constexpr Duration kListingInterval = 2 * kSecond;
 // On a host with very many sockets they become rarer, to stay below a fiftieth of a core.
 constexpr Duration kRestPerWork = 50;
 
@@ -34,15 +36,14 @@ void find_owners(std::map<uint64_t, wire::SocketDrops*> wanted) {
   }
 }
 
-uint64_t read_overflows() {
-  return parse_udp_overflows(require_text("/proc/net/snmp")) +
-         parse_udp_overflows(read_text("/proc/net/snmp6").value_or(""));
+UdpErrors read_udp_errors() {
+  return parse_udp_errors(require_text("/proc/net/snmp") + read_text("/proc/net/snmp6").value_or(""));
 }
 
 class SocketsTap final : public Tap {
  public:
   SocketsTap(const TapOptions& options, Recorder& recorder)
-      : netdev_(options.netdev), groups_(options.groups), recorder_(recorder), overflows_(read_overflows()) {}
+      : netdev_(options.netdev), groups_(options.groups), recorder_(recorder), errors_(read_udp_errors()) {}
 
   void record_state() override { update(true); }
   void poll() override { update(false); }
@@ -53,13 +54,18 @@ class SocketsTap final : public Tap {
 
   void update(bool whole) {
     const Time began = wall_clock();
-    Sockets sockets = read_sockets();
+    // Listing the sockets walks the kernel's whole table, so it waits for a sign from the host's counters.
+    // Those rise a moment before or after a socket's, hence the one further listing.
+    const bool errors_rose = read_udp_errors().all != errors_.all;
+    const bool lists = std::exchange(errors_rose_, errors_rose) || errors_rose || whole ||
+                       std::abs(began - listed_) >= kListingInterval;
+    Sockets sockets = lists ? read_sockets() : Sockets{};
     const uint64_t transmit_drops = parse_transmit_drops(require_text("/proc/net/dev"))[netdev_];
     const Time now = wall_clock();
     interval_ = std::clamp((now - began) * kRestPerWork, kSocketsInterval, kSecond);
     const Duration age = last_time_ ? now - *last_time_ : 0;
 
-    record_sockets(std::move(sockets), now, age, whole);
+    if (lists) record_sockets(std::move(sockets), now, age, whole);
     if (last_time_ && transmit_drops > transmit_drops_) {
       recorder_.record(now, wire::TransmitDrops{.netdev = netdev_,
                                                 .ipoib = is_ipoib(netdev_),
@@ -83,8 +89,11 @@ class SocketsTap final : public Tap {
 
   void record_sockets(Sockets sockets, Time now, Duration age, bool whole) {
     // The host's counter is read later than the sockets', so it may have risen one reading before theirs.
-    const uint64_t overflows = read_overflows();
-    const bool rose = std::exchange(overflows_, overflows) != overflows;
+    const UdpErrors errors = read_udp_errors();
+    const bool rose = errors.overflows != errors_.overflows;
+    errors_rose_ = errors_rose_ || errors.all != errors_.all;
+    errors_ = errors;
+    listed_ = now;
     const bool overflow = std::exchange(overflows_rose_, rose) || rose;
 
     std::map<uint64_t, wire::SocketDrops*> strangers;
@@ -118,7 +127,9 @@ class SocketsTap final : public Tap {
   Duration interval_ = kSocketsInterval;
   std::optional<Time> last_time_;
   Sockets sockets_;
-  uint64_t overflows_;
+  Time listed_ = 0;
+  UdpErrors errors_;
+  bool errors_rose_ = false;
   bool overflows_rose_ = false;
   uint64_t transmit_drops_ = 0;
 };

@@ -4,11 +4,11 @@
 
 #include <random>
 
-#include "capture/erf.hpp"
 #include "capture/tick_clock.hpp"
 #include "tests/support/frames.hpp"
 #include "tests/unit/capture/written.hpp"
 #include "wire/digest.hpp"
+#include "wire/erf.hpp"
 #include "wire/error.hpp"
 #include "wire/icrc.hpp"
 
@@ -124,7 +124,7 @@ TEST(Pipeline, ASourceThatFailsLeavesItsPacketsAndItsReason) {
 TEST(Pipeline, RawInfinibandIsWrappedInErfAndChosenByMlid) {
   const auto raw = [](uint16_t mlid) {
     const Buffer erf = test::frame_of({.group = test::gid("ff12::1"), .dlid = mlid});
-    return Buffer(erf.begin() + kErfHeaderSize, erf.end());
+    return Buffer(erf.begin() + wire::kErfHeaderSize, erf.end());
   };
   ScriptedSource source({{raw(0xc001), raw(0xc002)}});
   source.link = wire::LinkType::infiniband;

@@ -60,11 +60,13 @@ TEST(KernelFiles, OnlyDroppingSocketsThatCanGetMulticastAreListed) {
   EXPECT_EQ(sockets[1].group, std::nullopt);
 }
 
-TEST(KernelFiles, OverflowsAreFoundByName) {
-  EXPECT_EQ(parse_udp_overflows("Udp: InDatagrams InErrors RcvbufErrors MemErrors\nUdp: 100 20 7 2\n"
-                                "UdpLite: InDatagrams InErrors RcvbufErrors\nUdpLite: 0 0 50\n"),
-            9U);
-  EXPECT_EQ(parse_udp_overflows("Udp6InErrors  \t9\nUdp6RcvbufErrors  \t4\nUdpLite6RcvbufErrors \t1\n"), 4U);
+TEST(KernelFiles, UdpErrorsAreFoundByName) {
+  const UdpErrors errors = parse_udp_errors(
+      "Udp: InDatagrams InErrors RcvbufErrors MemErrors\nUdp: 100 20 7 2\n"
+      "UdpLite: InDatagrams InErrors RcvbufErrors\nUdpLite: 0 60 50\n"
+      "Udp6InErrors  \t900\nUdp6RcvbufErrors  \t400\nUdpLite6RcvbufErrors \t1\n");
+  EXPECT_EQ(errors.all, 920U);
+  EXPECT_EQ(errors.overflows, 409U);
 }
 
 TEST(KernelFiles, CutLinesAreSkipped) {

@@ -42,6 +42,7 @@ class StopSignals {
     sigemptyset(&signals_);
     sigaddset(&signals_, SIGINT);
     sigaddset(&signals_, SIGTERM);
+    sigaddset(&signals_, kWake);
     struct sigaction hangup {};
     sigaction(SIGHUP, nullptr, &hangup);
     if (hangup.sa_handler != SIG_IGN) sigaddset(&signals_, SIGHUP);  // unless under nohup
@@ -53,10 +54,16 @@ class StopSignals {
   std::optional<std::string> wait(Duration longest) const {
     const timespec timeout{.tv_sec = longest / kSecond, .tv_nsec = longest % kSecond};
     const int signal = sigtimedwait(&signals_, nullptr, &timeout);
-    return signal > 0 ? std::optional(fmt::format("SIG{}", sigabbrev_np(signal))) : std::nullopt;
+    if (signal <= 0 || signal == kWake) return std::nullopt;
+    return fmt::format("SIG{}", sigabbrev_np(signal));
   }
+  // Cuts a wait() short.
+  void wake() const { pthread_kill(waiter_, kWake); }
 
  private:
+  static constexpr int kWake = SIGURG;  // harmless if nobody takes it
+
+  pthread_t waiter_ = pthread_self();
   sigset_t signals_{};
 };
 
@@ -182,11 +189,12 @@ void close_patiently(const StopSignals& signals, const std::function<void()>& cl
   std::thread closer([&] {
     close();
     closed = true;
+    signals.wake();
   });
   const Duration patience = steady_clock() + 2 * kSecond;
   bool warned = false;
   while (!closed) {
-    const auto signal = signals.wait(5 * kMillisecond);
+    const auto signal = signals.wait(50 * kMillisecond);
     if (signal && warned) {
       tell("mcscope: gave up waiting; the file lacks its last packets");
       std::_Exit(2);
@@ -217,7 +225,8 @@ AgentResult run_agent(const AgentOptions& options) {
        .count = options.count,
        .cpus = options.source.cpus,
        .rotates = options.output.ring_size != 0,
-       .new_file = [&] { taps.repeat_state(); }});
+       .new_file = [&] { taps.repeat_state(); },
+       .ending = [&] { signals.wake(); }});
   taps.exchange(open_taps(options, info, writer));
   tell(fmt::format("Capturing on {} with {} to {}", info.port, opened.backend,
                    writer.name() == "-" ? "standard output" : writer.name()));

@@ -14,6 +14,8 @@ namespace {
 
 constexpr size_t kChunkSize = 1 << 20;
 constexpr size_t kChunks = 128;
+// A backlog only serves to ride out a slow disk without loss, and is written from cold memory.
+constexpr size_t kChunksWithoutBacklog = 12;
 constexpr size_t kMaxBatchSize = 32 << 20;
 constexpr std::chrono::milliseconds kBatchInterval{100};
 
@@ -34,11 +36,13 @@ void FileWriter::start(wire::CaptureStart start, Time time, WriterLayout layout)
     interfaces.push_back({*layout.link, kMaxSnapLength, start.port, description_});
     const size_t size =
         ring_size_ == 0 ? kChunkSize : std::clamp<size_t>(ring_size_ / 16 & ~4095U, 4096, kChunkSize);
-    pool_ = std::make_unique<ChunkPool>(kChunks + 2 * layout.lanes, size);
+    const size_t spare = layout.lanes_can_wait ? kChunksWithoutBacklog : kChunks;
+    pool_ = std::make_unique<ChunkPool>(spare + 2 * layout.lanes, size);
   }
   event_interface_ = static_cast<uint32_t>(interfaces.size());
   interfaces.push_back({wire::LinkType::ethernet, kMaxSnapLength, "mcscope events", description_});
   new_file_ = std::move(layout.new_file);
+  lanes_can_wait_ = layout.lanes_can_wait;
   thread_ = start_thread(
       "mcscope-write",
       [=, this, has_packets = layout.link.has_value(), lanes = layout.lanes] {
@@ -82,7 +86,7 @@ void FileWriter::record_drops(Time time, wire::CaptureDrops drops) {
 
 Chunk FileWriter::take_chunk() {
   std::unique_lock lock(mutex_);
-  room_.wait(lock, [&] { return !pool_->empty(); });
+  chunk_back_.wait(lock, [&] { return !pool_->empty(); });
   return pool_->take();
 }
 
@@ -128,7 +132,9 @@ void FileWriter::run() {
 
     lock.lock();
     if (handover && handover->chunk.begin != nullptr) pool_->give_back(handover->chunk);
-    room_.notify_all();
+    // Waking a lane costs this thread, which is the slower one; a lane that can wait is woken for several
+    // chunks.
+    if (!lanes_can_wait_ || pool_->mostly_free() || handovers_.empty()) chunk_back_.notify_all();
     totals_ = file_.totals();
     failure_ = file_.failure();
   }

@@ -18,6 +18,7 @@ struct WriterLayout {
   std::optional<int> cpu;
   // Called on the writer's thread after it has begun each further file of a ring.
   std::function<void()> new_file;
+  bool lanes_can_wait = false;
 };
 
 // Any thread may call it. When the disk falls behind, callers wait: their own rings then overflow, and count.
@@ -55,12 +56,14 @@ class FileWriter final : public Recorder {
   CaptureFile file_;
   uint64_t ring_size_;
   std::function<void()> new_file_;
+  bool lanes_can_wait_ = false;
   std::string description_;
   uint32_t event_interface_ = 0;
 
   std::mutex mutex_;
   std::condition_variable work_;
-  std::condition_variable room_;
+  std::condition_variable room_;  // in the batch
+  std::condition_variable chunk_back_;
   std::unique_ptr<ChunkPool> pool_;
   std::deque<Handover> handovers_;
   Batch batch_;

@@ -144,8 +144,9 @@ Pipeline::Pipeline(Source& source, FileWriter& writer, wire::CaptureStart start,
     return options_.cpus.empty() ? std::nullopt : std::optional(options_.cpus[thread % options_.cpus.size()]);
   };
   // The count of drops is a lane of its own, after the queues.
-  writer_.start(std::move(start), wall_clock(),
-                {stored_link(info_.link), info_.queues + 1, cpu(info_.queues), options_.new_file});
+  writer_.start(
+      std::move(start), wall_clock(),
+      {stored_link(info_.link), info_.queues + 1, cpu(info_.queues), options_.new_file, info_.can_wait});
   for (uint32_t queue = 0; queue < info_.queues; ++queue)
     lanes_.push_back(std::make_unique<Lane>(*this, queue));
   for (uint32_t queue = 0; queue < info_.queues; ++queue) {
@@ -158,7 +159,7 @@ Pipeline::~Pipeline() { stop(); }
 
 void Pipeline::request_stop() {
   Duration never = kForever;
-  stop_at_.compare_exchange_strong(never, steady_clock());
+  if (stop_at_.compare_exchange_strong(never, steady_clock()) && options_.ending) options_.ending();
 }
 
 void Pipeline::fail(const std::string& reason) {

@@ -14,6 +14,7 @@ struct PipelineOptions {
   std::vector<int> cpus;  // for the queues in turn, then the writer
   bool rotates = false;
   std::function<void()> new_file;
+  std::function<void()> ending;  // called once ended() is true, on any thread
 };
 
 class Pipeline final : private Recorder {

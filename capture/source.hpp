@@ -47,6 +47,7 @@ struct SourceInfo {
   bool counts_drops = true;
   bool sees_sent = true;
   bool sees_rdma = true;
+  bool can_wait = false;  // it makes packets on demand, as from a file, so holding it up loses none
   uint32_t queues = 1;
   Duration latency = 0;            // the longest that a packet can wait before receive() can give it
   std::vector<std::string> notes;  // cautions for the user

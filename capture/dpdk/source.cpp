@@ -263,6 +263,9 @@ class DpdkSource final : public Source {
   void describe(const SourceOptions& options) {
     info_.port = port_.netdev.empty() ? port_.name : port_.netdev;
     info_.queues = queue_count();
+    info_.can_wait =
+        port_.driver == "net_null" ||
+        (port_.driver == "net_pcap" && options.dpdk_arguments.find("iface") == std::string::npos);
     // Packet sockets see both directions, and DPDK does not say which.
     info_.sees_sent =
         port_.driver == "net_af_packet" ||

@@ -49,8 +49,8 @@ class IpGroupsTap final : public Tap {
     };
 
     Table::Listing ip;
-    add(ip, parse_igmp(require_text("/proc/net/igmp")));
-    add(ip, parse_igmp6(read_text("/proc/net/igmp6").value_or("")));  // absent without IPv6
+    add(ip, parse_igmp(igmp_.require()));
+    add(ip, parse_igmp6(igmp6_.read().value_or("")));  // absent without IPv6
     ip_groups_.update(std::move(ip), whole);
 
     Table::Listing ipoib;
@@ -64,6 +64,8 @@ class IpGroupsTap final : public Tap {
     ipoib_groups_.update(std::move(ipoib), whole);
   }
 
+  KernelFile igmp_{"/proc/net/igmp"};
+  KernelFile igmp6_{"/proc/net/igmp6"};
   TapOptions options_;
   Table ip_groups_;
   Table ipoib_groups_;

@@ -60,23 +60,30 @@ std::vector<std::string> linked_netdevs(const std::string& netdev, std::string_v
 
 }  // namespace
 
-std::optional<std::string> read_text(const std::filesystem::path& path) {
-  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file) return std::nullopt;
+KernelFile::KernelFile(std::filesystem::path path) : path_(std::move(path)) {}
+
+std::optional<std::string> KernelFile::read() {
+  if (!file_) file_.reset(::open(path_.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file_) return std::nullopt;
   std::string text;
-  std::array<char, 8192> piece{};
-  while (const ssize_t size = ::read(file.get(), piece.data(), piece.size())) {
+  std::array<char, 8192> piece;
+  while (const ssize_t size =
+             pread(file_.get(), piece.data(), piece.size(), static_cast<off_t>(text.size()))) {
     if (size < 0 && errno != EINTR) return std::nullopt;
     if (size > 0) text.append(piece.data(), size);
   }
   return text;
 }
 
-std::string require_text(const std::filesystem::path& path) {
-  auto text = read_text(path);
-  if (!text) throw os_error(path);
+std::string KernelFile::require() {
+  auto text = read();
+  if (!text) throw os_error(path_);
   return *std::move(text);
 }
+
+std::optional<std::string> read_text(const std::filesystem::path& path) { return KernelFile(path).read(); }
+
+std::string require_text(const std::filesystem::path& path) { return KernelFile(path).require(); }
 
 std::optional<uint64_t> read_number(const std::filesystem::path& path) {
   const std::string text = read_text(path).value_or("");

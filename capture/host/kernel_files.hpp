@@ -4,14 +4,29 @@
 #include <filesystem>
 #include <map>
 
+#include "wire/descriptor.hpp"
 #include "wire/events/host.hpp"
 #include "wire/events/socket.hpp"
 
 namespace mcscope::capture {
 
-// Nothing if it cannot be read.
+// Stays open between readings, as opening costs about as much as reading does.
+class KernelFile {
+ public:
+  explicit KernelFile(std::filesystem::path path);
+
+  // Its present content; nothing if it cannot be read.
+  std::optional<std::string> read();
+  // Throws Error if it cannot be read.
+  std::string require();
+
+ private:
+  std::filesystem::path path_;
+  Descriptor file_;
+};
+
+// The same for a single reading.
 std::optional<std::string> read_text(const std::filesystem::path& path);
-// Throws Error if it cannot be read.
 std::string require_text(const std::filesystem::path& path);
 // The first word of the file.
 std::optional<uint64_t> read_number(const std::filesystem::path& path);

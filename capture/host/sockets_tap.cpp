@@ -36,10 +36,6 @@ void find_owners(std::map<uint64_t, wire::SocketDrops*> wanted) {
   }
 }
 
-UdpErrors read_udp_errors() {
-  return parse_udp_errors(require_text("/proc/net/snmp") + read_text("/proc/net/snmp6").value_or(""));
-}
-
 class SocketsTap final : public Tap {
  public:
   SocketsTap(const TapOptions& options, Recorder& recorder)
@@ -60,7 +56,7 @@ class SocketsTap final : public Tap {
     const bool lists = std::exchange(errors_rose_, errors_rose) || errors_rose || whole ||
                        std::abs(began - listed_) >= kListingInterval;
     Sockets sockets = lists ? read_sockets() : Sockets{};
-    const uint64_t transmit_drops = parse_transmit_drops(require_text("/proc/net/dev"))[netdev_];
+    const uint64_t transmit_drops = parse_transmit_drops(netdevs_.require())[netdev_];
     const Time now = wall_clock();
     interval_ = std::clamp((now - began) * kRestPerWork, kSocketsInterval, kSecond);
     const Duration age = last_time_ ? now - *last_time_ : 0;
@@ -75,6 +71,8 @@ class SocketsTap final : public Tap {
     transmit_drops_ = transmit_drops;
     last_time_ = began;
   }
+
+  UdpErrors read_udp_errors() { return parse_udp_errors(snmp_.require() + snmp6_.read().value_or("")); }
 
   Sockets read_sockets() const {
     Sockets sockets;
@@ -121,6 +119,9 @@ class SocketsTap final : public Tap {
 
   static constexpr size_t kRemembered = 1024;
 
+  KernelFile snmp_{"/proc/net/snmp"};
+  KernelFile snmp6_{"/proc/net/snmp6"};
+  KernelFile netdevs_{"/proc/net/dev"};
   std::string netdev_;
   wire::GroupFilter groups_;
   Recorder& recorder_;

@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <thread>
 
 #include "capture/chunk.hpp"
 #include "capture/clock.hpp"
@@ -16,6 +17,7 @@
 #include "capture/port.hpp"
 #include "wire/error.hpp"
 #include "wire/packet.hpp"
+#include "wire/text.hpp"
 
 namespace mcscope::capture {
 namespace {
@@ -25,6 +27,19 @@ constexpr int kBlockTimeoutMs = 20;
 constexpr Duration kLatency = 5 * kBlockTimeoutMs * kMillisecond;
 constexpr size_t kDefaultBufferSize = 32 << 20;
 constexpr int kBurst = 64;
+
+size_t ring_size(const SourceOptions& options) {
+  return options.buffer_size != 0 ? std::max<size_t>(options.buffer_size, 1 << 20) : kDefaultBufferSize;
+}
+
+// Waking for each block of the ring costs about as much as copying it. So a reader that has caught up rests,
+// for as long as the link at its full speed would need to fill half of the ring.
+Duration nap_for(const std::string& netdev, size_t ring) {
+  const uint64_t megabits = parse_number(first_line("/sys/class/net/" + netdev + "/speed")).value_or(0);
+  if (megabits == 0) return 0;
+  const auto half_full = static_cast<Duration>(ring / 2 * 8 / megabits) * kMicrosecond;
+  return half_full < kMillisecond ? 0 : std::min(half_full, kBlockTimeoutMs * kMillisecond);
+}
 
 // libpcap does not pass on the direction. The kernel's own header says it, and lies in the ring a little
 // before the frame; it is recognised by the stamp.
@@ -59,6 +74,7 @@ class PcapSource final : public Source {
     getsockopt(pcap_fileno(pcap_.get()), SOL_PACKET, PACKET_VERSION, &version, &size);
     // A mirror session delivers both of another port's directions as arrivals.
     knows_direction_ = version == TPACKET_V3 && !options.dedicated;
+    if (netdev_) nap_ = nap_for(name_, ring_size(options));
     burst_.reserve(kBurst);
     count_drops();
     dropped_ = 0;
@@ -67,7 +83,12 @@ class PcapSource final : public Source {
   SourceInfo info() const override { return info_; }
 
   std::span<const Received> receive(uint32_t /*queue*/) override {
+    const bool was_busy = !burst_.empty();
     if (dispatch()) return burst_;
+    if (was_busy && nap_ > 0) {
+      std::this_thread::sleep_for(std::chrono::nanoseconds(nap_));
+      if (dispatch()) return burst_;
+    }
     pollfd readable{.fd = pcap_get_selectable_fd(pcap_.get()), .events = POLLIN};
     poll(&readable, failure_.empty() ? 1 : 0, kBlockTimeoutMs);
     if (dispatch()) return burst_;
@@ -94,9 +115,7 @@ class PcapSource final : public Source {
     pcap_set_snaplen(pcap, static_cast<int>(options.snap_length));
     pcap_set_promisc(pcap, options.promiscuous || options.dedicated ? 1 : 0);
     pcap_set_timeout(pcap, kBlockTimeoutMs);
-    pcap_set_buffer_size(
-        pcap, static_cast<int>(options.buffer_size != 0 ? std::max<size_t>(options.buffer_size, 1 << 20)
-                                                        : kDefaultBufferSize));
+    pcap_set_buffer_size(pcap, static_cast<int>(ring_size(options)));
     if (pcap_set_tstamp_precision(pcap, PCAP_TSTAMP_PRECISION_NANO) != 0)
       throw Error("libpcap lacks nanosecond stamps");
     const int status = pcap_activate(pcap);
@@ -186,6 +205,7 @@ class PcapSource final : public Source {
   std::unique_ptr<pcap_t, decltype(&pcap_close)> pcap_{nullptr, pcap_close};
   SourceInfo info_;
   bool knows_direction_ = false;
+  Duration nap_ = 0;
   // Not cleared, so only the part that is used takes memory.
   std::unique_ptr<uint8_t[]> frames_ =
       std::make_unique_for_overwrite<uint8_t[]>(size_t{kBurst} * kMaxSnapLength);

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Callable
 
@@ -16,7 +17,7 @@ from tests.support import packets
 from tests.support.agent import Agent, Link
 from tests.support.harness import BUILD, namespace
 
-ROUNDS = 3
+ROUNDS = 5
 SECONDS = 1.0
 FILE_BYTES = 768 << 20
 EAL = "--no-huge -m 1024 --no-pci --no-shconf --no-telemetry"
@@ -67,11 +68,10 @@ def our_rate(replay: Path, output: Path, unit: str, *limit: object) -> float:
     return float(totals[unit] / max(elapsed, totals["seconds"]))
 
 
-def dd_rate(output: Path, *flags: str) -> float:
-    usage = measure(["dd", "if=/dev/zero", f"of={output}", "bs=1M", f"count={FILE_BYTES >> 20}", "conv=fdatasync",
-                     *flags])
+def dd_rate(output: Path, *flags: str, size: int = FILE_BYTES) -> float:
+    usage = measure(["dd", "if=/dev/zero", f"of={output}", "bs=1M", f"count={size >> 20}", "conv=fdatasync", *flags])
     output.unlink()
-    return FILE_BYTES / usage.wall
+    return size / usage.wall
 
 
 def against_testpmd(replay: Path, memory: Path) -> None:
@@ -85,10 +85,23 @@ def against_testpmd(replay: Path, memory: Path) -> None:
            ours / peer, at_least=1.5)
 
 
-def against_dd(replays: dict[int, Path], name: str, folder: Path, *flags: str) -> None:
-    def ours(size: int) -> Callable[[], float]:
-        return lambda: our_rate(replays[size], folder / "ours", "bytes", "--count", FILE_BYTES // (size + 34))
-    peer, *rates = medians(lambda: dd_rate(folder / "peer", *flags), *map(ours, replays))
+def warm_pages(folder: Path) -> None:
+    """In a virtual machine, a page that has been free for a while costs several times more. Neither side gets those."""
+    dd_rate(folder / "warm", size=2 * FILE_BYTES)
+
+
+def against_dd(replays: dict[int, Path], name: str, folder: Path, memory: Path, ways: list[list[str]]) -> None:
+    """The peer is the fastest of dd's `ways`."""
+    def ours(size: int) -> float:
+        warm_pages(memory)
+        return our_rate(replays[size], folder / "ours", "bytes", "--count", FILE_BYTES // (size + 34))
+
+    def dd(flags: list[str]) -> float:
+        warm_pages(memory)
+        return dd_rate(folder / "peer", *flags)
+
+    figures = medians(*(partial(dd, flags) for flags in ways), *(partial(ours, size) for size in replays))
+    peer, rates = max(figures[:len(ways)]), figures[len(ways):]
     for size, rate in zip(replays, rates):
         result(f"DPDK to {name}, {size}-byte frames, of dd's rate", f"{rate / 1e9:.2f} and {peer / 1e9:.2f} GB/s",
                rate / peer, at_least=0.85)
@@ -104,8 +117,7 @@ def against_tcpdump(replay: Path, memory: Path) -> None:
     output = memory / "live"
 
     def cost(link: Link, pid: int) -> float:
-        # In a virtual machine, a page that has been free for a while costs several times more. Neither side gets those.
-        dd_rate(memory / "warm")
+        warm_pages(memory)
         before = cpu_seconds(pid)
         subprocess.run(link.network.command("tcpreplay", "-K", "--pps", rate, "--loop", loops, "-i", link.peer, replay),
                        check=True, capture_output=True)
@@ -146,9 +158,9 @@ def main() -> None:
         if "testpmd" in chosen:
             against_testpmd(replays[130], memory)
         if "tmpfs" in chosen:
-            against_dd(replays, "tmpfs", memory)
+            against_dd(replays, "tmpfs", memory, memory, [[]])
         if "disk" in chosen:
-            against_dd(replays, "disk", Path(on_disk), "oflag=direct")
+            against_dd(replays, "disk", Path(on_disk), memory, [[], ["oflag=direct"]])
         if "tcpdump" in chosen and os.geteuid() == 0:
             against_tcpdump(replays[130], memory)
         elif "tcpdump" in chosen:

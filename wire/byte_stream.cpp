@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "wire/descriptor.hpp"
 #include "wire/error.hpp"
@@ -30,6 +31,7 @@ using namespace std::string_view_literals;
 
 // Small enough to stay in the second-level cache between the kernel's copy and our reading.
 constexpr size_t kWindowSize = 128 << 10;
+constexpr size_t kFirstWindowSize = 2 << 10;
 
 bool starts_with(Bytes bytes, std::string_view magic, size_t at = 0) {
   return bytes.size() >= at + magic.size() && std::memcmp(bytes.data() + at, magic.data(), magic.size()) == 0;
@@ -224,24 +226,26 @@ void ByteStream::detect_compression() {
   end_ = 0;
 }
 
+// The window grows only as data come, so a small file, or a length that lies, takes little memory.
 void ByteStream::fill(size_t size) {
-  const size_t held = end_ - begin_;
-  if (capacity_ < size) {
-    capacity_ = size + kWindowSize;
-    auto larger = std::make_unique_for_overwrite<uint8_t[]>(capacity_);
-    std::copy_n(window_.get() + begin_, held, larger.get());
-    window_ = std::move(larger);
-  } else if (begin_ > 0) {
-    std::memmove(window_.get(), window_.get() + begin_, held);
-  }
+  const bool ramps_up = end_ == capacity_ && capacity_ < kWindowSize;
+  if (begin_ > 0) std::memmove(window_.get(), window_.get() + begin_, end_ - begin_);
   window_offset_ += begin_;
-  begin_ = 0;
-  end_ = held;
+  end_ -= std::exchange(begin_, 0);
+  if (ramps_up) grow(kWindowSize);
   while (end_ < size) {
+    if (end_ == capacity_) grow(size + kWindowSize);
     const size_t got = source_->read(window_.get() + end_, capacity_ - end_);
     if (got == 0) break;
     end_ += got;
   }
+}
+
+void ByteStream::grow(size_t most) {
+  capacity_ = std::min(std::max(4 * capacity_, kFirstWindowSize), most);
+  auto larger = std::make_unique_for_overwrite<uint8_t[]>(capacity_);
+  std::copy_n(window_.get(), end_, larger.get());
+  window_ = std::move(larger);
 }
 
 uint64_t ByteStream::consumed() const { return source_->consumed(); }

@@ -42,6 +42,7 @@ class ByteStream {
  private:
   void detect_compression();
   void fill(size_t size);
+  void grow(size_t most);
 
   std::string name_;
   std::unique_ptr<Source> source_;

@@ -19,6 +19,7 @@ constexpr size_t kPcapHeaderSize = 24;
 constexpr size_t kPcapRecordSize = 16;
 constexpr uint32_t kMaxPcapFrame = 1 << 20;
 constexpr size_t kBlockFraming = 12;
+constexpr Duration kDay = 86'400 * kSecond;
 constexpr auto kNoLink = static_cast<LinkType>(0xffff);
 
 bool is_pcap_magic(uint32_t magic) { return magic == kPcapMicroseconds || magic == kPcapNanoseconds; }
@@ -85,6 +86,7 @@ class CaptureReader::Parser {
       if (frame_->link == LinkType::erf) read_erf_header();
       frame_->number = ++frames_;
       frame_->after_damage = std::exchange(after_damage_, false);
+      if (std::abs(frame_->time - last_time_) < kDay || frames_ == 1) trusted_time_ = frame_->time;
       last_time_ = frame_->time;
       ++count;
     }
@@ -158,11 +160,13 @@ class CaptureReader::Parser {
     if (bytes.size() < kPcapRecordSize) return wait(bytes);
     if (!plausible_record(bytes.data())) return skip_damage("a record has an impossible time or length");
     const size_t size = kPcapRecordSize + u32(&bytes[8]);
-    bytes = look(size);
-    if (bytes.size() < size) return wait(bytes);
+    bytes = look(size + kPcapRecordSize);
+    const bool sees_next = bytes.size() >= size + kPcapRecordSize;
+    if (bytes.size() < size || (window_is_held_ && !sees_next)) return wait(bytes);
     frame_->time = u32(bytes.data()) * kSecond + Time{u32(&bytes[4])} * pcap_tick_;
     frame_->wire_length = u32(&bytes[12]);
     frame_->bytes = bytes.subspan(kPcapRecordSize, size - kPcapRecordSize);
+    frame_->before_damage = sees_next && !plausible_record(&bytes[size]);
     stream_->skip(size);
     return Step::frame;
   }
@@ -206,17 +210,20 @@ class CaptureReader::Parser {
     if (u32(&bytes[size - 4]) != size) return skip_damage("a block's two lengths differ");
 
     const Bytes body = bytes.subspan(8, size - kBlockFraming);
+    constexpr const char* kBadPacket = "a packet does not fit its block or names an unknown interface";
     Step step = Step::more;
     if (type == pcapng::kPacketBlock || type == pcapng::kOldPacketBlock) {
-      if (!read_packet(body, type == pcapng::kOldPacketBlock)) return skip_bad_packet(size);
+      if (!read_packet(body, type == pcapng::kOldPacketBlock)) return skip_block(size, kBadPacket);
       step = Step::frame;
     } else if (type == pcapng::kSimplePacketBlock) {
-      if (!read_simple_packet(body)) return skip_bad_packet(size);
+      if (!read_simple_packet(body)) return skip_block(size, kBadPacket);
       step = Step::frame;
     } else if (is_numbered_without_packet(type)) {
       static_cast<Frame&>(*frame_) = {.link = kNoLink, .time = last_time_};
       frame_->interface = kNoInterface;
       step = Step::frame;
+    } else if (is_mistyped_packet(type, body)) {
+      return skip_block(size, "a packet's block has an unknown type");
     } else {
       read_description(type, body);
     }
@@ -265,6 +272,21 @@ class CaptureReader::Parser {
       }
     });
     return true;
+  }
+
+  // Unknown blocks are passed over in silence, which would turn a packet with a damaged type into loss.
+  [[gnu::noinline]] bool is_mistyped_packet(uint32_t type, Bytes body) const {
+    constexpr size_t kFixed = 20;
+    constexpr size_t kMostOptions = 64;
+    if (type == pcapng::kSectionBlock || type == pcapng::kInterfaceBlock ||
+        type == pcapng::kStatisticsBlock || body.size() < kFixed ||
+        u32(body.data()) >= sections_[section_].interfaces)
+      return false;
+    const size_t held = u32(&body[12]);
+    const size_t room = body.size() - kFixed;
+    const size_t sent = u32(&body[16]);
+    return held >= 14 && held <= room && room - held <= kMostOptions && held <= sent + 64 &&
+           sent <= kMaxPcapFrame;
   }
 
   // It has no time of its own, and keeps the previous frame's.
@@ -350,7 +372,8 @@ class CaptureReader::Parser {
     const auto follows = [&](size_t at) {
       if (bytes.size() < at + kPcapRecordSize || !plausible_record(&bytes[at]) || u32(&bytes[at + 8]) < 14)
         return false;
-      return frames_ == 0 || std::abs(Time{u32(&bytes[at])} - last_time_ / kSecond) < 86400;
+      const Time time = u32(&bytes[at]) * kSecond;
+      return frames_ == 0 || std::abs(time - last_time_) < kDay || std::abs(time - trusted_time_) < kDay;
     };
     if (!follows(0)) return false;
     const size_t size = kPcapRecordSize + u32(&bytes[8]);
@@ -387,10 +410,10 @@ class CaptureReader::Parser {
     return Step::end;
   }
 
-  [[gnu::noinline]] Step skip_bad_packet(size_t size) {
+  [[gnu::noinline]] Step skip_block(size_t size, const char* cause) {
     const uint64_t start = stream_->offset();
     stream_->skip(size);
-    return note_damage(start, "a packet does not fit its block or names an unknown interface");
+    return note_damage(start, cause);
   }
 
   Step note_damage(uint64_t start, const char* cause) {
@@ -410,6 +433,7 @@ class CaptureReader::Parser {
   bool window_is_held_ = false;  // earlier frames of the batch point into it, so it must not be refilled
   uint64_t frames_ = 0;
   Time last_time_ = 0;
+  Time trusted_time_ = 0;  // the last that agreed with the one before it; damage may have reached last_time_
   bool after_damage_ = false;
   bool next_generation_ = false;
   bool swapped_ = false;

@@ -30,6 +30,7 @@ struct ReadFrame : Frame {
   uint32_t interface = 0;       // counts on through the file's sections
   uint64_t dropped_before = 0;  // lost since the interface's previous frame, where the file says so
   bool after_damage = false;    // unreadable bytes were skipped just before it
+  bool before_damage = false;   // pcap only: what follows is unreadable, so the damage may begin inside it
 };
 
 // Where a frame lies, for coming back to it.

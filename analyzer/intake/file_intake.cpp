@@ -9,6 +9,7 @@
 #include "analyzer/intake/time_bounds.hpp"
 #include "wire/digest.hpp"
 #include "wire/error.hpp"
+#include "wire/icrc.hpp"
 #include "wire/pcapng.hpp"
 #include "wire/text.hpp"
 
@@ -31,6 +32,11 @@ std::optional<uint64_t> control_identity(const wire::Packet& packet) {
 }
 
 Time bounded(Time stamp) { return std::clamp<Time>(stamp, 0, kLatestStamp); }
+
+bool looks_damaged(const wire::Frame& frame, const wire::Packet& packet) {
+  return (packet.kind == Kind::other && wire::is_supported(frame.link)) || packet.kind == Kind::malformed ||
+         packet.kind == Kind::truncated || wire::check_icrc(packet) == wire::Icrc::bad;
+}
 
 bool starts_capture(const wire::Packet& packet) {
   const auto event = packet.kind == Kind::event ? wire::Event::parse(packet.payload) : std::nullopt;
@@ -157,7 +163,7 @@ void FileIntake::add(std::span<const wire::ReadFrame> frames,
   if (frame.after_damage) {
     for (const auto& feed : feeds_) feed->skipped_damage = true;
   }
-  if (frame.interface == wire::kNoInterface) return;
+  if (frame.interface == wire::kNoInterface || (frame.before_damage && looks_damaged(frame, packet))) return;
   if (frame.interface >= routes_.size()) routes_.resize(interface_count_ = interfaces.size());
   if (routes_[frame.interface].feed == nullptr) open_route(frame, interfaces, starts_capture(packet));
   Route& route = routes_[frame.interface];

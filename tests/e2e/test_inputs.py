@@ -103,13 +103,39 @@ def test_a_cut_file_is_analysed_up_to_the_cut(compress, tmp_path):
 def test_a_damaged_stretch_costs_only_itself(form, tmp_path):
     damaged = tmp_path / f"h3.{form}"
     run("editcap", "-F", form, SAMPLES / "healthy" / "h3.pcap", damaged)
-    data = bytearray(damaged.read_bytes())
-    data[15000:15600] = b"\xee" * 600
-    damaged.write_bytes(data)
+    whole = damaged.read_bytes()
+    for at in range(15000, 15168, 4):
+        for filling in (b"\xee" * 600, bytes(200)):
+            damaged.write_bytes(whole[:at] + filling + whole[at + len(filling):])
+            check_only_unknown(damaged, most=len(filling) // 146 + 2)
+
+
+def check_only_unknown(damaged, most):
     report = analyze(SAMPLES / "healthy" / "h1.pcap", damaged)
-    row = report["deliveries"][1]
-    assert 3 <= row["unknown"] <= 6 and row["received"] == 200 - row["unknown"]
+    _, row = report["deliveries"]
+    assert 1 <= row["unknown"] <= most and row["received"] == 200 - row["unknown"]
     assert codes(report) == {"capture-loss"} and report["verdict"] == "inconclusive"
+
+
+def test_a_zeroed_time_does_not_cost_the_rest_of_a_pcap(tmp_path):
+    frames = pcap.read(SAMPLES / "healthy" / "h3.pcap")
+    data = bytearray(pcap.write(tmp_path / "h3.pcap", frames).read_bytes())
+    at = data.index(frames[100].data) - 16
+    data[at:at + 12] = bytes(12)
+    (tmp_path / "h3.pcap").write_bytes(data)
+    check_only_unknown(tmp_path / "h3.pcap", most=1)
+
+
+def test_a_packet_block_with_a_damaged_type_is_not_loss(tmp_path):
+    damaged = tmp_path / "h3.pcapng"
+    run("editcap", SAMPLES / "healthy" / "h3.pcap", damaged)
+    whole = damaged.read_bytes()
+    at = whole.index(pcap.read(SAMPLES / "healthy" / "h3.pcap")[100].data) - 28
+    damaged.write_bytes(whole[:at] + b"\x77" + whole[at + 1:])
+    check_only_unknown(damaged, most=1)
+
+    damaged.write_bytes(whole[:at] + struct.pack("<II40xI", 0x77, 52, 52) + whole[at:])
+    assert analyze(SAMPLES / "healthy" / "h1.pcap", damaged)["verdict"] == "healthy"
 
 
 @pytest.mark.parametrize("content, what", [

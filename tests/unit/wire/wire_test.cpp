@@ -2,6 +2,8 @@
 #include <unistd.h>
 #include <zstd.h>
 
+#include <random>
+
 #include "tests/support/frames.hpp"
 #include "wire/byte_stream.hpp"
 #include "wire/capture_reader.hpp"
@@ -119,6 +121,40 @@ TEST(Reader, AFileThatShrinksIsCutShort) {
   while (reader.next() != nullptr) ++frames;
   EXPECT_EQ(frames, 1828);  // whole blocks of 164 bytes, after the header
   EXPECT_NE(reader.cut().find("cut short"), std::string::npos);
+}
+
+// The file is several times the reader's window, which must not move under a batch.
+TEST(Reader, BatchesHoldTheSameFramesAsSingleReads) {
+  Buffer whole;
+  wire::pcapng::append_section(whole);
+  wire::pcapng::append_interface(whole, {});
+  const size_t head = whole.size();
+  for (uint32_t psn = 0; psn < 3000; ++psn) {
+    const Buffer frame = frame_of({.psn = psn, .payload = numbered_payload(psn, 16 + psn % 500)});
+    wire::pcapng::append_packet(whole, 0, {.bytes = frame, .time = psn});
+  }
+  std::mt19937 random(1);
+  for (size_t damages = 0; damages < 8; ++damages) {
+    Buffer file = whole;
+    for (size_t i = 0; i < damages; ++i)
+      std::fill_n(&file[head + random() % (file.size() - head - 1000)], 1000, 0xff);
+    wire::CaptureReader batches(std::make_unique<wire::ByteStream>("batches", file));
+    wire::CaptureReader singles(std::make_unique<wire::ByteStream>("singles", file));
+    size_t frames = 0;
+    for (auto batch = batches.next_batch(); !batch.empty(); batch = batches.next_batch()) {
+      for (const wire::ReadFrame& frame : batch) {
+        const wire::ReadFrame* single = singles.next();
+        ASSERT_NE(single, nullptr);
+        ASSERT_TRUE(std::ranges::equal(frame.bytes, single->bytes)) << frame.number;
+        ASSERT_EQ(std::tie(frame.number, frame.time, frame.after_damage),
+                  std::tie(single->number, single->time, single->after_damage));
+        ++frames;
+      }
+    }
+    EXPECT_EQ(singles.next(), nullptr);
+    EXPECT_GE(frames, 3000 - 12 * damages);
+    EXPECT_EQ(batches.damage(), singles.damage());
+  }
 }
 
 TEST(Reader, RefusesADecompressionBomb) {

@@ -115,7 +115,8 @@ static void follow_pass(const packet_info* pinfo, wtap* file) {
   pass.statistics_due = true;
 
   const unsigned section = pinfo->rec->section_number;
-  if (MCSCOPE_WIRESHARK < 404 && (section > pass.sections || section > declared_through->len))
+  if (MCSCOPE_WIRESHARK < 404 &&
+      (section > pass.sections || (file != NULL && section > declared_through->len)))
     mcscope_give_up(
         "Wireshark mixes up the interfaces of this file's sections; rewrite it with mcscope merge");
   pass.sections = section + 1;
@@ -137,6 +138,7 @@ static bool has_interface(const wtap_rec* record, wtap* file) {
 
 static void name_interface(const packet_info* pinfo, struct McscopeFrame* frame) {
   unsigned id = frame->interface;
+  if (MCSCOPE_WIRESHARK < 404 && frame->section > declared_through->len) return;
   if (frame->section > 0 && frame->section <= declared_through->len)
     id += g_array_index(declared_through, unsigned, frame->section - 1);
   const char* name = epan_get_interface_name(MCSCOPE_INTERFACE(pinfo, id));

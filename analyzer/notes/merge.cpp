@@ -24,7 +24,8 @@ struct MergedInput {
   const wire::ReadFrame* frame = nullptr;
   std::map<uint32_t, uint32_t> interfaces;                    // to the output's
   std::set<std::pair<uint32_t, std::string>> own_recordings;  // by section and description
-  std::set<uint32_t> record_interfaces;                       // the output's, of those recordings
+  std::set<uint32_t> record_interfaces;                       // the output's, of this section's recordings
+  uint32_t section = 0;
   Time last_time = 0;
 };
 
@@ -134,13 +135,15 @@ class Merger {
     const bool erf_counts_drops = frame.link == wire::LinkType::erf &&
                                   frame.bytes.size() >= wire::kErfHeaderSize && be16(&frame.bytes[12]) != 0;
     if (erf_counts_drops || (record && record->type() == wire::CaptureDrops::kType))
-      copied_drops_.insert({input.id, input.frame->number});
+      copied_drops_[{input.id, input.frame->number}] = input.frame->after_damage;
     auto interface = input.interfaces.find(input.frame->interface);
     if (interface == input.interfaces.end()) {
       interface =
           input.interfaces.emplace(input.frame->interface, interface_for(input, start.has_value())).first;
     }
     frame.time = std::max<Time>(time, 0);
+    const uint32_t section = input.reader.interfaces()[input.frame->interface].section;
+    if (std::exchange(input.section, section) != section) input.record_interfaces.clear();
     // The output is whole, so our recordings must say in it what the damage took from them.
     if (input.frame->after_damage) {
       for (const uint32_t records : input.record_interfaces)
@@ -185,7 +188,11 @@ class Merger {
     const Place& wire = analysis_.places[point];
     if (wire.watched.empty()) return;
     std::vector<BlindInterval> blind = wire.blind;
-    std::erase_if(blind, [&](const BlindInterval& gap) { return copied_drops_.contains(gap.at); });
+    std::erase_if(blind, [&](const BlindInterval& gap) {
+      const auto copied = copied_drops_.find(gap.at);
+      // Damage just before such a frame is noted at the same frame, without a count.
+      return copied != copied_drops_.end() && (gap.count || !copied->second);
+    });
     Interval span = *wire.watched.begin();
     for (const Interval& part : wire.watched) {
       if (part.from > span.to)
@@ -215,8 +222,8 @@ class Merger {
   uint64_t frames_ = 0;
   std::map<std::tuple<std::string, std::string, wire::LinkType, size_t>, uint32_t> declared_;
   std::map<std::pair<InputId, std::pair<uint32_t, std::string>>, size_t> recordings_;
-  std::map<PointId, uint32_t> foreign_;  // to its first interface
-  std::set<FrameRef> copied_drops_;      // frames that tell of drops themselves
+  std::map<PointId, uint32_t> foreign_;    // to its first interface
+  std::map<FrameRef, bool> copied_drops_;  // frames that tell of drops, and whether damage precedes them
 };
 
 }  // namespace

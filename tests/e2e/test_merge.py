@@ -94,6 +94,18 @@ def test_damage_in_our_own_file_does_not_become_loss(tmp_path):
     assert codes(analyze(tmp_path / "all.pcapng")) == {"capture-loss"}
 
 
+def test_damage_in_a_later_section_hides_no_loss_in_an_earlier_one(tmp_path):
+    sent = [(1000 * psn, packets.roce(psn)) for psn in range(1, 20)]
+    whole = pcapng.write(tmp_path / "a.pcapng", pcapng.section({}), pcapng.frames(0, sent))
+    sections = [[pcapng.section({"name": "events", "description": f"mcscope: {name}"}),
+                 pcapng.frames(0, [(0, pcapng.capture_start(point=name)), *sent[:9]]), damage,
+                 pcapng.frames(0, [*sent[11:], (20000, pcapng.capture_end())])]
+                for name, damage in (("b", b""), ("c", b"\xff" * 64))]
+    joined = pcapng.write(tmp_path / "joined.pcapng", *sections[0], *sections[1])
+    check_merge([whole, joined], tmp_path / "all.pcapng")
+    assert codes(analyze(tmp_path / "all.pcapng")) == {"capture-loss", "fabric-loss"}
+
+
 def test_drops_in_erf_headers_count_once(tmp_path):
     frames = [(psn, pcapng.erf(pcapng.infiniband(psn), lost=2 * (psn == 7))) for psn in (3, 4, 7, 8)]
     capture = pcapng.write(tmp_path / "h.pcapng", pcapng.section({"link": 197}), pcapng.frames(0, frames))

@@ -167,8 +167,8 @@ def test_a_mirror_qps_made_up_psns_show_no_duplicates(tshark, tmp_path):
 
 def test_an_unknown_program_is_not_asked_for_its_file(tshark, tmp_path):
     """Its packet provider may be anything. The price is that statistics go unseen."""
-    capture = pcapng.write(tmp_path / "h.pcapng", pcapng.section({}), pcapng.frames(0, sent()),
-                           pcapng.statistics(0, dropped=1))
+    capture = pcapng.write(tmp_path / "h.pcapng", pcapng.section({}), pcapng.frames(0, sent()[:10]),
+                           pcapng.section({}), pcapng.frames(0, sent()[10:]), pcapng.statistics(0, dropped=1))
     assert check_agreement(tshark, capture) == {"capture-loss"}
     source = 'const char* g_get_prgname(void) { return "other"; }'
     subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", tshark.home / "other.so"], input=source.encode(),

@@ -10,7 +10,7 @@ namespace {
 
 // A socket's last drops are lost if it closes before the next reading, so readings are frequent.
 constexpr Duration kSocketsInterval = 100 * kMillisecond;
-// Without drops, sockets are listed only to learn their owners while those still live.
+// In case a kernel drops at a socket without counting an error.
 constexpr Duration kListingInterval = 2 * kSecond;
 // On a host with very many sockets they become rarer, to stay below a fiftieth of a core.
 constexpr Duration kRestPerWork = 50;

@@ -33,12 +33,14 @@ size_t ring_size(const SourceOptions& options) {
 }
 
 // Waking for each block of the ring costs about as much as copying it. So a reader that has caught up rests,
-// for as long as the link at its full speed would need to fill half of the ring.
+// for as long as each direction at the link's full speed would need to fill a third of the ring.
 Duration nap_for(const std::string& netdev, size_t ring) {
-  const uint64_t megabits = parse_number(first_line("/sys/class/net/" + netdev + "/speed")).value_or(0);
-  if (megabits == 0) return 0;
-  const auto half_full = static_cast<Duration>(ring / 2 * 8 / megabits) * kMicrosecond;
-  return half_full < kMillisecond ? 0 : std::min(half_full, kBlockTimeoutMs * kMillisecond);
+  // A virtual device's speed is no limit, and a slow link's short frames take far more room than wire time.
+  constexpr uint64_t kLeastMegabits = 10'000;
+  const auto megabits = parse_number(first_line("/sys/class/net/" + netdev + "/speed"));
+  if (!megabits) return 0;
+  const auto nap = static_cast<Duration>(ring / 3 * 8 / std::max(*megabits, kLeastMegabits)) * kMicrosecond;
+  return nap < kMillisecond ? 0 : std::min(nap, kBlockTimeoutMs * kMillisecond);
 }
 
 // libpcap does not pass on the direction. The kernel's own header says it, and lies in the ring a little
@@ -60,7 +62,7 @@ wire::Direction direction_of(const pcap_pkthdr& header, const uint8_t* frame) {
 
 class PcapSource final : public Source {
  public:
-  explicit PcapSource(const SourceOptions& options) : name_(options.netdev) {
+  explicit PcapSource(const SourceOptions& options) : name_(options.netdev), ring_size_(ring_size(options)) {
     if (name_.empty()) {
       throw Error(options.device.empty() ? "name a netdev with -i"
                                          : options.device + " has no netdev; name one with -i");
@@ -74,7 +76,7 @@ class PcapSource final : public Source {
     getsockopt(pcap_fileno(pcap_.get()), SOL_PACKET, PACKET_VERSION, &version, &size);
     // A mirror session delivers both of another port's directions as arrivals.
     knows_direction_ = version == TPACKET_V3 && !options.dedicated;
-    if (netdev_) nap_ = nap_for(name_, ring_size(options));
+    if (netdev_) nap_ = nap_for(name_, ring_size_);
     burst_.reserve(kBurst);
     count_drops();
     dropped_ = 0;
@@ -85,7 +87,8 @@ class PcapSource final : public Source {
   std::span<const Received> receive(uint32_t /*queue*/) override {
     const bool was_busy = !burst_.empty();
     if (dispatch()) return burst_;
-    if (was_busy && nap_ > 0) {
+    const bool roomy = std::exchange(taken_since_dry_, 0) < ring_size_ / 4;
+    if (was_busy && roomy && nap_ > 0) {
       std::this_thread::sleep_for(std::chrono::nanoseconds(nap_));
       if (dispatch()) return burst_;
     }
@@ -115,7 +118,7 @@ class PcapSource final : public Source {
     pcap_set_snaplen(pcap, static_cast<int>(options.snap_length));
     pcap_set_promisc(pcap, options.promiscuous || options.dedicated ? 1 : 0);
     pcap_set_timeout(pcap, kBlockTimeoutMs);
-    pcap_set_buffer_size(pcap, static_cast<int>(ring_size(options)));
+    pcap_set_buffer_size(pcap, static_cast<int>(ring_size_));
     if (pcap_set_tstamp_precision(pcap, PCAP_TSTAMP_PRECISION_NANO) != 0)
       throw Error("libpcap lacks nanosecond stamps");
     const int status = pcap_activate(pcap);
@@ -182,6 +185,7 @@ class PcapSource final : public Source {
     if (pcap_dispatch(pcap_.get(), kBurst, keep, reinterpret_cast<u_char*>(this)) == PCAP_ERROR) {
       fail(netdev_ && !netdev_->exists() ? "the device has gone" : pcap_geterr(pcap_.get()));
     }
+    taken_since_dry_ += used_;
     return !burst_.empty();
   }
 
@@ -201,11 +205,13 @@ class PcapSource final : public Source {
   }
 
   std::string name_;
+  size_t ring_size_;
   std::optional<Netdev> netdev_;
   std::unique_ptr<pcap_t, decltype(&pcap_close)> pcap_{nullptr, pcap_close};
   SourceInfo info_;
   bool knows_direction_ = false;
   Duration nap_ = 0;
+  size_t taken_since_dry_ = 0;  // bytes
   // Not cleared, so only the part that is used takes memory.
   std::unique_ptr<uint8_t[]> frames_ =
       std::make_unique_for_overwrite<uint8_t[]>(size_t{kBurst} * kMaxSnapLength);

@@ -1,4 +1,5 @@
-// libFuzzer's hooks. MCSCOPE_FUZZ names the target; with MCSCOPE_FUZZ_PARSER set, inputs stop after the parser.
+// libFuzzer's hooks. MCSCOPE_FUZZ names the target; with MCSCOPE_FUZZ_PARSER set, inputs stop after the
+// parser.
 #include <sched.h>
 
 #include <cstdio>

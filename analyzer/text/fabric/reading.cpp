@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "analyzer/text/pasted.hpp"
 #include "analyzer/track/tracker.hpp"
 #include "analyzer/track/trackers.hpp"
 #include "wire/text.hpp"
@@ -15,23 +16,6 @@ namespace {
 
 constexpr size_t kMostWarnings = 5;
 constexpr size_t kHalfGidDigits = 18;  // with 0x
-
-// Mail and chat programs put in no-break spaces and typographic marks, and terminals add colours.
-std::string plain(std::string text) {
-  static constexpr std::pair<std::string_view, std::string_view> kTyped[]{
-      {"\u00a0", " "},  {"\u2018", "'"}, {"\u2019", "'"}, {"\u201c", "\""},
-      {"\u201d", "\""}, {"\u2013", "-"}, {"\u2014", "-"}, {"\u2026", "..."}};
-  if (std::ranges::all_of(text, [](char c) { return c != '\x1b' && (c & 0x80) == 0; })) return text;
-  for (const auto& [mark, typed] : kTyped) {
-    for (size_t at = 0; (at = text.find(mark, at)) != std::string::npos;)
-      text.replace(at, mark.size(), typed);
-  }
-  for (size_t at = 0; (at = text.find("\x1b[", at)) != std::string::npos;) {
-    const size_t last = text.find_first_not_of("0123456789;?", at + 2);
-    text.erase(at, last == std::string::npos ? last : last + 1 - at);
-  }
-  return text;
-}
 
 Reading read_all(const TextInput& text) {
   Reading reading(text);
@@ -54,7 +38,7 @@ bool Line::is_elision() const {
 
 Reading::Reading(const TextInput& text) : path_(text.path) {
   for (size_t index = 0; index < text.lines.size(); ++index) {
-    const std::string line = plain(text.lines[index]);
+    const std::string line = as_written(text.lines[index]);
     const size_t first = line.find_first_not_of("> \t");
     if (first == std::string::npos) continue;
     const size_t end = line.find_last_not_of(" \t") + 1;

@@ -4,6 +4,7 @@
 
 #include <charconv>
 
+#include "analyzer/text/pasted.hpp"
 #include "analyzer/track/trackers.hpp"
 #include "wire/text.hpp"
 
@@ -21,11 +22,7 @@ std::vector<std::string_view> words_of(std::string_view line) {
 }
 
 std::string plain_line(std::string_view line) {
-  constexpr std::string_view kNoBreakSpace = "\u00a0";  // text pasted from a web page or a mail has these
-  std::string plain(line.substr(0, line.find('#')));
-  for (size_t at = 0; (at = plain.find(kNoBreakSpace, at)) != std::string::npos; at += kNoBreakSpace.size()) {
-    plain.replace(at, kNoBreakSpace.size(), kNoBreakSpace.size(), ' ');
-  }
+  std::string plain = as_written(line.substr(0, line.find('#')));
   for (char& letter : plain) {
     if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
   }

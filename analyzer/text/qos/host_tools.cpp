@@ -1,6 +1,7 @@
 // The output of mlnx_qos and show_gids.
 #include <algorithm>
 
+#include "analyzer/text/pasted.hpp"
 #include "analyzer/text/qos/formats.hpp"
 #include "wire/text.hpp"
 
@@ -109,7 +110,8 @@ std::vector<GidTable> read_show_gids(const TextInput& text, Complaints& complain
   std::vector<GidTable> tables;
   std::string port;  // of the table being read
   for (size_t index = 0; index < text.lines.size(); ++index) {
-    const std::vector<std::string_view> words = words_of(text.lines[index]);
+    const std::string line = as_written(text.lines[index]);
+    const std::vector<std::string_view> words = words_of(line);
     auto slot = gid_slot(words);
     if (!slot) {
       if (is_gid_heading(words_of(plain_line(text.lines[index])))) port.clear();

@@ -33,6 +33,15 @@ TEST(MlnxQos, TheLastOutputCounts) {
   EXPECT_THAT(complaints, IsEmpty());
 }
 
+TEST(MlnxQos, SurvivesMailAndTerminals) {
+  for (const char* line :
+       {"Priority\u00a0trust state:\u00a0dscp", "\x1b[32mPriority trust state: dscp\x1b[0m"}) {
+    Complaints complaints;
+    EXPECT_EQ(read_mlnx_qos(text_of(line), complaints).value_or(Promise{}).trust, Trust::dscp) << line;
+    EXPECT_THAT(complaints, IsEmpty());
+  }
+}
+
 TEST(MlnxQos, ACutTableIsNotReadAsPfcOff) {
   Complaints complaints;
   EXPECT_FALSE(

@@ -20,7 +20,7 @@ SA_MESSAGE = ("/usr/bin/python3", "-IS", Path(__file__).with_name("sa_message.py
 def start_capture(guest, path, *under):
     job = guest.start(*under, "mcscope", "capture", "--backend", "pcap", "-i", "eth0", "-w", path)
     job.wait_for("Capturing on")
-    wait_until(lambda: records(path, "host_group"), "the host's state to reach the file")
+    wait_until(lambda: records(path, "tap_status", tap="sockets"), "the last host tap's state to reach the file")
     return job
 
 

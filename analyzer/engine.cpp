@@ -6,20 +6,60 @@
 
 #include "analyzer/align/clocks.hpp"
 #include "analyzer/align/naming.hpp"
-#include "analyzer/diagnose/diagnose.hpp"
+#include "analyzer/align/replay.hpp"
+#include "analyzer/attribute/verdict.hpp"
+#include "analyzer/domains/domains.hpp"
 #include "analyzer/ledger/ledger.hpp"
-#include "analyzer/parallel.hpp"
-#include "analyzer/track/replay.hpp"
-#include "wire/text.hpp"
+#include "base/parallel.hpp"
+#include "base/text.hpp"
 
 namespace mcscope::analyzer {
 
 constexpr size_t kMaxInputs = 65'535;
 
+namespace {
+
+template <class T>
+void append(std::vector<T>& list, std::vector<T>& more) {
+  if (list.empty()) return list.swap(more);
+  std::ranges::move(more, std::back_inserter(list));
+}
+
+// What the user or the recording says comes first.
+void add(Analysis& analysis, const std::vector<AddressClaim>& claims) {
+  for (const auto& [point, address] : claims) {
+    if (!analysis.owner_of(address)) analysis.points[point].addresses.push_back(address);
+  }
+}
+
+void add(Analysis& analysis, DomainFacts facts) {
+  analysis.states.push_back(facts.state);
+  if (facts.fabric) analysis.fabric = facts.fabric;
+  append(analysis.groups, facts.groups);
+  append(analysis.joins, facts.joins);
+  append(analysis.timeline, facts.timeline);
+  append(analysis.warnings, facts.warnings);
+  append(analysis.checked, facts.checked);
+}
+
+void add(Analysis& analysis, Conclusions conclusions) {
+  for (Corroboration& more : conclusions.corroborations) {
+    Finding& finding = analysis.findings[more.finding];
+    append(finding.evidence, more.evidence);
+    append(finding.details, more.details);
+    if (!more.clause.empty()) finding.summary += "; " + more.clause;
+    if (!more.fix.empty()) finding.fix = more.fix;
+  }
+  append(analysis.findings, conclusions.findings);
+  append(analysis.open_questions, conclusions.open_questions);
+}
+
+}  // namespace
+
 // One input: a capture, a text, or a file in a folder that is neither.
 struct InputSource {
   InputFile file;
-  std::unique_ptr<FileIntake> intake;
+  std::unique_ptr<FileDigester> digester;
   std::optional<wire::CaptureReader> reader;
   std::vector<wire::InterfaceInfo> given_interfaces;  // where the caller has the frames
   std::optional<TextInput> text;
@@ -55,13 +95,13 @@ struct Engine::State {
     };
     uint64_t batches = 0;
     for (auto frames = reader.next_batch(); !frames.empty(); frames = reader.next_batch()) {
-      source.intake->add(frames, interfaces);
+      source.digester->add(frames, interfaces);
       if (++batches % 512 != 0) continue;
       report();
       if (progress.cancel) throw Cancelled();
     }
     report();
-    source.intake->note_end(reader, following);
+    source.digester->note_end(reader, following);
     return batches != 0;
   }
 
@@ -71,9 +111,9 @@ struct Engine::State {
     return sources.emplace_back(InputSource{std::move(file)});
   }
 
-  void start_intake(InputSource& source) {
-    source.intake =
-        std::make_unique<FileIntake>(static_cast<InputId>(sources.size() - 1), source.file, options, *spool);
+  void start_digester(InputSource& source) {
+    source.digester = std::make_unique<FileDigester>(static_cast<InputId>(sources.size() - 1), source.file,
+                                                     options, *spool);
   }
 
   Options options;
@@ -107,7 +147,7 @@ void Engine::open(const std::vector<std::string>& arguments) {
     if (source.text) {
       source.text->input = static_cast<InputId>(state_->sources.size() - 1);
     } else {
-      state_->start_intake(source);
+      state_->start_digester(source);
     }
   }
   if (!other_files.empty()) {
@@ -125,7 +165,7 @@ bool Engine::read(Progress& progress, bool following) {
   std::vector<InputSource*> captures;
   uint64_t total = 0;
   for (InputSource& source : state_->sources) {
-    if (!source.intake || source.finished) continue;
+    if (!source.digester || source.finished) continue;
     source.finished = !following;
     captures.push_back(&source);
     total += source.file.size;
@@ -140,7 +180,7 @@ bool Engine::read(Progress& progress, bool following) {
 }
 
 InputId Engine::add_input(const std::string& path) {
-  state_->start_intake(state_->add(input_at(path)));
+  state_->start_digester(state_->add(input_at(path)));
   state_->sources.back().finished = true;
   return static_cast<InputId>(state_->sources.size() - 1);
 }
@@ -155,7 +195,7 @@ void Engine::add_frame(InputId input, uint64_t number, uint32_t interface, const
     interfaces.resize(interface + 1, {.link = kUnused, .section = UINT32_MAX});
   if (interfaces[interface].link == kUnused) interfaces[interface] = info;
   const wire::ReadFrame numbered{frame, number, interface};
-  source.intake->add({&numbered, 1}, interfaces);
+  source.digester->add({&numbered, 1}, interfaces);
 }
 
 std::shared_ptr<const Analysis> Engine::conclude(Progress& progress) const {
@@ -163,37 +203,42 @@ std::shared_ptr<const Analysis> Engine::conclude(Progress& progress) const {
   Analysis& analysis = *result;
   analysis.options = state_->options;
   analysis.warnings = state_->warnings;
-  std::vector<const FileIntake*> files;
+  std::vector<const FileDigester*> files;
   for (const InputSource& source : state_->sources) {
-    files.push_back(source.intake.get());
-    analysis.inputs.push_back(source.intake ? source.intake->summary()
-                                            : Input{source.file.path, source.text_format});
-    if (!source.intake) continue;
-    for (std::string& warning : source.intake->warnings()) analysis.warnings.push_back(std::move(warning));
+    files.push_back(source.digester.get());
+    analysis.inputs.push_back(source.digester ? source.digester->summary()
+                                              : Input{source.file.path, source.text_format});
+    if (!source.digester) continue;
+    for (std::string& warning : source.digester->warnings()) analysis.warnings.push_back(std::move(warning));
   }
 
-  Gathered gathered(analysis, files, *state_->spool);
-  align_clocks(analysis, gathered);
-  gathered.describe_streams();
+  Alignment alignment(analysis, files, *state_->spool);
+  align_clocks(analysis, alignment);
+  alignment.describe_streams();
   if (progress.cancel) throw Cancelled();
 
-  const auto retained =
-      std::make_shared<Retained>(Retained{.spool = state_->spool, .trackers = make_trackers(analysis)});
+  const auto logs = std::make_shared<MessageLogs>(MessageLogs{.spool = state_->spool});
+  analysis.domains = make_domains(analysis);
   for (const InputSource& source : state_->sources) {
-    for (const auto& tracker : retained->trackers) {
-      if (source.text) tracker->read(*source.text);
+    for (const auto& domain : analysis.domains) {
+      if (source.text) domain->read(*source.text);
     }
   }
-  replay(analysis, gathered.recordings, retained->trackers);
-  for (const auto& tracker : retained->trackers) tracker->identify();
+  replay(analysis, alignment.digests, analysis.domains);
+  for (const auto& domain : analysis.domains) add(analysis, domain->identify());
   find_senders(analysis);
-  Interests interests(analysis, gathered);
-  for (const auto& tracker : retained->trackers) tracker->settle(interests);
-  interests.add_expectations();
+  MembershipTable members(analysis, alignment);
+  for (const auto& domain : analysis.domains) add(analysis, domain->settle(members));
+  members.add_expectations();
+  std::ranges::stable_sort(analysis.groups, {}, &Group::mgid);
+  std::ranges::stable_sort(analysis.timeline, {}, &TimelineEvent::time);
 
-  make_ledger(analysis, gathered, interests, *retained, progress.cancel);
-  analysis.retained = retained;
-  diagnose(analysis);
+  for (const auto& domain : analysis.domains) domain->prepare_causes();
+  make_ledger(analysis, alignment, members, *logs, progress.cancel);
+  analysis.logs = logs;
+  for (const auto& domain : analysis.domains) add(analysis, domain->diagnose());
+  std::ranges::stable_sort(analysis.findings, std::greater{}, &Finding::severity);
+  give_verdict(analysis);
   return result;
 }
 

@@ -4,9 +4,9 @@
 #include <atomic>
 #include <functional>
 
-#include "analyzer/model/analysis.hpp"
+#include "analyzer/core/analysis.hpp"
+#include "base/error.hpp"
 #include "wire/capture_reader.hpp"
-#include "wire/error.hpp"
 
 namespace mcscope::analyzer {
 

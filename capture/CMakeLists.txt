@@ -1,5 +1,5 @@
 # This library is linked into the command, so it may use no library that a laptop lacks.
-mcscope_sources(sources .)
+mcscope_sources(sources agent os taps)
 add_library(mcscope_capture STATIC ${sources})
 target_link_libraries(mcscope_capture PUBLIC mcscope_wire Threads::Threads ${CMAKE_DL_LIBS})
 
@@ -17,7 +17,7 @@ function(mcscope_module name)
 endfunction()
 
 # Each subfolder with a CMakeLists.txt adds a module, or its sources with target_sources(mcscope_capture ...).
-file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt sources/*/CMakeLists.txt taps/*/CMakeLists.txt)
 foreach(list IN LISTS lists)
   cmake_path(GET list PARENT_PATH folder)
   add_subdirectory("${folder}")

@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "analyzer/engine.hpp"
-#include "wire/text.hpp"
+#include "base/text.hpp"
 
 namespace mcscope::cli {
 namespace {

@@ -2,8 +2,8 @@
 #include <cmath>
 #include <cstdio>
 
+#include "base/text.hpp"
 #include "cli/command.hpp"
-#include "wire/text.hpp"
 
 namespace mcscope::cli {
 namespace {

@@ -40,6 +40,9 @@ endfunction()
 # Compiles each folder's C++ files of a target as one unit. Most of a file's compile time goes to the standard headers,
 # so this makes building and linting several times faster; in return, file-local names must be unique within a folder.
 function(mcscope_compile_by_folder target)
+  if(NOT MCSCOPE_UNITY)
+    return()
+  endif()
   get_target_property(sources ${target} SOURCES)
   get_target_property(base ${target} SOURCE_DIR)
   list(FILTER sources INCLUDE REGEX "\\.cpp$")

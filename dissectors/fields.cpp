@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <map>
 
-#include "wire/text.hpp"
+#include "base/text.hpp"
 
 namespace mcscope::dissectors {
 namespace {

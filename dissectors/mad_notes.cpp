@@ -3,7 +3,7 @@
 
 #include <fmt/core.h>
 
-#include "wire/text.hpp"
+#include "base/text.hpp"
 
 namespace mcscope::dissectors {
 namespace {

@@ -2,7 +2,7 @@
 // What Wireshark leaves out of a MAD.
 #pragma once
 
-#include "analyzer/notes/first_look.hpp"
+#include "analyzer/frames/first_look.hpp"
 #include "dissectors/fields.hpp"
 
 namespace mcscope::dissectors {

@@ -7,16 +7,17 @@
 
 #include <chrono>
 
+#include "analyzer/core/kinds.hpp"
+#include "analyzer/core/time_bounds.hpp"
+#include "analyzer/domains/qos/state/qos.hpp"
+#include "analyzer/domains/subnet/state/refusals.hpp"
 #include "analyzer/engine.hpp"
-#include "analyzer/intake/time_bounds.hpp"
-#include "analyzer/model/fabric_refusals.hpp"
-#include "analyzer/model/qos.hpp"
-#include "analyzer/notes/frame_index.hpp"
+#include "analyzer/frames/frame_index.hpp"
+#include "base/text.hpp"
 #include "dissectors/mad_notes.hpp"
 #include "wire/events/recording.hpp"
 #include "wire/icrc.hpp"
 #include "wire/pcapng.hpp"
-#include "wire/text.hpp"
 
 namespace mcscope::dissectors {
 namespace {
@@ -170,14 +171,14 @@ class Session {
           refusals_[seen.reply.frame] = &refusal;
       }
     }
-    if (analysis.qos) {
-      for (const auto& flow : analysis.qos->flows) {
+    if (analysis.state<analyzer::QosState>()) {
+      for (const auto& flow : analysis.state<analyzer::QosState>()->flows) {
         if (flow.stream && flow.priority) priorities_[{*flow.stream, flow.place}].push_back(&flow);
       }
     }
     corruptions_.clear();
     for (const analyzer::Finding& finding : analysis.findings) {
-      if (finding.code == "corrupt-packet") corruptions_.push_back(&finding);
+      if (finding.code == analyzer::kCorruptPacket) corruptions_.push_back(&finding);
     }
     next_conclusion_ =
         Steady::now() + std::max<Steady::duration>(std::chrono::seconds(1), 10 * (Steady::now() - start));
@@ -190,7 +191,7 @@ class Session {
   void note(std::string_view text) { info_ += fmt::format("{}[{}]", info_.empty() ? "" : " ", text); }
 
   void add_finding(analyzer::Code code, Severity severity, std::string summary, const std::string& fix = {}) {
-    items_.finding(code, static_cast<int>(severity) + 1, std::move(summary));
+    items_.finding(code.text(), static_cast<int>(severity) + 1, std::move(summary));
     if (details_ && !fix.empty()) items_.text(Field::fix, 1, fix);
   }
 
@@ -207,11 +208,11 @@ class Session {
       add_finding((*finding)->code, (*finding)->severity, (*finding)->summary, (*finding)->fix);
       if (std::none_of(findings.begin(), finding,
                        [&](const auto* other) { return other->code == (*finding)->code; }))
-        note((*finding)->code);
+        note((*finding)->code.text());
     }
     if (!details_) return;
     for (const auto& cited : results_->citations({0, number_})) {
-      items_.text(Field::evidence, 0, std::string(cited.finding->code), cited.evidence->note);
+      items_.text(Field::evidence, 0, std::string(cited.finding->code.text()), cited.evidence->note);
     }
   }
 
@@ -254,7 +255,7 @@ class Session {
     add_finding(refusal->code,
                 is_routine(*refusal, transaction.request.join_state) ? Severity::info : Severity::error,
                 refusal->reason, refusal->fix);
-    note(refusal->code);
+    note(refusal->code.text());
   }
 
   void describe_data(const McscopeFrame& given, const wire::Packet& packet) {
@@ -268,16 +269,16 @@ class Session {
       items_.link(Field::join_in, shown_as(join_of(given, packet, sight)))
           .link(Field::duplicate_of, shown_as(original));
       if (gap) items_.number(Field::gap, 0, step->skipped).link(Field::gap_after, shown_as(step->other));
-      if (sight != nullptr) describe_fate(*sight);
+      if (sight != nullptr) describe_outcomes(*sight);
     }
     if (gap) note(counted(step->skipped, "PSN") + " skipped");
     if (original == 0) return;
     note(shown_as(original) != 0 ? fmt::format("duplicate of frame {}", shown_as(original)) : "duplicate");
     if (results_ != nullptr) return;
     if (step->kind == FirstLook::Step::Kind::duplicate) {
-      add_finding("fabric-duplicate", Severity::error, "the same message arrived twice");
+      add_finding(analyzer::kFabricDuplicate, Severity::error, "the same message arrived twice");
     } else {
-      add_finding("capture-duplicate", Severity::info,
+      add_finding(analyzer::kCaptureDuplicate, Severity::info,
                   "the capture saw one frame on two interfaces, directions or tags");
     }
   }
@@ -306,7 +307,7 @@ class Session {
   }
 
   uint8_t priority_of(const wire::Packet& packet, const FrameIndex::Sight* sight) const {
-    const auto flows = sight != nullptr ? priorities_.find({results_->fate(*sight).stream, sight->place})
+    const auto flows = sight != nullptr ? priorities_.find({results_->outcomes(*sight).stream, sight->place})
                                         : priorities_.end();
     if (flows == priorities_.end()) return packet.pcp;
     for (const analyzer::FlowPriority* flow : flows->second) {
@@ -325,7 +326,7 @@ class Session {
     if (id == ids_.end()) return 0;
     const uint64_t latest = first_look_.join_before(number_, id->second, packet.destination).value_or(0);
     if (sight == nullptr) return latest;
-    const analyzer::StreamId stream = results_->fate(*sight).stream;
+    const analyzer::StreamId stream = results_->outcomes(*sight).stream;
     uint64_t tied = 0;
     for (const auto& row : rows_of(results_->analysis(), stream)) {
       if (row.place != sight->place) continue;
@@ -336,14 +337,14 @@ class Session {
     return tied != 0 ? tied : latest;
   }
 
-  void describe_fate(const FrameIndex::Sight& sight) {
+  void describe_outcomes(const FrameIndex::Sight& sight) {
     const analyzer::Analysis& analysis = results_->analysis();
     items_.number(Field::message, 0, sight.message + 1);
-    for (const auto& at : results_->fate(sight).places) {
+    for (const auto& at : results_->outcomes(sight).places) {
       const analyzer::Place& place = analysis.places[at.place];
       if (at.outcome == analyzer::Outcome::missing) {
         items_.text(Field::missing_at, 0, analysis.place_name(at.place))
-            .text(Field::cause, 1, std::string(at.cause));
+            .text(Field::cause, 1, std::string(at.cause.text()));
       } else if (at.outcome == analyzer::Outcome::received && at.place != sight.place &&
                  place.kind != analyzer::PlaceKind::sending) {
         items_.text(Field::received_at, 0, analysis.place_name(at.place));

@@ -3,8 +3,8 @@
 #include <QSettings>
 #include <cstdio>
 
+#include "base/text.hpp"
 #include "gui/views/main_window.hpp"
-#include "wire/text.hpp"
 
 namespace mcscope::gui {
 namespace {

@@ -4,7 +4,6 @@ find_package(ZLIB REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(mcscope_wire STATIC ${sources})
-target_include_directories(mcscope_wire PUBLIC "${PROJECT_SOURCE_DIR}")
 target_compile_definitions(mcscope_wire PUBLIC MCSCOPE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(mcscope_wire PUBLIC fmt::fmt ZLIB::ZLIB PkgConfig::ZSTD)
+target_link_libraries(mcscope_wire PUBLIC mcscope_base ZLIB::ZLIB PkgConfig::ZSTD)
 mcscope_compile_by_folder(mcscope_wire)

@@ -9,8 +9,8 @@
 #include <array>
 #include <utility>
 
-#include "wire/descriptor.hpp"
-#include "wire/error.hpp"
+#include "base/descriptor.hpp"
+#include "base/error.hpp"
 
 namespace mcscope::wire {
 

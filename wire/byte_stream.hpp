@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "wire/bytes.hpp"
+#include "base/bytes.hpp"
 
 namespace mcscope::wire {
 

@@ -6,8 +6,8 @@
 #include <array>
 #include <utility>
 
+#include "base/error.hpp"
 #include "wire/byte_stream.hpp"
-#include "wire/error.hpp"
 #include "wire/pcapng.hpp"
 
 namespace mcscope::wire {

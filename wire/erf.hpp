@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "wire/bytes.hpp"
-#include "wire/time.hpp"
+#include "base/bytes.hpp"
+#include "base/time.hpp"
 
 namespace mcscope::wire {
 

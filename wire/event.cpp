@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "wire/error.hpp"
+#include "base/error.hpp"
 #include "wire/packet.hpp"
 
 namespace mcscope::wire {

@@ -22,8 +22,8 @@
 #include <string_view>
 #include <variant>
 
+#include "base/time.hpp"
 #include "wire/gid.hpp"
-#include "wire/time.hpp"
 
 namespace mcscope::wire {
 

@@ -5,7 +5,7 @@
 #include <map>
 #include <optional>
 
-#include "wire/bytes.hpp"
+#include "base/bytes.hpp"
 
 namespace mcscope::wire {
 

@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "wire/bytes.hpp"
-#include "wire/time.hpp"
+#include "base/bytes.hpp"
+#include "base/time.hpp"
 
 namespace mcscope::wire {
 
@@ -25,7 +25,7 @@ enum class LinkType : uint16_t {
 enum class Direction : uint8_t { unknown = 0, in = 1, out = 2 };
 
 // Hashes of a payload's start (see digest.hpp). The short one lets captures of different snap lengths meet.
-struct Digest {
+struct Fingerprint {
   static constexpr size_t kHeadBytes = 24;
   static constexpr size_t kBodyBytes = 128;
 
@@ -33,14 +33,14 @@ struct Digest {
   uint16_t head = 0;
   uint8_t held = 0;  // how many bytes `body` covers
 
-  bool operator==(const Digest&) const = default;
+  bool operator==(const Fingerprint&) const = default;
 };
 
 enum class Icrc : uint8_t { unchecked, good, bad };
 
 // What a headers-only capture keeps in place of the payload.
 struct PayloadSummary {
-  Digest digest;
+  Fingerprint fingerprint;
   Icrc icrc = Icrc::unchecked;
 };
 

@@ -3,7 +3,7 @@
 #include <arpa/inet.h>
 #include <fmt/core.h>
 
-#include "wire/text.hpp"
+#include "base/text.hpp"
 
 namespace mcscope {
 namespace {

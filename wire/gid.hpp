@@ -8,7 +8,7 @@
 #include <string_view>
 #include <utility>
 
-#include "wire/bytes.hpp"
+#include "base/bytes.hpp"
 
 namespace mcscope {
 

@@ -87,9 +87,9 @@ void append_packet(Buffer& out, uint32_t interface, const Frame& frame, std::str
   }
   if (frame.summary) {
     std::array<uint8_t, 8> value{};
-    put_be32(value.data(), frame.summary->digest.body);
-    put_be16(&value[4], frame.summary->digest.head);
-    value[6] = frame.summary->digest.held;
+    put_be32(value.data(), frame.summary->fingerprint.body);
+    put_be16(&value[4], frame.summary->fingerprint.head);
+    value[6] = frame.summary->fingerprint.held;
     value[7] = static_cast<uint8_t>(frame.summary->icrc);
     block.option(option::kPacketSummary, value);
   }

@@ -4,7 +4,7 @@
 #include <span>
 #include <tuple>
 
-#include "analyzer/intake/time_bounds.hpp"
+#include "analyzer/core/time_bounds.hpp"
 
 namespace mcscope::analyzer {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analyzer/model/point.hpp"
+#include "analyzer/core/point.hpp"
 
 namespace mcscope::analyzer {
 

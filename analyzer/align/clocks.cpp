@@ -65,10 +65,10 @@ std::vector<ClockPair> pair_up(const Sightings& own, const Sightings& aligned, D
 
 class Aligner {
  public:
-  Aligner(Analysis& analysis, const Gathered& gathered)
+  Aligner(Analysis& analysis, const Alignment& alignment)
       : analysis_(analysis), states_(analysis.points.size()) {
-    for (const auto& [recording, point] : gathered.recordings) states_[point].recordings.push_back(recording);
-    for (const StreamLogs& stream : gathered.streams) {
+    for (const auto& [digest, point] : alignment.digests) states_[point].digests.push_back(digest);
+    for (const StreamLogs& stream : alignment.streams) {
       for (const PlaceLog& entry : stream.places) {
         State& state = states_[analysis.places[entry.place].point];
         state.arrivals += entry.log.size();
@@ -106,17 +106,17 @@ class Aligner {
 
  private:
   struct State {
-    std::vector<const Recording*> recordings;
+    std::vector<const Digest*> digests;
     std::vector<std::pair<const StreamLogs*, const PlaceLog*>> logs;
     uint64_t arrivals = 0;
     bool aligned = false;
   };
 
-  Sightings samples_of(PointId point, ClockSampler Recording::*sampler, const Clock& clock = {},
+  Sightings samples_of(PointId point, ClockSampler Digest::*sampler, const Clock& clock = {},
                        const Sightings* except = nullptr) const {
     Sightings sightings;
-    for (const Recording* recording : states_[point].recordings) {
-      for (auto [id, arrival] : (recording->*sampler).samples()) {
+    for (const Digest* digest : states_[point].digests) {
+      for (auto [id, arrival] : (digest->*sampler).samples()) {
         if (except != nullptr && except->contains(id)) continue;
         arrival.time = clock.to_common(arrival.time);
         add_sighting(sightings, id, arrival);
@@ -127,15 +127,15 @@ class Aligner {
 
   void accept(PointId point, Clock clock) {
     clock.domain = domain_;
-    data_.merge(samples_of(point, &Recording::data_samples, clock, &data_));
-    control_.merge(samples_of(point, &Recording::control_samples, clock, &control_));
+    data_.merge(samples_of(point, &Digest::data_samples, clock, &data_));
+    control_.merge(samples_of(point, &Digest::control_samples, clock, &control_));
     analysis_.points[point].clock = std::move(clock);
     states_[point].aligned = true;
     members_.push_back(point);
   }
 
   std::optional<Clock> by_samples(PointId point) const {
-    const Sightings own = samples_of(point, &Recording::data_samples);
+    const Sightings own = samples_of(point, &Digest::data_samples);
     // Identical payloads without numbers make one identity, whose copies were merged; the search pairs those.
     if (own.size() < 3) return std::nullopt;
     const auto pairs = pair_up(own, data_, kMillisecond, offset_by_control(point));
@@ -195,10 +195,10 @@ class Aligner {
     ArrivalReader own(mine);
     ArrivalReader other(theirs);
     const auto whole = [](const Arrival& arrival) {
-      return arrival.held >= std::min<size_t>(arrival.length, wire::Digest::kBodyBytes);
+      return arrival.held >= std::min<size_t>(arrival.length, wire::Fingerprint::kBodyBytes);
     };
     const bool equally_held = own[0].held == other[0].held || (whole(own[0]) && whole(other[0]));
-    const bool heads = std::min(own[0].held, other[0].held) >= wire::Digest::kHeadBytes;
+    const bool heads = std::min(own[0].held, other[0].held) >= wire::Fingerprint::kHeadBytes;
     const auto identity = [&](const Arrival& arrival) {
       return mix(arrival.length, numbered       ? arrival.number
                                  : equally_held ? arrival.body
@@ -224,7 +224,7 @@ class Aligner {
   // Hosts repeat the same report for as long as they run, so one alone proves nothing unless the clocks agree
   // anyway.
   std::optional<Clock> by_control(PointId point) const {
-    const Sightings own = samples_of(point, &Recording::control_samples);
+    const Sightings own = samples_of(point, &Digest::control_samples);
     std::vector<ClockPair> pairs = pair_up(own, control_, 10 * kMillisecond);
     if (pairs.empty()) return std::nullopt;
     const bool mads =
@@ -242,8 +242,8 @@ class Aligner {
   // Recordings made under one running kernel read one clock.
   std::optional<Clock> by_declaration(PointId point) const {
     for (const PointId other : members_) {
-      for (const Recording* theirs : states_[other].recordings) {
-        for (const Recording* mine : states_[point].recordings) {
+      for (const Digest* theirs : states_[other].digests) {
+        for (const Digest* mine : states_[point].digests) {
           if (mine->start && theirs->start && !mine->start->boot_id.empty() &&
               mine->start->boot_id == theirs->start->boot_id) {
             return analysis_.points[other].clock;
@@ -265,6 +265,6 @@ class Aligner {
 
 }  // namespace
 
-void align_clocks(Analysis& analysis, const Gathered& gathered) { Aligner(analysis, gathered).run(); }
+void align_clocks(Analysis& analysis, const Alignment& alignment) { Aligner(analysis, alignment).run(); }
 
 }  // namespace mcscope::analyzer

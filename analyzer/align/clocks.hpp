@@ -1,11 +1,11 @@
 #pragma once
 
-#include "analyzer/align/gathered.hpp"
+#include "analyzer/align/alignment.hpp"
 
 namespace mcscope::analyzer {
 
 // Gives each point its Clock, from the messages that it shares with points that already have one. The busiest
 // point's clock is the common one.
-void align_clocks(Analysis& analysis, const Gathered& gathered);
+void align_clocks(Analysis& analysis, const Alignment& alignment);
 
 }  // namespace mcscope::analyzer

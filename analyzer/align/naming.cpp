@@ -5,40 +5,40 @@
 #include <algorithm>
 #include <set>
 
-#include "wire/error.hpp"
-#include "wire/text.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
 
 namespace mcscope::analyzer {
 namespace {
 
-bool watches_a_port(const Recording& recording) {
-  return recording.vantage() == wire::Vantage::wire || recording.vantage() == wire::Vantage::mirror;
+bool watches_a_port(const Digest& digest) {
+  return digest.vantage() == wire::Vantage::wire || digest.vantage() == wire::Vantage::mirror;
 }
 
 // The addresses that a program sent from, or else nothing.
-std::set<Gid> sending_addresses(const Recording& recording) {
+std::set<Gid> sending_addresses(const Digest& digest) {
   std::set<Gid> addresses;
-  for (const Trail& trail : recording.trails) {
-    if (trail.kind == PlaceKind::sending) addresses.insert(trail.stream.source);
+  for (const StreamDigest& stream_digest : digest.streams) {
+    if (stream_digest.kind == PlaceKind::sending) addresses.insert(stream_digest.stream.source);
   }
-  for (const wire::PortAddress& address : recording.addresses) {
+  for (const wire::PortAddress& address : digest.addresses) {
     if (address.address) addresses.insert(*address.address);
   }
   return addresses;
 }
 
 // A program's or a snapshot's file belongs to its host's capture: of several, the one with its address.
-const NamedRecording* capture_beside(const Recording& recording, const std::vector<NamedRecording>& all) {
-  const std::set<Gid> own = sending_addresses(recording);
-  const NamedRecording* best = nullptr;
+const NamedDigest* capture_beside(const Digest& digest, const std::vector<NamedDigest>& all) {
+  const std::set<Gid> own = sending_addresses(digest);
+  const NamedDigest* best = nullptr;
   bool several = false;
-  for (const NamedRecording& other : all) {
-    const auto& start = other.recording->start;
-    if (!start || !watches_a_port(*other.recording) || start->host != recording.start->host ||
-        start->boot_id != recording.start->boot_id) {
+  for (const NamedDigest& other : all) {
+    const auto& start = other.digest->start;
+    if (!start || !watches_a_port(*other.digest) || start->host != digest.start->host ||
+        start->boot_id != digest.start->boot_id) {
       continue;
     }
-    for (const wire::PortAddress& address : other.recording->addresses) {
+    for (const wire::PortAddress& address : other.digest->addresses) {
       if (address.address && own.contains(*address.address)) return &other;
     }
     several = several || (best != nullptr && best->point != other.point);
@@ -54,11 +54,11 @@ void add_once(std::vector<T>& list, const T& value) {
 
 // Packets leave a bridge's or a switch's port on behalf of many hosts, and those addresses are not the port's
 // own.
-void learn_from_direction(Analysis& analysis, const std::vector<PlacedRecording>& recordings) {
+void learn_from_direction(Analysis& analysis, const std::vector<PlacedDigest>& digests) {
   std::vector<std::map<Mac, std::set<Gid>>> outgoing(analysis.points.size());
   std::map<Gid, std::set<PointId>> claims;
-  for (const auto& [recording, point] : recordings) {
-    for (const auto& [mac, addresses] : recording->outgoing) {
+  for (const auto& [digest, point] : digests) {
+    for (const auto& [mac, addresses] : digest->outgoing) {
       outgoing[point][mac].insert(addresses.begin(), addresses.end());
       for (const Gid& address : addresses) claims[address].insert(point);
     }
@@ -98,45 +98,42 @@ void find_senders(Analysis& analysis) {
   }
 }
 
-std::vector<NamedRecording> name_recordings(const std::vector<const FileIntake*>& files) {
+std::vector<NamedDigest> name_digests(const std::vector<const FileDigester*>& files) {
   // One host's captures of several ports; a mirror's device and the netdev beside it count as one port.
   std::map<std::pair<std::string, wire::Vantage>, std::set<std::string>> ports;
-  for (const FileIntake* file : files) {
-    for (const Recording* recording :
-         file != nullptr ? file->recordings() : std::vector<const Recording*>{}) {
-      const auto& start = recording->start;
-      if (start && start->point.empty() && watches_a_port(*recording))
+  for (const FileDigester* file : files) {
+    for (const Digest* digest : file != nullptr ? file->digests() : std::vector<const Digest*>{}) {
+      const auto& start = digest->start;
+      if (start && start->point.empty() && watches_a_port(*digest))
         ports[{start->host, start->vantage}].insert(start->port);
     }
   }
 
-  std::vector<NamedRecording> named;
+  std::vector<NamedDigest> named;
   std::vector<size_t> followers;
-  for (const FileIntake* file : files) {
+  for (const FileDigester* file : files) {
     if (file == nullptr) continue;
-    const auto recordings = file->recordings();
-    const auto busy = std::count_if(recordings.begin(), recordings.end(),
-                                    [](auto* r) { return r->carries_rdma && !r->start; });
-    for (const Recording* recording : recordings) {
-      const auto& start = recording->start;
+    const auto digests = file->digests();
+    const auto busy =
+        std::count_if(digests.begin(), digests.end(), [](auto* r) { return r->carries_rdma && !r->start; });
+    for (const Digest* digest : digests) {
+      const auto& start = digest->start;
       std::string name = file->file().point;
       if (file->file().named_by_hand) {
       } else if (!start) {
-        name = !recording->label.empty() ? recording->label
-               : busy > 1                ? name + ":" + recording->interface_name
-                                         : name;
+        name = !digest->label.empty() ? digest->label : busy > 1 ? name + ":" + digest->interface_name : name;
       } else if (!start->point.empty()) {
         name = start->point;
       } else if (!start->host.empty()) {
         name =
             ports[{start->host, start->vantage}].size() > 1 ? start->host + ":" + start->port : start->host;
-        if (!watches_a_port(*recording)) followers.push_back(named.size());
+        if (!watches_a_port(*digest)) followers.push_back(named.size());
       }
-      named.push_back({recording, printable(name)});
+      named.push_back({digest, printable(name)});
     }
   }
   for (const size_t index : followers) {
-    if (const NamedRecording* capture = capture_beside(*named[index].recording, named))
+    if (const NamedDigest* capture = capture_beside(*named[index].digest, named))
       named[index].point = capture->point;
   }
   return named;
@@ -152,21 +149,21 @@ PointId point_named(const Analysis& analysis, const std::string& name, std::stri
                           names.empty() ? "none" : listed(names, 16)));
 }
 
-void learn_addresses(Analysis& analysis, const std::vector<PlacedRecording>& recordings) {
+void learn_addresses(Analysis& analysis, const std::vector<PlacedDigest>& digests) {
   for (const Options::Address& given : analysis.options.addresses) {
     Point& point = analysis.points[point_named(analysis, given.point, "--address")];
     if (given.address) add_once(point.addresses, *given.address);
     if (given.mac) add_once(point.macs, *given.mac);
   }
-  for (const auto& [recording, id] : recordings) {
+  for (const auto& [digest, id] : digests) {
     Point& point = analysis.points[id];
-    for (const Gid& address : sending_addresses(*recording)) add_once(point.addresses, address);
-    for (const wire::PortAddress& address : recording->addresses) {
+    for (const Gid& address : sending_addresses(*digest)) add_once(point.addresses, address);
+    for (const wire::PortAddress& address : digest->addresses) {
       if (address.mac.value_or(0) != 0) add_once(point.macs, *address.mac);
       if (address.lid.value_or(0) != 0) add_once(point.lids, *address.lid);
     }
   }
-  learn_from_direction(analysis, recordings);
+  learn_from_direction(analysis, digests);
 }
 
 }  // namespace mcscope::analyzer

@@ -1,20 +1,20 @@
 // Which recordings are one point, and whose that point is.
 #pragma once
 
-#include "analyzer/align/gathered.hpp"
+#include "analyzer/align/alignment.hpp"
 
 namespace mcscope::analyzer {
 
-struct NamedRecording {
-  const Recording* recording;
+struct NamedDigest {
+  const Digest* digest;
   std::string point;
 };
 
 // `files` is indexed by input, with null for the text inputs.
-std::vector<NamedRecording> name_recordings(const std::vector<const FileIntake*>& files);
+std::vector<NamedDigest> name_digests(const std::vector<const FileDigester*>& files);
 
 // From the recordings' own word, the direction of their packets and --address. Throws if that names no point.
-void learn_addresses(Analysis& analysis, const std::vector<PlacedRecording>& recordings);
+void learn_addresses(Analysis& analysis, const std::vector<PlacedDigest>& digests);
 
 // Gives each stream its sender's point, once the points' addresses are known.
 void find_senders(Analysis& analysis);

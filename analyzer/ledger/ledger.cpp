@@ -3,21 +3,22 @@
 #include <algorithm>
 #include <numeric>
 
+#include "analyzer/core/kinds.hpp"
 #include "analyzer/engine.hpp"
-#include "analyzer/ledger/ties.hpp"
+#include "analyzer/ledger/joiners.hpp"
 #include "analyzer/ledger/totals.hpp"
-#include "analyzer/parallel.hpp"
+#include "base/parallel.hpp"
 
 namespace mcscope::analyzer {
 namespace {
 
 class LedgerMaker {
  public:
-  LedgerMaker(Analysis& analysis, Gathered& gathered, Interests& interests, Retained& retained)
+  LedgerMaker(Analysis& analysis, Alignment& alignment, MembershipTable& members, MessageLogs& logs_kept)
       : analysis_(analysis),
-        gathered_(gathered),
-        interests_(interests),
-        retained_(retained),
+        alignment_(alignment),
+        memberships_(members),
+        kept_(logs_kept),
         rows_(analysis.streams.size()) {
     for (PlaceId id = 0; id < analysis.places.size(); ++id) {
       const Place& place = analysis.places[id];
@@ -29,7 +30,7 @@ class LedgerMaker {
         filters_.push_back({.mlids = {1}});  // a damaged record: it is not known to have watched any group
       }
     }
-    for (const auto* list : {&gathered.streams, &gathered.unreported}) {
+    for (const auto* list : {&alignment.streams, &alignment.unreported}) {
       for (const StreamLogs& logs : *list) {
         if (logs.key.kind != StreamKey::Kind::udp)
           senders_[{logs.key.source, logs.key.sender}].push_back(&logs);
@@ -40,7 +41,7 @@ class LedgerMaker {
       // With several destinations, nobody can tell which of them an unseen PSN went to.
       const bool contiguous = analysis.options.assume_contiguous && stream.qpn &&
                               senders_[{stream.source, *stream.qpn}].size() == 1;
-      retained.fill_gaps.push_back(stream.numbering == Numbering::sequence || contiguous);
+      logs_kept.fill_gaps.push_back(stream.numbering == Numbering::sequence || contiguous);
     }
   }
 
@@ -52,10 +53,10 @@ class LedgerMaker {
       make_rows(ids[index]);
     };
     in_parallel(ids.size(), make);
-    const std::set<StreamId> changed = tie_by_traffic(analysis_, rows_, interests_);
+    const std::set<StreamId> changed = tie_by_traffic(analysis_, rows_, memberships_);
     ids.assign(changed.begin(), changed.end());
     in_parallel(ids.size(), make);
-    ask_about_untied(analysis_, rows_, interests_);
+    ask_about_untied(analysis_, rows_, memberships_);
     count_unseen_numbers();
     analysis_.rows.reserve(std::accumulate(rows_.begin(), rows_.end(), size_t{0},
                                            [](size_t sum, const auto& rows) { return sum + rows.size(); }));
@@ -74,12 +75,12 @@ class LedgerMaker {
     if (stream.sender_point == place.point && (!place.sees_sent || place.kind == PlaceKind::mirror))
       return false;
     return place.kind == PlaceKind::mirror ? stream.qpn.has_value()
-                                           : !(stream.qpn && gathered_.udp_only[place.point]);
+                                           : !(stream.qpn && alignment_.udp_only[place.point]);
   }
 
   void make_rows(StreamId id) {
     Stream& stream = analysis_.streams[id];
-    std::map<PlaceId, std::vector<Membership>> places = interests_.members_of(stream);
+    std::map<PlaceId, std::vector<Membership>> places = memberships_.members_of(stream);
     for (const auto& [point, mirror] : mirrors_) {
       if (const auto wire = places.find(point); wire != places.end()) places[mirror] = wire->second;
     }
@@ -115,17 +116,17 @@ class LedgerMaker {
                         place.qpn, place.pid);
     };
     std::sort(rows.begin(), rows.end(), [&](const Row& a, const Row& b) { return order(a) < order(b); });
-    const StreamLogs& logs = gathered_.streams[id];
-    add_up({analysis_, stream, logs, retained_.fill_gaps[id]}, retained_.trackers, stream, rows);
+    const StreamLogs& logs = alignment_.streams[id];
+    add_up({analysis_, stream, logs, kept_.fill_gaps[id]}, analysis_.domains, stream, rows);
     for (Row& row : rows) count_corrupt(row, logs);
   }
 
   void count_corrupt(Row& row, const StreamLogs& logs) const {
     if (analysis_.places[row.place].kind != PlaceKind::wire) return;
-    if (const auto lost = row.causes.find("corrupt-packet"); lost != row.causes.end()) {
+    if (const auto lost = row.causes.find(kCorruptPacket); lost != row.causes.end()) {
       row.corrupt = lost->second;
       row.first_corrupt = std::find_if(row.spans.begin(), row.spans.end(), [](const Span& span) {
-                            return span.cause == "corrupt-packet";
+                            return span.cause == kCorruptPacket;
                           })->frame;
     }
     for (const PlaceLog& entry : logs.places) {
@@ -146,8 +147,8 @@ class LedgerMaker {
       Stream* first = nullptr;
       uint64_t elsewhere = 0;
       for (const StreamLogs* logs : all) {
-        const auto id = static_cast<size_t>(logs - gathered_.streams.data());
-        if (id >= gathered_.streams.size()) {
+        const auto id = static_cast<size_t>(logs - alignment_.streams.data());
+        if (id >= alignment_.streams.size()) {
           elsewhere += std::max_element(logs->places.begin(), logs->places.end(), [](auto& a, auto& b) {
                          return a.log.size() < b.log.size();
                        })->log.size();
@@ -188,9 +189,9 @@ class LedgerMaker {
   }
 
   Analysis& analysis_;
-  Gathered& gathered_;
-  Interests& interests_;
-  Retained& retained_;
+  Alignment& alignment_;
+  MembershipTable& memberships_;
+  MessageLogs& kept_;
   std::vector<std::vector<Row>> rows_;      // by stream
   std::vector<wire::GroupFilter> filters_;  // by place
   std::map<PointId, PlaceId> mirrors_;
@@ -199,10 +200,10 @@ class LedgerMaker {
 
 }  // namespace
 
-void make_ledger(Analysis& analysis, Gathered& gathered, Interests& interests, Retained& retained,
+void make_ledger(Analysis& analysis, Alignment& alignment, MembershipTable& members, MessageLogs& logs_kept,
                  const std::atomic<bool>& cancel) {
-  LedgerMaker(analysis, gathered, interests, retained).run(cancel);
-  retained.streams = std::move(gathered.streams);
+  LedgerMaker(analysis, alignment, members, logs_kept).run(cancel);
+  logs_kept.streams = std::move(alignment.streams);
 }
 
 }  // namespace mcscope::analyzer

@@ -1,4 +1,5 @@
 #include "analyzer/ledger/totals.hpp"
+#include "analyzer/core/kinds.hpp"
 
 #include <algorithm>
 
@@ -9,21 +10,20 @@ class RowTotals {
  public:
   RowTotals(Row& row, const Series& shape) : row_(&row) { row.throughput = shape; }
 
-  void add(uint64_t index, const Message& message, const Judgement& judgement, size_t step, uint32_t length,
-           const Judge& judge) {
+  void add(uint64_t index, const Message& message, const RowOutcome& result, size_t step, uint32_t length,
+           const Classifier& classifier) {
     Row& row = *row_;
-    if (judgement.outcome != Outcome::received) return add_absent(index, message, judgement);
-    const Sight& sight = *judgement.sight;
+    if (result.outcome != Outcome::received) return add_absent(index, message, result);
+    const Sight& sight = *result.sight;
     Series::Step& series = row.throughput.steps[step];
     ++series.messages;
     series.bytes += length;
     series.delay += std::clamp(sight.first.time - message.time, -100 * kSecond, 100 * kSecond);
     if (sight.late) {
       ++row.reordered;
-      extend(Outcome::reordered, "reordered", index, message, sight.first.at());
+      extend(Outcome::reordered, kReordered, index, message, sight.first.at());
     }
-    if (judgement.duplicates + judgement.capture_duplicates != 0)
-      add_copies(index, message, judgement, judge);
+    if (result.duplicates + result.capture_duplicates != 0) add_copies(index, message, result, classifier);
   }
 
   void finish(uint64_t sent) {
@@ -39,8 +39,8 @@ class RowTotals {
   }
 
  private:
-  void add_absent(uint64_t index, const Message& message, const Judgement& judgement) {
-    const Outcome outcome = judgement.outcome;
+  void add_absent(uint64_t index, const Message& message, const RowOutcome& result) {
+    const Outcome outcome = result.outcome;
     ++(outcome == Outcome::missing   ? row_->missing
        : outcome == Outcome::unknown ? row_->unknown
                                      : row_->not_member);
@@ -48,30 +48,31 @@ class RowTotals {
     const auto seen = std::find_if(message.at.begin(), message.at.end(),
                                    [](const Sight& sight) { return sight.state == Sight::State::present; });
     FrameRef frame = seen == message.at.end() ? message.before_gap : seen->first.at();
-    if (judgement.sight != nullptr && judgement.sight->state == Sight::State::corrupt)
-      frame = judgement.sight->first.at();
-    extend(outcome, judgement.cause, index, message, frame).between = {
-        judgement.last_arrival, judgement.sight != nullptr ? judgement.sight->next : kForever};
+    if (result.sight != nullptr && result.sight->state == Sight::State::corrupt)
+      frame = result.sight->first.at();
+    extend(outcome, result.cause, index, message, frame).between = {
+        result.last_arrival, result.sight != nullptr ? result.sight->next : kForever};
   }
 
-  void add_copies(uint64_t index, const Message& message, const Judgement& judgement, const Judge& judge) {
+  void add_copies(uint64_t index, const Message& message, const RowOutcome& result,
+                  const Classifier& classifier) {
     Row& row = *row_;
-    const auto log = static_cast<uint32_t>(judgement.sight - message.at.data());
+    const auto log = static_cast<uint32_t>(result.sight - message.at.data());
     const auto first_extra = [&](bool duplicate) {
       return std::find_if(message.extras.begin(), message.extras.end(),
                           [&](const ExtraCopy& extra) {
-                            return extra.log == log && judge.is_duplicate(extra) == duplicate;
+                            return extra.log == log && classifier.is_duplicate(extra) == duplicate;
                           })
           ->arrival.at();
     };
-    if (judgement.capture_duplicates != 0 && row.capture_duplicates == 0)
+    if (result.capture_duplicates != 0 && row.capture_duplicates == 0)
       row.first_capture_duplicate = first_extra(false);
-    row.capture_duplicates += judgement.capture_duplicates;
-    if (judgement.duplicates == 0) return;
-    if (row.duplicated == 0) row.first_duplicate_original = judgement.sight->first.at();
-    row.duplicated += judgement.duplicates;
-    row.duplicate_causes[judgement.cause] += judgement.duplicates;
-    extend(Outcome::duplicated, judgement.cause, index, message, first_extra(true));
+    row.capture_duplicates += result.capture_duplicates;
+    if (result.duplicates == 0) return;
+    if (row.duplicated == 0) row.first_duplicate_original = result.sight->first.at();
+    row.duplicated += result.duplicates;
+    row.duplicate_causes[result.cause] += result.duplicates;
+    extend(Outcome::duplicated, result.cause, index, message, first_extra(true));
   }
 
   Span& extend(Outcome outcome, Code cause, uint64_t index, const Message& message, FrameRef frame) {
@@ -79,7 +80,7 @@ class RowTotals {
     const int64_t number = message.number.value_or(0);
     if (open.next_index == index && open.run == message.run && open.numbered == message.number.has_value()) {
       Span& span = row_->spans[open.span];
-      if (span.cause.data() == cause.data() || span.cause == cause) {
+      if (span.cause == cause) {
         ++span.messages;
         ++open.next_index;
         span.last_number = number;
@@ -142,8 +143,9 @@ void note_in_runs(Stream& stream, const Message& message, uint32_t& current) {
 
 }  // namespace
 
-void add_up(const MatchInput& input, const Trackers& trackers, Stream& stream, std::span<Row> rows) {
-  Judge judge(input, rows, trackers);
+void add_up(const MatchInput& input, const std::vector<std::shared_ptr<Domain>>& domains, Stream& stream,
+            std::span<Row> rows) {
+  Classifier classifier(input, rows, domains);
   stream.throughput = shape_of(input);
   stream.runs.clear();
   stream.sent = stream.bytes = 0;
@@ -153,7 +155,7 @@ void add_up(const MatchInput& input, const Trackers& trackers, Stream& stream, s
   Series& series = stream.throughput;
   size_t step = 0;
   uint32_t run = 0;
-  while (const Message* message = judge.next()) {
+  while (const Message* message = classifier.next()) {
     const Duration elapsed = message->time - series.start;
     if (static_cast<uint64_t>(elapsed - static_cast<Duration>(step) * series.step) >=
         static_cast<uint64_t>(series.step)) {
@@ -162,8 +164,8 @@ void add_up(const MatchInput& input, const Trackers& trackers, Stream& stream, s
     const bool has_bytes =
         message->origin != Message::kNowhere && (message->first().flags & Arrival::kContinuation) == 0;
     const uint32_t length = has_bytes ? message->first().length : 0;
-    const Judgement* judgement = judge.judgements().data();
-    for (RowTotals& row : totals) row.add(stream.sent, *message, *judgement++, step, length, judge);
+    const RowOutcome* result = classifier.results().data();
+    for (RowTotals& row : totals) row.add(stream.sent, *message, *result++, step, length, classifier);
     note_in_runs(stream, *message, run);
     ++series.steps[step].messages;
     series.steps[step].bytes += length;

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "analyzer/report/report.hpp"
-#include "wire/text.hpp"
+#include "base/text.hpp"
 
 namespace mcscope::analyzer {
 namespace {

@@ -1,6 +1,6 @@
 #include <absl/container/flat_hash_map.h>
 
-#include "analyzer/report/json_values.hpp"
+#include "analyzer/core/json_values.hpp"
 #include "analyzer/report/terminal.hpp"
 
 namespace mcscope::analyzer {
@@ -125,7 +125,7 @@ class Writer {
     const Place& place = analysis_.places[row.place];
     const bool receives = place.kind == PlaceKind::qp;
     Object causes;
-    for (const auto& [code, count] : row.causes) causes(std::string(code).c_str(), count);
+    for (const auto& [code, count] : row.causes) causes(std::string(code.text()).c_str(), count);
     return Object()("mgid", stream.mgid.text())("sender", sender_json(stream))(
                "point", analysis_.points[place.point].name)("qpn", receives ? or_null(place.qpn) : Json())(
                "sent", row.sent)("received", row.received)("missing", row.missing)(
@@ -138,7 +138,7 @@ class Writer {
 
   Json operator()(const Finding& finding) const {
     const auto evidence = [this](const Evidence& e) { return frame(e.at)("note", e.note).done(); };
-    return Object()("code", finding.code)("severity", name_of(finding.severity))(
+    return Object()("code", finding.code.text())("severity", name_of(finding.severity))(
                "confidence", name_of(finding.confidence))("summary", finding.summary)("fix", finding.fix)(
                "mgid", or_null(finding.mgid))("point", point_name(finding.point))(
                "gid", or_null(finding.gid))("qpn", or_null(finding.qpn))("count", finding.count)(
@@ -150,10 +150,10 @@ class Writer {
     return Object()("question", open.question)("settle", open.settle).done();
   }
 
-  Json operator()(const Moment& moment) const {
-    return Object()("time", rfc3339(moment.time))("kind", moment.kind)("text", moment.text)(
-               "mgid", or_null(moment.mgid))("point", point_name(moment.point))("evidence",
-                                                                                frame(moment.at).done())
+  Json operator()(const TimelineEvent& event) const {
+    return Object()("time", rfc3339(event.time))("kind", event.kind)("text", event.text)(
+               "mgid", or_null(event.mgid))("point", point_name(event.point))("evidence",
+                                                                              frame(event.at).done())
         .done();
   }
 
@@ -162,7 +162,7 @@ class Writer {
     return Object()("stage", step.stage)("where", step.where)(
                "point", place != nullptr ? point_name(place->point) : Json())(
                "qpn", place != nullptr ? or_null(place->qpn) : Json())("state", name_of(step.state))(
-               "cause", or_null(step.cause))("text", step.text)(
+               "cause", or_null(step.cause.text()))("text", step.text)(
                "time", step.time ? Json(rfc3339(*step.time)) : Json())(
                "evidence", array_of(step.frames, [this](const FrameRef& at) { return frame(at).done(); }))
         .done();
@@ -208,8 +208,7 @@ std::string json_report(const Analysis& analysis) {
   object("open_questions", array_of(analysis.open_questions, writer));
   if (analysis.options.timeline) object("timeline", array_of(analysis.timeline, writer));
   Json report = object.done();
-  add_fabric_json(analysis, report);
-  add_qos_json(analysis, report);
+  for (const auto& domain : analysis.domains) domain->add_json(report);
 
   // Strings cannot hold a line break, so only the top level's own keys match.
   constexpr std::string_view kPlace = "\n  \"groups\": null,\n  \"joins\": null";

@@ -1,7 +1,7 @@
 // The Analysis in each of the forms that users ask for.
 #pragma once
 
-#include "analyzer/model/analysis.hpp"
+#include "analyzer/core/analysis.hpp"
 
 namespace mcscope::analyzer {
 

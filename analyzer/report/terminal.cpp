@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "wire/text.hpp"
+#include "base/text.hpp"
 
 namespace mcscope::analyzer {
 namespace {

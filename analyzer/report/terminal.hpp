@@ -1,9 +1,9 @@
 // Laying out text for a terminal.
 #pragma once
 
-#include "analyzer/journey.hpp"
+#include "analyzer/core/domain.hpp"
+#include "analyzer/frames/journey.hpp"
 #include "analyzer/report/report.hpp"
-#include "analyzer/report/sections.hpp"
 
 namespace mcscope::analyzer {
 

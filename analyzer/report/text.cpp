@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "analyzer/report/terminal.hpp"
-#include "wire/text.hpp"
+#include "base/text.hpp"
 
 namespace mcscope::analyzer {
 namespace {
@@ -62,8 +62,8 @@ std::string fault_counts(const Analysis& analysis) {
     for (const Finding& finding : analysis.findings) {
       if (finding.severity != severity) continue;
       ++count;
-      if (std::find(codes.begin(), codes.end(), finding.code) == codes.end())
-        codes.emplace_back(finding.code);
+      if (std::find(codes.begin(), codes.end(), finding.code.text()) == codes.end())
+        codes.emplace_back(finding.code.text());
     }
     if (count != 0) parts.push_back(fmt::format("{} ({})", counted(count, name_of(severity)), listed(codes)));
   }
@@ -92,7 +92,7 @@ void write_stream(Terminal& out, const Analysis& analysis, std::span<const Row> 
       cells.push_back(count == 0 ? "-" : grouped(count));
     std::vector<std::string> causes;
     for (const auto& [code, count] : row->causes)
-      causes.push_back(row->causes.size() == 1 ? std::string(code)
+      causes.push_back(row->causes.size() == 1 ? std::string(code.text())
                                                : fmt::format("{} {}", grouped(count), code));
     if (!causes.empty() && table.headings.size() == cells.size()) table.headings.emplace_back("cause");
     cells.push_back(listed(causes));
@@ -140,8 +140,8 @@ std::string text_report(const Analysis& analysis, const TextStyle& style) {
       .wrap(analysis.verdict == Verdict::faults ? fault_counts(analysis) : analysis.headline, Ink::bold, 4);
   write_findings(out, analysis);
   write_ledger(out, analysis);
-  for (const auto tables : {fabric_tables, qos_tables}) {
-    for (const Table& table : tables(analysis)) out.table(table, kMostTableLines);
+  for (const auto& domain : analysis.domains) {
+    for (const Table& table : domain->tables()) out.table(table, kMostTableLines);
   }
   write_clocks(out, analysis);
   if (!analysis.findings.empty())
@@ -157,10 +157,9 @@ std::string timeline_report(const Analysis& analysis, const TextStyle& style) {
       .put(analysis.timeline.empty() ? "Timeline: no joins, leaves or changes were seen" : "Timeline",
            Ink::bold)
       .end_line();
-  for (const Moment& moment : analysis.timeline) {
-    out.put("  " + rfc3339(moment.time), Ink::faint)
-        .put(fmt::format("  {:<7} {}  ", moment.kind, moment.text));
-    out.put(fmt::format("[{}]", frame_text(analysis, moment.at)), Ink::faint).end_line();
+  for (const TimelineEvent& event : analysis.timeline) {
+    out.put("  " + rfc3339(event.time), Ink::faint).put(fmt::format("  {:<7} {}  ", event.kind, event.text));
+    out.put(fmt::format("[{}]", frame_text(analysis, event.at)), Ink::faint).end_line();
   }
   return out.take();
 }

@@ -11,10 +11,10 @@
 #include <csignal>
 #include <deque>
 
-#include "capture/clock.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
 #include "capture/collect/remote_agent.hpp"
-#include "wire/error.hpp"
-#include "wire/text.hpp"
+#include "capture/os/clock.hpp"
 
 namespace mcscope::capture {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <filesystem>
 
+#include "base/time.hpp"
 #include "capture/collect/host_list.hpp"
-#include "wire/time.hpp"
 
 namespace mcscope::capture {
 

@@ -6,8 +6,8 @@
 #include <charconv>
 #include <map>
 
-#include "wire/error.hpp"
-#include "wire/text.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
 
 namespace mcscope::capture {
 namespace {

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "wire/error.hpp"
-#include "wire/text.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
 
 namespace mcscope::capture {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "capture/child.hpp"
 #include "capture/collect/collect.hpp"
+#include "capture/os/child.hpp"
 
 namespace mcscope::capture {
 

@@ -7,10 +7,10 @@
 #include <filesystem>
 #include <fstream>
 
-#include "capture/module.hpp"
-#include "capture/privileges.hpp"
-#include "wire/error.hpp"
-#include "wire/text.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "capture/os/module.hpp"
+#include "capture/os/privileges.hpp"
 
 namespace mcscope::capture {
 namespace {

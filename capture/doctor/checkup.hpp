@@ -1,7 +1,7 @@
 // What this host can capture, what it lacks, and how to get it.
 #pragma once
 
-#include "capture/source.hpp"
+#include "capture/sources/source.hpp"
 
 namespace mcscope::capture {
 

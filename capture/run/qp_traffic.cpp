@@ -1,7 +1,7 @@
 #include "capture/run/qp_traffic.hpp"
 
-#include "capture/received_grh.hpp"
-#include "wire/digest.hpp"
+#include "capture/sources/received_grh.hpp"
+#include "wire/fingerprint.hpp"
 #include "wire/packet.hpp"
 
 namespace mcscope::capture {
@@ -11,9 +11,10 @@ constexpr Duration kCompletionSpacing = 8;
 // In a work request, this bit asks for the QP's own Q_Key.
 constexpr uint32_t kControlledQkey = 0x8000'0000;
 
-wire::BatchEntry entry_of(Time time, uint32_t length, const wire::Digest& digest) {
-  return {
-      .age = time, .length = static_cast<uint16_t>(std::min<uint32_t>(length, UINT16_MAX)), .digest = digest};
+wire::BatchEntry entry_of(Time time, uint32_t length, const wire::Fingerprint& fingerprint) {
+  return {.age = time,
+          .length = static_cast<uint16_t>(std::min<uint32_t>(length, UINT16_MAX)),
+          .fingerprint = fingerprint};
 }
 
 }  // namespace
@@ -39,7 +40,7 @@ void QpTraffic::received(Time time, const ring::Message& message) {
   Marks marks{.traffic_class = grh.traffic_class};
   // On Ethernet, drivers put different things in a completion's SL.
   if (!ethernet_ && (message.flags & ring::flag::kHasSl) != 0) marks.sl = message.sl;
-  add(stream, marks, entry_of(time, message.length, message.digest));
+  add(stream, marks, entry_of(time, message.length, message.fingerprint));
 }
 
 void QpTraffic::sent(Time time, const ring::Message& message, const wire::AddressHandle& address) {
@@ -53,7 +54,7 @@ void QpTraffic::sent(Time time, const ring::Message& message, const wire::Addres
        .traffic_class = address.traffic_class,
        .dlid = ethernet_ ? std::nullopt : std::optional(address.dlid),
        .qkey = (message.send.qkey & kControlledQkey) != 0 ? qkey_ : message.send.qkey},
-      entry_of(time, message.length, message.digest));
+      entry_of(time, message.length, message.fingerprint));
 }
 
 void QpTraffic::frame(Time time, const ring::RawFrame& frame, Bytes start) {
@@ -66,7 +67,7 @@ void QpTraffic::frame(Time time, const ring::RawFrame& frame, Bytes start) {
   if ((!udp && packet.kind != wire::Kind::rdma_multicast) || packet.fragment_offset != 0) return;
   Stream stream{
       .sent = sent, .mgid = packet.destination, .source = packet.source, .source_qpn = packet.source_qpn};
-  wire::BatchEntry entry = entry_of(time, packet.payload_length, wire::digest_of(packet.payload));
+  wire::BatchEntry entry = entry_of(time, packet.payload_length, wire::fingerprint_of(packet.payload));
   if (udp) {
     stream.source_port = packet.source_port;
     stream.group_port = packet.destination_port;

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "capture/recorder.hpp"
+#include "capture/agent/recorder.hpp"
 #include "capture/run/ring.hpp"
 #include "wire/events/delivery.hpp"
 #include "wire/events/program.hpp"

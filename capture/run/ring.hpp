@@ -1,4 +1,4 @@
-// The shared memory between tapped programs and the launcher. Each thread that records owns a lane: a ring
+// The shared memory between tapped programs and the launcher. Each thread that records owns a channel: a ring
 // with one writer and one reader, so writing takes no lock and a killed writer leaves nothing half done.
 #pragma once
 
@@ -7,7 +7,7 @@
 #include <array>
 #include <atomic>
 
-#include "capture/clock.hpp"
+#include "capture/os/clock.hpp"
 #include "wire/frame.hpp"
 
 namespace mcscope::ring {
@@ -15,15 +15,15 @@ namespace mcscope::ring {
 // Holds the path by which programs open the memory.
 constexpr const char* kVariable = "MCSCOPE_RUN_RING";
 constexpr uint64_t kMagic = 0x6d63'7269'6e67'0002;
-constexpr size_t kLanes = 1024;
+constexpr size_t kChannels = 1024;
 constexpr size_t kCacheLine = 64;
 
-enum class LaneState : uint32_t { free, claimed, active };
+enum class ChannelState : uint32_t { free, claimed, active };
 
-struct Lane {
+struct Channel {
   // Robust and held by the writer for good, so the kernel reports a thread's end, an exec or a kill.
   pthread_mutex_t owner;
-  std::atomic<LaneState> state;
+  std::atomic<ChannelState> state;
   uint32_t pid;
   alignas(kCacheLine) std::atomic<uint64_t> written;  // bytes ever
   std::atomic<uint64_t> lost;                         // entries that found no room
@@ -32,16 +32,16 @@ struct Lane {
 
 struct Header {
   uint64_t magic;
-  uint64_t lane_bytes;  // a power of two
-  bool cycle_stamps;    // stamps are the CPU's cycle counter, not CLOCK_MONOTONIC
+  uint64_t channel_bytes;  // a power of two
+  bool cycle_stamps;       // stamps are the CPU's cycle counter, not CLOCK_MONOTONIC
   // The launcher's heartbeat, by which a polling loop knows without a clock when to report again.
   alignas(kCacheLine) std::atomic<uint32_t> beat;
-  alignas(kCacheLine) std::atomic<uint64_t> laneless;  // entries of threads that got no lane
-  std::atomic<uint32_t> lanes_used;                    // none at or above this index ever was
-  std::array<Lane, kLanes> lanes;
+  alignas(kCacheLine) std::atomic<uint64_t> unchanneled;  // entries of threads that got no channel
+  std::atomic<uint32_t> channels_used;                    // none at or above this index ever was
+  std::array<Channel, kChannels> channels;
 };
 
-// The lanes' bytes follow, at a multiple of any page size.
+// The channels' bytes follow, at a multiple of any page size.
 constexpr size_t kHeaderBytes = (sizeof(Header) + 0xffff) & ~size_t{0xffff};
 
 inline uint64_t monotonic_stamp() { return static_cast<uint64_t>(capture::read_clock(CLOCK_MONOTONIC)); }
@@ -95,7 +95,7 @@ struct Message : Entry {
 
   uint32_t qpn;
   uint32_t length;  // of the payload
-  wire::Digest digest;
+  wire::Fingerprint fingerprint;
   uint32_t completed;  // the receive queue's total, with this one
   uint32_t source_qpn;
   union {
@@ -107,7 +107,7 @@ struct Message : Entry {
 // The same for a raw-packet QP, followed by the frame's first bytes.
 struct RawFrame : Entry {
   static constexpr Kind kKind = Kind::frame;
-  static constexpr size_t kMostBytes = 96 + wire::Digest::kBodyBytes;
+  static constexpr size_t kMostBytes = 96 + wire::Fingerprint::kBodyBytes;
 
   uint32_t qpn;
   uint32_t length;

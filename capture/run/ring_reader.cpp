@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <fstream>
 
-#include "wire/error.hpp"
+#include "base/error.hpp"
 
 namespace mcscope::capture {
 namespace {
@@ -23,49 +23,49 @@ bool cycles_are_steady() {
   return source == "tsc";
 }
 
-size_t total_bytes(size_t lane_bytes) { return ring::kHeaderBytes + ring::kLanes * lane_bytes; }
+size_t total_bytes(size_t channel_bytes) { return ring::kHeaderBytes + ring::kChannels * channel_bytes; }
 
-void make_owner_mutex(ring::Lane& lane) {
+void make_owner_mutex(ring::Channel& channel) {
   pthread_mutexattr_t attributes;
   pthread_mutexattr_init(&attributes);
   pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
   pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
-  pthread_mutex_init(&lane.owner, &attributes);
+  pthread_mutex_init(&channel.owner, &attributes);
   pthread_mutexattr_destroy(&attributes);
 }
 
-bool writer_has_gone(ring::Lane& lane) {
-  const int result = pthread_mutex_trylock(&lane.owner);
-  if (result == EOWNERDEAD) pthread_mutex_consistent(&lane.owner);
-  return (result == 0 || result == EOWNERDEAD) && pthread_mutex_unlock(&lane.owner) == 0;
+bool writer_has_gone(ring::Channel& channel) {
+  const int result = pthread_mutex_trylock(&channel.owner);
+  if (result == EOWNERDEAD) pthread_mutex_consistent(&channel.owner);
+  return (result == 0 || result == EOWNERDEAD) && pthread_mutex_unlock(&channel.owner) == 0;
 }
 
 }  // namespace
 
-RingReader::RingReader(size_t lane_bytes)
-    : lane_bytes_(lane_bytes),
+RingReader::RingReader(size_t channel_bytes)
+    : channel_bytes_(channel_bytes),
       cycle_stamps_(cycles_are_steady()),
       memory_(memfd_create("mcscope-run", MFD_CLOEXEC | MFD_ALLOW_SEALING)),
-      cursors_(ring::kLanes) {
+      cursors_(ring::kChannels) {
   // Only the pages that are written take memory.
-  if (!memory_ || ftruncate(memory_.get(), static_cast<off_t>(total_bytes(lane_bytes))) != 0 ||
+  if (!memory_ || ftruncate(memory_.get(), static_cast<off_t>(total_bytes(channel_bytes))) != 0 ||
       fcntl(memory_.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0)
     throw os_error("cannot make the shared memory");
   void* mapping =
-      mmap(nullptr, total_bytes(lane_bytes), PROT_READ | PROT_WRITE, MAP_SHARED, memory_.get(), 0);
+      mmap(nullptr, total_bytes(channel_bytes), PROT_READ | PROT_WRITE, MAP_SHARED, memory_.get(), 0);
   if (mapping == MAP_FAILED) throw os_error("cannot map the shared memory");
-  madvise(mapping, total_bytes(lane_bytes), MADV_DONTDUMP);
-  header_ = new (mapping)
-      ring::Header{.magic = ring::kMagic, .lane_bytes = lane_bytes, .cycle_stamps = cycle_stamps_, .beat = 1};
-  for (size_t index = 0; index < ring::kLanes; ++index) {
-    make_owner_mutex(header_->lanes[index]);
-    cursors_[index].lane = &header_->lanes[index];
-    cursors_[index].bytes = static_cast<uint8_t*>(mapping) + ring::kHeaderBytes + index * lane_bytes;
+  madvise(mapping, total_bytes(channel_bytes), MADV_DONTDUMP);
+  header_ = new (mapping) ring::Header{
+      .magic = ring::kMagic, .channel_bytes = channel_bytes, .cycle_stamps = cycle_stamps_, .beat = 1};
+  for (size_t index = 0; index < ring::kChannels; ++index) {
+    make_owner_mutex(header_->channels[index]);
+    cursors_[index].channel = &header_->channels[index];
+    cursors_[index].bytes = static_cast<uint8_t*>(mapping) + ring::kHeaderBytes + index * channel_bytes;
   }
   first_ = latest_ = read_clocks();
 }
 
-RingReader::~RingReader() { munmap(header_, total_bytes(lane_bytes_)); }
+RingReader::~RingReader() { munmap(header_, total_bytes(channel_bytes_)); }
 
 std::string RingReader::path() const {
   return "/proc/" + std::to_string(getpid()) + "/fd/" + std::to_string(memory_.get());
@@ -103,17 +103,17 @@ Time RingReader::time_of(uint64_t stamp) const {
          static_cast<Duration>(static_cast<double>(static_cast<int64_t>(age)) * nanoseconds_per_stamp_);
 }
 
-// Whether the lane has an entry for this drain.
+// Whether the channel has an entry for this drain.
 bool RingReader::peek(Cursor& cursor, RingSink& sink) const {
   while (cursor.position != cursor.end) {
-    const size_t offset = cursor.position & (lane_bytes_ - 1);
+    const size_t offset = cursor.position & (channel_bytes_ - 1);
     cursor.next = load<ring::Entry>(cursor.bytes + offset);
     const size_t size = ring::Entry::padded(cursor.next.size);
     const uint64_t waiting = cursor.end - cursor.position;
     const bool is_skip = cursor.next.kind == ring::Kind::skip;
     const bool from_future = cursor.next.stamp > latest_.stamp + (uint64_t{1} << 40);
-    if (cursor.next.size < sizeof(ring::Entry) || size > std::min(lane_bytes_ - offset, waiting) ||
-        waiting > lane_bytes_ || from_future) {
+    if (cursor.next.size < sizeof(ring::Entry) || size > std::min(channel_bytes_ - offset, waiting) ||
+        waiting > channel_bytes_ || from_future) {
       sink.lost(cursor.whole_until, latest_.wall, "the program overwrote the ring");
       cursor.position = cursor.end;
     } else if (is_skip) {
@@ -135,13 +135,14 @@ uint64_t RingReader::merge(std::vector<Cursor*>& ready, RingSink& sink) {
     std::pop_heap(ready.begin(), ready.end(), later);
     Cursor& cursor = *ready.back();
     const uint64_t turn_ends = ready.size() > 1 ? ready.front()->next.stamp : UINT64_MAX;
-    const uint32_t pid = cursor.lane->pid;
+    const uint32_t pid = cursor.channel->pid;
     bool more = true;
     while (more && cursor.next.stamp <= turn_ends) {
       sink.take(pid, time_of(cursor.next.stamp),
-                {cursor.bytes + (cursor.position & (lane_bytes_ - 1)), cursor.next.size});
+                {cursor.bytes + (cursor.position & (channel_bytes_ - 1)), cursor.next.size});
       cursor.position += ring::Entry::padded(cursor.next.size);
-      if (++taken % kReleaseEvery == 0) cursor.lane->read.store(cursor.position, std::memory_order_release);
+      if (++taken % kReleaseEvery == 0)
+        cursor.channel->read.store(cursor.position, std::memory_order_release);
       more = peek(cursor, sink);
     }
     more ? std::push_heap(ready.begin(), ready.end(), later) : ready.pop_back();
@@ -149,17 +150,17 @@ uint64_t RingReader::merge(std::vector<Cursor*>& ready, RingSink& sink) {
   return taken;
 }
 
-// Reports the lane's losses, and frees it if its writer has gone.
+// Reports the channel's losses, and frees it if its writer has gone.
 void RingReader::settle(Cursor& cursor, RingSink& sink) const {
-  cursor.lane->read.store(cursor.position, std::memory_order_release);
-  const uint64_t lost = cursor.lane->lost.load(std::memory_order_acquire);
+  cursor.channel->read.store(cursor.position, std::memory_order_release);
+  const uint64_t lost = cursor.channel->lost.load(std::memory_order_acquire);
   if (std::exchange(cursor.lost, lost) != lost)
     sink.lost(cursor.whole_until, wall_clock(), "the program's ring was full");
   cursor.whole_until = latest_.wall;
   if (cursor.orphaned && cursor.position == cursor.end) {
     cursor.orphaned = false;
     cursor.whole_until = 0;
-    cursor.lane->state = ring::LaneState::free;
+    cursor.channel->state = ring::ChannelState::free;
   }
 }
 
@@ -167,18 +168,19 @@ uint64_t RingReader::drain(RingSink& sink) {
   // The clock is read first: whatever caused an entry stamped before it has been published by now.
   follow_clocks(sink);
   std::vector<Cursor*> active, ready;
-  for (Cursor& cursor : std::span(cursors_).first(std::min<size_t>(header_->lanes_used, ring::kLanes))) {
-    if (cursor.lane->state != ring::LaneState::active) continue;
-    cursor.orphaned = cursor.orphaned || writer_has_gone(*cursor.lane);
-    cursor.end = cursor.lane->written.load(std::memory_order_acquire) & ~(ring::Entry::kAlignment - 1);
+  for (Cursor& cursor :
+       std::span(cursors_).first(std::min<size_t>(header_->channels_used, ring::kChannels))) {
+    if (cursor.channel->state != ring::ChannelState::active) continue;
+    cursor.orphaned = cursor.orphaned || writer_has_gone(*cursor.channel);
+    cursor.end = cursor.channel->written.load(std::memory_order_acquire) & ~(ring::Entry::kAlignment - 1);
     if (cursor.whole_until == 0) cursor.whole_until = previous_drain_;
     active.push_back(&cursor);
     if (peek(cursor, sink)) ready.push_back(&cursor);
   }
   const uint64_t taken = merge(ready, sink);
   for (Cursor* cursor : active) settle(*cursor, sink);
-  const uint64_t laneless = header_->laneless;
-  if (std::exchange(laneless_, laneless) != laneless)
+  const uint64_t unchanneled = header_->unchanneled;
+  if (std::exchange(unchanneled_, unchanneled) != unchanneled)
     sink.lost(previous_drain_, wall_clock(), "a thread could not get a ring");
   return taken;
 }

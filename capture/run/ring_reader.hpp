@@ -1,11 +1,11 @@
-// The launcher's end of the ring: it makes the memory, and merges the lanes by time.
+// The launcher's end of the ring: it makes the memory, and merges the channels by time.
 #pragma once
 
 #include <string>
 #include <vector>
 
+#include "base/descriptor.hpp"
 #include "capture/run/ring.hpp"
-#include "wire/descriptor.hpp"
 
 namespace mcscope::capture {
 
@@ -20,8 +20,8 @@ class RingSink {
 
 class RingReader {
  public:
-  // `lane_bytes` is a power of two. Throws Error.
-  explicit RingReader(size_t lane_bytes);
+  // `channel_bytes` is a power of two. Throws Error.
+  explicit RingReader(size_t channel_bytes);
   RingReader(const RingReader&) = delete;
   RingReader& operator=(const RingReader&) = delete;
   ~RingReader();
@@ -41,7 +41,7 @@ class RingReader {
     Time wall = 0;
   };
   struct Cursor {
-    ring::Lane* lane = nullptr;
+    ring::Channel* channel = nullptr;
     const uint8_t* bytes = nullptr;
     uint64_t position = 0;
     uint64_t end = 0;
@@ -58,7 +58,7 @@ class RingReader {
   uint64_t merge(std::vector<Cursor*>& ready, RingSink& sink);
   void settle(Cursor& cursor, RingSink& sink) const;
 
-  size_t lane_bytes_;
+  size_t channel_bytes_;
   bool cycle_stamps_;
   Descriptor memory_;
   ring::Header* header_ = nullptr;
@@ -66,7 +66,7 @@ class RingReader {
   Reading first_, latest_;
   Time previous_drain_ = 0;
   double nanoseconds_per_stamp_ = 1;
-  uint64_t laneless_ = 0;
+  uint64_t unchanneled_ = 0;
 };
 
 }  // namespace mcscope::capture

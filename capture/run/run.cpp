@@ -7,14 +7,14 @@
 #include <csignal>
 #include <future>
 
-#include "capture/child.hpp"
-#include "capture/host/taps.hpp"
-#include "capture/module.hpp"
-#include "capture/port.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "capture/os/child.hpp"
+#include "capture/os/module.hpp"
+#include "capture/os/port.hpp"
 #include "capture/run/translator.hpp"
-#include "wire/error.hpp"
+#include "capture/taps/host/taps.hpp"
 #include "wire/events/host.hpp"
-#include "wire/text.hpp"
 
 namespace mcscope::capture {
 namespace {

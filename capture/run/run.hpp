@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "capture/recording.hpp"
+#include "capture/agent/recording.hpp"
 
 namespace mcscope::capture {
 

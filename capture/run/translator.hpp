@@ -3,7 +3,7 @@
 
 #include <unordered_map>
 
-#include "capture/recording.hpp"
+#include "capture/agent/recording.hpp"
 #include "capture/run/qp_traffic.hpp"
 #include "capture/run/queue_history.hpp"
 #include "capture/run/ring_reader.hpp"

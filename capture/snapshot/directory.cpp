@@ -50,7 +50,7 @@ SaTable Directory::ask(const Wanted& wanted) {
   record[member::kStateAt] = wanted.join_state.value_or(0);
   const uint64_t mask = (wanted.mgid ? member::kByMgid : 0) | (wanted.port ? member::kByPort : 0) |
                         (wanted.mlid ? member::kByMlid : 0) | (wanted.join_state ? member::kByState : 0);
-  SaTable table = asker_.table(IB_SA_ATTR_MCRECORD, mask, record, wanted.key);
+  SaTable table = client_.table(IB_SA_ATTR_MCRECORD, mask, record, wanted.key);
   for (const Buffer& found : table.records) {
     const Gid mgid = Gid::from_bytes(&found[member::kMgidAt]);
     const Gid port = Gid::from_bytes(&found[member::kPortAt]);
@@ -84,7 +84,7 @@ std::set<uint64_t> Directory::port_guids(bool& all) {
   all = subnet_.whole();
   if (all) return guids;
   // A fabric that ignores our SMPs may still list its nodes.
-  const SaTable nodes = asker_.table(IB_SA_ATTR_NODERECORD, 0, std::array<uint8_t, node::kSize>{});
+  const SaTable nodes = client_.table(IB_SA_ATTR_NODERECORD, 0, std::array<uint8_t, node::kSize>{});
   for (const Buffer& found : nodes.records) guids.insert(be64(&found[node::kPortGuidAt]));
   all = nodes.whole();
   return guids;
@@ -150,7 +150,7 @@ Listing Directory::read_members() {
 
 std::set<uint16_t> Directory::own_partitions() const {
   std::set<uint16_t> partitions;
-  for (const uint16_t pkey : asker_.local().pkeys) partitions.insert(pkey & 0x7fff);
+  for (const uint16_t pkey : client_.local().pkeys) partitions.insert(pkey & 0x7fff);
   partitions.erase(0);
   // The port's own table is newer than the kernel's copy.
   for (const EndPort& end : subnet_.end_ports()) {
@@ -184,7 +184,7 @@ Listing Directory::read_paths() {
       store(&record[path::kSourceAt], options_.port.gid);
       record[path::kNumberAt] = 1;
       put_be16(&record[path::kPkeyAt], partition | 0x8000);
-      const SaTable table = asker_.table(IB_SA_ATTR_PATHRECORD, path::kMask, record);
+      const SaTable table = client_.table(IB_SA_ATTR_PATHRECORD, path::kMask, record);
       result.count += table.records.size();
       if (!table.whole()) result.gap = gap_of(table);
       if (table.result == Result::silent) return result;

@@ -7,9 +7,9 @@ namespace mcscope::capture {
 
 class Directory {
  public:
-  Directory(Asker& asker, const SnapshotOptions& options, const Subnet& subnet, Recorder& recorder,
+  Directory(MadClient& client, const SnapshotOptions& options, const Subnet& subnet, Recorder& recorder,
             std::vector<std::string>& notes)
-      : asker_(asker), options_(options), subnet_(subnet), recorder_(recorder), notes_(notes) {}
+      : client_(client), options_(options), subnet_(subnet), recorder_(recorder), notes_(notes) {}
 
   // In this order.
   Listing read_groups();
@@ -38,7 +38,7 @@ class Directory {
   std::set<uint64_t> port_guids(bool& all);
   std::set<uint16_t> own_partitions() const;
 
-  Asker& asker_;
+  MadClient& client_;
   const SnapshotOptions& options_;
   const Subnet& subnet_;
   Recorder& recorder_;

@@ -2,16 +2,16 @@
 
 #include <list>
 
-#include "capture/snapshot/asker.hpp"
+#include "capture/snapshot/mad_client.hpp"
 
 namespace mcscope::capture {
 
-// Passes libibnetdisc's MADs through the Asker, and never fails: the library frees its fabric twice once a
-// send or a receive has. A request that cannot be sent or awaited comes back as timed out instead.
+// Passes libibnetdisc's MADs through the MadClient, and never fails: the library frees its fabric twice once
+// a send or a receive has. A request that cannot be sent or awaited comes back as timed out instead.
 class DiscoveryGate final : public UmadGate {
  public:
   // It fills `slot` for as long as it lives.
-  DiscoveryGate(Asker& asker, UmadGate*& slot) : asker_(asker), slot_(slot) { slot_ = this; }
+  DiscoveryGate(MadClient& client, UmadGate*& slot) : client_(client), slot_(slot) { slot_ = this; }
   DiscoveryGate(const DiscoveryGate&) = delete;
   ~DiscoveryGate() override { slot_ = nullptr; }
 
@@ -25,7 +25,7 @@ class DiscoveryGate final : public UmadGate {
     bool sent = false;
   };
 
-  Asker& asker_;
+  MadClient& client_;
   UmadGate*& slot_;
   std::list<Request> open_;  // those that were not sent come first
 };

@@ -3,9 +3,9 @@
 #include <fstream>
 #include <map>
 
+#include "base/error.hpp"
+#include "base/text.hpp"
 #include "capture/snapshot/snapshot.hpp"
-#include "wire/error.hpp"
-#include "wire/text.hpp"
 
 namespace mcscope::capture {
 

@@ -1,13 +1,13 @@
 // The order of a snapshot's questions.
-#include "capture/module.hpp"
+#include "capture/os/module.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "capture/snapshot/directory.hpp"
 #include "capture/snapshot/discovery_gate.hpp"
-#include "wire/text.hpp"
 
 namespace mcscope::capture {
 namespace {
@@ -59,17 +59,17 @@ MCSCOPE_EXPORT void mcscope_find_snapshot_port(SnapshotPort& port) {
 
 MCSCOPE_EXPORT void mcscope_take_snapshot(const SnapshotOptions& options, Recorder& recorder, UmadGate*& gate,
                                           SnapshotSummary& summary) {
-  Asker asker(options, recorder, summary);
-  asker.check_access();
-  DiscoveryGate discovery(asker, gate);
-  Subnet subnet(asker, options);
-  Directory directory(asker, options, subnet, recorder, summary.notes);
+  MadClient client(options, recorder, summary);
+  client.check_access();
+  DiscoveryGate discovery(client, gate);
+  Subnet subnet(client, options);
+  Directory directory(client, options, subnet, recorder, summary.notes);
 
   const auto list = [&](SnapshotPart part, const std::function<Listing()>& read) {
     const Time start = wall_clock();
     Listing listing;
     try {
-      asker.stop_if_interrupted();
+      client.stop_if_interrupted();
       listing = read();
     } catch (const Interrupted& interrupted) {
       listing.gap = interrupted.reason;
@@ -85,7 +85,7 @@ MCSCOPE_EXPORT void mcscope_take_snapshot(const SnapshotOptions& options, Record
 
   list(SnapshotPart::topology, [&] {
     Listing nodes = subnet.discover();
-    if (nodes.count != 0 && asker.sm_lid() != 0) asker.subnet_get({.lid = asker.sm_lid()}, IB_ATTR_SMINFO);
+    if (nodes.count != 0 && client.sm_lid() != 0) client.subnet_get({.lid = client.sm_lid()}, IB_ATTR_SMINFO);
     return nodes;
   });
   list(SnapshotPart::pkey_tables, [&] { return subnet.read_pkeys(); });

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "capture/recorder.hpp"
+#include "capture/agent/recorder.hpp"
 #include "wire/events/fabric.hpp"
 
 namespace mcscope::capture {

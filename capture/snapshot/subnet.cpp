@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "wire/descriptor.hpp"
-#include "wire/text.hpp"
+#include "base/descriptor.hpp"
+#include "base/text.hpp"
 
 namespace mcscope::capture {
 namespace {
@@ -54,7 +54,7 @@ std::vector<const ibnd_port_t*> ports_of(const ibnd_node_t& node) {
 }  // namespace
 
 Listing Subnet::discover() {
-  ibnd_config_t configuration{.timeout_ms = static_cast<unsigned>(asker_.timeout_ms()),
+  ibnd_config_t configuration{.timeout_ms = static_cast<unsigned>(client_.timeout_ms()),
                               .retries = static_cast<unsigned>(options_.retries),
                               .mkey = options_.keys.m_key};
   std::string device = options_.port.device;
@@ -62,7 +62,7 @@ Listing Subnet::discover() {
     const MutedErrors muted;
     fabric_.reset(ibnd_discover_fabric(device.data(), options_.port.number, nullptr, &configuration));
   }
-  asker_.stop_if_interrupted();
+  client_.stop_if_interrupted();
 
   Listing result;
   for (ibnd_node_t* node = fabric_ ? fabric_->nodes : nullptr; node; node = node->next) {
@@ -73,11 +73,11 @@ Listing Subnet::discover() {
         end_ports_.push_back({.port = port, .guids = {port->guid}});
     }
   }
-  whole_ = result.count != 0 && asker_.failures() == 0;
+  whole_ = result.count != 0 && client_.failures() == 0;
   if (!whole_) {
     result.gap = fmt::format(
         "{}; a fabric that is protected by an M_Key stays silent {}",
-        result.count == 0 ? "no node answered" : counted(asker_.failures(), "query", "queries") + " failed",
+        result.count == 0 ? "no node answered" : counted(client_.failures(), "query", "queries") + " failed",
         options_.keys.m_key == 0 ? "unless --keys gives it" : "if the key is wrong");
   }
   return result;
@@ -110,7 +110,7 @@ unsigned Subnet::mlid_pool() const {
 bool Subnet::read_pkeys_of(EndPort& end) {
   const unsigned capacity = field(end.port->node->info, IB_NODE_PARTITION_CAP_F);
   for (unsigned block = 0; block * kPkeysPerBlock < capacity; ++block) {
-    const auto pkeys = asker_.subnet_get(route_to(*end.port), IB_ATTR_PKEY_TBL, block);
+    const auto pkeys = client_.subnet_get(route_to(*end.port), IB_ATTR_PKEY_TBL, block);
     if (!pkeys) return false;
     for (unsigned slot = 0; slot < kPkeysPerBlock; ++slot) {
       if (const uint16_t pkey = be16(pkeys->data() + 2 * slot) & 0x7fff) end.partitions.insert(pkey);
@@ -123,7 +123,7 @@ bool Subnet::read_pkeys_of(EndPort& end) {
 bool Subnet::read_aliases_of(EndPort& end) {
   const unsigned capacity = on_switch(*end.port) ? 0 : field(end.port->info, IB_PORT_GUID_CAP_F);
   for (unsigned block = 0; capacity > 1 && block * kGuidsPerBlock < capacity; ++block) {
-    const auto guids = asker_.subnet_get(route_to(*end.port), IB_ATTR_GUID_INFO, block);
+    const auto guids = client_.subnet_get(route_to(*end.port), IB_ATTR_GUID_INFO, block);
     if (!guids) return false;
     for (unsigned slot = 0; slot < kGuidsPerBlock; ++slot) {
       const uint64_t guid = be64(guids->data() + 8 * slot);
@@ -156,7 +156,7 @@ bool Subnet::read_table_of(ibnd_node_t& node) {
   for (unsigned block = 0; block * kMlidsPerBlock < mlids; ++block) {
     for (unsigned position = 0; position <= node.numports / kPortsPerMask; ++position) {
       const auto masks =
-          asker_.subnet_get(node.path_portid, IB_ATTR_MULTICASTFORWTBL, position << 28 | block);
+          client_.subnet_get(node.path_portid, IB_ATTR_MULTICASTFORWTBL, position << 28 | block);
       if (!masks) return false;
       for (unsigned slot = 0; slot < kMlidsPerBlock; ++slot) {
         const uint16_t mask = be16(masks->data() + 2 * slot);
@@ -189,7 +189,7 @@ Listing Subnet::read_sl_to_vl() {
   std::set<std::string> silent;
   const auto read = [&](const ibnd_port_t& port, unsigned modifier) {
     if (silent.contains(name_of(*port.node))) return;
-    if (asker_.subnet_get(route_to(port), IB_ATTR_SLVL_TABLE, modifier)) {
+    if (client_.subnet_get(route_to(port), IB_ATTR_SLVL_TABLE, modifier)) {
       ++count;
     } else {
       silent.insert(name_of(*port.node));
@@ -229,14 +229,14 @@ Listing Subnet::read_counters(const std::set<uint16_t>& mlids) {
     for (const auto& [address, node] : ports) {
       const auto [lid, number] = address;
       if (silent_lids.contains(lid)) continue;
-      if (asker_.counters_get(lid, IB_GSI_PORT_COUNTERS, number)) {
-        asker_.counters_get(lid, IB_GSI_PORT_COUNTERS_EXT, number);  // optional
+      if (client_.counters_get(lid, IB_GSI_PORT_COUNTERS, number)) {
+        client_.counters_get(lid, IB_GSI_PORT_COUNTERS_EXT, number);  // optional
       } else {
         silent_lids.insert(lid);
         silent.insert(name_of(*node));
       }
     }
-    if (first) asker_.pause(options_.counter_interval);
+    if (first) client_.pause(options_.counter_interval);
   }
   std::erase_if(ports, [&](const auto& port) { return silent_lids.contains(port.first.first); });
   return listing(ports.size(), silent);

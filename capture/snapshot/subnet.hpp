@@ -5,7 +5,7 @@
 
 #include <set>
 
-#include "capture/snapshot/asker.hpp"
+#include "capture/snapshot/mad_client.hpp"
 
 namespace mcscope::capture {
 
@@ -24,7 +24,7 @@ struct EndPort {
 
 class Subnet {
  public:
-  Subnet(Asker& asker, const SnapshotOptions& options) : asker_(asker), options_(options) {}
+  Subnet(MadClient& client, const SnapshotOptions& options) : client_(client), options_(options) {}
 
   // In this order.
   Listing discover();
@@ -45,7 +45,7 @@ class Subnet {
   bool read_table_of(ibnd_node_t& node);
   Listing listing(uint64_t count, const std::set<std::string>& silent) const;
 
-  Asker& asker_;
+  MadClient& client_;
   const SnapshotOptions& options_;
   std::unique_ptr<ibnd_fabric_t, decltype(&ibnd_destroy_fabric)> fabric_{nullptr, ibnd_destroy_fabric};
   bool whole_ = false;

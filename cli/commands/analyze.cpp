@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/error.hpp"
 #include "cli/analysis.hpp"
 #include "wire/byte_stream.hpp"
 #include "wire/capture_reader.hpp"
-#include "wire/error.hpp"
 
 namespace mcscope::cli {
 namespace {

@@ -3,12 +3,12 @@
 #include <cctype>
 #include <memory>
 
-#include "capture/agent.hpp"
-#include "capture/cpus.hpp"
-#include "capture/port.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "capture/agent/agent.hpp"
+#include "capture/os/cpus.hpp"
+#include "capture/os/port.hpp"
 #include "cli/command.hpp"
-#include "wire/error.hpp"
-#include "wire/text.hpp"
 
 namespace mcscope::cli {
 namespace {

@@ -5,9 +5,9 @@
 
 #include <memory>
 
-#include "capture/child.hpp"
+#include "base/error.hpp"
+#include "capture/os/child.hpp"
 #include "cli/command.hpp"
-#include "wire/error.hpp"
 #include "wire/group_filter.hpp"
 
 namespace mcscope::cli {

@@ -5,10 +5,11 @@
 #include <fstream>
 #include <memory>
 
-#include "analyzer/model/finding.hpp"
+#include "analyzer/core/finding.hpp"
+#include "analyzer/domains/domains.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
 #include "cli/command.hpp"
-#include "wire/error.hpp"
-#include "wire/text.hpp"
 
 namespace mcscope::cli {
 namespace {
@@ -89,8 +90,8 @@ std::string main_man_page(const std::vector<Command>& commands) {
   for (const Command& command : commands)
     page += fmt::format(".TP\n.BR mcscope\\-{} (1)\n{}.\n", roff(command.name), roff(command.summary));
   page += ".SH FINDINGS\n.B mcscope explain\n.I code\ntells the causes and remedies of each.\n";
-  for (const analyzer::Explanation& finding : analyzer::explanations())
-    page += fmt::format(".TP\n.B {}\n{}\n", roff(finding.code), roff(finding.title));
+  for (const analyzer::FindingKind* kind : analyzer::finding_kinds())
+    page += fmt::format(".TP\n.B {}\n{}\n", roff(kind->code), roff(kind->title));
   return page +
          fmt::format(
              ".SH EXIT STATUS\n.TP\n{}\nThe job was done, whatever was found.\n"
@@ -111,7 +112,7 @@ std::string spaced(const std::vector<std::string>& words) {
 std::string completion_of(const Option& option) {
   std::vector<std::string> choices = option.choices;
   if (option.value_name == "CODE") {
-    for (const analyzer::Explanation& finding : analyzer::explanations()) choices.emplace_back(finding.code);
+    for (const analyzer::FindingKind* kind : analyzer::finding_kinds()) choices.emplace_back(kind->code);
   }
   return choices.empty() ? option.value_name : "=" + spaced(choices);
 }

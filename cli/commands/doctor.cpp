@@ -3,10 +3,10 @@
 #include <memory>
 #include <nlohmann/json.hpp>
 
+#include "base/error.hpp"
+#include "base/text.hpp"
 #include "capture/doctor/checkup.hpp"
 #include "cli/command.hpp"
-#include "wire/error.hpp"
-#include "wire/text.hpp"
 
 namespace mcscope::cli {
 namespace {

@@ -1,31 +1,33 @@
 #include <fmt/core.h>
 
+#include "analyzer/domains/domains.hpp"
 #include "analyzer/report/terminal.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
 #include "cli/analysis.hpp"
-#include "wire/error.hpp"
-#include "wire/text.hpp"
 
 namespace mcscope::cli {
 namespace {
 
-using analyzer::Explanation;
+using analyzer::FindingKind;
 using Ink = analyzer::Terminal::Ink;
 
 void list_codes(analyzer::Terminal& out) {
   std::string_view stage;
-  for (const Explanation& explanation : analyzer::explanations()) {
-    if (std::exchange(stage, explanation.stage) != explanation.stage) out.put(stage, Ink::bold).end_line();
-    out.put(fmt::format("  {:<26}", explanation.code), Ink::cyan).wrap(explanation.title);
+  for (const FindingKind* kind : analyzer::finding_kinds()) {
+    if (std::exchange(stage, name_of(kind->stage)) != name_of(kind->stage))
+      out.put(stage, Ink::bold).end_line();
+    out.put(fmt::format("  {:<26}", kind->code), Ink::cyan).wrap(kind->title);
   }
 }
 
 [[noreturn]] void refuse(const std::string& code) {
   std::vector<std::string> similar;
-  for (const Explanation& explanation : analyzer::explanations()) {
+  for (const FindingKind* kind : analyzer::finding_kinds()) {
     bool shares_a_word = false;
     for (const std::string_view word : split(code, '-'))
-      shares_a_word |= word.size() > 2 && explanation.code.find(word) != std::string_view::npos;
-    if (shares_a_word) similar.emplace_back(explanation.code);
+      shares_a_word |= word.size() > 2 && kind->code.find(word) != std::string_view::npos;
+    if (shares_a_word) similar.emplace_back(kind->code);
   }
   throw Error(
       fmt::format("there is no finding '{}'; {}", code,
@@ -36,9 +38,9 @@ int run_explain(const std::string& code) {
   analyzer::Terminal out(terminal_style());
   if (code.empty()) {
     list_codes(out);
-  } else if (const Explanation* explanation = analyzer::explanation_of(code)) {
-    out.put(explanation->code, Ink::cyan).put(": ").wrap(explanation->title, Ink::bold).end_line();
-    for (const std::string_view line : split(explanation->text, '\n')) out.wrap(line);
+  } else if (const FindingKind* kind = analyzer::finding_kind(code)) {
+    out.put(kind->code, Ink::cyan).put(": ").wrap(kind->title, Ink::bold).end_line();
+    for (const std::string_view line : split(kind->explanation, '\n')) out.wrap(line);
   } else {
     refuse(code);
   }

@@ -7,11 +7,11 @@
 #include <algorithm>
 #include <memory>
 
-#include "capture/host/kernel_files.hpp"
-#include "capture/port.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "capture/os/port.hpp"
+#include "capture/taps/host/kernel_files.hpp"
 #include "cli/command.hpp"
-#include "wire/error.hpp"
-#include "wire/text.hpp"
 
 namespace mcscope::cli {
 

@@ -1,13 +1,13 @@
-#include "analyzer/notes/merge.hpp"
+#include "analyzer/frames/merge.hpp"
 
 #include <fmt/core.h>
 
 #include <cstdio>
 #include <filesystem>
 
+#include "base/error.hpp"
+#include "base/text.hpp"
 #include "cli/analysis.hpp"
-#include "wire/error.hpp"
-#include "wire/text.hpp"
 
 namespace mcscope::cli {
 namespace {

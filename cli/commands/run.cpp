@@ -8,8 +8,8 @@
 #include <csignal>
 #include <fstream>
 
+#include "base/error.hpp"
 #include "cli/command.hpp"
-#include "wire/error.hpp"
 
 namespace mcscope::cli {
 namespace {

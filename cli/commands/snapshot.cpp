@@ -8,15 +8,15 @@
 #include <csignal>
 #include <nlohmann/json.hpp>
 
-#include "capture/module.hpp"
-#include "capture/port.hpp"
-#include "capture/recording.hpp"
-#include "capture/tap.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "capture/agent/recording.hpp"
+#include "capture/os/module.hpp"
+#include "capture/os/port.hpp"
+#include "capture/taps/tap.hpp"
 #include "cli/command.hpp"
-#include "wire/error.hpp"
 #include "wire/events/host.hpp"
 #include "wire/group_filter.hpp"
-#include "wire/text.hpp"
 
 namespace {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "analyzer/report/terminal.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
 #include "cli/analysis.hpp"
-#include "wire/error.hpp"
-#include "wire/text.hpp"
 
 namespace mcscope::cli {
 namespace {

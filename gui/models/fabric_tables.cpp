@@ -4,8 +4,8 @@
 
 #include <set>
 
-#include "analyzer/model/fabric.hpp"
-#include "wire/text.hpp"
+#include "analyzer/core/fabric.hpp"
+#include "base/text.hpp"
 
 namespace mcscope::gui {
 namespace {

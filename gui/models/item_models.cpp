@@ -2,9 +2,9 @@
 
 #include <numeric>
 
+#include "base/text.hpp"
 #include "gui/models/packet_fields.hpp"
 #include "gui/models/tables.hpp"
-#include "wire/text.hpp"
 
 namespace mcscope::gui {
 namespace {
@@ -251,7 +251,7 @@ Cell PacketModel::cell(const StoredFrame& stored, int column) const {
   if (column == columnCount() - 2) {
     const auto found = evidence_.find(number);
     if (found == evidence_.end()) return {};
-    return {.text = std::string(found->second->code),
+    return {.text = std::string(found->second->code.text()),
             .tone = tone_of(found->second->severity),
             .tip = found->second->summary};
   }

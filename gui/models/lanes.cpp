@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <set>
 
-#include "analyzer/model/qos.hpp"
+#include "analyzer/domains/qos/state/qos.hpp"
+#include "base/text.hpp"
 #include "gui/models/scene.hpp"
-#include "wire/text.hpp"
 
 namespace mcscope::gui {
 namespace {
@@ -31,11 +31,11 @@ Layer layer_of(Outcome outcome) {
   }
 }
 
-Layer layer_of(std::string_view moment) {
-  if (moment == "join" || moment == "attach") return Layer::join;
-  if (moment == "attach-failed") return Layer::refused;
-  if (moment == "leave" || moment == "detach") return Layer::leave;
-  return moment == "mlid" ? Layer::mlid : Layer::event;
+Layer layer_of(std::string_view event) {
+  if (event == "join" || event == "attach") return Layer::join;
+  if (event == "attach-failed") return Layer::refused;
+  if (event == "leave" || event == "detach") return Layer::leave;
+  return event == "mlid" ? Layer::mlid : Layer::event;
 }
 
 // Steps that suit every stream of the scene. They are the streams' own where there is only one.
@@ -110,7 +110,8 @@ std::string describe_mark(const Scene& scene, Layer layer, const Mark& mark) {
   if (layer == Layer::member) {
     return "Member of " + analyzer::group_text(analysis.streams[analysis.rows[mark.owner].stream]);
   }
-  if (layer == Layer::pause) return pushback_text(analysis.qos->pushbacks[mark.item]);
+  if (layer == Layer::pause)
+    return backpressure_text(analysis.state<analyzer::QosState>()->backpressure[mark.item]);
   if (!holds_spans(layer)) return printable(analysis.timeline[mark.item].text);
   const analyzer::Row& row = analysis.rows[mark.owner];
   const analyzer::Span& span = row.spans[mark.item];
@@ -237,22 +238,24 @@ void add_lanes(Scene& scene) {
     if (join.result == analyzer::Join::Result::rejected) refusals.insert({join.request, join.reply});
   }
   refusals.erase(FrameRef{});
-  for (const uint32_t id : scene.moments) {
-    const analyzer::Moment& moment = analysis.timeline[id];
-    Lane& lane = moment.point ? lanes[*moment.point] : elsewhere;
-    lane[refusals.contains(moment.at) ? Layer::refused : layer_of(moment.kind)].add(
-        {{moment.time, moment.time}, 1, 0, id});
-    if (moment.point) use(used, *moment.point);
+  for (const uint32_t id : scene.events) {
+    const analyzer::TimelineEvent& event = analysis.timeline[id];
+    Lane& lane = event.point ? lanes[*event.point] : elsewhere;
+    lane[refusals.contains(event.at) ? Layer::refused : layer_of(event.kind)].add(
+        {{event.time, event.time}, 1, 0, id});
+    if (event.point) use(used, *event.point);
   }
-  for (uint32_t id = 0; analysis.qos && id < analysis.qos->pushbacks.size(); ++id) {
-    const analyzer::Pushback& pushback = analysis.qos->pushbacks[id];
-    (pushback.point ? lanes[*pushback.point] : elsewhere)[Layer::pause].add(
-        {pushback.when, pushback.count, 0, id});
-    if (pushback.point) use(used, *pushback.point), use(used_unfiltered, *pushback.point);
+  for (uint32_t id = 0;
+       analysis.state<analyzer::QosState>() && id < analysis.state<analyzer::QosState>()->backpressure.size();
+       ++id) {
+    const analyzer::Backpressure& pressure = analysis.state<analyzer::QosState>()->backpressure[id];
+    (pressure.point ? lanes[*pressure.point] : elsewhere)[Layer::pause].add(
+        {pressure.when, pressure.count, 0, id});
+    if (pressure.point) use(used, *pressure.point), use(used_unfiltered, *pressure.point);
   }
   for (const analyzer::Row& row : analysis.rows) use(used_unfiltered, row.place);
-  for (const analyzer::Moment& moment : analysis.timeline) {
-    if (moment.point) use(used_unfiltered, *moment.point);
+  for (const analyzer::TimelineEvent& event : analysis.timeline) {
+    if (event.point) use(used_unfiltered, *event.point);
   }
   for (PlaceId place = 0; place < analysis.points.size() && place < lanes.size(); ++place) {
     if (!analysis.places[place].watched.empty()) used[place] = used_unfiltered[place] = true;

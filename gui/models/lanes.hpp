@@ -4,7 +4,7 @@
 #include <array>
 #include <optional>
 
-#include "analyzer/model/basics.hpp"
+#include "analyzer/core/basics.hpp"
 
 namespace mcscope::gui {
 

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <set>
 
+#include "base/text.hpp"
 #include "wire/event.hpp"
 #include "wire/mad/sa.hpp"
 #include "wire/mad/smp.hpp"
 #include "wire/packet.hpp"
-#include "wire/text.hpp"
 
 namespace mcscope::gui {
 namespace {

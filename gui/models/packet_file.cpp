@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/error.hpp"
+#include "base/text.hpp"
 #include "wire/byte_stream.hpp"
-#include "wire/error.hpp"
 #include "wire/mad_keys.hpp"
 #include "wire/pcapng.hpp"
-#include "wire/text.hpp"
 
 namespace mcscope::gui {
 namespace {

@@ -7,8 +7,8 @@
 #include <set>
 
 #include "analyzer/engine.hpp"
-#include "analyzer/journey.hpp"
-#include "wire/text.hpp"
+#include "analyzer/frames/journey.hpp"
+#include "base/text.hpp"
 
 namespace mcscope::gui {
 namespace {
@@ -30,7 +30,7 @@ Interval extent_of(const Analysis& analysis) {
   };
   include(analysis.when);
   for (const auto& stream : analysis.streams) include(stream.when);
-  for (const auto& moment : analysis.timeline) include({moment.time, moment.time});
+  for (const auto& event : analysis.timeline) include({event.time, event.time});
   return extent.from <= extent.to ? extent : Interval{0, 0};
 }
 
@@ -68,8 +68,8 @@ void choose_items(Scene& scene) {
   });
   scene.groups =
       indexes_where(analysis.groups, [&](const analyzer::Group& each) { return group(each.mgid); });
-  scene.moments = indexes_where(analysis.timeline, [&](const analyzer::Moment& moment) {
-    return group(moment.mgid) && point(moment.point) && filter.admits_time({moment.time, moment.time});
+  scene.events = indexes_where(analysis.timeline, [&](const analyzer::TimelineEvent& event) {
+    return group(event.mgid) && point(event.point) && filter.admits_time({event.time, event.time});
   });
   scene.joins = indexes_where(analysis.joins, [&](const analyzer::Join& join) {
     if (!group(join.mgid) || !filter.admits_time({join.time, join.time})) return false;

@@ -3,7 +3,7 @@
 
 #include <atomic>
 
-#include "analyzer/model/analysis.hpp"
+#include "analyzer/core/analysis.hpp"
 #include "gui/models/lanes.hpp"
 
 namespace mcscope::gui {
@@ -74,7 +74,7 @@ struct Scene {
   std::vector<uint32_t> findings;
   std::vector<uint32_t> groups;
   std::vector<uint32_t> joins;
-  std::vector<uint32_t> moments;
+  std::vector<uint32_t> events;
 
   std::vector<Counts> counts;       // beside Analysis::rows
   std::vector<uint32_t> first_row;  // of each stream, and then the number of rows

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <set>
 
-#include "wire/text.hpp"
+#include "base/text.hpp"
 
 namespace mcscope::gui {
 namespace {

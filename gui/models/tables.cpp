@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "analyzer/model/qos.hpp"
-#include "analyzer/report/sections.hpp"
-#include "wire/text.hpp"
+#include "analyzer/core/domain.hpp"
+#include "analyzer/domains/qos/state/qos.hpp"
+#include "base/text.hpp"
 
 namespace mcscope::gui {
 namespace {
@@ -175,7 +175,7 @@ std::vector<Node> finding_nodes(const Scene& scene) {
       kind.children.clear();
       continue;
     }
-    const auto* explanation = analyzer::explanation_of(scene.analysis->findings[*kind.finding].code);
+    const auto* explanation = scene.analysis->findings[*kind.finding].code.kind();
     Cell& cell = kind.cells.front();
     cell.text += " · " + counted(kind.children.size(), "finding");
     cell.tip = cell.detail = explanation ? explanation->title : "";
@@ -281,7 +281,7 @@ Table span_table(const ScenePtr& scene, size_t row) {
        {"Messages", [at](size_t i) { return count_cell(at(i).messages); }},
        {stream.numbering == analyzer::Numbering::psn ? "PSN" : "Sequence", numbers},
        {"Time", [at, scene](size_t i) { return time_cell(*scene, at(i).when.from); }},
-       {"Cause", [at](size_t i) { return Cell{std::string(at(i).cause)}; }},
+       {"Cause", [at](size_t i) { return Cell{std::string(at(i).cause.text())}; }},
        {"Seen in",
         [at, scene](size_t i) { return Cell{at(i).frame.frame ? scene->frame_text(at(i).frame) : ""}; }}},
       [scene, shown, row](size_t i) { return selection_of_span(*scene, row, (*shown)[i]); }}
@@ -289,8 +289,8 @@ Table span_table(const ScenePtr& scene, size_t row) {
 }
 
 Table event_table(const ScenePtr& scene) {
-  const auto at = [scene](size_t row) -> const analyzer::Moment& {
-    return scene->analysis->timeline[scene->moments[row]];
+  const auto at = [scene](size_t row) -> const analyzer::TimelineEvent& {
+    return scene->analysis->timeline[scene->events[row]];
   };
   const auto point = [at, scene](size_t row) {
     return Cell{at(row).point ? printable(scene->analysis->points[*at(row).point].name) : ""};
@@ -300,7 +300,7 @@ Table event_table(const ScenePtr& scene) {
     if (at(row).at.frame != 0) selection.frame = at(row).at;
     return selection;
   };
-  return Table{scene->moments.size(),
+  return Table{scene->events.size(),
                {{"Time", [at, scene](size_t row) { return time_cell(*scene, at(row).time); }},
                 {"Event", [at](size_t row) { return Cell{std::string(at(row).kind)}; }},
                 {"Point", point},
@@ -334,7 +334,7 @@ Table journey_table(const ScenePtr& scene, const analyzer::Journey& journey) {
         [at](size_t row) {
           return Cell{word_for(at(row).state), tone_of(at(row).state)};
         }},
-       {"Cause", [at](size_t row) { return Cell{std::string(at(row).cause)}; }},
+       {"Cause", [at](size_t row) { return Cell{std::string(at(row).cause.text())}; }},
        {"Time", [at, scene](size_t row) { return at(row).time ? time_cell(*scene, *at(row).time) : Cell{}; }},
        {"Evidence", frames},
        {"What happened", [at](size_t row) { return Cell{printable(at(row).text)}; }}},
@@ -360,9 +360,9 @@ std::vector<Cell> journey_stages(const analyzer::Journey& journey) {
 }
 
 Table priority_table(const ScenePtr& scene) {
-  if (!scene->analysis->qos) return {};
+  if (!scene->analysis->state<analyzer::QosState>()) return {};
   auto flows = std::make_shared<std::vector<const analyzer::FlowPriority*>>();
-  for (const auto& flow : scene->analysis->qos->flows) {
+  for (const auto& flow : scene->analysis->state<analyzer::QosState>()->flows) {
     if (admits(*scene, flow)) flows->push_back(&flow);
   }
   const auto at = [scene, flows](size_t row) -> const analyzer::FlowPriority& { return *(*flows)[row]; };

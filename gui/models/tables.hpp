@@ -1,7 +1,7 @@
 // The findings, deliveries and priorities of a scene, put into words.
 #pragma once
 
-#include "analyzer/journey.hpp"
+#include "analyzer/frames/journey.hpp"
 #include "gui/models/table.hpp"
 
 namespace mcscope::gui {

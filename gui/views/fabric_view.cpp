@@ -3,9 +3,10 @@
 #include <QScrollArea>
 #include <QTabWidget>
 
+#include "analyzer/core/kinds.hpp"
+#include "base/text.hpp"
 #include "gui/models/fabric_tables.hpp"
 #include "gui/views/widgets.hpp"
-#include "wire/text.hpp"
 
 namespace mcscope::gui {
 namespace {
@@ -185,7 +186,7 @@ class FabricView : public View {
     if (!selection().finding) return;
     const analyzer::Code code = scene_->analysis->findings[*selection().finding].code;
     if (std::exchange(turned_for_, code) == code) return;
-    const bool pool = code == "mlid-exhausted" || code == "port-group-limit";
+    const bool pool = code == analyzer::kMlidExhausted || code == analyzer::kPortGroupLimit;
     pages_->setCurrentIndex(pool ? 2 : code.starts_with("join-") ? 1 : 0);
   }
 

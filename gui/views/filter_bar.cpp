@@ -5,8 +5,8 @@
 #include <QListView>
 #include <cmath>
 
+#include "base/text.hpp"
 #include "gui/views/widgets.hpp"
-#include "wire/text.hpp"
 
 namespace mcscope::gui {
 namespace {

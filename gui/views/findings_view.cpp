@@ -4,10 +4,10 @@
 #include <QTextBrowser>
 #include <QTreeView>
 
+#include "base/text.hpp"
 #include "gui/models/packet_fields.hpp"
 #include "gui/models/tables.hpp"
 #include "gui/views/widgets.hpp"
-#include "wire/text.hpp"
 
 namespace mcscope::gui {
 namespace {
@@ -152,10 +152,10 @@ class FindingsView : public View {
   }
 
   void describe_finding(Writer& writer, const analyzer::Finding& chosen) const {
-    const analyzer::Explanation* explanation = analyzer::explanation_of(chosen.code);
+    const analyzer::FindingKind* explanation = chosen.code.kind();
     writer.line(0).text(chosen.summary, {}, 1.15, true);
     writer.line().text(name_of(chosen.severity), colour_of(tone_of(chosen.severity), palette()), 1, true);
-    writer.text(" · " + std::string(chosen.code) + " · " + std::string(name_of(chosen.confidence)),
+    writer.text(" · " + std::string(chosen.code.text()) + " · " + std::string(name_of(chosen.confidence)),
                 faint(palette()));
     if (!chosen.fix.empty()) {
       writer.heading("What to do");
@@ -169,8 +169,8 @@ class FindingsView : public View {
     }
     for (const std::string& detail : chosen.details) writer.line().text(detail);
     if (!explanation) return;
-    writer.heading("About " + std::string(chosen.code));
-    writer.prose(explanation->text);
+    writer.heading("About " + std::string(chosen.code.text()));
+    writer.prose(explanation->explanation);
   }
 
   void describe_absence(Writer& writer) const {

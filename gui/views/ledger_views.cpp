@@ -7,9 +7,9 @@
 #include <QShortcut>
 #include <QTabWidget>
 
+#include "base/text.hpp"
 #include "gui/models/tables.hpp"
 #include "gui/views/widgets.hpp"
-#include "wire/text.hpp"
 
 namespace mcscope::gui {
 namespace {

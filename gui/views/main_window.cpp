@@ -17,9 +17,9 @@
 #include <QTabWidget>
 
 #include "analyzer/report/report.hpp"
+#include "base/text.hpp"
 #include "gui/models/tables.hpp"
 #include "gui/views/filter_bar.hpp"
-#include "wire/text.hpp"
 
 namespace mcscope::gui {
 namespace {
@@ -398,7 +398,7 @@ void MainWindow::export_evidence() {
   const auto analysis = session_.scene()->analysis;
   const auto finding = session_.selection().finding;
   if (!finding) return statusBar()->showMessage("There is no finding to export", kMessageMilliseconds);
-  export_as("Capture", "pcapng", qs(analysis->findings[*finding].code),
+  export_as("Capture", "pcapng", qs(analysis->findings[*finding].code.text()),
             [analysis, finding] { return evidence_capture(*analysis, analysis->findings[*finding]); });
 }
 

@@ -12,9 +12,9 @@
 #include <QTextBlock>
 #include <QTreeView>
 
+#include "base/text.hpp"
 #include "gui/models/packet_fields.hpp"
 #include "gui/views/widgets.hpp"
-#include "wire/text.hpp"
 
 namespace mcscope::gui {
 namespace {
@@ -204,7 +204,7 @@ class PacketsView : public View {
     const auto evidence =
         std::ranges::find(finding.evidence, FrameRef{input_, frame_}, &analyzer::Evidence::at);
     if (evidence != finding.evidence.end())
-      note_->say(Tone::info, qs("Evidence of " + std::string(finding.code) + ": " + evidence->note));
+      note_->say(Tone::info, qs("Evidence of " + std::string(finding.code.text()) + ": " + evidence->note));
   }
 
   void highlight(const Node& field) {

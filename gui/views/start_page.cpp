@@ -14,7 +14,7 @@
 #include <QPainter>
 #include <QSettings>
 
-#include "wire/text.hpp"
+#include "base/text.hpp"
 
 namespace mcscope::gui {
 namespace {

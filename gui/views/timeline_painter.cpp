@@ -3,10 +3,10 @@
 #include <QPixmapCache>
 #include <QWidget>
 
-#include "analyzer/model/qos.hpp"
+#include "analyzer/domains/qos/state/qos.hpp"
+#include "base/text.hpp"
 #include "gui/models/session.hpp"
 #include "gui/views/theme.hpp"
-#include "wire/text.hpp"
 
 namespace mcscope::gui {
 namespace {

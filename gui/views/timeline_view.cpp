@@ -6,10 +6,10 @@
 #include <QToolTip>
 #include <cmath>
 
+#include "base/text.hpp"
 #include "gui/models/tables.hpp"
 #include "gui/views/timeline_painter.hpp"
 #include "gui/views/widgets.hpp"
-#include "wire/text.hpp"
 
 namespace mcscope::gui {
 namespace {
@@ -162,9 +162,9 @@ class Lanes : public QAbstractScrollArea {
     for (const Layer layer : {Layer::event, Layer::mlid, Layer::leave, Layer::join, Layer::refused}) {
       const Mark* mark = lane[layer].touching(near);
       if (!mark) continue;
-      const analyzer::Moment& moment = scene_->analysis->timeline[mark->item];
-      chosen = {.group = moment.mgid, .place = lane.place, .time = moment.time};
-      if (moment.at.frame != 0) chosen.frame = moment.at;
+      const analyzer::TimelineEvent& event = scene_->analysis->timeline[mark->item];
+      chosen = {.group = event.mgid, .place = lane.place, .time = event.time};
+      if (event.at.frame != 0) chosen.frame = event.at;
     }
     for (const Layer layer : {Layer::unknown, Layer::reordered, Layer::duplicated, Layer::missing}) {
       const Mark* mark = lane[layer].touching(near);
@@ -374,7 +374,7 @@ class TimelineView : public View {
     show_controls();
     if (!events_) return;
     events_->set_table(event_table(scene_));
-    events_->setVisible(!scene_->moments.empty());
+    events_->setVisible(!scene_->events.empty());
   }
 
   void show_selection() override {
@@ -385,10 +385,10 @@ class TimelineView : public View {
   void point_at_event() {
     if (!events_ || !selection().time) return;
     const auto time_of = [this](uint32_t id) { return scene_->analysis->timeline[id].time; };
-    const auto found = std::ranges::lower_bound(scene_->moments, *selection().time, {}, time_of);
-    if (found == scene_->moments.end() || time_of(*found) != selection().time)
+    const auto found = std::ranges::lower_bound(scene_->events, *selection().time, {}, time_of);
+    if (found == scene_->events.end() || time_of(*found) != selection().time)
       return events_->clearSelection();
-    events_->point_at(static_cast<int>(found - scene_->moments.begin()));
+    events_->point_at(static_cast<int>(found - scene_->events.begin()));
   }
 
   void show_controls() {

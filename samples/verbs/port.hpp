@@ -6,9 +6,9 @@
 
 #include <memory>
 
+#include "base/descriptor.hpp"
+#include "base/error.hpp"
 #include "samples/verbs/options.hpp"
-#include "wire/descriptor.hpp"
-#include "wire/error.hpp"
 
 namespace mcscope::sample {
 

@@ -7,11 +7,12 @@
 #include <algorithm>
 #include <array>
 
+#include "analyzer/domains/domains.hpp"
 #include "analyzer/engine.hpp"
-#include "analyzer/read/inputs.hpp"
+#include "analyzer/input/inputs.hpp"
 #include "analyzer/report/terminal.hpp"
+#include "base/descriptor.hpp"
 #include "wire/byte_stream.hpp"
-#include "wire/descriptor.hpp"
 #include "wire/event.hpp"
 #include "wire/events/delivery.hpp"
 #include "wire/flow_control.hpp"

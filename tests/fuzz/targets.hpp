@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "wire/bytes.hpp"
+#include "base/bytes.hpp"
 
 namespace mcscope::fuzz {
 

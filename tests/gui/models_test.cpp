@@ -3,7 +3,8 @@
 #include <QAbstractItemModelTester>
 #include <random>
 
-#include "analyzer/model/fabric.hpp"
+#include "analyzer/core/fabric.hpp"
+#include "analyzer/core/kinds.hpp"
 #include "gui/models/fabric_tables.hpp"
 #include "gui/models/item_models.hpp"
 #include "gui/models/packet_fields.hpp"
@@ -169,8 +170,8 @@ TEST(Models, AFileThatHasGoneIsReported) {
 TEST(Fabric, ThePoolsBandsAddUpAndNameTheHolder) {
   const ScenePtr scene = sample("cases/vanishing-groups");
   const PoolPlot plot = pool_plot(*scene);
-  const auto exhausted =
-      std::ranges::find(scene->analysis->findings, "mlid-exhausted", &analyzer::Finding::code);
+  const auto exhausted = std::ranges::find(
+      scene->analysis->findings, analyzer::Code(analyzer::kMlidExhausted), &analyzer::Finding::code);
   ASSERT_NE(exhausted, scene->analysis->findings.end());
   EXPECT_EQ(plot.bands.front().name, scene->analysis->fabric->name_of(*exhausted->gid));
   for (size_t at = 0; at < plot.times.size(); ++at) {
@@ -226,8 +227,9 @@ TEST(Evidence, ManagementKeysAreBlanked) {
   test::CaptureBuilder keyed;
   keyed.add(kStart, stored.bytes, wire::Direction::unknown, stored.header.link);
 
-  const std::string exported = evidence_capture(*analyzer::analyze({keyed.save(folder / "keyed.pcapng")}),
-                                                {.code = "code", .evidence = {{{0, 1}, "the note"}}});
+  const std::string exported =
+      evidence_capture(*analyzer::analyze({keyed.save(folder / "keyed.pcapng")}),
+                       {.code = analyzer::kFabricLoss, .evidence = {{{0, 1}, "the note"}}});
   EXPECT_NE(exported.find("the note"), std::string::npos);
   EXPECT_EQ(exported.find(key), std::string::npos);
 }

@@ -20,9 +20,9 @@
 #include <QTreeView>
 #include <fstream>
 
+#include "base/descriptor.hpp"
 #include "gui/views/main_window.hpp"
 #include "tests/gui/support.hpp"
-#include "wire/descriptor.hpp"
 
 namespace mcscope::gui {
 namespace {
@@ -116,7 +116,7 @@ TEST_P(ReferenceCases, LeadFromTheStartPageToTheEvidence) {
   ASSERT_TRUE(find("verdict")->isVisible()) << text("problem");
   ASSERT_NO_FATAL_FAILURE(click_row("findings", GetParam().code));
   const analyzer::Finding& finding = analysis().findings[*selection().finding];
-  ASSERT_EQ(finding.code, GetParam().code);
+  ASSERT_EQ(finding.code.text(), GetParam().code);
   auto* details = find<QTextBrowser>("finding");
   EXPECT_HOLDS(details->toPlainText().toStdString(), finding.fix);
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <fstream>
 
-#include "wire/error.hpp"
+#include "base/error.hpp"
 #include "wire/icrc.hpp"
 #include "wire/pcapng.hpp"
 

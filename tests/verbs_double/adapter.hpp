@@ -15,7 +15,7 @@
 #include <mutex>
 #include <set>
 
-#include "wire/descriptor.hpp"
+#include "base/descriptor.hpp"
 #include "wire/packet.hpp"
 
 namespace mcscope::verbs_double {

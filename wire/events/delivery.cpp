@@ -10,9 +10,9 @@ void MessageBatch::add(const BatchEntry& entry) {
   put_be48(at, static_cast<uint64_t>(entry.age));
   put_be16(at + 6, entry.length);
   put_be16(at + 8, entry.ip_id);
-  put_be32(at + 10, entry.digest.body);
-  put_be16(at + 14, entry.digest.head);
-  at[16] = entry.digest.held;
+  put_be32(at + 10, entry.fingerprint.body);
+  put_be16(at + 14, entry.fingerprint.head);
+  at[16] = entry.fingerprint.held;
 }
 
 BatchEntry MessageBatch::entry(size_t index) const {
@@ -20,7 +20,7 @@ BatchEntry MessageBatch::entry(size_t index) const {
   return {.age = static_cast<Duration>(be48(at)),
           .length = be16(at + 6),
           .ip_id = be16(at + 8),
-          .digest = {.body = be32(at + 10), .head = be16(at + 14), .held = at[16]}};
+          .fingerprint = {.body = be32(at + 10), .head = be16(at + 14), .held = at[16]}};
 }
 
 std::vector<EventType> delivery_event_types() { return event_types_of<MessageBatch>(); }

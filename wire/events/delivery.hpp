@@ -9,10 +9,10 @@ namespace mcscope::wire {
 struct BatchEntry {
   static constexpr size_t kSize = 20;
 
-  Duration age = 0;     // before the record's time; less than 2^48
-  uint16_t length = 0;  // of the payload, without the GRH
-  uint16_t ip_id = 0;   // of a UDP datagram
-  Digest digest;        // held is 0 where the buffer could not be read
+  Duration age = 0;         // before the record's time; less than 2^48
+  uint16_t length = 0;      // of the payload, without the GRH
+  uint16_t ip_id = 0;       // of a UDP datagram
+  Fingerprint fingerprint;  // held is 0 where the buffer could not be read
 };
 
 // Messages of one stream at one QP, in the order in which the program saw them.

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "wire/bytes.hpp"
+#include "base/bytes.hpp"
 
 namespace mcscope::wire::mad {
 

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "analyzer/model/basics.hpp"
+#include "analyzer/core/basics.hpp"
 #include "analyzer/report/html/markup.hpp"
 
 namespace mcscope::analyzer::html {

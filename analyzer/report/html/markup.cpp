@@ -1,6 +1,6 @@
 #include "analyzer/report/html/markup.hpp"
 
-#include "wire/text.hpp"
+#include "base/text.hpp"
 
 namespace mcscope::analyzer::html {
 

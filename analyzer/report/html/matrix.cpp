@@ -6,7 +6,7 @@
 #include <set>
 
 #include "analyzer/report/html/parts.hpp"
-#include "wire/text.hpp"
+#include "base/text.hpp"
 
 namespace mcscope::analyzer::html {
 namespace {

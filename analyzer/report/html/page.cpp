@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <set>
 
+#include "analyzer/core/domain.hpp"
 #include "analyzer/report/html/parts.hpp"
 #include "analyzer/report/report.hpp"
-#include "analyzer/report/sections.hpp"
-#include "wire/text.hpp"
+#include "base/text.hpp"
 
 namespace mcscope::analyzer {
 namespace {
@@ -34,10 +34,10 @@ Markup evidence_item(const Analysis& analysis, const Evidence& evidence) {
 }
 
 Markup explanation_block(Code code) {
-  const Explanation* explanation = explanation_of(code);
+  const FindingKind* explanation = code.kind();
   if (explanation == nullptr) return {};
   Markup block = element("summary", fmt::format("What {} means", code));
-  for (std::string_view rest = explanation->text; !rest.empty();) {
+  for (std::string_view rest = explanation->explanation; !rest.empty();) {
     std::string paragraph(rest.substr(0, rest.find("\n\n")));
     rest.remove_prefix(std::min(rest.size(), paragraph.size() + 2));
     std::replace(paragraph.begin(), paragraph.end(), '\n', ' ');
@@ -51,7 +51,8 @@ Markup finding_cards(const Analysis& analysis) {
   std::set<Code> explained;
   Markup cards;
   for (const Finding& finding : std::span(analysis.findings).first(shown)) {
-    Markup card = styled("span", "badge", name_of(finding.severity)) + " " + element("code", finding.code) +
+    Markup card = styled("span", "badge", name_of(finding.severity)) + " " +
+                  element("code", finding.code.text()) +
                   styled("span", "note", fmt::format(" · {}", name_of(finding.confidence))) +
                   element("h3", finding.summary);
     Markup reasons;
@@ -132,8 +133,8 @@ std::string html_report(const Analysis& analysis) {
   add_section("Deliveries", delivery_matrix(analysis));
   add_section("Streams over time", stream_plots(analysis));
   add_section("The subnet over time", subnet_plots(analysis));
-  for (const auto tables : {qos_tables, fabric_tables}) {
-    for (const Table& table : tables(analysis)) add_section(table.title, table_of(table));
+  for (const auto& domain : analysis.domains) {
+    for (const Table& table : domain->tables()) add_section(table.title, table_of(table));
   }
   add_section("Inputs", input_list(analysis));
 

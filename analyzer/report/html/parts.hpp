@@ -1,7 +1,7 @@
 // The larger parts of the page. Each is empty where the analysis has nothing for it.
 #pragma once
 
-#include "analyzer/model/analysis.hpp"
+#include "analyzer/core/analysis.hpp"
 #include "analyzer/report/html/markup.hpp"
 
 namespace mcscope::analyzer::html {

@@ -4,12 +4,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analyzer/model/fabric.hpp"
-#include "analyzer/model/qos.hpp"
-#include "analyzer/model/speed.hpp"
+#include "analyzer/core/fabric.hpp"
+#include "analyzer/domains/qos/state/qos.hpp"
+#include "analyzer/domains/qos/state/speed.hpp"
 #include "analyzer/report/html/chart.hpp"
 #include "analyzer/report/html/parts.hpp"
-#include "wire/text.hpp"
+#include "base/text.hpp"
 
 namespace mcscope::analyzer::html {
 namespace {
@@ -102,12 +102,13 @@ Markup stream_figure(const Analysis& analysis, StreamId id) {
   std::ranges::sort(rows);
   for (const Row* row : rows) chart.add_lane(analysis.place_name(row->place), row_bars(analysis, *row));
   std::map<std::string, Bars> held_up;
-  for (const Pushback& pushback :
-       analysis.qos ? std::span(analysis.qos->pushbacks) : std::span<const Pushback>()) {
-    if (!pushback.when.overlaps(stream.when) ||
-        (held_up.size() >= kMostLanes && !held_up.contains(pushback.port)))
+  for (const Backpressure& pressure : analysis.state<QosState>()
+                                          ? std::span(analysis.state<QosState>()->backpressure)
+                                          : std::span<const Backpressure>()) {
+    if (!pressure.when.overlaps(stream.when) ||
+        (held_up.size() >= kMostLanes && !held_up.contains(pressure.port)))
       continue;
-    held_up[pushback.port].push_back({pushback.when, "paused", pushback_text(pushback)});
+    held_up[pressure.port].push_back({pressure.when, "paused", backpressure_text(pressure)});
   }
   for (const auto& [port, bars] : held_up) chart.add_lane(port + " flow control", bars);
   return figure(sender_text(stream) + " to " + group_text(stream), chart,
@@ -150,12 +151,13 @@ Markup mlid_figure(const FabricState& fabric) {
 Markup group_figure(const FabricState& fabric, GroupId id) {
   const FabricGroup& group = fabric.groups[id];
   std::map<Gid, Bars> lanes;
-  for (const MemberSpell& spell : group.spells) {
-    lanes[spell.gid].push_back({spell.when, spell.receives() ? "member" : "unknown",
-                                fmt::format("join state {}", spell.join_state)});
+  for (const MemberPeriod& period : group.periods) {
+    lanes[period.gid].push_back({period.when, period.receives() ? "member" : "unknown",
+                                 fmt::format("join state {}", period.join_state)});
   }
   for (const Outage& outage : fabric.outages) {
-    if (outage.group == id) lanes[outage.gid].push_back({outage.when, "missing", std::string(outage.code)});
+    if (outage.group == id)
+      lanes[outage.gid].push_back({outage.when, "missing", std::string(outage.code.text())});
   }
   Chart chart(padded(fabric.when));
   size_t shown = 0;
@@ -193,8 +195,8 @@ Markup subnet_plots(const Analysis& analysis) {
   for (const FabricGroup& group : fabric.groups) {
     const bool named = std::ranges::any_of(
         analysis.findings, [&](const Finding& finding) { return finding.mgid == group.mgid; });
-    if (named || !group.spells.empty()) groups.push_back(static_cast<GroupId>(ranks.size()));
-    ranks.emplace_back(named, group.spells.size());
+    if (named || !group.periods.empty()) groups.push_back(static_cast<GroupId>(ranks.size()));
+    ranks.emplace_back(named, group.periods.size());
   }
   const size_t all_groups = groups.size();
   std::ranges::stable_sort(groups, std::greater(), [&](GroupId id) { return ranks[id]; });

@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "capture/run/tap/lane.hpp"
+#include "capture/run/tap/channel.hpp"
 #include "capture/run/tap/table.hpp"
 
 namespace mcscope::tap {
@@ -21,10 +21,10 @@ class BiasedLock {
   }
 
   void lock() {
-    if (owner_.load(std::memory_order_relaxed) == &lane) {
+    if (owner_.load(std::memory_order_relaxed) == &channel) {
       owner_inside_.store(true, std::memory_order_relaxed);
       std::atomic_signal_fence(std::memory_order_seq_cst);
-      if (owner_.load(std::memory_order_acquire) == &lane) [[likely]]
+      if (owner_.load(std::memory_order_acquire) == &channel) [[likely]]
         return;
       owner_inside_.store(false, std::memory_order_release);
     }
@@ -51,8 +51,8 @@ class BiasedLock {
       depose_owner();
     held_in_turn_ = true;
     if (deposed_) return;
-    turns_ = std::exchange(last_, &lane) == &lane ? turns_ + 1 : 0;
-    if (turns_ == kTurnsToOwn && prepared) owner_.store(&lane, std::memory_order_relaxed);
+    turns_ = std::exchange(last_, &channel) == &channel ? turns_ + 1 : 0;
+    if (turns_ == kTurnsToOwn && prepared) owner_.store(&channel, std::memory_order_relaxed);
   }
 
   void depose_owner() {
@@ -66,13 +66,13 @@ class BiasedLock {
 
   static inline std::atomic<bool> prepared = false;
 
-  std::atomic<const LaneWriter*> owner_ = nullptr;  // a thread is known by its lane's address
+  std::atomic<const ChannelWriter*> owner_ = nullptr;  // a thread is known by its channel's address
   std::atomic<bool> owner_inside_ = false;
   SpinLock turn_;
   bool held_in_turn_ = false;
   bool deposed_ = false;
   uint32_t turns_ = 0;
-  const LaneWriter* last_ = nullptr;
+  const ChannelWriter* last_ = nullptr;
 };
 
 }  // namespace mcscope::tap

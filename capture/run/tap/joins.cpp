@@ -155,8 +155,8 @@ MCSCOPE_HOOK int rdma_join_multicast_ex(rdma_cm_id* id, rdma_cm_join_mc_attr_ex*
   return join(id, asked->addr, context, asked->join_flags == RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER, call);
 }
 
-MCSCOPE_HOOK int rdma_get_cm_event(rdma_event_channel* channel, rdma_cm_event** event) {
-  const int result = MCSCOPE_CM(rdma_get_cm_event)(channel, event);
+MCSCOPE_HOOK int rdma_get_cm_event(rdma_event_channel* events, rdma_cm_event** event) {
+  const int result = MCSCOPE_CM(rdma_get_cm_event)(events, event);
   const KeepErrno keep;
   if (result == 0 && recording() &&
       ((*event)->event == RDMA_CM_EVENT_MULTICAST_JOIN || (*event)->event == RDMA_CM_EVENT_MULTICAST_ERROR))

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string_view>
 
-#include "capture/run/tap/lane.hpp"
+#include "capture/run/tap/channel.hpp"
 #include "capture/run/tap/table.hpp"
 
 namespace mcscope::tap {

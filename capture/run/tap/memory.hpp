@@ -3,7 +3,7 @@
 
 #include <infiniband/verbs.h>
 
-#include "wire/bytes.hpp"
+#include "base/bytes.hpp"
 
 namespace mcscope::tap {
 

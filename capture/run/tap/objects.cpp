@@ -89,7 +89,7 @@ void record_creation(ibv_qp& handle, const Qp& qp, uint32_t depth, uint32_t flag
   } else if (qp.receive_cq->direct || qp.queue->direct) {
     record(Hidden{.qpn = qp.qpn});
   }
-  lane.prepare();
+  channel.prepare();
 }
 
 ibv_qp* add_qp(ibv_qp* handle, const ibv_qp_cap& capacity, uint32_t flags) {
@@ -123,7 +123,7 @@ ibv_qp* add_qp(ibv_qp* handle, const ibv_qp_cap& capacity, uint32_t flags) {
   // An SRQ may have been filled before its first QP was made.
   if (!queue->recorded.exchange(true) && queue->posted != queue->completed) {
     add_posts(*queue, now());
-    lane.publish();
+    channel.publish();
   }
   return handle;
 }
@@ -314,9 +314,9 @@ MCSCOPE_HOOK int ibv_destroy_qp(ibv_qp* handle) {
   return 0;
 }
 
-MCSCOPE_HOOK ibv_cq* ibv_create_cq(ibv_context* context, int depth, void* own, ibv_comp_channel* channel,
+MCSCOPE_HOOK ibv_cq* ibv_create_cq(ibv_context* context, int depth, void* own, ibv_comp_channel* events,
                                    int vector) {
-  ibv_cq* handle = MCSCOPE_VERBS(ibv_create_cq)(context, depth, own, channel, vector);
+  ibv_cq* handle = MCSCOPE_VERBS(ibv_create_cq)(context, depth, own, events, vector);
   if (handle != nullptr && recording()) add_cq(handle);
   return handle;
 }

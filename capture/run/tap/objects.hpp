@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "capture/run/tap/biased_lock.hpp"
-#include "capture/run/tap/lane.hpp"
+#include "capture/run/tap/channel.hpp"
 #include "capture/run/tap/memory.hpp"
 #include "capture/run/tap/table.hpp"
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "capture/run/tap/objects.hpp"
-#include "wire/digest.hpp"
+#include "wire/fingerprint.hpp"
 
 namespace mcscope::tap {
 namespace {
@@ -62,7 +62,7 @@ __attribute__((noinline)) int post_to_full(Queue& queue, const ibv_recv_wr* requ
   if (static_cast<int32_t>(queue.posted - queue.completed) < 0) queue.completed = queue.posted;
   if (queue.posted != before && queue.recorded) {
     add_posts(queue, now());
-    lane.publish();
+    channel.publish();
   }
   return result;
 }
@@ -89,7 +89,7 @@ int post_buffers(Queue& queue, ibv_recv_wr* requests, ibv_recv_wr** refused, con
   const bool refills = held >= kWellFilled && queue.posted - queue.completed <= queue.most_held;
   if (refills || requests == end || !queue.recorded.load(std::memory_order_relaxed)) return result;
   add_posts(queue, now());
-  lane.publish();
+  channel.publish();
   return result;
 }
 
@@ -118,22 +118,24 @@ const Queue::Slot* take_buffer(Queue& queue, uint64_t id) {
   return &queue.slot(queue.completed++);
 }
 
-__attribute__((noinline)) wire::Digest short_digest(Bytes payload) { return wire::digest_of(payload); }
+__attribute__((noinline)) wire::Fingerprint short_digest(Bytes payload) {
+  return wire::fingerprint_of(payload);
+}
 
 // With a constant length, the hashes need no branches.
-wire::Digest quick_digest(Bytes payload) {
-  constexpr size_t kWhole = wire::Digest::kBodyBytes;
-  return payload.size() >= kWhole ? wire::digest_of(payload.first(kWhole)) : short_digest(payload);
+wire::Fingerprint quick_digest(Bytes payload) {
+  constexpr size_t kWhole = wire::Fingerprint::kBodyBytes;
+  return payload.size() >= kWhole ? wire::fingerprint_of(payload.first(kWhole)) : short_digest(payload);
 }
 
 void add_message(const Qp& qp, const ibv_wc& completion, const Buffers& buffers, uint64_t stamp,
                  bool has_sl) {
-  auto* entry = lane.add<ring::Message>(stamp);
+  auto* entry = channel.add<ring::Message>(stamp);
   if (entry == nullptr) return;
   entry->qpn = qp.qpn;
   entry->completed = qp.queue->completed;
   if ((completion.wc_flags & IBV_WC_GRH) == 0 || completion.byte_len < kGrhSize) return;
-  std::array<uint8_t, kGrhSize + wire::Digest::kBodyBytes> scratch;
+  std::array<uint8_t, kGrhSize + wire::Fingerprint::kBodyBytes> scratch;
   const Bytes start =
       buffers.read(0, std::span(scratch).first(std::min<size_t>(scratch.size(), completion.byte_len)));
   if (start.size() < kGrhSize) return void(entry->flags = ring::flag::kUnreadable);
@@ -141,7 +143,7 @@ void add_message(const Qp& qp, const ibv_wc& completion, const Buffers& buffers,
   entry->sl = completion.sl;
   entry->length = completion.byte_len - kGrhSize;
   entry->source_qpn = completion.src_qp;
-  entry->digest = quick_digest(start.subspan(kGrhSize));
+  entry->fingerprint = quick_digest(start.subspan(kGrhSize));
   std::memcpy(entry->grh.data(), start.data(), kGrhSize);
 }
 
@@ -150,7 +152,7 @@ __attribute__((noinline)) void add_frame(const Qp& qp, const ibv_wc& completion,
   std::array<uint8_t, ring::RawFrame::kMostBytes> scratch;
   const Bytes start =
       buffers.read(0, std::span(scratch).first(std::min<size_t>(scratch.size(), completion.byte_len)));
-  auto* entry = lane.add<ring::RawFrame>(stamp, start.size());
+  auto* entry = channel.add<ring::RawFrame>(stamp, start.size());
   if (entry == nullptr) return;
   entry->flags = start.empty() ? ring::flag::kUnreadable : 0;
   entry->qpn = qp.qpn;
@@ -162,7 +164,7 @@ __attribute__((noinline)) void add_frame(const Qp& qp, const ibv_wc& completion,
 // A failed completion has no opcode: it is a receive if its CQ or its ID says so.
 void add_failure(const Cq& cq, const Qp& qp, const ibv_wc& completion, uint64_t stamp) {
   const Queue::Slot* slot = &cq == qp.receive_cq ? take_buffer(*qp.queue, completion.wr_id) : nullptr;
-  auto* entry = qp.recorded ? lane.add<ring::Failure>(stamp) : nullptr;
+  auto* entry = qp.recorded ? channel.add<ring::Failure>(stamp) : nullptr;
   if (entry == nullptr) return;
   entry->flags = slot == nullptr && &cq == qp.send_cq ? ring::flag::kSent : 0;
   entry->qpn = qp.qpn;
@@ -208,9 +210,9 @@ void add_drained(Cq& cq, uint64_t stamp) {
   const uint32_t beat = shared->beat.load(std::memory_order_relaxed);
   if (cq.reported.load(std::memory_order_relaxed) == beat) return;
   cq.reported.store(beat, std::memory_order_relaxed);
-  if (auto* entry = lane.add<ring::Drained>(stamp != 0 ? stamp : now())) {
+  if (auto* entry = channel.add<ring::Drained>(stamp != 0 ? stamp : now())) {
     entry->cq = cq.number;
-    lane.publish();
+    channel.publish();
   }
 }
 
@@ -228,7 +230,7 @@ __attribute__((flatten)) int poll_cq(ibv_cq* handle, int most, ibv_wc* completio
     if (stamp == 0) stamp = now();
     rest = rest.subspan(add_completions(*cq, rest, stamp, true));
   }
-  if (stamp != 0) lane.publish();
+  if (stamp != 0) channel.publish();
   if (count < most) add_drained(*cq, stamp);
   return count;
 }
@@ -248,7 +250,7 @@ __attribute__((flatten)) int after_poll(ibv_cq_ex* handle, Cq& cq, int result) {
   }
   completion.qp_num = ibv_wc_read_qp_num(handle);
   add_completions(cq, {&completion, 1}, now(), cq.has_sl);
-  lane.publish();
+  channel.publish();
   return 0;
 }
 
@@ -265,7 +267,7 @@ int next_poll(ibv_cq_ex* handle) {
 }  // namespace
 
 void add_posts(Queue& queue, uint64_t stamp) {
-  auto* entry = lane.add<ring::Post>(stamp);
+  auto* entry = channel.add<ring::Post>(stamp);
   if (entry == nullptr) return;
   entry->queue = queue.number;
   entry->posted = queue.reported = queue.posted;

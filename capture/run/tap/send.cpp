@@ -3,14 +3,14 @@
 #include <algorithm>
 
 #include "capture/run/tap/objects.hpp"
-#include "wire/digest.hpp"
+#include "wire/fingerprint.hpp"
 #include "wire/packet.hpp"
 
 namespace mcscope::tap {
 namespace {
 
 size_t wanted_bytes(const Qp& qp) {
-  return qp.raw_packet ? ring::RawFrame::kMostBytes : wire::Digest::kBodyBytes;
+  return qp.raw_packet ? ring::RawFrame::kMostBytes : wire::Fingerprint::kBodyBytes;
 }
 
 bool is_of_interest(const Qp& qp, const StagedSend& send) {
@@ -25,17 +25,17 @@ Bytes read_start(const Qp& qp, const Buffers& buffers, StagedSend& send) {
 void add_send(const Qp& qp, const StagedSend& send, Bytes start, uint64_t stamp, bool refused) {
   const uint8_t flags = ring::flag::kSent | (refused ? ring::flag::kRefused : 0);
   if (qp.raw_packet) {
-    auto* entry = lane.add<ring::RawFrame>(stamp, start.size());
+    auto* entry = channel.add<ring::RawFrame>(stamp, start.size());
     if (entry == nullptr) return;
     entry->flags = flags;
     entry->qpn = qp.qpn;
     entry->length = send.length;
     std::copy(start.begin(), start.end(), reinterpret_cast<uint8_t*>(entry + 1));
-  } else if (auto* entry = lane.add<ring::Message>(stamp)) {
+  } else if (auto* entry = channel.add<ring::Message>(stamp)) {
     entry->flags = flags;
     entry->qpn = qp.qpn;
     entry->length = send.length;
-    entry->digest = wire::digest_of(start);
+    entry->fingerprint = wire::fingerprint_of(start);
     entry->send = {.handle = reinterpret_cast<uintptr_t>(send.address), .qkey = send.qkey};
   }
 }
@@ -67,10 +67,10 @@ int post_send(ibv_qp* handle, ibv_send_wr* requests, ibv_send_wr** refused) {
   add_sends(*qp, requests, nullptr, stamp);
   const int result = qp->context->post_send(handle, requests, refused);
   if (result != 0) [[unlikely]] {
-    lane.retract();
+    channel.retract();
     add_sends(*qp, requests, refused != nullptr && *refused != nullptr ? *refused : requests, stamp);
   }
-  lane.publish();
+  channel.publish();
   return result;
 }
 
@@ -172,10 +172,10 @@ int wr_complete(ibv_qp_ex* handle) {
   const StagedSend longest = found != qp.staged.end() ? *found : StagedSend{};
   const int result = qp.provider.wr_complete(handle);
   if (result != 0) [[unlikely]] {
-    lane.retract();
+    channel.retract();
     if (is_of_interest(qp, longest)) add_send(qp, longest, {}, stamp, true);
   }
-  lane.publish();
+  channel.publish();
   return result;
 }
 

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <string_view>
 
-#include "capture/run/tap/lane.hpp"
+#include "capture/run/tap/channel.hpp"
 
 namespace mcscope::tap {
 namespace {

@@ -4,8 +4,8 @@
 #include <memory>
 #include <mutex>
 
-#include "capture/run/tap/lane.hpp"
-#include "capture/umad_port.hpp"
+#include "capture/run/tap/channel.hpp"
+#include "capture/taps/umad_port.hpp"
 
 #define MCSCOPE_UMAD(function) MCSCOPE_NEXT("libibumad.so.3", function)
 
@@ -84,7 +84,7 @@ Ports& ports() {
 // One MAD, or a whole RMPP message of any length.
 void record_mad(const capture::TappedMad& tapped) {
   process_id();
-  auto* entry = lane.add<ring::Mad>(now(), tapped.mad.size());
+  auto* entry = channel.add<ring::Mad>(now(), tapped.mad.size());
   if (entry == nullptr) return;
   entry->direction = tapped.direction;
   entry->sl = tapped.sl;
@@ -94,7 +94,7 @@ void record_mad(const capture::TappedMad& tapped) {
   entry->source_qpn = tapped.source_qpn;
   entry->destination_qpn = tapped.destination_qpn;
   std::copy(tapped.mad.begin(), tapped.mad.end(), reinterpret_cast<uint8_t*>(entry + 1));
-  lane.publish();
+  channel.publish();
 }
 
 void note(int descriptor, void* buffer, int length, wire::Direction direction) {

@@ -4,8 +4,8 @@
 #include <fstream>
 #include <random>
 
+#include "base/error.hpp"
 #include "tests/support/frames.hpp"
-#include "wire/error.hpp"
 
 namespace mcscope::test {
 namespace {

@@ -2,9 +2,9 @@
 // took.
 #include <fmt/core.h>
 
-#include "capture/clock.hpp"
-#include "capture/verbs/sources.hpp"
-#include "wire/text.hpp"
+#include "base/text.hpp"
+#include "capture/os/clock.hpp"
+#include "capture/sources/verbs/sources.hpp"
 
 int main(int count, char** arguments) {
   using namespace mcscope;

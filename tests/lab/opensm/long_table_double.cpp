@@ -8,7 +8,7 @@
 
 #include <cerrno>
 
-#include "wire/bytes.hpp"
+#include "base/bytes.hpp"
 
 namespace {
 

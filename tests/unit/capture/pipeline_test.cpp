@@ -1,15 +1,15 @@
-#include "capture/pipeline.hpp"
+#include "capture/agent/pipeline.hpp"
 
 #include <gtest/gtest.h>
 
 #include <random>
 
-#include "capture/tick_clock.hpp"
+#include "base/error.hpp"
+#include "capture/sources/tick_clock.hpp"
 #include "tests/support/frames.hpp"
 #include "tests/unit/capture/written.hpp"
-#include "wire/digest.hpp"
 #include "wire/erf.hpp"
-#include "wire/error.hpp"
+#include "wire/fingerprint.hpp"
 #include "wire/icrc.hpp"
 
 namespace mcscope::capture {
@@ -148,7 +148,7 @@ TEST(Pipeline, HeadersOnlyKeepsTheDigestAndTheIcrcVerdict) {
   };
   EXPECT_TRUE(file.packets[0].decode().payload.empty());
   EXPECT_EQ(file.packets[0].decode().payload_length, 200);
-  EXPECT_EQ(summary(0).digest, wire::digest_of(payload));
+  EXPECT_EQ(summary(0).fingerprint, wire::fingerprint_of(payload));
   EXPECT_EQ(summary(0).icrc, wire::Icrc::good);
   EXPECT_EQ(summary(1).icrc, wire::Icrc::bad);
 }

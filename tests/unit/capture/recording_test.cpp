@@ -1,14 +1,14 @@
-#include "capture/recording.hpp"
+#include "capture/agent/recording.hpp"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <thread>
 
-#include "capture/tap.hpp"
+#include "base/error.hpp"
+#include "capture/taps/tap.hpp"
 #include "tests/support/frames.hpp"
 #include "tests/unit/capture/written.hpp"
-#include "wire/error.hpp"
 #include "wire/icrc.hpp"
 #include "wire/mad_keys.hpp"
 

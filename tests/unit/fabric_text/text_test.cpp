@@ -4,9 +4,10 @@
 #include <random>
 #include <set>
 
-#include "analyzer/model/fabric_facts.hpp"
-#include "analyzer/track/trackers.hpp"
-#include "wire/text.hpp"
+#include "analyzer/domains/domains.hpp"
+#include "analyzer/domains/subnet/domain.hpp"
+#include "analyzer/domains/subnet/text/facts.hpp"
+#include "base/text.hpp"
 
 namespace mcscope::analyzer {
 namespace {

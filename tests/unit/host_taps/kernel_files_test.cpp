@@ -1,4 +1,4 @@
-#include "capture/host/kernel_files.hpp"
+#include "capture/taps/host/kernel_files.hpp"
 
 #include <gtest/gtest.h>
 

@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "analyzer/intake/arrival.hpp"
+#include "analyzer/digest/arrival.hpp"
 
 namespace mcscope::analyzer {
 namespace {

@@ -1,7 +1,7 @@
 // With MCSCOPE_WRITE_SAMPLES=1, the scenes that are samples are saved there again.
 #include <gmock/gmock.h>
 
-#include "analyzer/model/qos.hpp"
+#include "analyzer/domains/qos/state/qos.hpp"
 #include "tests/unit/qos/scenes.hpp"
 
 namespace mcscope::test {
@@ -139,8 +139,8 @@ TEST(Priority, OrdinaryPausesAndAnIdleIndexChangingAreHealthy) {
   scene.send(kTagged);
   const auto analysis = as_sample(scene, "healthy-lossless");
   EXPECT_THAT(analysis->findings, IsEmpty());
-  ASSERT_EQ(analysis->qos->pushbacks.size(), 1);
-  EXPECT_EQ(analysis->qos->pushbacks[0].stalled, 20 * kMillisecond);
+  ASSERT_EQ(analysis->state<analyzer::QosState>()->backpressure.size(), 1);
+  EXPECT_EQ(analysis->state<analyzer::QosState>()->backpressure[0].stalled, 20 * kMillisecond);
 }
 
 TEST(PauseStorm, FromFramesWithItsLoss) {
@@ -162,7 +162,7 @@ TEST(PauseStorm, FromCountersAndOnlyForItsOwnPriority) {
   const auto analysis = scene.analyze();
   EXPECT_THAT(alarms(*analysis), ElementsAre("fabric-loss", "pause-storm"));
   EXPECT_THAT(only(*analysis, "pause-storm").summary, HasSubstr("h1 was paused on priority 5 for 900 ms"));
-  EXPECT_EQ(analysis->qos->pushbacks.size(), 1);
+  EXPECT_EQ(analysis->state<analyzer::QosState>()->backpressure.size(), 1);
 }
 
 TEST(Counters, DiscardsThatAccountForTheLoss) {

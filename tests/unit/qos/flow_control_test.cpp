@@ -4,9 +4,9 @@
 #include <linux/dcbnl.h>
 #include <linux/rtnetlink.h>
 
-#include "capture/qos/taps.hpp"
+#include "base/error.hpp"
+#include "capture/taps/qos/taps.hpp"
 #include "wire/counter_names.hpp"
-#include "wire/error.hpp"
 
 namespace mcscope {
 namespace {

@@ -1,8 +1,9 @@
-#include "analyzer/text/qos/formats.hpp"
+#include "analyzer/domains/qos/text/formats.hpp"
 
 #include <gmock/gmock.h>
 
-#include "wire/text.hpp"
+#include "analyzer/domains/domains.hpp"
+#include "base/text.hpp"
 
 namespace mcscope::analyzer {
 namespace {
@@ -19,17 +20,17 @@ TextInput text_of(std::string_view content) {
 
 TEST(MlnxQos, TheLastOutputCounts) {
   Complaints complaints;
-  const Promise promise =
+  const PortQos port_qos =
       read_mlnx_qos(
           text_of("Priority trust state: pcp\nPFC configuration:\n  enabled 0 0 0 0 0 0 0 0\n"
                   "$ mlnx_qos -i eth0 --trust dscp\nPriority trust state: dscp\n\tprio:5 dscp:09,08,\n"
                   "PFC configuration:\n  priority 0 1 2 3 4 5 6 7\n  enabled 0 0 0 1 0 1 0 0\n"),
           complaints)
-          .value_or(Promise{});
-  EXPECT_EQ(promise.lossless, 0x28);
-  EXPECT_EQ(promise.lossless_evidence.at.frame, 9);
-  EXPECT_EQ(promise.trust, Trust::dscp);
-  EXPECT_EQ(promise.priority_of_dscp(9), 5);
+          .value_or(PortQos{});
+  EXPECT_EQ(port_qos.lossless, 0x28);
+  EXPECT_EQ(port_qos.lossless_evidence.at.frame, 9);
+  EXPECT_EQ(port_qos.trust, Trust::dscp);
+  EXPECT_EQ(port_qos.priority_of_dscp(9), 5);
   EXPECT_THAT(complaints, IsEmpty());
 }
 
@@ -37,7 +38,7 @@ TEST(MlnxQos, SurvivesMailAndTerminals) {
   for (const char* line :
        {"Priority\u00a0trust state:\u00a0dscp", "\x1b[32mPriority trust state: dscp\x1b[0m"}) {
     Complaints complaints;
-    EXPECT_EQ(read_mlnx_qos(text_of(line), complaints).value_or(Promise{}).trust, Trust::dscp) << line;
+    EXPECT_EQ(read_mlnx_qos(text_of(line), complaints).value_or(PortQos{}).trust, Trust::dscp) << line;
     EXPECT_THAT(complaints, IsEmpty());
   }
 }
@@ -45,7 +46,7 @@ TEST(MlnxQos, SurvivesMailAndTerminals) {
 TEST(MlnxQos, ACutTableIsNotReadAsPfcOff) {
   Complaints complaints;
   EXPECT_FALSE(
-      read_mlnx_qos(text_of("PFC configuration:\n enabled 0 0 0"), complaints).value_or(Promise{}).lossless);
+      read_mlnx_qos(text_of("PFC configuration:\n enabled 0 0 0"), complaints).value_or(PortQos{}).lossless);
   EXPECT_THAT(complaints, ElementsAre(HasSubstr("pasted.txt:2: PFC needs")));
 }
 

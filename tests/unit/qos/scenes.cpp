@@ -150,7 +150,7 @@ class FanOut {
       const uint32_t number = sent_ + index + 1;
       batch.add({.age = kPhase - offset,
                  .length = kLength,
-                 .digest = {number, static_cast<uint16_t>(number), wire::Digest::kBodyBytes}});
+                 .fingerprint = {number, static_cast<uint16_t>(number), wire::Fingerprint::kBodyBytes}});
     }
     scene_.record(file_for(host), now_ + kPhase + delay, batch);
   }
@@ -282,15 +282,16 @@ Scene fan_out(const std::vector<FanOutPhase>& phases, uint8_t group_rate, uint64
 std::set<std::string> alarms(const analyzer::Analysis& analysis) {
   std::set<std::string> codes;
   for (const analyzer::Finding& finding : analysis.findings) {
-    if (finding.severity != analyzer::Severity::info) codes.emplace(finding.code);
+    if (finding.severity != analyzer::Severity::info) codes.emplace(finding.code.text());
   }
   return codes;
 }
 
 analyzer::Finding only(const analyzer::Analysis& analysis, std::string_view code) {
-  const auto count = std::ranges::count(analysis.findings, code, &analyzer::Finding::code);
+  const auto code_of = [](const analyzer::Finding& finding) { return finding.code.text(); };
+  const auto count = std::ranges::count(analysis.findings, code, code_of);
   if (count != 1) throw Error(fmt::format("{} findings are {}", count, code));
-  return *std::ranges::find(analysis.findings, code, &analyzer::Finding::code);
+  return *std::ranges::find(analysis.findings, code, code_of);
 }
 
 std::string text_of(const analyzer::Finding& finding) {

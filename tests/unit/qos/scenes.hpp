@@ -5,7 +5,7 @@
 #include <map>
 #include <set>
 
-#include "analyzer/model/analysis.hpp"
+#include "analyzer/core/analysis.hpp"
 #include "tests/support/frames.hpp"
 
 namespace mcscope::test {

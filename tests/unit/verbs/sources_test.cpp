@@ -1,4 +1,4 @@
-#include "capture/verbs/sources.hpp"
+#include "capture/sources/verbs/sources.hpp"
 
 #include <gmock/gmock.h>
 
@@ -6,7 +6,7 @@
 #include <random>
 #include <thread>
 
-#include "capture/verbs/receiver.hpp"
+#include "capture/sources/verbs/receiver.hpp"
 #include "tests/support/frames.hpp"
 #include "tests/verbs_double/adapter.hpp"
 

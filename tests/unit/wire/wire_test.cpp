@@ -4,15 +4,15 @@
 
 #include <random>
 
+#include "base/error.hpp"
+#include "base/text.hpp"
 #include "tests/support/frames.hpp"
 #include "wire/byte_stream.hpp"
 #include "wire/capture_reader.hpp"
-#include "wire/digest.hpp"
-#include "wire/error.hpp"
 #include "wire/events/recording.hpp"
+#include "wire/fingerprint.hpp"
 #include "wire/icrc.hpp"
 #include "wire/pcapng.hpp"
-#include "wire/text.hpp"
 
 namespace mcscope::test {
 namespace {
@@ -69,10 +69,10 @@ TEST(Decode, ASnapLengthIsNoMalformation) {
   }
 }
 
-TEST(Digest, NeverChanges) {
-  const wire::Digest digest = wire::digest_of({});
+TEST(Fingerprint, NeverChanges) {
+  const wire::Fingerprint fingerprint = wire::fingerprint_of({});
   // XXH3's published value for no input is 2d06800538d394c2.
-  EXPECT_EQ(digest, (wire::Digest{0x38d394c2, 0x94c2, 0}));
+  EXPECT_EQ(fingerprint, (wire::Fingerprint{0x38d394c2, 0x94c2, 0}));
 }
 
 struct LaterDrops {

@@ -1,0 +1,278 @@
+#include "analyzer/align/alignment.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "analyzer/align/naming.hpp"
+#include "analyzer/digest/stream_digester.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace mcscope::analyzer {
+namespace {
+
+constexpr size_t kMaxPoints = 4096;
+
+Interval on_common_clock(const Interval& local, const Clock& clock) {
+  return local.to < local.from ? local : Interval{clock.to_common(local.from), clock.to_common(local.to)};
+}
+
+// Without a clock, the times stay on the point's own.
+void add_recording(Place& place, const Digest& digest, const Clock& clock) {
+  const bool first = place.watched.empty();
+  const Interval watched = on_common_clock(digest.watched(), clock);
+  place.watched.add(watched);
+  place.counts_drops =
+      (first || place.counts_drops) && digest.drops && (!digest.start || digest.start->counts_drops);
+  for (const auto* list : {&digest.blind, &digest.unreadable}) {
+    for (BlindInterval blind : *list) {
+      blind.when = on_common_clock(blind.when, clock);
+      place.blind.push_back(std::move(blind));
+    }
+  }
+  if (!digest.start) return;
+  place.sees_sent = (!first && place.sees_sent) || digest.start->sees_sent;
+  const std::string& groups = digest.start->groups;
+  place.only_groups = first                                         ? groups
+                      : groups.empty() || place.only_groups.empty() ? ""
+                                                                    : place.only_groups + "," + groups;
+}
+
+void move_to_common_clock(Place& place, const Clock& clock) {
+  IntervalSet watched;
+  for (const Interval& interval : place.watched) watched.add(on_common_clock(interval, clock));
+  place.watched = std::move(watched);
+  for (BlindInterval& blind : place.blind) blind.when = on_common_clock(blind.when, clock);
+}
+
+}  // namespace
+
+Alignment::Alignment(Analysis& analysis, const std::vector<const FileDigester*>& files, Spool& spool)
+    : analysis_(analysis) {
+  make_points(files);
+  make_places(files);
+  collect_logs(spool);
+}
+
+void Alignment::make_points(const std::vector<const FileDigester*>& files) {
+  const std::vector<NamedDigest> named = name_digests(files);
+  std::map<std::string, PointId> ids;
+  for (const NamedDigest& entry : named) ids[entry.point];
+  if (ids.size() > kMaxPoints)
+    throw Error(fmt::format("{} points are more than the limit of {}", ids.size(), kMaxPoints));
+  for (auto& [name, id] : ids) {
+    id = static_cast<PointId>(analysis_.points.size());
+    analysis_.points.push_back({.name = name});
+    analysis_.places.push_back({.point = id});
+  }
+  for (const auto& [digest, name] : named) {
+    const PointId id = ids[name];
+    digests.push_back({digest, id});
+    std::vector<PointId>& by_interface = analysis_.inputs[digest->input].points;
+    by_interface.resize(std::max(by_interface.size(), files[digest->input]->interface_count()), id);
+    for (const uint32_t interface : digest->interfaces) by_interface[interface] = id;
+
+    Point& point = analysis_.points[id];
+    if (digest->start && (point.backend.empty() || digest->vantage() == wire::Vantage::wire)) {
+      point.host = printable(digest->start->host);
+      point.port = printable(digest->start->port);
+      point.backend = printable(digest->start->backend);
+    }
+  }
+  learn_addresses(analysis_, digests);
+}
+
+void Alignment::make_places(const std::vector<const FileDigester*>& files) {
+  udp_only.resize(analysis_.points.size());
+  std::map<std::pair<PointId, uint32_t>, Interval> parts;
+  for (uint32_t index = 0; index < digests.size(); ++index) {
+    const auto& [digest, point] = digests[index];
+    if (digest->vantage() == wire::Vantage::mirror) program_place(PlaceKind::mirror, index, 0, 0);
+    // A file of ours that names no port recorded host evidence only.
+    const bool sees_packets =
+        digest->start ? !digest->only_tapped || !digest->start->port.empty() : !digest->only_tapped;
+    if (digest->vantage() != wire::Vantage::wire || !sees_packets) continue;
+    Place& wire = analysis_.places[point];
+    udp_only[point] = (digest->ipoib_device || (digest->start && !digest->start->sees_rdma)) &&
+                      (wire.watched.empty() || udp_only[point]);
+    add_recording(wire, *digest, {});
+    if (const auto part = files[digest->input]->file().part) parts[{point, *part}] = digest->watched();
+  }
+  // One capture was split, so nothing was missed between consecutive parts.
+  for (const auto& [key, watched] : parts) {
+    const auto next = parts.find({key.first, key.second + 1});
+    if (next != parts.end() && watched.from <= watched.to && next->second.from <= next->second.to) {
+      analysis_.places[key.first].watched.add({watched.to, next->second.from});
+    }
+  }
+}
+
+PlaceId Alignment::program_place(PlaceKind kind, uint32_t digest, uint32_t pid, uint32_t qpn) {
+  const PointId point = digests[digest].point;
+  const auto [found, is_new] = other_places_.try_emplace({point, kind, pid, qpn}, analysis_.places.size());
+  if (is_new) {
+    analysis_.places.push_back({.point = point, .kind = kind, .pid = pid});
+    if (kind != PlaceKind::mirror) analysis_.places.back().qpn = qpn;
+  }
+  // Only a program's own tap sees its completions; the kernel's probes may merely name its QP.
+  const Digest& source = *digests[digest].digest;
+  const bool sees = kind == PlaceKind::mirror || source.vantage() != wire::Vantage::wire || !source.start;
+  if (sees && !std::exchange(watched_by_[{found->second, digest}], true)) {
+    Place& place = analysis_.places[found->second];
+    const Clock clock = aligned_ ? analysis_.points[point].clock : Clock{};
+    add_recording(place, source, clock);
+    if (source.records_lost) {
+      place.blind.push_back({on_common_clock(source.watched(), clock),
+                             std::nullopt,
+                             "event records are cut or damaged",
+                             {source.input, 0}});
+    }
+  }
+  return found->second;
+}
+
+void Alignment::collect_logs(Spool& spool) {
+  struct Part {
+    const StreamDigest* stream_digest;
+    PlaceId place;
+  };
+  std::vector<Part> parts;
+  for (uint32_t index = 0; index < digests.size(); ++index) {
+    for (const StreamDigest& stream_digest : digests[index].digest->streams) {
+      if (stream_digest.log.size() == 0) continue;
+      const PlaceId place =
+          stream_digest.kind == PlaceKind::wire
+              ? digests[index].point
+              : program_place(stream_digest.kind, index, stream_digest.pid, stream_digest.qpn);
+      parts.push_back({&stream_digest, place});
+      analysis_.places[place].real_icrc |= stream_digest.log.good_icrcs > 0;
+      if (!stream_digest.ipoib_mgid.empty())
+        ipoib_gids_[stream_digest.stream].first = stream_digest.ipoib_mgid;
+      if (!stream_digest.ipoib_source_gid.empty())
+        ipoib_gids_[stream_digest.stream].second = stream_digest.ipoib_source_gid;
+    }
+  }
+  std::stable_sort(parts.begin(), parts.end(), [](const Part& a, const Part& b) {
+    return std::tie(a.stream_digest->stream, a.place) < std::tie(b.stream_digest->stream, b.place);
+  });
+  for (size_t next = 0; next < parts.size();) {
+    const Part& first = parts[next];
+    std::vector<const ArrivalLog*> logs;
+    for (; next < parts.size() && parts[next].stream_digest->stream == first.stream_digest->stream &&
+           parts[next].place == first.place;
+         ++next) {
+      logs.push_back(&parts[next].stream_digest->log);
+    }
+    if (streams.empty() || streams.back().key != first.stream_digest->stream)
+      streams.push_back({first.stream_digest->stream});
+    streams.back().places.push_back({first.place, logs.size() == 1 ? *logs[0] : interleave(logs, spool)});
+  }
+  if (streams.size() > kMaxStreams)
+    throw Error(fmt::format("{} streams are more than the limit of {}", streams.size(), kMaxStreams));
+}
+
+Stream Alignment::describe(const StreamLogs& logs) const {
+  const StreamKey& key = logs.key;
+  Stream stream{.mgid = key.group, .group = key.group, .source = key.source, .when = {kForever, kAlways}};
+  if (key.kind == StreamKey::Kind::udp) {
+    stream.source_port = static_cast<uint16_t>(key.sender >> 16);
+    stream.group_port = static_cast<uint16_t>(key.sender);
+  } else {
+    stream.qpn = key.sender;
+  }
+  if (const auto gids = ipoib_gids_.find(key); gids != ipoib_gids_.end()) {
+    if (!gids->second.first.empty()) stream.mgid = gids->second.first;
+    if (!gids->second.second.empty()) stream.source_port_gid = gids->second.second;
+  }
+  for (const PlaceLog& entry : logs.places) {
+    const Clock& clock = analysis_.point_of(entry.place).clock;
+    Stream::Sighting sighting{entry.place, entry.log.size(), on_common_clock(entry.log.when, clock),
+                              entry.log.markings};
+    for (MarkingUse& use : sighting.markings) use.when = on_common_clock(use.when, clock);
+    stream.when = stream.when.with(sighting.when);
+    stream.sightings.push_back(std::move(sighting));
+    if (analysis_.places[entry.place].kind == PlaceKind::sending)
+      stream.sender_point = analysis_.places[entry.place].point;
+  }
+  return stream;
+}
+
+void Alignment::choose_numbering(StreamLogs& logs) {
+  Stream& stream = analysis_.streams.back();
+  const bool sequenced = analysis_.options.sequence && !logs.key.too_short;
+  uint64_t steps = 0;
+  uint64_t odd_steps = 0;
+  for (const PlaceLog& entry : logs.places) {
+    if (entry.log.number_bits == 0) continue;
+    stream.number_bits = entry.log.number_bits;
+    steps += entry.log.size() - 1;
+    // Copies repeat a number with its content; a field that is no counter repeats under changing content.
+    odd_steps += entry.log.numbers_leaping + entry.log.numbers_back -
+                 std::min(entry.log.numbers_back, entry.log.repeats);
+    if (entry.log.numbers_back + 1 == entry.log.size()) odd_steps += entry.log.numbers_back;
+  }
+  if (sequenced && (stream.number_bits == 0 || odd_steps * 4 > steps * 3)) {
+    analysis_.warnings.push_back(fmt::format(
+        "{} to {}: the --sequence field {}; its messages are matched by content", sender_text(stream),
+        group_text(stream), stream.number_bits == 0 ? "was not captured" : "does not count up"));
+    stream.number_bits = 0;
+  }
+  if (stream.number_bits == 0) return;
+  stream.numbering = sequenced ? Numbering::sequence : Numbering::psn;
+  for (PlaceLog& entry : logs.places) entry.numbered = entry.log.number_bits != 0;
+}
+
+bool Alignment::note_corrupt(const StreamLogs& logs) {
+  constexpr uint64_t kMostNoted = 10'000;
+  bool only_corrupt = true;
+  for (const PlaceLog& entry : logs.places) {
+    Place& place = analysis_.places[entry.place];
+    const uint64_t corrupt = place.real_icrc ? entry.log.bad_icrcs : 0;
+    only_corrupt = only_corrupt && corrupt == entry.log.size();
+    ArrivalReader arrivals(entry.log);
+    for (uint64_t index = 0, left = std::min(corrupt, kMostNoted); left > 0; ++index) {
+      if ((arrivals.at(index).flags & Arrival::kBadIcrc) == 0) continue;
+      const Time time = analysis_.points[place.point].clock.to_common(arrivals.at(index).time);
+      place.corrupt.add({time, time});
+      --left;
+    }
+  }
+  return only_corrupt && logs.places.size() == 1 && logs.places[0].log.size() <= 3;
+}
+
+void Alignment::describe_streams() {
+  aligned_ = true;
+  for (Place& place : analysis_.places) move_to_common_clock(place, analysis_.points[place.point].clock);
+  analysis_.when = {kForever, kAlways};
+  for (const auto& [digest, point] : digests) {
+    const Interval frames = on_common_clock(digest->frames, analysis_.points[point].clock);
+    analysis_.when = analysis_.when.with(frames);
+  }
+  if (analysis_.when.to < analysis_.when.from) analysis_.when = {0, 0};
+
+  std::optional<StreamKey> previous;
+  for (StreamLogs& logs : std::exchange(streams, {})) {
+    Stream stream = describe(logs);
+    // Beside numbered messages, those too short for a number are heartbeats.
+    StreamKey numbered = logs.key;
+    numbered.too_short = false;
+    const bool heartbeats = std::exchange(previous, logs.key) == numbered;
+    const wire::GroupFilter& filter = analysis_.options.groups;
+    bool wanted = filter.admits(stream.group) || filter.names(stream.mgid);
+    for (const Stream::Sighting& sighting : stream.sightings) {
+      for (const MarkingUse& use : sighting.markings)
+        wanted = wanted || filter.names({}, use.marking.dlid.value_or(0));
+    }
+    if (note_corrupt(logs) || heartbeats || !wanted || logs.key.kind == StreamKey::Kind::unicast) {
+      unreported.push_back(std::move(logs));
+      continue;
+    }
+    analysis_.streams.push_back(std::move(stream));
+    choose_numbering(logs);
+    streams.push_back(std::move(logs));
+  }
+}
+
+}  // namespace mcscope::analyzer

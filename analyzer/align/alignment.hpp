@@ -1,0 +1,57 @@
+// The recordings of all inputs, sorted into points, places and streams.
+#pragma once
+
+#include "analyzer/core/analysis.hpp"
+#include "analyzer/digest/file_digester.hpp"
+
+namespace mcscope::analyzer {
+
+// One stream's arrivals at one place.
+struct PlaceLog {
+  PlaceId place = 0;
+  ArrivalLog log;
+  bool numbered = false;  // its numbers identify its messages
+};
+
+struct StreamLogs {
+  StreamKey key;
+  std::vector<PlaceLog> places;
+};
+
+struct PlacedDigest {
+  const Digest* digest = nullptr;
+  PointId point = 0;
+};
+
+class Alignment {
+ public:
+  // Fills the Analysis's points and places, on their own clocks.
+  Alignment(Analysis& analysis, const std::vector<const FileDigester*>& files, Spool& spool);
+
+  // Moves the places' times to the common clock, and describes the streams. Once the clocks are known.
+  void describe_streams();
+  // The place of a program's QP, made if there is none yet.
+  PlaceId program_place(PlaceKind kind, uint32_t digest, uint32_t pid, uint32_t qpn);
+
+  std::vector<PlacedDigest> digests;
+  std::vector<StreamLogs> streams;     // as Analysis::streams, once they are described
+  std::vector<StreamLogs> unreported;  // other groups' and unicast sends, which may explain gaps in PSNs
+  std::vector<bool> udp_only;  // by point: its capture is above the adapter, where RDMA traffic does not pass
+
+ private:
+  void make_points(const std::vector<const FileDigester*>& files);
+  void make_places(const std::vector<const FileDigester*>& files);
+  void collect_logs(Spool& spool);
+  void choose_numbering(StreamLogs& logs);
+  // Whether the stream is only a damaged header's invention.
+  bool note_corrupt(const StreamLogs& logs);
+  Stream describe(const StreamLogs& logs) const;
+
+  Analysis& analysis_;
+  bool aligned_ = false;
+  std::map<std::tuple<PointId, PlaceKind, uint32_t, uint32_t>, PlaceId> other_places_;
+  std::map<std::pair<PlaceId, uint32_t>, bool> watched_by_;
+  std::map<StreamKey, std::pair<Gid, Gid>> ipoib_gids_;
+};
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,46 @@
+#include "analyzer/align/replay.hpp"
+
+#include <queue>
+
+#include "analyzer/digest/control_log.hpp"
+
+namespace mcscope::analyzer {
+
+void replay(const Analysis& analysis, const std::vector<PlacedDigest>& digests,
+            const std::vector<std::shared_ptr<Domain>>& domains) {
+  using Head = std::pair<Time, uint32_t>;
+  std::priority_queue<Head, std::vector<Head>, std::greater<>> heads;
+  std::vector<ControlReader> readers;
+  const auto time_of = [&](uint32_t index) {
+    return analysis.points[digests[index].point].clock.to_common(readers[index].header().time);
+  };
+  for (uint32_t index = 0; index < digests.size(); ++index) {
+    if (readers.emplace_back(digests[index].digest->control).next()) heads.emplace(time_of(index), index);
+  }
+  while (!heads.empty()) {
+    auto [time, index] = heads.top();
+    heads.pop();
+    ControlReader& reader = readers[index];
+    const auto& [digest, point] = digests[index];
+    while (true) {
+      const wire::Packet packet = wire::decode(reader.frame());
+      const auto event = packet.kind == wire::Kind::event ? wire::Event::parse(packet.payload) : std::nullopt;
+      const Observation seen{time,
+                             point,
+                             {digest->input, reader.header().frame},
+                             packet,
+                             event ? &*event : nullptr,
+                             reader.header().tapped,
+                             index};
+      for (const auto& domain : domains) domain->observe(seen);
+      if (!reader.next()) break;
+      time = time_of(index);
+      if (!heads.empty() && heads.top() < Head{time, index}) {
+        heads.emplace(time, index);
+        break;
+      }
+    }
+  }
+}
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "analyzer/align/alignment.hpp"
+#include "analyzer/core/domain.hpp"
+
+namespace mcscope::analyzer {
+
+// Shows the trackers all frames but multicast data, by the common clock, with the order within each recording
+// kept.
+void replay(const Analysis& analysis, const std::vector<PlacedDigest>& digests,
+            const std::vector<std::shared_ptr<Domain>>& domains);
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,128 @@
+#include "analyzer/core/analysis.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "analyzer/core/clock_reader.hpp"
+
+namespace mcscope::analyzer {
+
+std::string_view name_of(Severity severity) {
+  return std::array{"info", "warning", "error"}[static_cast<size_t>(severity)];
+}
+
+std::string_view name_of(Confidence confidence) {
+  return std::array{"possible", "likely", "proven"}[static_cast<size_t>(confidence)];
+}
+
+std::string_view name_of(Stage stage) {
+  return std::array{
+      "Capture", "Feed", "Wire", "Join", "Route", "Host", "Socket", "Priority", "Speed"}[static_cast<size_t>(
+      stage)];
+}
+
+std::string_view name_of(Reason reason) {
+  return std::array{"",           "capture-off", "capture-loss", "unaligned", "membership-unknown",
+                    "not-polled", "before-join", "after-leave",  "not-wanted"}[static_cast<size_t>(reason)];
+}
+
+std::string_view name_of(Verdict verdict) {
+  return std::array{"healthy", "inconclusive", "faults"}[static_cast<size_t>(verdict)];
+}
+
+std::string_view name_of(Outcome outcome) {
+  return std::array{
+      "received", "missing", "not_member", "unknown", "duplicated", "reordered"}[static_cast<size_t>(
+      outcome)];
+}
+
+std::string_view name_of(PlaceKind kind) {
+  return std::array{"wire", "mirror", "qp", "sending"}[static_cast<size_t>(kind)];
+}
+
+Time Clock::along_knots(Time local) const { return ClockReader(*this).to_common(local); }
+
+bool Point::owns(const Gid& address) const {
+  return std::any_of(addresses.begin(), addresses.end(), [&](const Gid& own) {
+    const bool link_local = own.prefix() >> 48 == 0xfe80 || address.prefix() >> 48 == 0xfe80;
+    return own == address || (link_local && own.guid() == address.guid() && own.guid() >> 32 != 0);
+  });
+}
+
+Marking marking_of(const wire::Packet& packet) {
+  Marking marking{
+      .transport = packet.transport, .direction = packet.direction, .source_mac = packet.source_mac};
+  // A cooked capture has no destination address, and its tags may have been taken off.
+  marking.ethernet = packet.destination_mac != 0 || packet.tags != 0;
+  if (packet.tags != 0) {
+    marking.vlan = packet.vlan;
+    marking.pcp = packet.pcp;
+  }
+  if (!packet.destination.empty()) marking.traffic_class = packet.traffic_class;
+  if (packet.transport == wire::Transport::infiniband) {
+    marking.sl = packet.sl;
+    marking.vl = packet.vl;
+    marking.slid = packet.slid;
+    marking.dlid = packet.dlid;
+  }
+  if (packet.transport != wire::Transport::none) marking.pkey = packet.pkey;
+  if (packet.is_datagram()) marking.qkey = packet.qkey;
+  return marking;
+}
+
+std::optional<PointId> Analysis::owner_of(const Gid& address) const {
+  const auto found =
+      std::find_if(points.begin(), points.end(), [&](const Point& point) { return point.owns(address); });
+  return found == points.end() ? std::nullopt : std::optional(static_cast<PointId>(found - points.begin()));
+}
+
+std::optional<PointId> Analysis::owner_of(Mac mac) const {
+  const auto found = std::ranges::find_if(
+      points, [&](const Point& point) { return std::ranges::count(point.macs, mac) != 0; });
+  return found == points.end() ? std::nullopt : std::optional(static_cast<PointId>(found - points.begin()));
+}
+
+std::string Analysis::place_name(PlaceId id) const {
+  const Place& place = places[id];
+  const Point& point = points[place.point];
+  if (place.kind == PlaceKind::mirror) return point.name + " (mirror QP)";
+  return place.qpn ? qp_text(point, *place.qpn, place.process, place.pid) : point.name;
+}
+
+std::span<const Row> rows_of(const Analysis& analysis, StreamId stream) {
+  return {std::ranges::lower_bound(analysis.rows, stream, {}, &Row::stream),
+          std::ranges::upper_bound(analysis.rows, stream, {}, &Row::stream)};
+}
+
+std::string process_text(const std::string& process, uint32_t pid) {
+  return pid == 0 ? process : fmt::format("{}{}pid {}", process, process.empty() ? "" : ", ", pid);
+}
+
+std::string qp_text(const Point& point, uint32_t qpn, const std::string& process, uint32_t pid) {
+  const std::string name = fmt::format("{} QP {}", point.name, qpn);
+  const std::string owner = process_text(process, pid);
+  return owner.empty() ? name : fmt::format("{} ({})", name, owner);
+}
+
+namespace {
+
+std::string with_port(const std::string& address, const Gid& gid, uint16_t port) {
+  return gid.is_ipv4() ? fmt::format("{}:{}", address, port) : fmt::format("[{}]:{}", address, port);
+}
+
+}  // namespace
+
+std::string sender_text(const Stream& stream) {
+  const std::string address = stream.source.short_text();
+  return stream.qpn ? fmt::format("{} QP {}", address, *stream.qpn)
+                    : with_port(address, stream.source, stream.source_port.value_or(0));
+}
+
+std::string group_text(const Stream& stream) {
+  return stream.group_port ? with_port(stream.group.short_text(), stream.group, *stream.group_port)
+                           : group_text(stream.mgid);
+}
+
+}  // namespace mcscope::analyzer

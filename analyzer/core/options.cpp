@@ -1,0 +1,63 @@
+#include "analyzer/core/options.hpp"
+
+#include <fmt/core.h>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace mcscope::analyzer {
+
+SequenceField SequenceField::parse(std::string_view text) {
+  if (text == "moldudp64") return {.offset = 10, .width = 8, .mold = true};
+  const auto parts = split(text, ':');
+  const auto offset = parse_number(parts[0]);
+  const auto width = parts.size() > 1 ? parse_number(parts[1]) : std::nullopt;
+  const bool order_known = parts.size() == 2 || (parts.size() == 3 && (parts[2] == "le" || parts[2] == "be"));
+  if (!offset || !width || !order_known || *offset > 65'000 || *width < 1 || *width > 8) {
+    throw Error(fmt::format(
+        "--sequence: '{}' is neither moldudp64 nor OFFSET:WIDTH[:le], in bytes with a width of 1 to 8",
+        printable(text)));
+  }
+  return {static_cast<uint32_t>(*offset), static_cast<uint32_t>(*width), parts.back() == "le"};
+}
+
+Options::Expectation Options::Expectation::parse(std::string_view text) {
+  const size_t equals = text.find('=');
+  if (equals == std::string_view::npos || equals + 1 == text.size()) {
+    throw Error(fmt::format("--expect: '{}' is not GROUP=POINT[,POINT...]", printable(text)));
+  }
+  Expectation expectation{wire::GroupFilter::parse({std::string(text.substr(0, equals))}), {}};
+  for (const std::string_view point : split(text.substr(equals + 1), ','))
+    expectation.points.emplace_back(point);
+  return expectation;
+}
+
+Options::Address Options::Address::parse(std::string_view text) {
+  const size_t equals = text.rfind('=');
+  const std::string_view value = equals == std::string_view::npos ? "" : text.substr(equals + 1);
+  Address address{std::string(text.substr(0, equals)), Gid::parse(value), parse_mac(value)};
+  if (!address.address && !address.mac)
+    throw Error(fmt::format("--address: '{}' is not POINT=IP, POINT=MAC or POINT=GID", printable(text)));
+  return address;
+}
+
+Options OptionTexts::parse() const {
+  Options options{.groups = wire::GroupFilter::parse(groups),
+                  .assume_contiguous = assume_contiguous,
+                  .same_clock = same_clock};
+  for (const std::string& text : expectations)
+    options.expectations.push_back(Options::Expectation::parse(text));
+  for (const std::string& text : addresses) options.addresses.push_back(Options::Address::parse(text));
+  if (!sequence.empty()) options.sequence = SequenceField::parse(sequence);
+  for (const std::string& list : lossless_priorities) {
+    for (const std::string_view text : split(list, ',')) {
+      const uint64_t priority = parse_number(text).value_or(8);
+      if (priority > 7)
+        throw Error(fmt::format("--lossless-priority: '{}' is not a priority from 0 to 7", printable(text)));
+      options.lossless_priorities.push_back(static_cast<uint8_t>(priority));
+    }
+  }
+  return options;
+}
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,89 @@
+// Where things were observed.
+#pragma once
+
+#include <optional>
+
+#include "analyzer/core/basics.hpp"
+
+namespace mcscope::analyzer {
+
+struct Input {
+  std::string path;
+  std::string text_format;  // of a text input, such as "ibnetdiscover"; empty for a capture
+  uint64_t packets = 0;
+  uint64_t malformed = 0;
+  std::optional<uint64_t> capture_drops;  // absent where the file cannot say
+  bool cut_short = false;
+  std::vector<PointId> points;  // of a capture: by interface, in the order in which the file declares them
+};
+
+// Maps a point's own timestamps to the common clock.
+struct Clock {
+  struct Knot {
+    Time local;
+    Duration offset;
+  };
+
+  std::vector<Knot>
+      knots;  // the offset is linear between knots and beyond the outer ones; none means no offset
+  // Points with the same domain were aligned with each other; the times of others cannot be compared.
+  uint32_t domain = 0;
+  // How far two points' stamps of one message may lie apart after alignment.
+  Duration uncertainty = 0;
+
+  Time to_common(Time local) const {
+    return knots.size() > 1 ? along_knots(local) : knots.empty() ? local : local + knots[0].offset;
+  }
+  Time along_knots(Time local) const;
+};
+
+// A port on a host, or a tap.
+struct Point {
+  std::string name;
+  std::string host;  // empty for another tool's file
+  std::string port;
+  std::string backend;
+  // Whose it is, by its records, the direction of its packets and --address.
+  std::vector<Gid> addresses;
+  std::vector<Mac> macs;
+  std::vector<uint16_t> lids;
+  Clock clock;
+
+  // A GID matches by its GUID too, as tools print it with differing subnet prefixes.
+  bool owns(const Gid& address) const;
+};
+
+enum class PlaceKind : uint8_t {
+  wire,     // the point's packets
+  mirror,   // our own QP's copies, which stand in for the wire where there is none
+  qp,       // a program's receive completions
+  sending,  // a program's posted sends
+};
+
+std::string_view name_of(PlaceKind kind);
+
+// A time in which a recording lost data.
+struct BlindInterval {
+  Interval when;
+  std::optional<uint64_t> count;
+  std::string reason;
+  FrameRef at;
+};
+
+// One vantage within a point; the ledger has a row per stream and place.
+struct Place {
+  PointId point = 0;
+  PlaceKind kind = PlaceKind::wire;
+  std::optional<uint32_t> qpn;
+  uint32_t pid = 0;
+  std::string process;
+  IntervalSet watched;  // when the recording was on; empty if it holds no packets or completions at all
+  std::vector<BlindInterval> blind;
+  bool counts_drops = false;  // `blind` is complete
+  bool sees_sent = true;
+  std::string only_groups;  // the recording's --group arguments, if it had any
+  bool real_icrc = false;   // some of its packets carry a correct ICRC, so a wrong one means something
+  IntervalSet corrupt;      // when such packets came; their damaged headers may hide which message they were
+};
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,141 @@
+// All that is kept of a multicast packet, and the log of one stream's packets at one place.
+#pragma once
+
+#include "analyzer/core/ledger.hpp"
+#include "analyzer/digest/packing.hpp"
+#include "analyzer/digest/spool.hpp"
+
+namespace mcscope::analyzer {
+
+struct Arrival {
+  enum : uint8_t {
+    kBadIcrc = 1,
+    // MoldUDP64: a packet's second or later message, and a heartbeat's word that `number` has been sent.
+    kContinuation = 2,
+    kAnnouncement = 4,
+  };
+
+  Time time;  // on its point's own clock
+  uint32_t frame_low;
+  uint8_t frame_high;
+  uint8_t marking;  // index into the log's markings
+  uint16_t input;
+  uint32_t number;  // the PSN, or the low bits of the sequence number
+  uint32_t body;    // these three are the payload's digest
+  uint16_t head;
+  uint8_t held;
+  uint8_t flags;
+  uint16_t length;
+  uint16_t ip_id;
+
+  FrameRef at() const { return {input, uint64_t{frame_high} << 32 | frame_low}; }
+};
+static_assert(sizeof(Arrival) == kPackedRecordSize);
+
+// Whether the payload bytes that both copies hold agree, as far as their digests can tell.
+inline bool same_content(const Arrival& a, const Arrival& b) {
+  if (a.length != b.length) return false;
+  if (a.held == b.held) return a.body == b.body;
+  return std::min(a.held, b.held) < wire::Fingerprint::kHeadBytes || a.head == b.head;
+}
+
+// The distance between two numbers that wrap at `bits`, by the shorter way.
+inline int64_t number_step(int64_t from, uint32_t to, uint32_t bits) {
+  const uint32_t unused = 32 - std::min(bits, 32U);
+  return static_cast<int32_t>((to - static_cast<uint32_t>(from)) << unused) >> unused;
+}
+
+// In the order of arrival, which is evidence.
+class ArrivalLog {
+ public:
+  static constexpr size_t kMaxMarkings = 256;
+
+  explicit ArrivalLog(Spool& spool) : chunks_(spool, true) {}
+
+  void add(const Arrival& arrival) {
+    if (size() == 0) {
+      when = {arrival.time, arrival.time};
+    } else {
+      count_step(arrival);
+    }
+    MarkingUse& use = markings[arrival.marking];
+    ++use.packets;
+    use.when.to = when.to = std::max(when.to, arrival.time);
+    last_ = {arrival.number, arrival.body, arrival.ip_id};
+    // Field by field: loading the whole, so soon after its parts were stored, would stall.
+    new (chunks_.extend(sizeof arrival)) Arrival{
+        arrival.time, arrival.frame_low, arrival.frame_high, arrival.marking, arrival.input,  arrival.number,
+        arrival.body, arrival.head,      arrival.held,       arrival.flags,   arrival.length, arrival.ip_id};
+  }
+  [[gnu::always_inline]] void prefetch_end(uint8_t marking) const {
+    __builtin_prefetch(chunks_.open_end());
+    if (marking >= markings.size()) return;
+    __builtin_prefetch(&markings[marking].packets);
+    __builtin_prefetch(&markings[marking].when.to);
+  }
+  // The index of a marking. Past kMaxMarkings, all further ones count as the last.
+  uint8_t marking_index(const Marking& marking, Time time, FrameRef at);
+
+  uint64_t size() const { return chunks_.size() / sizeof(Arrival); }
+  const ChunkLog& chunks() const { return chunks_; }
+
+  Interval when;
+  std::vector<MarkingUse> markings;
+  uint32_t number_bits = 0;   // 0 if the arrivals have no numbers
+  uint64_t first_number = 0;  // with all its bits
+  uint64_t good_icrcs = 0;
+  uint64_t bad_icrcs = 0;
+  // How often an arrival, against the one before it:
+  uint64_t numbers_back = 0;     // has the same or a lower number
+  uint64_t numbers_leaping = 0;  // has a number far away
+  uint64_t ip_ids_changed = 0;
+  uint64_t ip_ids_back = 0;
+  uint64_t repeats = 0;  // has the same content
+
+ private:
+  void count_step(const Arrival& arrival) {
+    if (number_bits != 0) {
+      const int64_t step = number_step(last_.number, arrival.number, number_bits);
+      numbers_back += step <= 0;
+      numbers_leaping += step > 100 || step < -100;
+    }
+    ip_ids_changed += arrival.ip_id != last_.ip_id;
+    ip_ids_back += static_cast<int16_t>(arrival.ip_id - last_.ip_id) < 0;
+    repeats += arrival.body == last_.body;
+  }
+
+  ChunkLog chunks_;
+  struct {
+    uint32_t number;
+    uint32_t body;
+    uint16_t ip_id;
+  } last_{};
+};
+
+// Reads a log at any index, and quickly at the next.
+class ArrivalReader {
+ public:
+  explicit ArrivalReader(const ArrivalLog& log) : chunks_(&log.chunks()) {}
+
+  // Both are valid until another piece of the log is read. from() stops at `end` or at the end of a piece.
+  std::span<const Arrival> from(uint64_t index, uint64_t end) {
+    const Arrival& first = at(index);
+    const uint64_t piece_end = (piece_.start + piece_.bytes.size()) / sizeof(Arrival);
+    return {&first, std::min(end, piece_end) - index};
+  }
+  const Arrival& at(uint64_t index) {
+    const uint64_t offset = index * sizeof(Arrival);
+    if (offset - piece_.start >= piece_.bytes.size()) chunks_->load(offset, piece_);
+    return *reinterpret_cast<const Arrival*>(piece_.bytes.data() + (offset - piece_.start));
+  }
+  Arrival operator[](uint64_t index) { return at(index); }
+
+ private:
+  const ChunkLog* chunks_;
+  ChunkLog::Piece piece_;
+};
+
+// One log of several files' arrivals, interleaved by time, with the order within each kept.
+ArrivalLog interleave(const std::vector<const ArrivalLog*>& logs, Spool& spool);
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,110 @@
+// What one agent, or one interface of another tool's file, recorded.
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "analyzer/core/point.hpp"
+#include "analyzer/digest/arrival.hpp"
+#include "wire/events/recording.hpp"
+
+namespace mcscope::analyzer {
+
+struct StreamKey {
+  enum class Kind : uint32_t {
+    rdma,
+    udp,
+    unicast,  // a UD QP's other sends, which only explain gaps in its PSNs
+  };
+
+  Gid group;
+  Gid source;
+  uint32_t sender = 0;  // the QPN, or the source port and group port
+  Kind kind = Kind::rdma;
+  bool too_short = false;  // for the field that --sequence names
+
+  auto operator<=>(const StreamKey&) const = default;
+  template <class Hash>
+  friend Hash AbslHashValue(Hash hash, const StreamKey& key) {
+    return Hash::combine(std::move(hash), key.group, key.source, key.sender);
+  }
+  // The same in every run, unlike Abseil's.
+  uint64_t stable_hash() const;
+};
+
+inline uint64_t mix(uint64_t a, uint64_t b) {
+  const auto product = static_cast<unsigned __int128>(a ^ 0x9e3779b97f4a7c15) * (b ^ 0xd1b54a32d192ed03);
+  return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
+}
+
+inline uint64_t StreamKey::stable_hash() const {
+  return mix(mix(group.prefix(), group.guid()), mix(mix(source.prefix(), source.guid()), sender));
+}
+
+// Keeps a bounded choice of messages that depends only on the messages, so that all points choose the same
+// ones.
+class ClockSampler {
+ public:
+  struct Sample {
+    uint64_t id;
+    Arrival arrival;
+  };
+
+  void offer(uint64_t id, const Arrival& arrival) {
+    if ((id & mask_) == 0) keep(id, arrival);
+  }
+  const std::vector<Sample>& samples() const { return samples_; }
+
+ private:
+  static constexpr size_t kMost = 4096;
+
+  void keep(uint64_t id, Arrival arrival);
+
+  uint64_t mask_ = 0;
+  std::vector<Sample> samples_;
+};
+
+// One stream at one of the recording's places.
+struct StreamDigest {
+  StreamKey stream;
+  PlaceKind kind = PlaceKind::wire;
+  uint32_t pid = 0;
+  uint32_t qpn = 0;
+  ArrivalLog log;
+  Gid ipoib_mgid;
+  Gid ipoib_source_gid;
+};
+
+// Times are on the point's own clock.
+struct Digest {
+  explicit Digest(Spool& spool) : control(spool) {}
+
+  InputId input = 0;
+  std::vector<uint32_t> interfaces;
+  std::string interface_name;
+  std::string label;  // the name in its interfaces' description, which names the point if no record does
+  std::optional<wire::CaptureStart> start;  // absent in another tool's file
+  std::vector<wire::PortAddress> addresses;
+  Interval frames{kForever, kAlways};   // from the first to the last
+  Interval vouched{kForever, kAlways};  // what the file itself says of when it was on
+  bool closed = false;                  // it has its final record
+  std::vector<BlindInterval> blind;
+  std::optional<uint64_t> drops;
+  bool carries_rdma = false;
+  bool ipoib_device = false;
+  std::vector<BlindInterval> unreadable;  // frames that could not be read far enough to tell what they were
+  bool records_lost = false;              // event records were cut or damaged
+  bool only_tapped = true;                // no frame came from a wire
+
+  std::deque<StreamDigest> streams;
+  ChunkLog control;
+  ClockSampler data_samples;
+  ClockSampler control_samples;
+  // Senders of packets that were marked as outgoing.
+  std::map<Mac, std::vector<Gid>> outgoing;
+
+  wire::Vantage vantage() const { return start ? start->vantage : wire::Vantage::wire; }
+  Interval watched() const;
+};
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,354 @@
+#include "analyzer/digest/file_digester.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analyzer/core/time_bounds.hpp"
+#include "analyzer/digest/control_log.hpp"
+#include "analyzer/digest/stream_digester.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "wire/fingerprint.hpp"
+#include "wire/icrc.hpp"
+#include "wire/pcapng.hpp"
+
+namespace mcscope::analyzer {
+namespace {
+
+using wire::Kind;
+
+// What two points' copies of a join or an SA MAD have in common, or nothing for other frames.
+std::optional<uint64_t> control_identity(const wire::Packet& packet) {
+  const Bytes payload = packet.payload;
+  if (packet.kind == Kind::igmp || packet.kind == Kind::mld) {
+    return mix(mix(packet.source.guid(), packet.ip_id),
+               wire::fingerprint_of(payload.first(std::min<size_t>(payload.size(), 28))).body);
+  }
+  constexpr uint8_t kSaClass = 3;
+  if (packet.kind != Kind::mad || payload.size() < 96 || payload[1] != kSaClass) return std::nullopt;
+  // The kernel rewrites the upper half of a transaction ID.
+  return mix(uint64_t{payload[3]} << 32 | be32(&payload[12]),
+             wire::fingerprint_of(payload.subspan(56, 40)).body);
+}
+
+Time bounded(Time stamp) { return std::clamp<Time>(stamp, 0, kLatestStamp); }
+
+bool looks_damaged(const wire::Frame& frame, const wire::Packet& packet) {
+  return (packet.kind == Kind::other && wire::is_supported(frame.link)) || packet.kind == Kind::malformed ||
+         packet.kind == Kind::truncated || wire::check_icrc(packet) == wire::Icrc::bad;
+}
+
+bool starts_capture(const wire::Packet& packet) {
+  const auto event = packet.kind == Kind::event ? wire::Event::parse(packet.payload) : std::nullopt;
+  return event && event->type() == wire::CaptureStart::kType;
+}
+
+}  // namespace
+
+struct FileDigester::Builder {
+  Builder(const Options& options, Spool& spool) : digest(spool), data(digest, options, spool) {}
+
+  void note_blind(BlindInterval blind) {
+    if (blind.count) digest.drops = digest.drops.value_or(0) + *blind.count;
+    digest.blind.push_back(std::move(blind));
+  }
+
+  // Such a frame may have been any message.
+  void note_unreadable(Time time, FrameRef at, const char* reason) {
+    const bool extends = !digest.unreadable.empty() && time - digest.unreadable.back().when.to < kSecond;
+    if (!extends) digest.unreadable.push_back({{time, time}, std::nullopt, reason, at});
+    digest.unreadable.back().when.to = std::max(digest.unreadable.back().when.to, time);
+  }
+
+  void note_outgoing(const wire::Packet& packet) {
+    constexpr size_t kMost = 64;
+    if (packet.source == last_outgoing || packet.source.empty() || digest.outgoing.size() >= kMost) return;
+    last_outgoing = packet.source;
+    std::vector<Gid>& addresses = digest.outgoing[packet.source_mac];
+    if (addresses.size() < kMost &&
+        std::find(addresses.begin(), addresses.end(), packet.source) == addresses.end()) {
+      addresses.push_back(packet.source);
+    }
+  }
+
+  // A unicast flow's first few headers with each marking are enough to check its priority.
+  bool samples_unicast(const wire::Packet& packet) {
+    constexpr size_t kMostFlows = 100'000;
+    constexpr uint8_t kPerFlow = 4;
+    const uint64_t marking = uint64_t{packet.vlan} << 48 | uint64_t{packet.dlid} << 32 |
+                             uint64_t{packet.pcp} << 24 | uint64_t{packet.sl} << 16 | packet.traffic_class;
+    const uint64_t flow =
+        mix(mix(packet.source.guid(), packet.destination.guid()), mix(packet.destination_qpn, marking));
+    if (unicast_flows.size() >= kMostFlows) return false;
+    uint8_t& seen = unicast_flows[flow];
+    return seen < kPerFlow && ++seen != 0;
+  }
+
+  Digest digest;
+  StreamDigester data;
+  Duration steps = 0;  // by which the clock has been set since the start
+  Time last_time = 0;
+  bool skipped_damage = false;
+  Gid last_outgoing;
+  absl::flat_hash_map<uint64_t, uint8_t> unicast_flows;
+};
+
+FileDigester::FileDigester(InputId id, InputFile file, const Options& options, Spool& spool)
+    : id_(id), file_(std::move(file)), options_(options), spool_(spool) {}
+
+FileDigester::~FileDigester() = default;
+
+FileDigester::Builder& FileDigester::new_builder() {
+  builders_.push_back(std::make_unique<Builder>(options_, spool_));
+  builders_.back()->digest.input = id_;
+  return *builders_.back();
+}
+
+// Our own files have one recording per section or per description; other tools' have one per interface, which
+// a later section may declare again.
+void FileDigester::open_route(const wire::ReadFrame& frame,
+                              const std::vector<wire::InterfaceInfo>& interfaces, bool starts_capture) {
+  const wire::InterfaceInfo& info = interfaces[frame.interface];
+  const auto namesakes = std::count_if(
+      interfaces.begin(), interfaces.begin() + frame.interface,
+      [&](const auto& other) { return other.section == info.section && other.name == info.name; });
+  if (starts_capture) own_section_ = info.section;
+  std::string label = fmt::format("{} {}", namesakes, info.name);
+  if (info.description.starts_with(wire::pcapng::kRecordingPrefix)) {
+    label = fmt::format("section {} {}", info.section, info.description);
+  } else if (own_section_ == info.section) {
+    label = fmt::format("section {}", info.section);
+  } else if (file_.named_by_hand) {
+    label.clear();
+  }
+  Builder*& builder = builders_by_label_[label];
+  if (builder == nullptr) {
+    builder = &new_builder();
+    const bool by_name_alone = !info.name.empty() && namesakes == 0;
+    builder->digest.interface_name = by_name_alone ? info.name : std::to_string(frame.interface);
+    if (info.description.starts_with(wire::pcapng::kRecordingPrefix)) {
+      builder->digest.label = info.description.substr(wire::pcapng::kRecordingPrefix.size());
+    }
+  }
+  builder->digest.interfaces.push_back(frame.interface);
+  builder->digest.ipoib_device |= info.link == wire::LinkType::ipoib;
+  routes_[frame.interface] = {builder, static_cast<uint32_t>(std::hash<std::string>{}(info.name) + namesakes),
+                              info.name.ends_with(wire::pcapng::kTappedSuffix)};
+}
+
+// Each step goes over the whole batch, so that one packet's waits for memory overlap with the next one's.
+void FileDigester::add(std::span<const wire::ReadFrame> frames,
+                       const std::vector<wire::InterfaceInfo>& interfaces) {
+  if (decoded_.size() < frames.size()) decoded_.resize(frames.size());
+  const std::span packets(decoded_.data(), frames.size());
+  for (size_t i = 0; i < frames.size(); ++i) new (&packets[i]) wire::Packet(wire::decode(frames[i]));
+  if (const uint32_t interface = frames.back().interface;
+      interface < routes_.size() && routes_[interface].builder != nullptr) {
+    routes_[interface].builder->data.prefetch(packets);
+  }
+  for (size_t i = 0; i < frames.size(); ++i) {
+    try {
+      add_decoded(frames[i], packets[i], interfaces);
+    } catch (const Error& error) {
+      throw Error(fmt::format("{}: frame {}: {}", file_.path, frames[i].number, error.what()));
+    }
+  }
+}
+
+[[gnu::always_inline]] inline void FileDigester::add_decoded(
+    const wire::ReadFrame& frame, const wire::Packet& packet,
+    const std::vector<wire::InterfaceInfo>& interfaces) {
+  ++packets_;
+  if (frame.after_damage) {
+    for (const auto& builder : builders_) builder->skipped_damage = true;
+  }
+  if (frame.interface == wire::kNoInterface || (frame.before_damage && looks_damaged(frame, packet))) return;
+  if (frame.interface >= routes_.size()) routes_.resize(interface_count_ = interfaces.size());
+  if (routes_[frame.interface].builder == nullptr) open_route(frame, interfaces, starts_capture(packet));
+  Route& route = routes_[frame.interface];
+  Builder& builder = *route.builder;
+  Digest& digest = builder.digest;
+  const FrameRef at{id_, frame.number};
+  const Time stamp = bounded(frame.time);
+  if (stamp - builder.steps < builder.last_time - kSetBack && !digest.start && packet.kind != Kind::event) {
+    builder.steps = std::max(stamp - builder.last_time, kAlways / 4);
+  }
+  const Time time = bounded(stamp - builder.steps);
+
+  if (builder.skipped_damage) {
+    builder.note_blind({{builder.last_time, time}, std::nullopt, "a damaged stretch of the file", at});
+    builder.skipped_damage = false;
+  }
+  // Our own files say this in records, with better times.
+  if (frame.dropped_before != 0 && !digest.start) {
+    builder.note_blind({{builder.last_time == 0 ? time : builder.last_time, time},
+                        frame.dropped_before,
+                        "the capture dropped packets",
+                        at});
+  }
+  builder.last_time = time;
+  digest.frames = digest.frames.with({time, time});
+  if (!route.tapped && packet.kind != Kind::event) digest.only_tapped = false;
+  if (packet.direction == wire::Direction::out && !route.tapped) builder.note_outgoing(packet);
+  digest.carries_rdma |= packet.transport != wire::Transport::none || packet.kind == Kind::udp_multicast;
+
+  size_t kept = frame.bytes.size();
+  switch (packet.kind) {
+    case Kind::rdma_multicast:
+    case Kind::udp_multicast: return builder.data.add(packet, frame, time, at, route.device + packet.ifindex);
+    case Kind::malformed:
+      ++malformed_;
+      too_deep_ += packet.tunnels > wire::kMaxTunnelDepth;
+      return;
+    case Kind::truncated:
+      ++truncated_;
+      return builder.note_unreadable(time, at, "frames are cut inside their headers");
+    case Kind::other:
+      if (wire::is_supported(frame.link)) return;
+      ++unsupported_[frame.link];
+      return builder.note_unreadable(time, at, "frames are of a link type that mcscope does not read");
+    case Kind::event: return add_event(route, frame, packet, time);
+    case Kind::rdma_unicast:
+      if (packet.is_datagram() && !packet.source.empty())
+        builder.data.add(packet, frame, time, at, route.device);
+      if (!builder.samples_unicast(packet)) return;
+      kept = std::min<size_t>(kept, 256);
+      break;
+    default:
+      if (const auto id = control_identity(packet)) {
+        digest.control_samples.offer(*id, {.time = time, .flags = packet.kind == Kind::mad});
+      }
+  }
+  const auto sent = std::max(frame.wire_length, static_cast<uint32_t>(frame.bytes.size()));
+  log_control(
+      digest.control,
+      {time, frame.number, static_cast<uint32_t>(kept), sent, frame.link, frame.direction, route.tapped},
+      frame.bytes.data());
+}
+
+void FileDigester::add_event(Route& route, const wire::ReadFrame& frame, const wire::Packet& packet,
+                             Time time) {
+  const auto event = wire::Event::parse(packet.payload);
+  if (!event) {
+    const bool cut = packet.payload.size() < packet.payload_length;
+    if (!wire::Event::is_ours(packet.payload)) return;
+    ++(cut ? truncated_ : malformed_);
+    route.builder->digest.records_lost = true;
+    return;
+  }
+  const FrameRef at{id_, frame.number};
+  if (auto start = event->as<wire::CaptureStart>()) {
+    Builder* const before = route.builder;
+    if (before->digest.start) {  // files were joined end to end
+      Builder& after = new_builder();
+      after.digest.interfaces = before->digest.interfaces;
+      for (Route& other : routes_) other.builder = other.builder == before ? &after : other.builder;
+      for (auto& [label, builder] : builders_by_label_) builder = builder == before ? &after : builder;
+      time = bounded(frame.time);
+    }
+    Digest& digest = route.builder->digest;
+    if (start->counts_drops) digest.drops = digest.drops.value_or(0);
+    digest.vouched = {time, time};
+    digest.start = std::move(start);
+  }
+  Builder& builder = *route.builder;
+  Digest& digest = builder.digest;
+  if (const auto batch = event->as<wire::MessageBatch>()) return builder.data.add(*batch, time, at);
+  if (const auto progress = event->as<wire::CaptureProgress>()) {
+    digest.vouched.to = std::max(digest.vouched.to, time);
+    digest.closed = progress->final;
+    return;
+  }
+  if (const auto step = event->as<wire::ClockStep>()) {
+    builder.steps =
+        std::clamp(builder.steps + std::clamp(step->step, kAlways, kForever), kAlways / 4, kForever / 4);
+  } else if (const auto drops = event->as<wire::CaptureDrops>()) {
+    builder.note_blind({{time - std::clamp<Duration>(drops->age, 0, std::max<Time>(time, 0)), time},
+                        drops->count,
+                        printable(drops->reason),
+                        at});
+  } else if (const auto address = event->as<wire::PortAddress>()) {
+    digest.addresses.push_back(*address);
+  }
+  const auto size = static_cast<uint32_t>(frame.bytes.size());
+  log_control(digest.control, {time, frame.number, size, size, frame.link, frame.direction, false},
+              frame.bytes.data());
+}
+
+void FileDigester::note_end(const wire::CaptureReader& reader, bool following) {
+  decoded_ = std::vector<wire::Packet>();  // there may be thousands of files
+  const std::string cut = following ? "" : reader.cut();
+  cut_short_ = !cut.empty();
+  faults_ = reader.damage();
+  if (cut_short_) faults_.push_back(cut + "; analysed up to there");
+  interface_count_ = reader.interfaces().size();
+  if (builders_.empty() && !following) new_builder();  // an empty capture is still a point
+
+  for (const auto& builder : builders_) {
+    Digest& digest = builder->digest;
+    if (digest.start) {
+      if (digest.closed || following || cut_short_) continue;
+      cut_short_ = true;
+      faults_.emplace_back(
+          "the recording was not closed: it was killed, cut or is still running; analysed up to there");
+      continue;
+    }
+    std::optional<uint64_t> dropped;
+    for (const uint32_t index : digest.interfaces) {
+      const wire::InterfaceInfo& info = reader.interfaces()[index];
+      if (info.dropped) dropped = dropped.value_or(0) + *info.dropped;
+      // editcap shifts and cuts packets but not statistics, so times that do not frame the packets are stale.
+      if (info.start && info.end && *info.start <= digest.frames.from &&
+          digest.frames.to <= *info.end + kSecond) {
+        digest.vouched = {*info.start, *info.end};
+      }
+    }
+    if (dropped > digest.drops.value_or(0)) {
+      builder->note_blind({digest.watched(),
+                           *dropped - digest.drops.value_or(0),
+                           "the capture dropped packets, and does not say when",
+                           {id_, 0}});
+    }
+    if (dropped) digest.drops = digest.drops.value_or(0);
+  }
+}
+
+Input FileDigester::summary() const {
+  Input input{.path = file_.path, .packets = packets_, .malformed = malformed_, .cut_short = cut_short_};
+  for (const auto& builder : builders_) {
+    if (builder->digest.drops) input.capture_drops = input.capture_drops.value_or(0) + *builder->digest.drops;
+  }
+  return input;
+}
+
+std::vector<std::string> FileDigester::warnings() const {
+  std::vector<std::string> texts = faults_;
+  if (malformed_ > too_deep_) {
+    texts.push_back(counted(malformed_ - too_deep_, "frame has", "frames have") +
+                    " headers that contradict each other; left out");
+  }
+  if (too_deep_ != 0) {
+    texts.push_back(fmt::format("{} in more than the limit of {} tunnels; left out",
+                                counted(too_deep_, "frame lies", "frames lie"), wire::kMaxTunnelDepth));
+  }
+  if (truncated_ != 0) {
+    texts.push_back(counted(truncated_, "frame is", "frames are") +
+                    " cut inside the headers; left out (capture with a snap length of 96 or more)");
+  }
+  for (const auto& [link, count] : unsupported_) {
+    texts.push_back(fmt::format("{} of link type {}, which mcscope does not read; left out",
+                                counted(count, "frame is", "frames are"), static_cast<int>(link)));
+  }
+  for (std::string& text : texts) text = fmt::format("{}: {}", printable(file_.path), text);
+  return texts;
+}
+
+std::vector<const Digest*> FileDigester::digests() const {
+  std::vector<const Digest*> all;
+  all.reserve(builders_.size());
+  for (const auto& builder : builders_) all.push_back(&builder->digest);
+  return all;
+}
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,63 @@
+// Sorts one input's frames into recordings.
+#pragma once
+
+#include <memory>
+
+#include "analyzer/core/options.hpp"
+#include "analyzer/digest/digest.hpp"
+#include "analyzer/input/inputs.hpp"
+#include "wire/capture_reader.hpp"
+
+namespace mcscope::analyzer {
+
+class FileDigester {
+ public:
+  FileDigester(InputId id, InputFile file, const Options& options, Spool& spool);
+  ~FileDigester();
+
+  // At most a reader's batch. `interfaces` must hold the frames' own. Throws past a limit.
+  void add(std::span<const wire::ReadFrame> frames, const std::vector<wire::InterfaceInfo>& interfaces);
+  // Takes what only the end of a file tells: its statistics, and where it is cut or damaged.
+  void note_end(const wire::CaptureReader& reader, bool following);
+
+  const InputFile& file() const { return file_; }
+  Input summary() const;
+  std::vector<std::string> warnings() const;
+  std::vector<const Digest*> digests() const;
+  size_t interface_count() const { return interface_count_; }
+
+ private:
+  struct Builder;
+  struct Route {
+    Builder* builder = nullptr;
+    uint32_t device = 0;  // equal for equally named interfaces of different files
+    bool tapped = false;
+  };
+
+  void add_decoded(const wire::ReadFrame& frame, const wire::Packet& packet,
+                   const std::vector<wire::InterfaceInfo>& interfaces);
+  void open_route(const wire::ReadFrame& frame, const std::vector<wire::InterfaceInfo>& interfaces,
+                  bool starts_capture);
+  void add_event(Route& route, const wire::ReadFrame& frame, const wire::Packet& packet, Time time);
+  Builder& new_builder();
+
+  InputId id_;
+  InputFile file_;
+  const Options& options_;
+  Spool& spool_;
+  std::vector<std::unique_ptr<Builder>> builders_;
+  std::map<std::string, Builder*> builders_by_label_;
+  std::vector<Route> routes_;
+  std::vector<wire::Packet> decoded_;
+  size_t interface_count_ = 0;
+  std::optional<uint32_t> own_section_;  // the last section that began with a CaptureStart
+  uint64_t packets_ = 0;
+  uint64_t malformed_ = 0;
+  uint64_t too_deep_ = 0;  // of the malformed
+  uint64_t truncated_ = 0;
+  std::map<wire::LinkType, uint64_t> unsupported_;
+  std::vector<std::string> faults_;
+  bool cut_short_ = false;
+};
+
+}  // namespace mcscope::analyzer

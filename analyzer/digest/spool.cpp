@@ -1,0 +1,121 @@
+#include "analyzer/digest/spool.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "analyzer/digest/packing.hpp"
+#include "base/error.hpp"
+
+namespace mcscope::analyzer {
+namespace {
+
+// /var/tmp comes before /tmp because it is rarely in memory.
+Descriptor open_nameless_file() {
+  for (const char* folder : {static_cast<const char*>(std::getenv("TMPDIR")), "/var/tmp", "/tmp"}) {
+    if (folder == nullptr) continue;
+    Descriptor file(open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
+    if (file) return file;
+  }
+  return {};
+}
+
+// Aligned for any record, which a shared array of bytes made in one piece is not.
+ChunkLog::Memory allocate(size_t size) { return std::make_unique_for_overwrite<uint8_t[]>(size); }
+
+uint8_t* room_for_packed(size_t size) {
+  thread_local Buffer room;
+  if (room.size() < size + kPackingSlack) room.resize(size + kPackingSlack);
+  return room.data();
+}
+
+}  // namespace
+
+bool Spool::has_room_in_memory(size_t size) {
+  if (kept_bytes_ >= kKeptInMemory) return false;
+  kept_bytes_ += size;
+  return true;
+}
+
+std::optional<uint64_t> Spool::put(Bytes bytes) {
+  static std::atomic<size_t> threads = 0;
+  thread_local const size_t index = threads++ % kFiles;
+  File& file = files_[index];
+  std::call_once(file.opened, [&] { file.descriptor = open_nameless_file(); });
+  const uint64_t offset = file.size.fetch_add(bytes.size());
+  const ssize_t written =
+      pwrite(file.descriptor.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+  // Without room on disk the analysis still succeeds, in more memory.
+  if (written != static_cast<ssize_t>(bytes.size())) return std::nullopt;
+  return uint64_t{index} << kFileShift | offset;
+}
+
+void Spool::get(uint64_t offset, std::span<uint8_t> into) const {
+  const int file = files_[offset >> kFileShift].descriptor.get();
+  const auto position = static_cast<off_t>(offset & ((uint64_t{1} << kFileShift) - 1));
+  if (TEMP_FAILURE_RETRY(pread(file, into.data(), into.size(), position)) !=
+      static_cast<ssize_t>(into.size())) {
+    throw os_error("the analysis's temporary file");
+  }
+}
+
+void ChunkLog::seal() {
+  Sealed sealed{.start = sealed_bytes_, .kept = open_};
+  if (!spool_->has_room_in_memory(used_)) {
+    Bytes bytes(open_.get(), used_);
+    uint8_t* const packed = packs_ ? room_for_packed(used_) : nullptr;
+    sealed.packed_size = packs_ ? pack_records(bytes, packed) : 0;
+    if (sealed.packed_size != 0) bytes = {packed, sealed.packed_size};
+    if (const auto offset = spool_->put(bytes)) {
+      sealed.spool_offset = *offset;
+      sealed.kept = nullptr;
+    }
+  }
+  sealed_.push_back(std::move(sealed));
+  sealed_bytes_ += std::exchange(used_, 0);
+}
+
+void ChunkLog::make_room(size_t size) {
+  const size_t full = spool_->crowded() ? 2 << 10 : 64 << 10;
+  size_t wanted = std::max<size_t>({capacity_ * 4, used_ + size, 256});
+  if (capacity_ >= full && used_ > 0) {
+    seal();
+    if (open_.use_count() == 1 && size <= capacity_) return;
+    wanted = std::max(capacity_, size);
+  }
+  Memory larger = allocate(wanted);
+  std::copy_n(open_.get(), used_, larger.get());
+  open_ = std::move(larger);
+  spool_->count_open_bytes(wanted - std::exchange(capacity_, wanted));
+}
+
+void ChunkLog::load(uint64_t offset, Piece& piece) const {
+  if (offset >= sealed_bytes_) {
+    piece = {{open_.get(), used_}, sealed_bytes_, open_};
+    return;
+  }
+  const auto next = std::partition_point(sealed_.begin(), sealed_.end(),
+                                         [&](const Sealed& s) { return s.start <= offset; });
+  const Sealed& sealed = next[-1];
+  const size_t size = (next == sealed_.end() ? sealed_bytes_ : next->start) - sealed.start;
+  if (sealed.kept) {
+    piece = {{sealed.kept.get(), size}, sealed.start, sealed.kept};
+    return;
+  }
+  if (piece.own_capacity < size || piece.memory.use_count() != 1) {
+    piece.memory = allocate(size);
+    piece.own_capacity = size;
+  }
+  if (sealed.packed_size == 0) {
+    spool_->get(sealed.spool_offset, {piece.memory.get(), size});
+  } else {
+    uint8_t* const packed = room_for_packed(sealed.packed_size);
+    spool_->get(sealed.spool_offset, {packed, sealed.packed_size});
+    unpack_records(packed, {piece.memory.get(), size});
+  }
+  piece.bytes = {piece.memory.get(), size};
+  piece.start = sealed.start;
+}
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,315 @@
+#include "analyzer/digest/stream_digester.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "wire/capture_reader.hpp"
+#include "wire/fingerprint.hpp"
+#include "wire/icrc.hpp"
+
+namespace mcscope::analyzer {
+namespace {
+
+using wire::Packet;
+
+constexpr size_t kMoldHeaderSize = 20;
+
+// Link-local and discovery groups: every host speaks in them, and nobody counts on each message.
+bool is_chatter(const Gid& group) {
+  if (!group.is_ipv4()) {
+    const uint32_t id = group.ipv4();
+    const bool ssdp_or_dhcp = group.guid() >> 32 == 0 && (id == 0xc || id == 0xfb || id == 0x10003);
+    return (group.bytes[1] & 0xf) <= 2 || ssdp_or_dhcp;
+  }
+  const uint32_t address = group.ipv4();
+  constexpr std::array<uint32_t, 9> kDiscovery = {
+      0xeffffffa, 0xeffffffd, 0xe0000116, 0xe0000123,  // SSDP, SLP
+      0xe0000127, 0xe0000128,                          // rendezvous points
+      0xe0000101, 0xe0000181,                          // NTP, PTP
+      0xe0027ffe,                                      // SAP
+  };
+  return address >> 8 == 0xe00000 ||
+         std::find(kDiscovery.begin(), kDiscovery.end(), address) != kDiscovery.end();
+}
+
+uint32_t sender_of(const Packet& packet) {
+  const bool udp = packet.kind == wire::Kind::udp_multicast;
+  return udp ? uint32_t{packet.source_port} << 16 | packet.destination_port : packet.source_qpn;
+}
+
+StreamKey::Kind kind_of(const Packet& packet) {
+  return packet.kind == wire::Kind::udp_multicast ? StreamKey::Kind::udp : StreamKey::Kind::rdma;
+}
+
+template <class T>
+[[gnu::always_inline]] inline void prefetch_whole(const T& object) {
+  const auto* bytes = reinterpret_cast<const uint8_t*>(&object);
+  for (size_t at = 0; at < sizeof object; at += 64) __builtin_prefetch(bytes + at);
+  __builtin_prefetch(bytes + sizeof object - 1);
+}
+
+Arrival arrival_of(Time time, FrameRef at, const wire::Fingerprint& fingerprint, uint32_t length) {
+  return {.time = time,
+          .frame_low = static_cast<uint32_t>(at.frame),
+          .frame_high = static_cast<uint8_t>(at.frame >> 32),
+          .input = static_cast<uint16_t>(at.input),
+          .body = fingerprint.body,
+          .head = fingerprint.head,
+          .held = fingerprint.held,
+          .length = static_cast<uint16_t>(length)};
+}
+
+// A mirror QP learns only these from its completions; the rest of its frames is made up.
+Marking mirrored(const Marking& marking) {
+  return {.transport = marking.transport,
+          .traffic_class = marking.traffic_class,
+          .sl = marking.sl,
+          .slid = marking.slid,
+          .qkey = marking.qkey};
+}
+
+}  // namespace
+
+bool StreamDigester::too_short(uint32_t length) const {
+  const auto& field = options_.sequence;
+  return field && length < (field->mold ? kMoldHeaderSize : field->offset + field->width);
+}
+
+StreamDigest* StreamDigester::new_stream(const StreamKey& key, PlaceKind kind, const Gid& mgid,
+                                         uint16_t mlid) {
+  if (entries_.size() + program_streams_.size() > kMaxStreams) {
+    throw Error(fmt::format("more than the limit of {} streams; cut the capture down with a filter first",
+                            kMaxStreams));
+  }
+  const bool named = options_.groups.names(key.group, mlid) || (!mgid.empty() && options_.groups.names(mgid));
+  const bool expected =
+      std::any_of(options_.expectations.begin(), options_.expectations.end(),
+                  [&](const auto& expectation) { return expectation.group.names(key.group, mlid); });
+  if (key.kind == StreamKey::Kind::udp && is_chatter(key.group) && !named && !expected) return nullptr;
+  return &digest_.streams.emplace_back(StreamDigest{.stream = key, .kind = kind, .log = ArrivalLog(spool_)});
+}
+
+StreamKey StreamDigester::multicast_key(const Packet& packet) const {
+  return {packet.destination, packet.source, sender_of(packet), kind_of(packet),
+          too_short(packet.payload_length)};
+}
+
+// With thousands of streams, each link from the packet to its log's end misses the cache.
+void StreamDigester::prefetch(std::span<const Packet> packets) const {
+  constexpr size_t kStayInCache = 256;
+  if (entries_by_key_.size() <= kStayInCache) return;
+  std::array<const Entry*, wire::CaptureReader::kBatchSize> entries;
+  size_t count = 0;
+  for (const Packet& packet : packets) entries_by_key_.prefetch(multicast_key(packet));
+  for (const Packet& packet : packets) {
+    const auto found = entries_by_key_.find(multicast_key(packet));
+    if (found != entries_by_key_.end()) entries[count++] = found->second;
+  }
+  const std::span known(entries.data(), count);
+  for (const Entry* entry : known) prefetch_whole(*entry);
+  for (const Entry* entry : known) {
+    if (entry->stream_digest != nullptr) prefetch_whole(*entry->stream_digest);
+  }
+  for (const Entry* entry : known) {
+    if (entry->stream_digest != nullptr) entry->stream_digest->log.prefetch_end(entry->last_marking_index);
+  }
+  asm volatile("");  // GCC drops the calls of a function that only prefetches
+}
+
+StreamDigester::Entry& StreamDigester::entry_of(const Packet& packet) {
+  const uint32_t sender = sender_of(packet);
+  if (packet.kind == wire::Kind::rdma_unicast)
+    return find_entry({{}, packet.source, sender, StreamKey::Kind::unicast}, packet);
+
+  // Most packets are of a stream that was seen lately, and need no key to be built.
+  const uint64_t group_and_sender = packet.destination.guid() + (uint64_t{sender} << 32);
+  auto*& recent = recent_[mix(group_and_sender, packet.source.guid()) % recent_.size()];
+  if (recent != nullptr) {
+    const StreamKey& key = recent->key;
+    if (key.sender == sender && key.group == packet.destination && key.source == packet.source &&
+        key.kind == kind_of(packet) && key.too_short == too_short(packet.payload_length))
+      return *recent;
+  }
+  recent = &find_entry(multicast_key(packet), packet);
+  return *recent;
+}
+
+[[gnu::noinline]] StreamDigester::Entry& StreamDigester::find_entry(const StreamKey& key,
+                                                                    const Packet& packet) {
+  Entry*& known = entries_by_key_[key];
+  if (known != nullptr) return *known;
+  Entry& entry = *(known = &entries_.emplace_back(Entry{key}));
+
+  const bool mirror = digest_.vantage() == wire::Vantage::mirror;
+  entry.stream_hash = key.stable_hash();
+  entry.stream_digest =
+      new_stream(key, mirror ? PlaceKind::mirror : PlaceKind::wire, packet.ipoib_mgid, packet.dlid);
+  if (entry.stream_digest == nullptr) return entry;
+  entry.stream_digest->ipoib_mgid = packet.ipoib_mgid;
+  entry.stream_digest->ipoib_source_gid = packet.ipoib_source_gid;
+  ArrivalLog& log = entry.stream_digest->log;
+  entry.sequenced = options_.sequence && !key.too_short && key.kind != StreamKey::Kind::unicast;
+  if (entry.sequenced) {
+    log.number_bits = std::min(options_.sequence->width * 8, 63U);
+  } else if (key.kind != StreamKey::Kind::udp && !mirror) {
+    log.number_bits = wire::kPsnBits;
+    log.first_number = packet.psn;
+  }
+  return entry;
+}
+
+void StreamDigester::add(const Packet& packet, const wire::Frame& frame, Time time, FrameRef at,
+                         uint32_t interface) {
+  if (packet.is_fragment()) return add_fragment(packet, frame, time, at, interface);
+  add_whole(packet, frame.summary, time, at, interface);
+}
+
+[[gnu::flatten]] void StreamDigester::add_whole(const Packet& packet,
+                                                const std::optional<wire::PayloadSummary>& summary, Time time,
+                                                FrameRef at, uint32_t interface) {
+  const bool udp = packet.kind == wire::Kind::udp_multicast;
+  Entry& entry = entry_of(packet);
+  if (entry.stream_digest == nullptr) return;
+  ArrivalLog& log = entry.stream_digest->log;
+  const bool mirror = entry.stream_digest->kind == PlaceKind::mirror;
+
+  const PackedMarking packed = {
+      packet.source_mac | uint64_t{packet.vlan} << 48, uint64_t{packet.qkey} << 32 | interface,
+      uint64_t{packet.slid} << 48 | uint64_t{packet.dlid} << 32 | uint64_t{packet.pkey} << 16 |
+          uint64_t{packet.sl} << 8 | packet.vl,
+      uint64_t{packet.tags} << 24 | uint64_t{packet.pcp} << 16 | uint64_t{packet.traffic_class} << 8 |
+          static_cast<uint8_t>(packet.direction)};
+  const PackedMarking& last = entry.last_marking;
+  if (((packed[0] ^ last[0]) | (packed[1] ^ last[1]) | (packed[2] ^ last[2]) | (packed[3] ^ last[3])) != 0) {
+    Marking marking = marking_of(packet);
+    marking.interface = interface;
+    entry.last_marking = packed;
+    entry.last_marking_index = log.marking_index(mirror ? mirrored(marking) : marking, time, at);
+  }
+
+  Arrival arrival = arrival_of(
+      time, at, summary ? summary->fingerprint : wire::fingerprint_of(packet.payload), packet.payload_length);
+  arrival.marking = entry.last_marking_index;
+  arrival.ip_id = static_cast<uint16_t>(packet.ip_id);
+  arrival.number = udp || mirror ? 0 : packet.psn;
+  // An adapter may fill in the ICRC after the capture has had its copy.
+  if (!mirror && packet.direction != wire::Direction::out) {
+    wire::Icrc icrc = summary ? summary->icrc : wire::check_icrc(packet);
+    // Zeros are what a tool leaves when it does not compute one.
+    if (icrc == wire::Icrc::bad && !summary && load<uint32_t>(&packet.icrc_span.back() - 3) == 0)
+      icrc = wire::Icrc::unchecked;
+    log.good_icrcs += icrc == wire::Icrc::good;
+    log.bad_icrcs += icrc == wire::Icrc::bad;
+    if (icrc == wire::Icrc::bad) arrival.flags = Arrival::kBadIcrc;
+  }
+  const uint64_t identity = udp || mirror ? uint64_t{arrival.body} << 16 | arrival.ip_id : arrival.number;
+  digest_.data_samples.offer(mix(entry.stream_hash, identity), arrival);
+
+  if (entry.sequenced) {
+    add_sequenced(log, arrival, packet.payload);
+  } else {
+    log.add(arrival);
+  }
+}
+
+[[gnu::noinline]] void StreamDigester::add_sequenced(ArrivalLog& log, Arrival arrival, Bytes payload) const {
+  const SequenceField& field = *options_.sequence;
+  if (too_short(static_cast<uint32_t>(payload.size()))) log.number_bits = 0;  // the snap length cut it off
+  if (log.number_bits == 0) return log.add(arrival);
+
+  uint64_t number = 0;
+  for (uint32_t i = 0; i < field.width; ++i) {
+    number = number << 8 | payload[field.offset + (field.little_endian ? field.width - 1 - i : i)];
+  }
+  if (log.size() == 0) log.first_number = number;
+  arrival.number = static_cast<uint32_t>(number);
+  if (!field.mold) return log.add(arrival);
+
+  // Each message has at least its two length bytes. A heartbeat or an end of session gives the next number.
+  const uint32_t count = be16(&payload[18]);
+  if (count == 0 || count > (arrival.length - kMoldHeaderSize) / 2) {
+    arrival.flags |= Arrival::kAnnouncement;
+    --arrival.number;
+    return log.add(arrival);
+  }
+  for (uint32_t i = 0; i < count; ++i, ++arrival.number) {
+    log.add(arrival);
+    arrival.flags |= Arrival::kContinuation;
+  }
+}
+
+// A datagram arrives with its last missing fragment; its first fragment stands for it.
+void StreamDigester::add_fragment(const Packet& packet, const wire::Frame& frame, Time time, FrameRef at,
+                                  uint32_t interface) {
+  constexpr size_t kMostAssemblies = 4096;
+  constexpr Duration kPatience = 2 * kSecond;
+  if (assemblies_.size() >= kMostAssemblies) {
+    absl::erase_if(assemblies_,
+                   [&](const auto& held) { return at.frame - held.second.at.frame > kMostAssemblies / 2; });
+  }
+  const uint64_t vantage =
+      uint64_t{interface} << 32 | uint64_t{packet.vlan} << 8 | static_cast<uint8_t>(packet.direction);
+  const auto found =
+      assemblies_.try_emplace({packet.source, packet.destination, packet.ip_id, vantage}).first;
+  Assembly& assembly = found->second;
+  if (assembly.pieces.empty() || time - assembly.started > kPatience) assembly = {.started = time, .at = at};
+  Assembly::Piece& piece = assembly.pieces[packet.fragment_offset];
+  if (piece.copies++ == 0) assembly.bytes += piece.length = packet.fragment_length;
+  if (packet.fragment_offset == 0) {
+    constexpr size_t kEnoughForDigestAndSequence = 2048;
+    const Bytes kept = packet.payload.first(std::min(packet.payload.size(), kEnoughForDigestAndSequence));
+    assembly.first = packet;
+    assembly.first->icrc_span = {};
+    assembly.first_payload.assign(kept.begin(), kept.end());
+    assembly.summary = frame.summary;
+    assembly.at = at;
+  }
+  if (!assembly.pieces.contains(0) || assembly.bytes < assembly.first->payload_length + 8) return;
+  assembly.first->payload = assembly.first_payload;
+  add_whole(*assembly.first, assembly.summary, time, assembly.at, interface);
+  // What came twice is the start of a second copy.
+  for (auto used = assembly.pieces.begin(); used != assembly.pieces.end();) {
+    const bool last_copy = --used->second.copies == 0;
+    if (last_copy) assembly.bytes -= used->second.length;
+    used = last_copy ? assembly.pieces.erase(used) : std::next(used);
+  }
+  if (assembly.pieces.empty()) assemblies_.erase(found);
+}
+
+void StreamDigester::add(const wire::MessageBatch& batch, Time time, FrameRef at) {
+  const Marking marking{.direction = batch.sent ? wire::Direction::out : wire::Direction::in,
+                        .traffic_class = batch.traffic_class,
+                        .sl = batch.sl,
+                        .dlid = batch.dlid,
+                        .qkey = batch.qkey};
+  StreamKey key{batch.mgid, batch.source, batch.source_qpn};
+  if (batch.source_port) {
+    key.kind = StreamKey::Kind::udp;
+    key.sender = uint32_t{*batch.source_port} << 16 | batch.group_port.value_or(0);
+  }
+  StreamDigest* stream_digest = nullptr;
+  uint8_t marking_index = 0;
+  for (size_t i = 0; i < batch.size(); ++i) {
+    const wire::BatchEntry entry = batch.entry(i);
+    if (i == 0 || key.too_short != too_short(entry.length)) {
+      key.too_short = too_short(entry.length);
+      const auto [found, is_new] = program_streams_.try_emplace({key, batch.sent, batch.pid, batch.qpn});
+      if (is_new)
+        found->second =
+            new_stream(key, batch.sent ? PlaceKind::sending : PlaceKind::qp, {}, batch.dlid.value_or(0));
+      stream_digest = found->second;
+      if (stream_digest == nullptr) return;
+      stream_digest->pid = batch.pid;
+      stream_digest->qpn = batch.qpn;
+      marking_index = stream_digest->log.marking_index(marking, time - entry.age, at);
+    }
+    Arrival arrival = arrival_of(time - entry.age, at, entry.fingerprint, entry.length);
+    arrival.marking = marking_index;
+    arrival.ip_id = entry.ip_id;
+    stream_digest->log.add(arrival);
+  }
+}
+
+}  // namespace mcscope::analyzer

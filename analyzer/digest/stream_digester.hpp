@@ -1,0 +1,76 @@
+// The analysis's hot path: from a multicast packet to an arrival in its stream's log.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include "analyzer/core/options.hpp"
+#include "analyzer/digest/digest.hpp"
+#include "wire/events/delivery.hpp"
+
+namespace mcscope::analyzer {
+
+// For all points together, and so for each recording.
+constexpr size_t kMaxStreams = 200'000;
+
+class StreamDigester {
+ public:
+  StreamDigester(Digest& digest, const Options& options, Spool& spool)
+      : digest_(digest), options_(options), spool_(spool) {}
+
+  // Multicast data, or a UD QP's unicast. `interface` tells apart the devices of one point.
+  void add(const wire::Packet& packet, const wire::Frame& frame, Time time, FrameRef at, uint32_t interface);
+  void add(const wire::MessageBatch& batch, Time time, FrameRef at);
+  // Asks for the memory that adding these will need. It changes nothing.
+  void prefetch(std::span<const wire::Packet> packets) const;
+
+ private:
+  // Enough of a Marking to notice cheaply that it is the same as the last.
+  using PackedMarking = std::array<uint64_t, 4>;
+
+  struct Entry {
+    StreamKey key;
+    StreamDigest* stream_digest = nullptr;  // null for a stream that is left out
+    uint64_t stream_hash = 0;
+    PackedMarking last_marking{~uint64_t{0}};
+    uint8_t last_marking_index = 0;
+    bool sequenced = false;
+  };
+
+  // A datagram of which some fragments have arrived.
+  struct Assembly {
+    struct Piece {
+      uint32_t length = 0;
+      uint32_t copies = 0;
+    };
+
+    std::map<uint16_t, Piece> pieces;  // by offset
+    uint32_t bytes = 0;
+    Time started = 0;
+    std::optional<wire::Packet> first;
+    Buffer first_payload;
+    std::optional<wire::PayloadSummary> summary;
+    FrameRef at;
+  };
+
+  void add_whole(const wire::Packet& packet, const std::optional<wire::PayloadSummary>& summary, Time time,
+                 FrameRef at, uint32_t interface);
+  void add_fragment(const wire::Packet& packet, const wire::Frame& frame, Time time, FrameRef at,
+                    uint32_t interface);
+  void add_sequenced(ArrivalLog& log, Arrival arrival, Bytes payload) const;
+  StreamKey multicast_key(const wire::Packet& packet) const;
+  Entry& entry_of(const wire::Packet& packet);
+  Entry& find_entry(const StreamKey& key, const wire::Packet& packet);
+  StreamDigest* new_stream(const StreamKey& key, PlaceKind kind, const Gid& mgid, uint16_t mlid);
+  bool too_short(uint32_t length) const;
+
+  Digest& digest_;
+  const Options& options_;
+  Spool& spool_;
+  std::deque<Entry> entries_;
+  absl::flat_hash_map<StreamKey, Entry*> entries_by_key_;
+  std::array<Entry*, 256> recent_{};
+  std::map<std::tuple<StreamKey, bool, uint32_t, uint32_t>, StreamDigest*> program_streams_;
+  absl::flat_hash_map<std::tuple<Gid, Gid, uint32_t, uint64_t>, Assembly> assemblies_;
+};
+
+}  // namespace mcscope::analyzer

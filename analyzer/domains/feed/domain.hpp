@@ -1,0 +1,12 @@
+// What a stream's own numbers say.
+#pragma once
+
+#include "analyzer/core/domain.hpp"
+
+namespace mcscope::analyzer {
+
+extern const DomainType kFeedDomain;
+
+void diagnose_senders(const Analysis& analysis, Conclusions& out);
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,22 @@
+#include "analyzer/domains/host/findings/diagnoses.hpp"
+
+namespace mcscope::analyzer {
+
+Finding host::finding_about(const QpState& qp, Code code) {
+  return {.code = code,
+          .severity = Severity::error,
+          .confidence = Confidence::proven,
+          .point = qp.point,
+          .qpn = qp.qpn};
+}
+
+void diagnose_host(const Analysis& analysis, Conclusions& out) {
+  if (!analysis.state<HostState>()) return;
+  for (host::Diagnosis* diagnosis :
+       {host::diagnose_blocked, host::diagnose_refused_attaches, host::diagnose_failed_joins,
+        host::diagnose_empty_queues, host::diagnose_failed_receives, host::diagnose_oversize,
+        host::diagnose_copies, host::diagnose_counters, host::ask_about_unseen})
+    diagnosis(analysis, *analysis.state<HostState>(), out);
+}
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "analyzer/domains/host/domain.hpp"
+#include "analyzer/domains/host/state/host.hpp"
+
+namespace mcscope::analyzer::host {
+
+using Diagnosis = void(const Analysis& analysis, const HostState& state, Conclusions& out);
+
+// blocked.cpp: what kept a group from a QP.
+Diagnosis diagnose_blocked;
+Diagnosis diagnose_refused_attaches;
+Diagnosis diagnose_failed_joins;
+
+// queues.cpp: buffers, sizes and extra copies.
+Diagnosis diagnose_empty_queues;
+Diagnosis diagnose_failed_receives;
+Diagnosis diagnose_oversize;
+Diagnosis diagnose_copies;
+
+// unseen.cpp: where completions were not recorded. These come last, and defer to the findings so far.
+Diagnosis diagnose_counters;
+Diagnosis ask_about_unseen;
+
+// A proven error about the QP.
+Finding finding_about(const QpState& qp, Code code);
+
+}  // namespace mcscope::analyzer::host

@@ -1,0 +1,15 @@
+// Priorities, flow control, counters and speed.
+#pragma once
+
+#include "analyzer/core/domain.hpp"
+
+namespace mcscope::analyzer {
+
+extern const DomainType kQosDomain;
+
+std::string qos_text_format(const TextInput& text);
+void diagnose_qos(const Analysis& analysis, Conclusions& out);
+std::vector<Table> qos_tables(const Analysis& analysis);
+void add_qos_json(const Analysis& analysis, nlohmann::ordered_json& report);
+
+}  // namespace mcscope::analyzer

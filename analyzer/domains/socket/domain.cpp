@@ -1,0 +1,123 @@
+#include <algorithm>
+
+#include "analyzer/domains/socket/domain.hpp"
+#include "analyzer/domains/socket/kinds.hpp"
+#include "analyzer/domains/socket/state.hpp"
+#include "analyzer/domains/socket/steps.hpp"
+#include "base/text.hpp"
+#include "wire/events/socket.hpp"
+
+namespace mcscope::analyzer {
+namespace {
+
+KernelDrops rise_at(const Observation& seen, Duration age, uint64_t count) {
+  return {{seen.time - std::clamp<Duration>(age, 0, kForever / 2), seen.time}, count, seen.at};
+}
+
+// How many of its messages the sender's capture shows beyond the most that any other place got.
+uint64_t reached_nobody(const Stream& stream, PointId sender, const Analysis& analysis) {
+  uint64_t left = 0;
+  uint64_t arrived = 0;
+  for (const Stream::Sighting& sighting : stream.sightings) {
+    uint64_t& most = analysis.places[sighting.place].point == sender ? left : arrived;
+    most = std::max(most, sighting.packets);
+  }
+  return left - std::min(left, arrived);
+}
+
+class SocketDomain final : public Domain {
+ public:
+  explicit SocketDomain(const Analysis& analysis) : analysis_(analysis) {}
+
+  void observe(const Observation& seen) override {
+    if (seen.event == nullptr) return;
+    if (const auto reading = seen.event->as<wire::SocketDrops>()) note(seen, *reading);
+    if (const auto reading = seen.event->as<wire::TransmitDrops>()) {
+      DroppingNetdev& netdev = netdevs_[seen.point];
+      netdev.point = seen.point;
+      netdev.name = printable(reading->netdev);
+      netdev.ipoib = reading->ipoib;
+      netdev.drops.push_back(rise_at(seen, reading->age, reading->rise));
+    }
+  }
+
+  DomainFacts settle(Memberships& /*members*/) override {
+    for (auto& [key, socket] : sockets_) {
+      if (!socket.drops.empty()) state_.sockets.push_back(std::move(socket));
+    }
+    for (const auto& [point, netdev] : netdevs_) state_.netdevs.push_back(netdev);
+
+    for (const Stream& stream : analysis_.streams) match_transmit_drops(stream);
+    return {.state = &std::as_const(state_)};
+  }
+
+  Code cause_of_missing(const Misdelivery& message) const override {
+    const auto drops = sender_drops_.find(sender_key(message.stream));
+    if (drops == sender_drops_.end() || message.reached_port.value_or(false)) return {};
+    return drops->second.contains(message.time) ? kSenderDrop : Code{};
+  }
+
+  Conclusions diagnose() const override {
+    Conclusions out;
+    diagnose_socket(analysis_, out);
+    return out;
+  }
+
+  std::vector<Journey::Step> steps(const Stream& stream, const MessageRecord& message) const override {
+    return socket_steps(analysis_, stream, message);
+  }
+
+ private:
+  using SenderKey = std::tuple<Gid, Gid, std::optional<uint16_t>, std::optional<uint16_t>>;
+
+  static SenderKey sender_key(const Stream& stream) {
+    return {stream.source, stream.group, stream.source_port, stream.group_port};
+  }
+
+  void note(const Observation& seen, const wire::SocketDrops& reading) {
+    const auto [entry, first] = sockets_.try_emplace({seen.point, reading.inode});
+    DroppingSocket& socket = entry->second;
+    if (first) {
+      socket = {.point = seen.point,
+                .pid = reading.pid,
+                .process = printable(reading.process),
+                .group = reading.group,
+                .port = reading.port,
+                .dropped_before = reading.total - std::min(reading.total, reading.rise)};
+    }
+    if (reading.rise == 0) return;
+    socket.drops.push_back(rise_at(seen, reading.age, reading.rise));
+    socket.most_queued = std::max(socket.most_queued, reading.queued);
+    socket.overflow |= reading.overflow;
+  }
+
+  // tx_dropped counts every kind of packet, so it gets the blame only where it can account for all of the
+  // messages that nobody got.
+  void match_transmit_drops(const Stream& stream) {
+    if (!stream.group_port || netdevs_.empty()) return;
+    const auto sender = stream.sender_point;
+    const auto netdev = sender ? netdevs_.find(*sender) : netdevs_.end();
+    if (netdev == netdevs_.end()) return;
+    IntervalSet dropping;
+    uint64_t dropped = 0;
+    for (const KernelDrops& rise : netdev->second.drops) {
+      if (!rise.when.overlaps(stream.when)) continue;
+      dropping.add(rise.when);
+      dropped += rise.count;
+    }
+    const uint64_t vanished = reached_nobody(stream, netdev->first, analysis_);
+    if (vanished > 0 && vanished <= dropped) sender_drops_[sender_key(stream)] = std::move(dropping);
+  }
+
+  const Analysis& analysis_;
+  SocketState state_;
+  std::map<std::pair<PointId, uint64_t>, DroppingSocket> sockets_;  // by inode
+  std::map<PointId, DroppingNetdev> netdevs_;
+  std::map<SenderKey, IntervalSet> sender_drops_;
+};
+
+}  // namespace
+
+const DomainType kSocketDomain{make_domain<SocketDomain>, kSocketKinds};
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,53 @@
+// Why the subnet did not bring a packet to a port, or brought it twice.
+#pragma once
+
+#include <mutex>
+
+#include "analyzer/core/fabric.hpp"
+#include "analyzer/domains/subnet/domain.hpp"
+
+namespace mcscope::analyzer {
+
+// May be used from several threads.
+class FabricCauses {
+ public:
+  FabricCauses(const Analysis& analysis, const FabricState& fabric);
+
+  Code missing(const Misdelivery& message) const;
+  Code duplicate(const Misdelivery& message) const;
+
+ private:
+  struct Sent {
+    const FabricGroup* group = nullptr;
+    std::optional<Gid> sender;
+  };
+  // What the tables do between two ports while none of them changes.
+  struct Way {
+    bool broken = false;
+    bool reaches = false;
+    bool loops = false;
+    Time read_at = kAlways;  // when the table that breaks it was first seen
+  };
+
+  const Outage* outage_of(const FabricGroup& group, const Gid& port, Time time) const;
+  Code route_cause(const Misdelivery& message, const Sent& sent, const MemberPeriod& member) const;
+  Way way(uint16_t mlid, const Gid& from, const Gid& to, Time time) const;
+  const MemberPeriod* period_of(const FabricGroup& group, const Gid& port, Time time) const;
+  const Sent& sent_of(const Stream& stream) const {
+    return streams_.at(static_cast<size_t>(&stream - analysis_.streams.data()));
+  }
+  bool in_similar_group(const Gid& mgid, const Gid& port, Time time) const;
+
+  const Analysis& analysis_;
+  const FabricState& fabric_;
+  std::vector<Sent> streams_;
+  absl::flat_hash_map<std::pair<Gid, uint64_t>, std::vector<const Outage*>> outages_;  // by MGID and GUID
+  absl::flat_hash_map<std::pair<Gid, uint64_t>, std::vector<const MemberPeriod*>> periods_;
+  absl::flat_hash_map<Gid, std::vector<const FabricGroup*>> alike_;
+  absl::flat_hash_map<uint16_t, std::vector<Time>> table_changes_;  // by MLID
+
+  mutable std::mutex ways_lock_;
+  mutable absl::flat_hash_map<std::tuple<uint16_t, uint64_t, uint64_t, size_t>, Way> ways_;
+};
+
+}  // namespace mcscope::analyzer

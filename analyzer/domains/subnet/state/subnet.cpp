@@ -1,0 +1,214 @@
+#include "analyzer/domains/subnet/state/subnet.hpp"
+
+#include <fmt/core.h>
+
+#include "analyzer/core/kinds.hpp"
+#include "analyzer/domains/subnet/state/member_history.hpp"
+#include "base/text.hpp"
+#include "wire/events/fabric.hpp"
+#include "wire/events/host.hpp"
+#include "wire/events/program.hpp"
+
+namespace mcscope::analyzer {
+
+namespace mad = wire::mad;
+
+namespace {
+
+// Empty for a part without which groups and routes can still be checked.
+std::string_view needed_part(wire::SnapshotPart part) {
+  switch (part) {
+    case wire::SnapshotPart::topology: return "topology";
+    case wire::SnapshotPart::groups: return "groups";
+    case wire::SnapshotPart::members: return "members";
+    case wire::SnapshotPart::multicast_tables: return "multicast tables";
+    default: return {};
+  }
+}
+
+void widen(Interval& interval, Time time) { interval = interval.with({time, time}); }
+
+void judge_refusals(FabricState& fabric) {
+  for (TransactionId id = 0; id < fabric.transactions.size(); ++id) {
+    Transaction& transaction = fabric.transactions[id];
+    const bool rejected = transaction.join.result == Join::Result::rejected;
+    if (!rejected && transaction.sm_status.value_or(0) == 0) continue;
+    const Refusal& refusal = fabric.refusals[id] = judge_refusal(fabric, id);
+    if (rejected) transaction.join.cause = refusal.cause;
+  }
+}
+
+// A port that stops at a limit of its own is no witness that the pool is full. True if there was one.
+bool discount_limited_ports(FabricState& fabric) {
+  const size_t before = fabric.starved_ports.size();
+  for (const auto& [id, refusal] : fabric.refusals) {
+    if (refusal.code != kPortGroupLimit) continue;
+    const uint64_t guid = fabric.transactions[id].join.gid.guid();
+    fabric.starved_ports.erase(guid);
+    fabric.starved_without_groups.erase(guid);
+  }
+  return fabric.starved_ports.size() < before;
+}
+
+}  // namespace
+
+Subnet::Subnet(Watched watched)
+    : watched_(std::move(watched)),
+      member_table_(*fabric_, [this](Time time) { return sm_in_view(time); }),
+      topology_(*fabric_, member_table_),
+      exchanges_(*fabric_, member_table_, topology_) {}
+
+bool Subnet::sm_in_view(Time time) const {
+  return std::ranges::any_of(fabric_->points, [&](const auto& entry) {
+    const auto& [id, point] = entry;
+    // Another point's clock may be a little ahead.
+    const Time until = std::max(point.when.to, time - kSecond / 10);
+    return point.at_sm && (!watched_ || watched_(id, {point.when.from, until}));
+  });
+}
+
+void Subnet::read(FabricFacts facts, InputId input) {
+  topology_.read_nodes(facts, input);
+  for (const auto& member : facts.members) {
+    if (!member.description.empty()) fabric_->names[member.port_gid.guid()] = printable(member.description);
+  }
+  for (const auto& line : facts.log) {
+    if (!line.description.empty()) fabric_->names[line.port_guid] = printable(line.description);
+    fabric_->log.push_back(
+        {{input, line.line}, line.error, printable(line.message), line.mgid, line.port_guid});
+  }
+  texts_.emplace_back(std::move(facts), input);
+}
+
+std::optional<TransactionId> Subnet::observe(const Observation& seen) {
+  if (seen.event != nullptr) observe_event(seen);
+  if (seen.packet.kind != wire::Kind::mad) return std::nullopt;
+  const auto header = mad::Header::parse(seen.packet.payload);
+  const bool counters = header && header->management_class == mad::kPerformanceClass;
+  if (!header || (!header->is_smp() && header->management_class != mad::kSaClass && !counters))
+    return std::nullopt;
+  widen(fabric_->when, seen.time);
+  widen(fabric_->points[seen.point].when, seen.time);
+  if (header->management_class == mad::kSaClass) return exchanges_.observe(seen, *header);
+  counters ? topology_.observe_counters(seen, *header) : topology_.observe_smp(seen, *header);
+  return std::nullopt;
+}
+
+void Subnet::attach(const Observation& seen, uint32_t qpn, const Gid& mgid, uint16_t mlid, bool attaching) {
+  auto& attachments = fabric_->attachments;
+  const std::tuple key{seen.point, qpn, mgid};
+  if (const auto open = attached_.find(key); open != attached_.end()) {
+    if (attaching && attachments[open->second].mlid == mlid) return;
+    attachments[open->second].when.to = seen.time;
+    attached_.erase(open);
+  }
+  if (!attaching || !mad::is_mlid(mlid)) return;
+  attached_[key] = attachments.size();
+  attachments.push_back({seen.point, qpn, mgid, mlid, {seen.time, kForever}, seen.at});
+}
+
+void Subnet::observe_event(const Observation& seen) {
+  const wire::Event& event = *seen.event;
+  const Stamp now{seen.time, seen.at};
+  if (const auto timeout = event.as<wire::MadTimeout>()) {
+    const bool membership = timeout->method == mad::method::kSet || timeout->method == mad::method::kDelete;
+    if (timeout->management_class == mad::kSaClass && membership)
+      exchanges_.timed_out(seen.point, timeout->transaction);
+  } else if (const auto member = event.as<wire::DeducedMember>()) {
+    member_table_.listed_member(member->mgid, member->port, member->join_state, seen.time, now);
+  } else if (const auto hidden = event.as<wire::HiddenPartition>()) {
+    if (hidden_partitions_.insert(hidden->pkey).second) {
+      fabric_->unread.push_back(
+          {fmt::format("the SA hid partition {:#06x}'s groups from the snapshot", hidden->pkey),
+           "take a snapshot from a port in that partition"});
+    }
+  } else if (const auto listed = event.as<wire::SnapshotListed>()) {
+    const Time asked = seen.time - std::clamp<Duration>(listed->age, 0, kForever / 2);
+    if (!listed->complete && !needed_part(listed->part).empty()) {
+      fabric_->unread.push_back({fmt::format("the snapshot lacks part of the {}: {}",
+                                             needed_part(listed->part), printable(listed->reason)),
+                                 "take it again, with the fabric's SM_Key and M_Key if it has any"});
+    } else if (listed->part == wire::SnapshotPart::groups) {
+      groups_asked_ = asked;
+      member_table_.groups_listed([&](uint16_t pkey) { return !hidden_partitions_.contains(pkey); }, asked,
+                                  now);
+    } else if (listed->part == wire::SnapshotPart::members) {
+      for (GroupId id = 0; id < fabric_->groups.size(); ++id) {
+        member_table_.members_listed(id, std::min(asked, groups_asked_), now);
+      }
+    }
+  } else if (const auto probed = event.as<wire::QpAttach>()) {
+    if (probed->error == 0) attach(seen, probed->qpn, probed->mgid, probed->mlid, probed->attach);
+  } else if (const auto called = event.as<wire::ProgramAttach>()) {
+    if (called->error == 0) attach(seen, called->qpn, called->mgid, called->mlid, !called->detach);
+  } else {
+    topology_.observe_host(seen);
+  }
+}
+
+void Subnet::read_groups(const FabricFacts& facts, InputId input) {
+  for (const auto& group : facts.groups) {
+    member_table_.group_in_text(group.record, group.given, group.well_known, {input, group.line});
+  }
+  // IPoIB's own list does not say whether the SA refused or was silent.
+  std::vector<std::string> waiting;
+  for (const auto& join : facts.ipoib_joins) {
+    if (!join.complete && !join.send_only) waiting.push_back(group_text(join.mgid));
+  }
+  if (waiting.empty()) return;
+  fabric_->unread.push_back({fmt::format("IPoIB has not completed its join of {}", listed(waiting)),
+                             "add opensm.log, or record that host's MADs while it tries again"});
+}
+
+void Subnet::finish() {
+  exchanges_.finish([&](PointId point, const Interval& when) {
+    return when.to <= fabric_->points[point].when.to && (!watched_ || watched_(point, when));
+  });
+  for (const auto& [facts, input] : texts_) read_groups(facts, input);
+  for (const auto& [facts, input] : texts_) {
+    for (const auto& member : facts.members) {
+      member_table_.member_in_text(member.mgid, member.port_gid, member.join_state, {input, member.line});
+    }
+    topology_.read_tables(facts, input);
+  }
+  texts_.clear();
+
+  judge_refusals(*fabric_);
+  if (discount_limited_ports(*fabric_)) judge_refusals(*fabric_);
+  for (GroupId id = 0; id < fabric_->groups.size(); ++id) {
+    for (MemberHistory& history : member_histories(*fabric_, id, Histories::troubled)) {
+      std::ranges::move(history.outages, std::back_inserter(fabric_->outages));
+    }
+  }
+  const auto has_table = [](const FabricNode& node) {
+    return !node.table.blocks.empty() || !node.table.listings.empty();
+  };
+  if (std::ranges::any_of(fabric_->nodes, has_table)) {
+    for (GroupId id = 0; id < fabric_->groups.size(); ++id) check_final_route(id);
+  }
+}
+
+// A recording may end between a join and the tables that follow it, so a gap counts only if the SM had its
+// turn.
+void Subnet::check_final_route(GroupId id) {
+  const FabricGroup& group = fabric_->groups[id];
+  const GroupLife* life = group.life_at(kForever);
+  const auto members = group.members_at(kForever);
+  if (life == nullptr || !life->has(mad::component::kMlid) || members.empty()) return;
+  RouteCheck check = check_route(*fabric_, life->record.mlid, members, kForever);
+  const Transaction* last =
+      group.transactions.empty() ? nullptr : &fabric_->transactions[group.transactions.back()];
+  const bool had_time = last != nullptr && std::ranges::any_of(fabric_->points, [&](const auto& point) {
+                          return point.second.at_sm && point.second.when.to - last->join.time >= kSecond;
+                        });
+  std::erase_if(check.gaps, [&](const RouteGap& gap) {
+    const MulticastTable& table = fabric_->nodes[gap.lacking.node].table;
+    const auto* block = table.block_of(life->record.mlid, gap.lacking.number);
+    if (last == nullptr || block == nullptr || table.listing_of(life->record.mlid) != nullptr) return false;
+    const bool seen_since = last->sm_status && block->last_seen > last->join.time;
+    return !seen_since && !(had_time && block->written);
+  });
+  fabric_->routes.emplace_hint(fabric_->routes.end(), id, std::move(check));
+}
+
+}  // namespace mcscope::analyzer

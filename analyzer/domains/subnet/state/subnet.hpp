@@ -1,0 +1,45 @@
+// Follows an InfiniBand subnet, one observation at a time. state() is valid after each, so a caller with one
+// pass can give judge_refusal() a transaction as soon as its reply has been observed.
+#pragma once
+
+#include "analyzer/domains/subnet/state/exchanges.hpp"
+
+namespace mcscope::analyzer {
+
+class Subnet {
+ public:
+  // Whether a point's recording holds all that happened there in a time.
+  using Watched = std::function<bool(PointId, const Interval&)>;
+
+  // Without `watched`, each point is taken to record on without loss.
+  explicit Subnet(Watched watched = {});
+  Subnet(const Subnet&) = delete;
+
+  void read(FabricFacts facts, InputId input);
+  // The join or leave that the observation belongs to, if any.
+  std::optional<TransactionId> observe(const Observation& seen);
+  // Adds what needs all the evidence: the text's groups and tables, refusals and outages.
+  void finish();
+
+  const FabricState& state() const { return *fabric_; }
+  std::shared_ptr<const FabricState> share() const { return fabric_; }
+
+ private:
+  void observe_event(const Observation& seen);
+  void attach(const Observation& seen, uint32_t qpn, const Gid& mgid, uint16_t mlid, bool attaching);
+  void read_groups(const FabricFacts& facts, InputId input);
+  void check_final_route(GroupId id);
+  bool sm_in_view(Time time) const;
+
+  std::shared_ptr<FabricState> fabric_ = std::make_shared<FabricState>();
+  Watched watched_;
+  MemberTable member_table_;
+  Topology topology_;
+  Exchanges exchanges_;
+  std::vector<std::pair<FabricFacts, InputId>> texts_;
+  absl::flat_hash_set<uint16_t> hidden_partitions_;
+  Time groups_asked_ = kForever;  // by the latest snapshot
+  absl::flat_hash_map<std::tuple<PointId, uint32_t, Gid>, size_t> attached_;
+};
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,235 @@
+#include "analyzer/frames/merge.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <queue>
+#include <set>
+
+#include "analyzer/frames/frame_index.hpp"
+#include "base/error.hpp"
+#include "wire/capture_reader.hpp"
+#include "wire/erf.hpp"
+#include "wire/events/recording.hpp"
+#include "wire/pcapng.hpp"
+
+namespace mcscope::analyzer {
+namespace {
+
+namespace pcapng = wire::pcapng;
+
+struct MergedInput {
+  InputId id = 0;
+  wire::CaptureReader reader;
+  const wire::ReadFrame* frame = nullptr;
+  std::map<uint32_t, uint32_t> interfaces;                    // to the output's
+  std::set<std::pair<uint32_t, std::string>> own_recordings;  // by section and description
+  std::set<uint32_t> record_interfaces;                       // the output's, of this section's recordings
+  uint32_t section = 0;
+  Time last_time = 0;
+};
+
+std::optional<wire::Event> record_in(const wire::Frame& frame) {
+  const wire::Packet packet = wire::decode(frame);
+  return packet.kind == wire::Kind::event ? wire::Event::parse(packet.payload) : std::nullopt;
+}
+
+Buffer in_erf(const wire::Frame& frame) {
+  Buffer record(wire::kErfHeaderSize);
+  wire::put_erf_header(record.data(), frame.time, frame.bytes.size(),
+                       std::max<size_t>(frame.wire_length, frame.bytes.size()));
+  append(record, frame.bytes);
+  return record;
+}
+
+// An interface of a merged file has its point's name in front already.
+std::string merged_name(const std::string& point, const std::string& interface) {
+  if (interface.empty()) return point;
+  return interface == point || interface.starts_with(point + " ") ? interface : point + " " + interface;
+}
+
+class Merger {
+ public:
+  Merger(const std::shared_ptr<const Analysis>& analysis, const std::function<void(Bytes)>& write)
+      : analysis_(*analysis), index_(analysis), write_(write) {}
+
+  uint64_t run() {
+    pcapng::append_section(out_);
+    std::vector<MergedInput> inputs;
+    for (InputId id = 0; id < analysis_.inputs.size(); ++id) {
+      if (analysis_.inputs[id].packets > 0)
+        inputs.push_back({id, wire::CaptureReader(analysis_.inputs[id].path)});
+    }
+    // Each input keeps its own order, which is evidence.
+    using Head = std::pair<Time, size_t>;
+    std::priority_queue<Head, std::vector<Head>, std::greater<>> heads;
+    const auto advance = [&](size_t which) {
+      MergedInput& input = inputs[which];
+      do {
+        input.frame = input.reader.next();
+      } while (input.frame != nullptr && input.frame->interface == wire::kNoInterface);
+      // A file that has grown since it was analysed ends where it did then.
+      if (input.frame == nullptr || input.frame->number > analysis_.inputs[input.id].packets) return;
+      heads.emplace(analysis_.points[point_of(input)].clock.to_common(input.frame->time), which);
+    };
+    for (size_t which = 0; which < inputs.size(); ++which) advance(which);
+    while (!heads.empty()) {
+      const auto [time, which] = heads.top();
+      heads.pop();
+      copy(inputs[which], time);
+      advance(which);
+    }
+    for (const auto& [point, interface] : foreign_) describe_foreign(point, interface);
+    write_(out_);
+    return frames_;
+  }
+
+ private:
+  PointId point_of(const MergedInput& input) const {
+    const auto& points = analysis_.inputs[input.id].points;
+    if (input.frame->interface >= points.size())
+      throw Error(analysis_.inputs[input.id].path + ": it changed while it was merged");
+    return points[input.frame->interface];
+  }
+
+  uint32_t declare(const pcapng::Interface& interface, size_t namesakes) {
+    const auto [known, added] =
+        declared_.try_emplace({interface.description, interface.name, interface.link, namesakes},
+                              static_cast<uint32_t>(declared_.size()));
+    if (added) pcapng::append_interface(out_, interface);
+    return known->second;
+  }
+
+  // One of our recordings gets a description of its own. Other tools' files share their point's, which names
+  // it.
+  uint32_t interface_for(MergedInput& input, bool starts_capture) {
+    const auto& all = input.reader.interfaces();
+    const wire::InterfaceInfo& info = all[input.frame->interface];
+    const std::pair recording{info.section,
+                              info.description.starts_with(pcapng::kRecordingPrefix) ? info.description : ""};
+    if (starts_capture) input.own_recordings.insert(recording);
+    const PointId point = point_of(input);
+    const std::string& name = analysis_.points[point].name;
+    pcapng::Interface interface {
+      .link = info.link == wire::LinkType::infiniband ? wire::LinkType::erf : info.link,
+      .name = merged_name(name, info.name), .description = std::string(pcapng::kRecordingPrefix) + name
+    };
+    const bool own = input.own_recordings.contains(recording);
+    if (own) {
+      const size_t number =
+          recordings_.try_emplace({input.id, recording}, recordings_.size() + 1).first->second;
+      interface.description += fmt::format(", recording {}", number);
+    }
+    const auto namesakes = std::count_if(
+        all.begin(), all.begin() + input.frame->interface,
+        [&](const auto& other) { return other.section == info.section && other.name == info.name; });
+    const uint32_t id = declare(interface, static_cast<size_t>(namesakes));
+    if (!own) foreign_.try_emplace(point, id);
+    return id;
+  }
+
+  void copy(MergedInput& input, Time time) {
+    wire::Frame frame = *input.frame;
+    const auto record = record_in(frame);
+    auto start = record ? record->as<wire::CaptureStart>() : std::nullopt;
+    const bool erf_counts_drops = frame.link == wire::LinkType::erf &&
+                                  frame.bytes.size() >= wire::kErfHeaderSize && be16(&frame.bytes[12]) != 0;
+    if (erf_counts_drops || (record && record->type() == wire::CaptureDrops::kType))
+      copied_drops_[{input.id, input.frame->number}] = input.frame->after_damage;
+    auto interface = input.interfaces.find(input.frame->interface);
+    if (interface == input.interfaces.end()) {
+      interface =
+          input.interfaces.emplace(input.frame->interface, interface_for(input, start.has_value())).first;
+    }
+    frame.time = std::max<Time>(time, 0);
+    const uint32_t section = input.reader.interfaces()[input.frame->interface].section;
+    if (std::exchange(input.section, section) != section) input.record_interfaces.clear();
+    // The output is whole, so our recordings must say in it what the damage took from them.
+    if (input.frame->after_damage) {
+      for (const uint32_t records : input.record_interfaces)
+        append_blind(records, {std::min(input.last_time, frame.time), frame.time}, {},
+                     "a damaged stretch of the file");
+    }
+    input.last_time = frame.time;
+    if (start) input.record_interfaces.insert(interface->second);
+    Buffer rewritten;
+    // The name may have come from the command line, or from the files beside it.
+    if (const std::string& name = analysis_.points[point_of(input)].name; start && start->point != name) {
+      start->point = name;
+      frame.bytes = rewritten = wire::event_frame(*start);
+      frame.wire_length = static_cast<uint32_t>(rewritten.size());
+    } else if (frame.link == wire::LinkType::infiniband) {
+      frame.bytes = rewritten = in_erf(frame);
+      frame.wire_length += wire::kErfHeaderSize;
+    }
+    std::string comment;
+    for (const Finding* finding : index_.findings({input.id, input.frame->number})) {
+      comment += fmt::format("{}{}[{}]: {}", comment.empty() ? "" : "\n", name_of(finding->severity),
+                             finding->code, finding->summary);
+      if (comment.size() > kLongestComment) break;
+    }
+    pcapng::append_packet(out_, interface->second, frame, comment);
+    ++frames_;
+    if (out_.size() < kChunk) return;
+    write_(out_);
+    out_.clear();
+  }
+
+  void append_blind(uint32_t interface, const Interval& when, std::optional<uint64_t> count,
+                    const std::string& reason) {
+    const Buffer record =
+        wire::event_frame(wire::CaptureDrops{.age = when.to - when.from, .count = count, .reason = reason});
+    pcapng::append_packet(out_, interface, {.bytes = record, .time = std::max<Time>(when.to, 0)});
+    ++frames_;
+  }
+
+  // What another tool's files said by their ends, statistics and damage, which the frames alone would lose.
+  void describe_foreign(PointId point, uint32_t interface) {
+    const Place& wire = analysis_.places[point];
+    if (wire.watched.empty()) return;
+    std::vector<BlindInterval> blind = wire.blind;
+    std::erase_if(blind, [&](const BlindInterval& gap) {
+      const auto copied = copied_drops_.find(gap.at);
+      // Damage just before such a frame is noted at the same frame, without a count.
+      return copied != copied_drops_.end() && (gap.count || !copied->second);
+    });
+    Interval span = *wire.watched.begin();
+    for (const Interval& part : wire.watched) {
+      if (part.from > span.to)
+        blind.push_back({.when = {span.to + 1, part.from - 1}, .reason = "no file covers this time"});
+      span.to = part.to;
+    }
+    const std::string& name = analysis_.points[point].name;
+    for (const BlindInterval& gap : blind) {
+      const Interval when{std::max(gap.when.from, span.from), std::min(gap.when.to, span.to)};
+      const uint32_t records = declare(
+          {.name = name + " records", .description = std::string(pcapng::kRecordingPrefix) + name}, 0);
+      append_blind(records, when, gap.count, gap.reason);
+    }
+    pcapng::append_statistics(out_, interface,
+                              {.start = std::max<Time>(span.from, 0),
+                               .end = std::max<Time>(span.to, 0),
+                               .dropped = wire.counts_drops ? std::optional<uint64_t>(0) : std::nullopt});
+  }
+
+  static constexpr size_t kChunk = 1 << 20;
+  static constexpr size_t kLongestComment = 8192;
+
+  const Analysis& analysis_;
+  FrameIndex index_;
+  const std::function<void(Bytes)>& write_;
+  Buffer out_;
+  uint64_t frames_ = 0;
+  std::map<std::tuple<std::string, std::string, wire::LinkType, size_t>, uint32_t> declared_;
+  std::map<std::pair<InputId, std::pair<uint32_t, std::string>>, size_t> recordings_;
+  std::map<PointId, uint32_t> foreign_;    // to its first interface
+  std::map<FrameRef, bool> copied_drops_;  // frames that tell of drops, and whether damage precedes them
+};
+
+}  // namespace
+
+uint64_t merge(const std::shared_ptr<const Analysis>& analysis, const std::function<void(Bytes)>& write) {
+  return Merger(analysis, write).run();
+}
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,251 @@
+#include "analyzer/ledger/match/content_cursor.hpp"
+
+#include <algorithm>
+
+namespace mcscope::analyzer {
+namespace {
+
+// An equal message further off in time than this is another heartbeat.
+constexpr Duration kLongestDelay = 100 * kMillisecond;
+// Without IP IDs, a repeat is taken for a copy only within this time.
+constexpr Duration kQuickRepeat = 10 * kMillisecond;
+// Completions this close together came from one poll.
+constexpr Duration kOnePoll = 20 * kMicrosecond;
+
+}  // namespace
+
+ContentCursor::ContentCursor(const MatchInput& input, uint32_t log, IntervalSet wanted)
+    : input_(&input),
+      log_(log),
+      clock_(&input.clock(log)),
+      arrivals_(input.logs.places[log].log),
+      size_(input.logs.places[log].log.size()),
+      wanted_(std::move(wanted)),
+      completions_(input.place(log).kind == PlaceKind::qp || input.place(log).kind == PlaceKind::mirror),
+      sends_(input.place(log).kind == PlaceKind::sending),
+      sees_ip_ids_(input.sees_ip_ids(log)) {}
+
+std::tuple<int, bool, bool, int64_t> ContentCursor::rank() {
+  const ArrivalLog& log = input_->logs.places[log_].log;
+  int role = input_->at_sender(log_) ? 1 : 2;
+  if (sends_ || completions_) role = sends_ ? 0 : 3;
+  const bool disordered = sees_ip_ids_ && log.ip_ids_back > 0 && log.ip_ids_back * 4 < size_;
+  return {role, disordered, !sees_ip_ids_ && log.repeats > 0 && has_quick_repeats(),
+          -static_cast<int64_t>(size_)};
+}
+
+bool ContentCursor::has_quick_repeats() {
+  const Duration spacing = (time_ahead(size_ - 1) - time_ahead(0)) / static_cast<Duration>(size_);
+  Arrival last = arrivals_[0];
+  for (uint64_t i = 1; i < size_; ++i) {
+    const Arrival arrival = arrivals_[i];
+    if (arrival.time - last.time < spacing / 4 && same_content(arrival, last)) return true;
+    last = arrival;
+  }
+  return false;
+}
+
+void ContentCursor::start(MessageWindow& window, const StreamTraits& traits, bool leads) {
+  window_ = &window;
+  traits_ = traits;
+  leads_ = leads;
+  slack_ = 2 * traits.uncertainty + (completions_ ? 200 * kMicrosecond : kMillisecond);
+  // On a wire, time is the better guide, and copies may make up for losses.
+  shortfall_ = static_cast<int64_t>(completions_ ? traits.longest - size_ : traits.longest);
+}
+
+void ContentCursor::hold() { held_ = cursor_ > window_->begin() ? &window_->at(cursor_ - 1) : nullptr; }
+
+void ContentCursor::resume() {
+  if (held_ != nullptr) cursor_ = held_->position + 1;
+  if (!insertions_.empty()) cursor_ = std::max(cursor_, insertions_.back().pending->position + 1);
+  insertions_.clear();
+}
+
+bool ContentCursor::same(const Arrival& arrival, const Pending& pending) const {
+  return same_content(arrival, pending.identity) && pending.has_content() &&
+         (!sees_ip_ids_ || !pending.has_ip_id || arrival.ip_id == pending.identity.ip_id);
+}
+
+bool ContentCursor::wanted(const Pending& pending) const {
+  return wanted_.empty() ||
+         wanted_.overlaps({pending.message.time - slack_ / 2, pending.message.time + slack_ / 2});
+}
+
+void ContentCursor::lay(Time horizon, uint64_t most, uint32_t run) {
+  cursor_ = std::max(cursor_, window_->begin());
+  size_t unbounded = 0;  // the first insertion that no later match bounds yet
+  for (const uint64_t end = index_ + std::min(most, size_ - index_); index_ < end; ++index_) {
+    Arrival arrival = arrivals_[index_];
+    arrival.time = clock_->to_common(arrival.time);
+    const bool beyond = arrival.time > horizon;
+    if (beyond && !completions_) break;
+    if (arrival.time - last_time_ > kOnePoll) batch_before_ = last_time_;
+    last_time_ = arrival.time;
+    if (input_->is_corrupt(log_, arrival)) continue;
+
+    const Candidates found = candidates(arrival);
+    // A stalled program's completions must not wait for the window to reach the time at which it woke.
+    if (beyond && (found.match == nullptr || found.match->message.time > horizon)) break;
+    if (found.match != nullptr) {
+      for (; found.match->position >= cursor_ && unbounded < insertions_.size(); ++unbounded)
+        insertions_[unbounded].before = found.match->position;
+      match(arrival, *found.match, found.interchangeable);
+    } else if (found.original != nullptr) {
+      found.original->message.extras.push_back({log_, arrival});
+    } else {
+      insertions_.push_back({&create(arrival, run), INT64_MAX});
+    }
+  }
+}
+
+ContentCursor::Candidates ContentCursor::candidates(const Arrival& arrival) const {
+  const Interval due{(completions_ ? batch_before_ : arrival.time) - slack_,
+                     arrival.time + (sends_ ? kSecond : slack_)};
+  if (cursor_ < window_->end()) {
+    Pending& next = window_->at(cursor_);
+    const bool in_time =
+        next.message.time <= due.to && (next.message.time >= due.from || skipped_ >= shortfall_);
+    if (in_time && same(arrival, next) && wanted(next)) return {&next};
+  }
+
+  constexpr int kLongestChain = 64;
+  Pending* equal = nullptr;
+  Pending* pending = window_->newest_like(arrival);
+  for (int steps = 0; steps < kLongestChain && pending != nullptr; ++steps, pending = pending->older.get()) {
+    if (same(arrival, *pending) && std::exchange(equal, pending) != nullptr)
+      return among_equals(arrival, due);
+  }
+  if (equal == nullptr) return {};
+  if (!lacks(*equal)) return {nullptr, is_copy(arrival, *equal, true) ? equal : nullptr};
+  const bool identified = traits_.mostly_distinct || completions_ || (sees_ip_ids_ && equal->has_ip_id);
+  return {identified || std::abs(equal->message.time - arrival.time) < kLongestDelay ? equal : nullptr};
+}
+
+// The first equal message that is due; else one that is overdue, a copy of the last, or one that was not
+// wanted here.
+ContentCursor::Candidates ContentCursor::among_equals(const Arrival& arrival, const Interval& due) const {
+  Pending* passed = nullptr;
+  Pending* unwanted = nullptr;
+  for (int64_t position = cursor_; position < window_->end() && window_->at(position).message.time <= due.to;
+       ++position) {
+    Pending& pending = window_->at(position);
+    if (!same(arrival, pending) || !lacks(pending)) continue;
+    (wanted(pending) ? passed : unwanted) = &pending;
+    const bool may_pass = pending.message.time < due.from && skipped_ + position - cursor_ < shortfall_;
+    if (passed != nullptr && !may_pass) return {passed, nullptr, true};
+  }
+
+  const Candidates behind = look_back(arrival, passed);
+  Pending* overdue = behind.match == nullptr && completions_ ? next_in_line(arrival) : behind.match;
+  if (overdue != nullptr && completions_) return {overdue, nullptr, true};
+  const bool copy = behind.original != nullptr && is_copy(arrival, *behind.original, false);
+  const bool near =
+      overdue != nullptr && arrival.time - overdue->message.time < std::max(kLongestDelay, slack_);
+  if (near && (!copy || overdue->position >= cursor_)) return {overdue, nullptr, true};
+  if (unwanted != nullptr && (completions_ || unwanted->message.time >= due.from))
+    return {unwanted, nullptr, true};
+  return {nullptr, copy ? behind.original : nullptr};
+}
+
+// The last equal message that this place has, and the last that it lacks unless `overdue` is one already.
+ContentCursor::Candidates ContentCursor::look_back(const Arrival& arrival, Pending* overdue) const {
+  constexpr int64_t kOwnReach = 8;
+  constexpr int64_t kReach = 256;
+  Pending* previous = nullptr;
+  for (int64_t back = 1; back <= std::min(std::ssize(insertions_), kOwnReach) && previous == nullptr;
+       ++back) {
+    if (same(arrival, *insertions_.end()[-back].pending)) previous = insertions_.end()[-back].pending;
+  }
+  // A slow program may be any distance behind.
+  const int64_t reach = leads_ ? kOwnReach : completions_ && skipped_ != 0 ? cursor_ : kReach;
+  const int64_t last = std::max(window_->begin(), cursor_ - reach);
+  for (int64_t position = cursor_ - 1; position >= last && (previous == nullptr || overdue == nullptr);
+       --position) {
+    Pending& pending = window_->at(position);
+    if (!same(arrival, pending)) continue;
+    if (previous == nullptr && !lacks(pending)) previous = &pending;
+    if (overdue == nullptr && lacks(pending) && wanted(pending)) overdue = &pending;
+  }
+  return {overdue, previous};
+}
+
+// Clocks aligned by identical messages are only roughly right, so a completion may seem to precede its
+// message. It is surplus only when no equal message is left.
+Pending* ContentCursor::next_in_line(const Arrival& arrival) const {
+  for (int64_t position = cursor_;
+       position < window_->end() && window_->at(position).message.time <= arrival.time + kSecond;
+       ++position) {
+    Pending& pending = window_->at(position);
+    if (!same(arrival, pending) || !lacks(pending) || !wanted(pending)) continue;
+    return input_->place(pending.message.origin).watched.contains(arrival.time) ? &pending : nullptr;
+  }
+  return nullptr;
+}
+
+// Whether an arrival that equals a message which this place already has is that message again, or a new send.
+bool ContentCursor::is_copy(const Arrival& arrival, const Pending& pending, bool only_equal) const {
+  const Arrival& first = pending.message.at[log_].first;
+  const Duration age = arrival.time - first.time;
+  const std::vector<MarkingUse>& markings = input_->logs.places[log_].log.markings;
+  if (sends_) return false;
+  if (sees_ip_ids_ && arrival.ip_id == first.ip_id) return age < kSecond;
+  if (differing_vantage(markings[arrival.marking].marking, markings[first.marking].marking))
+    return age < kQuickRepeat;
+  if (input_->at_sender(log_)) return false;
+
+  bool witnessed = false;
+  for (uint32_t log = 0; log < pending.message.at.size(); ++log) {
+    const Sight& sight = pending.message.at[log];
+    const Place& place = input_->place(log);
+    if (log == log_ || sight.state != Sight::State::present) continue;
+    witnessed = true;
+    // The sender, or this QP's own port, would have seen another send.
+    const bool own_port =
+        completions_ && place.kind == PlaceKind::wire && place.point == input_->place(log_).point;
+    const Interval since{sight.first.time, std::max(sight.first.time, arrival.time - slack_)};
+    const auto was_blind = [&](const BlindInterval& blind) { return blind.when.overlaps(since); };
+    if ((input_->at_sender(log) || own_port) && (age < kSecond || completions_) &&
+        place.watched.covers(since) && std::none_of(place.blind.begin(), place.blind.end(), was_blind)) {
+      return true;
+    }
+  }
+  if (!witnessed) return false;
+  return (only_equal && traits_.mostly_distinct && age < kSecond) ||
+         (!completions_ && age < std::min(kQuickRepeat, traits_.spacing / 4));
+}
+
+void ContentCursor::match(const Arrival& arrival, Pending& pending, bool interchangeable) {
+  Message& message = pending.message;
+  const bool behind = pending.position < cursor_;
+  message.at[log_] = {arrival, 0, Sight::State::present, behind && !interchangeable};
+  if (arrival.time < message.time && !completions_) {
+    message.time = arrival.time;
+    message.origin = log_;
+  }
+  skipped_ += behind ? -1 : pending.position - cursor_;
+  // A MoldUDP64 packet's further messages came with its first.
+  int64_t next = pending.position + 1;
+  for (; next < window_->end() && (window_->at(next).identity.flags & Arrival::kContinuation) != 0; ++next) {
+    window_->at(next).message.at[log_] = message.at[log_];
+  }
+  cursor_ = std::max(cursor_, next);
+}
+
+Pending& ContentCursor::create(const Arrival& arrival, uint32_t run) {
+  Arrival identity = arrival;
+  identity.flags = 0;
+  Pending& pending = window_->create(identity, cursor_);
+  pending.has_ip_id = sees_ip_ids_;
+  Message& message = pending.message;
+  message.run = run;
+  message.number.reset();
+  message.time = arrival.time;
+  message.origin = log_;
+  message.extras.clear();
+  message.at.assign(input_->logs.places.size(), Sight{});
+  message.at[log_] = {arrival, 0, Sight::State::present, false};
+  return pending;
+}
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,163 @@
+// Matches messages without numbers by length, content, IP ID and order. One log, or the numbered logs
+// together, lead: their messages enter a sliding window, and the other logs follow a little behind.
+#include <algorithm>
+
+#include "analyzer/ledger/match/content_cursor.hpp"
+
+namespace mcscope::analyzer {
+namespace {
+
+StreamTraits traits_of(const MatchInput& input, const ArrivalLog& leader) {
+  StreamTraits traits{.spacing = (leader.when.to - leader.when.from) / static_cast<Duration>(leader.size()),
+                      .mostly_distinct = leader.repeats * 100 <= leader.size() && leader.size() >= 8};
+  for (uint32_t log = 0; log < input.logs.places.size(); ++log) {
+    traits.longest = std::max(traits.longest, input.logs.places[log].log.size());
+    traits.uncertainty = std::max(traits.uncertainty, input.clock(log).uncertainty);
+  }
+  return traits;
+}
+
+MessageWindow window_for(const MatchInput& input, size_t most) {
+  size_t hashed_bytes = wire::Fingerprint::kBodyBytes;
+  bool ip_ids_everywhere = true;
+  uint64_t longest = 0;
+  for (uint32_t log = 0; log < input.logs.places.size(); ++log) {
+    const Arrival first = ArrivalReader(input.logs.places[log].log)[0];
+    if (first.held < first.length) hashed_bytes = std::min<size_t>(hashed_bytes, first.held);
+    ip_ids_everywhere = ip_ids_everywhere && input.sees_ip_ids(log);
+    longest = std::max(longest, input.logs.places[log].log.size());
+  }
+  return {std::min(longest, most), hashed_bytes, ip_ids_everywhere};
+}
+
+class ContentMatcher final : public Matcher {
+ public:
+  ContentMatcher(const MatchInput& input, std::unique_ptr<Matcher> numbered, std::vector<IntervalSet> wanted)
+      : input_(input),
+        numbered_(std::move(numbered)),
+        first_follower_(numbered_ ? 0 : 1),
+        slice_(std::clamp<int64_t>((1 << 15) / std::ssize(input.logs.places), 1024, 4096)),
+        window_(window_for(input, 4 * slice_)) {
+    const std::vector<PlaceLog>& logs = input.logs.places;
+    std::multimap<std::tuple<int, bool, bool, int64_t>, ContentCursor> ranked;
+    for (uint32_t log = 0; log < logs.size(); ++log) {
+      if (logs[log].numbered) continue;
+      ContentCursor cursor(input_, log, std::move(wanted[log]));
+      const auto rank = cursor.rank();
+      ranked.emplace(rank, std::move(cursor));
+    }
+    for (auto& [rank, cursor] : ranked) cursors_.push_back(std::move(cursor));
+    const auto first_numbered =
+        std::find_if(logs.begin(), logs.end(), [](const PlaceLog& entry) { return entry.numbered; });
+    const StreamTraits traits =
+        traits_of(input, numbered_ ? first_numbered->log : logs[cursors_[0].log()].log);
+    for (size_t i = 0; i < cursors_.size(); ++i) cursors_[i].start(window_, traits, i < first_follower_);
+  }
+
+  const Message* next() override {
+    while (window_.begin() >= ready_end_) {
+      if (horizon_ == kForever) return nullptr;
+      slide();
+    }
+    return &window_.take();
+  }
+
+ private:
+  // Takes in the leader's next messages and what the others saw meanwhile, then lets go of the oldest.
+  void slide() {
+    if (horizon_ == leader_horizon_) load_leader();
+    horizon_ = leader_horizon_;
+    const auto followers = std::span(cursors_).subspan(first_follower_);
+    // Each must get on by one arrival at least, even if its stamps go back.
+    for (ContentCursor& cursor : followers)
+      horizon_ = std::min(horizon_, std::max(cursor.time_ahead(0), cursor.time_ahead(slice_)));
+    for (ContentCursor& cursor : followers) lay(cursor, horizon_, UINT64_MAX);
+
+    int64_t passed = window_.end();
+    while (passed > window_.begin() && window_.at(passed - 1).message.time > horizon_) --passed;
+    // With stamps that never advance, the window must still slide.
+    ready_end_ =
+        horizon_ == kForever ? window_.end() : std::max(passed - 2 * slice_, window_.end() - 32 * slice_);
+    if (ready_end_ > window_.begin()) note_next_arrivals();
+  }
+
+  // The others stay half a slice behind it, so that an error of the clocks does not put them ahead.
+  void load_leader() {
+    if (first_follower_ == 1) lay(cursors_[0], kForever, slice_);
+    for (int64_t i = 0; i < slice_ && numbered_; ++i) {
+      const Message* message = numbered_->next();
+      if (message == nullptr) {
+        numbered_.reset();
+        break;
+      }
+      const bool seen = message->origin != Message::kNowhere;
+      Pending& pending =
+          window_.create(seen ? message->first() : Arrival{.flags = Arrival::kAnnouncement}, window_.end());
+      pending.message = *message;
+      window_.append(pending);
+      run_ = message->run;
+    }
+    if (first_follower_ == 1 ? cursors_[0].done() : !numbered_) {
+      leader_horizon_ = kForever;
+    } else if (window_.begin() < window_.end()) {
+      leader_horizon_ = std::min(
+          window_.at(std::max(window_.begin(), window_.end() - slice_ / 2)).message.time, kForever - 1);
+    }
+  }
+
+  void lay(ContentCursor& cursor, Time horizon, uint64_t most) {
+    cursor.lay(horizon, most, run_);
+    if (cursor.insertions().empty()) return;
+    for (ContentCursor& each : cursors_) each.hold();
+    window_.insert(cursor.insertions());
+    for (ContentCursor& each : cursors_) each.resume();
+  }
+
+  void note_next_arrivals() {
+    const auto present = [](const Sight& sight) { return sight.state == Sight::State::present; };
+    for (ContentCursor& cursor : cursors_) {
+      const auto sight_at = [&](int64_t position) -> Sight& {
+        return window_.at(position).message.at[cursor.log()];
+      };
+      int64_t later = ready_end_;
+      while (later < window_.end() && !present(sight_at(later))) ++later;
+      Time next = later < window_.end() ? sight_at(later).first.time : cursor.time_ahead(0);
+      for (int64_t position = ready_end_; position-- > window_.begin();) {
+        Sight& sight = sight_at(position);
+        sight.next = next;
+        if (present(sight)) next = sight.first.time;
+      }
+    }
+    // Messages that only a lane saw lie between the numbered logs' arrivals as their successors do.
+    for (int64_t position = std::min(ready_end_ + 1, window_.end());
+         first_follower_ == 0 && position-- > window_.begin();) {
+      Message& message = window_.at(position).message;
+      for (uint32_t log = 0; !message.number && log < message.at.size(); ++log) {
+        if (!input_.logs.places[log].numbered) continue;
+        const Sight after =
+            position + 1 < window_.end() ? window_.at(position + 1).message.at[log] : Sight{.next = kForever};
+        message.at[log].next = present(after) ? after.first.time : after.next;
+      }
+    }
+  }
+
+  MatchInput input_;
+  std::unique_ptr<Matcher> numbered_;
+  size_t first_follower_;  // 1 if the first lane leads, 0 if the numbered logs do
+  int64_t slice_;
+  MessageWindow window_;
+  std::vector<ContentCursor> cursors_;
+  int64_t ready_end_ = 0;  // the messages before this position may be given out
+  Time leader_horizon_ = kAlways;
+  Time horizon_ = kAlways;
+  uint32_t run_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Matcher> match_by_content(const MatchInput& input, std::unique_ptr<Matcher> numbered,
+                                          std::vector<IntervalSet> wanted) {
+  return std::make_unique<ContentMatcher>(input, std::move(numbered), std::move(wanted));
+}
+
+}  // namespace mcscope::analyzer

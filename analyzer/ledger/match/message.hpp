@@ -1,0 +1,81 @@
+// Message identity. A matcher turns the places' arrivals into one sequence of messages, by number or by
+// content.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "analyzer/align/alignment.hpp"
+
+namespace mcscope::analyzer {
+
+// A message at one of its stream's logs. Times are on the common clock.
+struct Sight {
+  enum class State : uint8_t { absent, present, corrupt };
+
+  Arrival first;  // unless absent
+  Time next;      // if absent: the place's next arrival, or kForever
+  State state;
+  bool late;  // it came after a later message
+};
+
+struct ExtraCopy {
+  uint32_t log;
+  Arrival arrival;
+};
+
+struct Message {
+  static constexpr uint32_t kNowhere = UINT32_MAX;
+
+  uint32_t run = 0;
+  std::optional<int64_t> number;  // unwrapped
+  Time time = 0;                  // when it was first seen
+  uint32_t origin = kNowhere;     // the log that saw it then; none if only a gap in the numbers shows it
+  std::vector<Sight> at;          // as StreamLogs::places
+  std::vector<ExtraCopy> extras;
+  FrameRef before_gap;  // where there is no origin: the last message that was seen
+
+  const Arrival& first() const { return at[origin].first; }
+};
+
+class Matcher {
+ public:
+  virtual ~Matcher() = default;
+  // Valid until the next call; null at the end.
+  virtual const Message* next() = 0;
+};
+
+// One stream's logs, with all that is needed to judge them.
+struct MatchInput {
+  const Analysis& analysis;
+  const Stream& stream;
+  const StreamLogs& logs;
+  bool fill_gaps;  // a number that nobody saw was a message too
+
+  const Place& place(size_t log) const { return analysis.places[logs.places[log].place]; }
+  const Clock& clock(size_t log) const { return analysis.point_of(logs.places[log].place).clock; }
+  // A wrong ICRC counts only among right ones; some captures hold none that is real.
+  bool is_corrupt(size_t log, const Arrival& arrival) const {
+    return (arrival.flags & Arrival::kBadIcrc) != 0 && place(log).real_icrc;
+  }
+  // Many senders leave the IP ID at 0.
+  bool sees_ip_ids(size_t log) const { return !stream.qpn && logs.places[log].log.ip_ids_changed > 0; }
+  bool at_sender(size_t log) const {
+    return stream.sender_point == place(log).point && place(log).kind != PlaceKind::qp;
+  }
+};
+
+// Whether two copies at one point came by different interfaces, directions or tags.
+inline bool differing_vantage(const Marking& a, const Marking& b) {
+  return a.interface != b.interface || a.direction != b.direction || a.vlan != b.vlan;
+}
+
+// Reads the numbered logs only.
+std::unique_ptr<Matcher> match_by_number(const MatchInput& input);
+
+// Adds the other logs to the numbered logs' messages, if there are any. `wanted` tells, by log, when its
+// place can have received messages; empty if that is not known.
+std::unique_ptr<Matcher> match_by_content(const MatchInput& input, std::unique_ptr<Matcher> numbered,
+                                          std::vector<IntervalSet> wanted);
+
+}  // namespace mcscope::analyzer

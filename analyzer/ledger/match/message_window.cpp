@@ -1,0 +1,52 @@
+#include "analyzer/ledger/match/message_window.hpp"
+
+namespace mcscope::analyzer {
+
+Pending::Link& MessageWindow::bucket_of(const Arrival& arrival) {
+  uint64_t content = hashed_bytes_ >= wire::Fingerprint::kHeadBytes ? arrival.head : 0;
+  if (hashed_bytes_ == wire::Fingerprint::kBodyBytes) content = arrival.body;
+  return buckets_[mix(content << 16 | arrival.length, by_ip_id_ ? arrival.ip_id : 0) & (buckets_.size() - 1)];
+}
+
+Pending& MessageWindow::create(const Arrival& identity, int64_t position) {
+  if (free_.empty()) free_.push_back(&pool_.emplace_back());
+  Pending& pending = *free_.back();
+  free_.pop_back();
+  pending.identity = identity;
+  pending.has_ip_id = false;
+  pending.position = position;
+  pending.serial = ++serials_;
+  if (pending.has_content()) pending.older = std::exchange(bucket_of(identity), {&pending, pending.serial});
+  return pending;
+}
+
+void MessageWindow::insert(const std::vector<Insertion>& insertions) {
+  const int64_t start = insertions[0].pending->position;
+  const auto tail = order_.end() - (end() - start);
+  moved_.assign(tail, order_.end());
+  order_.erase(tail, order_.end());
+  auto old = moved_.begin();
+  for (const Insertion& insertion : insertions) {
+    const Pending& added = *insertion.pending;
+    const auto precedes = [&](const Pending* other) {
+      return other->position < added.position ||
+             (other->position < insertion.before && other->message.time <= added.message.time);
+    };
+    for (; old != moved_.end() && precedes(*old); ++old) order_.push_back(*old);
+    order_.push_back(insertion.pending);
+  }
+  order_.insert(order_.end(), old, moved_.end());
+  for (int64_t position = start; position < end(); ++position) at(position).position = position;
+}
+
+const Message& MessageWindow::take() {
+  if (first_ * 2 > order_.size())
+    order_.erase(order_.begin(), order_.begin() + static_cast<ptrdiff_t>(std::exchange(first_, 0)));
+  Pending& oldest = *order_[first_++];
+  ++begin_;
+  oldest.serial = 0;
+  free_.push_back(&oldest);
+  return oldest.message;
+}
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,374 @@
+// Matches by PSN or sequence number. Within a run each log is nearly sorted, so the logs are merged like
+// sorted lists, with the few arrivals that are out of order set aside beforehand.
+#include <algorithm>
+
+#include "analyzer/core/clock_reader.hpp"
+#include "analyzer/ledger/match/runs.hpp"
+
+namespace mcscope::analyzer {
+namespace {
+
+constexpr int64_t kEnd = INT64_MAX;
+// A wider gap is a sender that chose a new starting number, not a million losses in a row.
+constexpr int64_t kWidestFilledGap = 1 << 22;
+
+struct Numbered {
+  int64_t number;
+  Arrival arrival;
+};
+
+// The longest log's unwrapped numbers over time. They tell the others how often the numbers wrapped while
+// they saw nothing.
+class WrapGuide {
+ public:
+  void note(Time time, int64_t number) { marks_.emplace_back(time, number); }
+  bool empty() const { return marks_.empty(); }
+  int64_t span() const { return marks_.back().second - marks_.front().second; }
+  bool covers(Time time) const { return marks_.front().first <= time && time <= marks_.back().first; }
+  int64_t number_at(Time time) const {
+    const auto next = std::partition_point(marks_.begin(), marks_.end(),
+                                           [&](const auto& mark) { return mark.first <= time; });
+    return (next == marks_.begin() ? next : next - 1)->second;
+  }
+
+ private:
+  std::vector<std::pair<Time, int64_t>> marks_;
+};
+
+// One log's part of a run, in the order of its numbers.
+class NumberCursor {
+ public:
+  NumberCursor(const MatchInput& input, uint32_t log)
+      : input_(&input),
+        clock_(input.clock(log)),
+        log_(log),
+        bits_(input.stream.number_bits),
+        arrivals_(input.logs.places[log].log) {}
+
+  // The first cursor to start a run fills the guide.
+  void start(uint64_t begin, uint64_t end, WrapGuide& guide) {
+    index_ = begin;
+    end_ = end;
+    strays_.clear();
+    jumps_.clear();
+    next_stray_ = next_jump_ = 0;
+    head.number = kEnd;
+    top_ = kEnd;
+    after_run_ =
+        end < input_->logs.places[log_].log.size() ? clock_.to_common(arrivals_[end].time) : kForever;
+    if (begin < end) survey(guide);
+    advance();
+  }
+
+  int64_t lowest() const { return std::min(head.number, stray_number_); }
+
+  // Fills in this place's sight of `number`.
+  void take(int64_t number, Message& message) {
+    Sight& sight = message.at[log_];
+    sight.state = Sight::State::absent;
+    sight.late = false;
+    if (head.number == number) {
+      if ((head.arrival.flags & Arrival::kAnnouncement) == 0) {
+        sight.state = Sight::State::present;
+        sight.first = head.arrival;
+      }
+      sight.next = head.arrival.time;
+      if (!advance_plainly()) advance(&message);
+    } else {
+      sight.next = next_time();
+    }
+    if (stray_number_ == number) take_strays(number, message);
+  }
+
+  Time next_time() const { return head.number == kEnd ? after_run_ : head.arrival.time; }
+  uint32_t log() const { return log_; }
+
+  Numbered head{kEnd, {}};
+
+ private:
+  bool is_stray(const Arrival& arrival) const {
+    return arrival.flags != 0 && input_->is_corrupt(log_, arrival);
+  }
+
+  // Passes over sound arrivals that carry on from `top` and stay below `limit`, but never over the last one.
+  uint64_t pass_orderly(uint64_t index, int64_t& top, int64_t limit) {
+    int64_t reached = top;
+    for (const Arrival& arrival : arrivals_.from(index, end_ - 1)) {
+      const int64_t number = reached + number_step(reached, arrival.number, bits_);
+      if (arrival.flags != 0 || number < reached || number >= limit) break;
+      reached = number;
+      ++index;
+    }
+    top = reached;
+    return index;
+  }
+
+  // Sets aside what comes late, and notes where unwrapping needs the guide.
+  void survey(WrapGuide& guide) {
+    const ArrivalLog& log = input_->logs.places[log_].log;
+    const bool leads = guide.empty();
+    const int64_t quarter = int64_t{1} << (std::min(bits_, 32U) - 2);
+    const bool wraps = !leads && guide.span() >= quarter;
+    std::optional<int64_t> top;
+    int64_t marked = 0;
+    Time last_time = 0;
+    // A log without backward steps has nothing to set aside.
+    const bool plain = log.numbers_back == 0 && log.bad_icrcs == 0 && !leads && !wraps;
+    const int64_t between_marks = std::min<int64_t>(quarter / 8, 4096);
+    for (uint64_t index = index_; index < end_ && !(plain && top); ++index) {
+      if (top && !wraps) index = pass_orderly(index, *top, leads ? marked + between_marks : kEnd);
+      const Arrival& arrival = arrivals_.at(index);
+      const bool announcement = (arrival.flags & Arrival::kAnnouncement) != 0;
+      if (!top && announcement) continue;
+      const auto near = [&](int64_t base) { return base + number_step(base, arrival.number, bits_); };
+      int64_t number =
+          top     ? near(*top)
+          : leads ? near(index == 0 || bits_ > 32 ? static_cast<int64_t>(log.first_number) : arrival.number)
+                  : 0;
+      if (!leads && (!top || (wraps && arrival.time - last_time > kMillisecond))) {
+        const Time time = clock_.to_common(arrival.time);
+        if (!top || guide.covers(time))
+          number = std::max(top ? number : INT64_MIN, near(guide.number_at(time)));
+      }
+      last_time = arrival.time;
+      if (is_stray(arrival) || (top && number < *top)) {
+        if (!announcement)
+          strays_.emplace_back(Numbered{number, arrival}).arrival.time = clock_.to_common(arrival.time);
+        continue;
+      }
+      if (!top || number != near(*top)) jumps_.emplace_back(index, number);
+      if (leads && (!top || number - marked >= between_marks || index + 1 == end_)) {
+        guide.note(clock_.to_common(arrival.time), marked = number);
+      }
+      top = number;
+    }
+    std::stable_sort(strays_.begin(), strays_.end(),
+                     [](const Numbered& a, const Numbered& b) { return a.number < b.number; });
+    index_ = jumps_.empty() ? end_ : jumps_[0].first;
+  }
+
+  // advance() for the usual case, in which the very next arrival has a higher number.
+  bool advance_plainly() {
+    if (index_ >= end_ || next_jump_ < jumps_.size()) return false;
+    const Arrival& arrival = arrivals_.at(index_);
+    const int64_t step = number_step(top_, arrival.number, bits_);
+    if (step <= 0 || arrival.flags != 0) return false;
+    ++index_;
+    head.arrival = arrival;
+    head.arrival.time = clock_.to_common(arrival.time);
+    head.number = top_ += step;
+    return true;
+  }
+
+  // Moves to the next higher number. Copies of the current one that come on the way belong to `message`.
+  [[gnu::noinline]] void advance(Message* message = nullptr) {
+    if (message == nullptr) stray_number_ = strays_.empty() ? kEnd : strays_[0].number;
+    while (index_ < end_) {
+      const uint64_t index = index_++;
+      const Arrival& arrival = arrivals_.at(index);
+      if (is_stray(arrival)) continue;
+      const bool jumps = next_jump_ < jumps_.size() && jumps_[next_jump_].first == index;
+      const int64_t number =
+          jumps ? jumps_[next_jump_++].second : top_ + number_step(top_, arrival.number, bits_);
+      if (!jumps && number < top_) continue;
+      head.arrival = arrival;
+      head.arrival.time = clock_.to_common(arrival.time);
+      if (jumps || number > top_) {
+        head.number = top_ = number;
+        return;
+      }
+      if ((head.arrival.flags & Arrival::kAnnouncement) == 0) add_copy(head.arrival, false, *message);
+    }
+    head.number = kEnd;
+  }
+
+  void take_strays(int64_t number, Message& message) {
+    for (; next_stray_ < strays_.size() && strays_[next_stray_].number == number; ++next_stray_) {
+      add_copy(strays_[next_stray_].arrival, true, message);
+    }
+    stray_number_ = next_stray_ < strays_.size() ? strays_[next_stray_].number : kEnd;
+  }
+
+  void add_copy(const Arrival& arrival, bool late, Message& message) const {
+    Sight& sight = message.at[log_];
+    const bool corrupt = is_stray(arrival);
+    if (sight.state != Sight::State::present) {
+      sight.state = corrupt ? Sight::State::corrupt : Sight::State::present;
+      sight.first = arrival;
+      sight.late = late && !corrupt;
+      return;
+    }
+    // The application's own heartbeats and retransmissions are new datagrams, not the network's copies.
+    const bool sent_again = input_->stream.numbering == Numbering::sequence &&
+                            (arrival.ip_id != sight.first.ip_id || !same_content(arrival, sight.first) ||
+                             arrival.time - sight.first.time > 100 * kMillisecond);
+    if (!corrupt && !sent_again) message.extras.push_back({log_, arrival});
+  }
+
+  const MatchInput* input_;
+  ClockReader clock_;
+  uint32_t log_;
+  uint32_t bits_;
+  ArrivalReader arrivals_;
+  uint64_t index_ = 0;
+  uint64_t end_ = 0;
+  int64_t top_ = 0;
+  int64_t stray_number_ = kEnd;
+  Time after_run_ = kForever;
+  std::vector<Numbered> strays_;
+  std::vector<std::pair<uint64_t, int64_t>> jumps_;
+  size_t next_stray_ = 0;
+  size_t next_jump_ = 0;
+};
+
+class NumberMatcher final : public Matcher {
+ public:
+  explicit NumberMatcher(const MatchInput& input) : input_(input), starts_(split_into_runs(input)) {
+    for (uint32_t log = 0; log < starts_.size(); ++log) {
+      if (!starts_[log].empty()) cursors_.emplace_back(input_, log);
+    }
+    runs_ = starts_[cursors_[0].log()].size() - 1;
+    message_.at.resize(starts_.size(), Sight{.next = kForever});
+    start_run();
+  }
+
+  const Message* next() override {
+    if (input_.fill_gaps && message_.origin != Message::kNowhere) message_.before_gap = message_.first().at();
+    if (!others_.empty()) return give_other();
+    while (true) {
+      int64_t number = kEnd;
+      for (const NumberCursor& cursor : cursors_) number = std::min(number, cursor.lowest());
+      if (number == kEnd) {
+        if (++message_.run == runs_) return nullptr;
+        start_run();
+      } else if (input_.fill_gaps && last_ && number > *last_ + 1 && number - *last_ <= kWidestFilledGap &&
+                 fill_budget_ > 0) {
+        return unseen(number);
+      } else if (gather(number)) {
+        return &message_;
+      }
+    }
+  }
+
+ private:
+  void start_run() {
+    const auto size = [&](const NumberCursor* cursor) {
+      return starts_[cursor->log()][message_.run + 1] - starts_[cursor->log()][message_.run];
+    };
+    std::vector<NumberCursor*> longest_first;
+    for (NumberCursor& cursor : cursors_) longest_first.push_back(&cursor);
+    std::stable_sort(longest_first.begin(), longest_first.end(),
+                     [&](auto* a, auto* b) { return size(a) > size(b); });
+    WrapGuide guide;
+    for (NumberCursor* cursor : longest_first)
+      cursor->start(starts_[cursor->log()][message_.run], starts_[cursor->log()][message_.run + 1], guide);
+    last_.reset();
+  }
+
+  // Whether it is a message: a number that came only in corrupt packets may itself be corrupt.
+  bool gather(int64_t number) {
+    message_.extras.clear();
+    uint32_t origin = Message::kNowhere;
+    Time time = kForever;
+    bool announced = false;
+    bool alike = true;
+    for (NumberCursor& cursor : cursors_) {
+      announced |= cursor.head.number == number;
+      cursor.take(number, message_);
+      const Sight& sight = message_.at[cursor.log()];
+      if (sight.state != Sight::State::present) continue;
+      if (origin != Message::kNowhere) alike &= same_content(sight.first, message_.at[origin].first);
+      if (sight.first.time < time) time = sight.first.time, origin = cursor.log();
+    }
+    if (origin == Message::kNowhere) {
+      if (!(input_.fill_gaps && last_ && (announced || number == *last_ + 1))) return false;
+      time = message_.time;
+    }
+    last_ = number;
+    message_.number = number;
+    message_.origin = origin;
+    message_.time = time;
+    fill_budget_ += 64;
+    if (!alike) separate();
+    return true;
+  }
+
+  // Copies that differ are either damaged, or different sends with one number that each place saw only one
+  // of.
+  void separate() {
+    std::vector<uint32_t> present;
+    for (const NumberCursor& cursor : cursors_) {
+      if (message_.at[cursor.log()].state == Sight::State::present) present.push_back(cursor.log());
+    }
+    const auto sound = std::find_if(present.begin(), present.end(),
+                                    [&](uint32_t log) { return input_.place(log).real_icrc; });
+    if (sound != present.end()) message_.origin = *sound;
+    const Arrival earliest = message_.first();
+    for (const uint32_t log : present) {
+      Sight& sight = message_.at[log];
+      if (same_content(sight.first, earliest) || input_.stream.numbering == Numbering::sequence) continue;
+      if (sound != present.end() && (sight.first.flags & Arrival::kBadIcrc) != 0 &&
+          sight.first.length == earliest.length && std::abs(sight.first.time - earliest.time) < kSecond) {
+        sight.state = Sight::State::corrupt;
+        continue;
+      }
+      auto other = std::find_if(others_.begin(), others_.end(),
+                                [&](const Message& held) { return same_content(held.first(), sight.first); });
+      if (other == others_.end()) {
+        other =
+            others_.insert(other, {message_.run, message_.number, sight.first.time, log, message_.at, {}});
+        for (Sight& blank : other->at) blank = {.next = blank.next};
+      }
+      other->at[log] = sight;
+      sight.state = Sight::State::absent;
+      for (const ExtraCopy& extra : message_.extras) {
+        if (extra.log == log) other->extras.push_back(extra);
+      }
+      std::erase_if(message_.extras, [&](const ExtraCopy& extra) { return extra.log == log; });
+    }
+    const auto look_ahead = [&](Message& message) {
+      for (const NumberCursor& cursor : cursors_) message.at[cursor.log()].next = cursor.next_time();
+    };
+    look_ahead(message_);
+    std::for_each(others_.begin(), others_.end(), look_ahead);
+  }
+
+  const Message* give_other() {
+    other_ = std::move(others_.back());
+    others_.pop_back();
+    return &other_;
+  }
+
+  // Nobody saw the next number; it is taken to have been sent at its share of the time until `following`.
+  const Message* unseen(int64_t following) {
+    Time next_time = kForever;
+    for (const NumberCursor& cursor : cursors_) {
+      message_.at[cursor.log()] = {.next = cursor.next_time()};
+      next_time = std::min(next_time, cursor.next_time());
+    }
+    if (next_time != kForever) message_.time += (next_time - message_.time) / (following - *last_);
+    message_.number = ++*last_;
+    message_.origin = Message::kNowhere;
+    message_.extras.clear();
+    --fill_budget_;
+    return &message_;
+  }
+
+  MatchInput input_;
+  std::vector<std::vector<uint64_t>> starts_;
+  std::vector<NumberCursor> cursors_;
+  size_t runs_ = 0;
+  std::optional<int64_t> last_;
+  int64_t fill_budget_ = 4 * kWidestFilledGap;  // keeps a file of wild numbers from taking hours
+  Message message_;
+  std::vector<Message> others_;
+  Message other_;
+};
+
+}  // namespace
+
+std::unique_ptr<Matcher> match_by_number(const MatchInput& input) {
+  return std::make_unique<NumberMatcher>(input);
+}
+
+}  // namespace mcscope::analyzer

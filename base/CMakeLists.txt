@@ -1,0 +1,5 @@
+mcscope_sources(sources .)
+add_library(mcscope_base STATIC ${sources})
+target_include_directories(mcscope_base PUBLIC "${PROJECT_SOURCE_DIR}")
+target_link_libraries(mcscope_base PUBLIC fmt::fmt Threads::Threads)
+mcscope_compile_by_folder(mcscope_base)

@@ -1,0 +1,247 @@
+#include "capture/agent/agent.hpp"
+
+#include <fmt/core.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "capture/agent/pipeline.hpp"
+#include "capture/os/clock.hpp"
+#include "capture/os/cpus.hpp"
+#include "capture/os/module.hpp"
+#include "capture/os/port.hpp"
+
+namespace mcscope::capture {
+namespace {
+
+// A closed standard error must not end a capture, so failures are ignored.
+void tell(const std::string& text) {
+  for (const std::string_view line : split(text, '\n')) std::fprintf(stderr, "%s\n", printable(line).c_str());
+}
+
+std::string size_text(uint64_t bytes) {
+  const auto size = static_cast<double>(bytes);
+  if (bytes < 1 << 20) return fmt::format("{:.1f} KiB", size / (1 << 10));
+  return bytes < 1 << 30 ? fmt::format("{:.1f} MiB", size / (1 << 20))
+                         : fmt::format("{:.2f} GiB", size / (1 << 30));
+}
+
+std::string totals_text(const Totals& totals, bool counts_drops) {
+  return fmt::format(
+      "{}, {}, {}", counted(totals.packets, "packet"),
+      counts_drops || totals.dropped != 0 ? grouped(totals.dropped) + " dropped" : "drops not counted",
+      size_text(totals.bytes));
+}
+
+// Holds back the signals that end a capture, for wait() to take. Threads started later inherit that.
+class StopSignals {
+ public:
+  StopSignals() {
+    sigemptyset(&signals_);
+    sigaddset(&signals_, SIGINT);
+    sigaddset(&signals_, SIGTERM);
+    sigaddset(&signals_, kWake);
+    struct sigaction hangup {};
+    sigaction(SIGHUP, nullptr, &hangup);
+    if (hangup.sa_handler != SIG_IGN) sigaddset(&signals_, SIGHUP);  // unless under nohup
+    pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
+    std::signal(SIGPIPE, SIG_IGN);
+  }
+
+  // The signal's name, if one comes in time.
+  std::optional<std::string> wait(Duration longest) const {
+    const timespec timeout{.tv_sec = longest / kSecond, .tv_nsec = longest % kSecond};
+    const int signal = sigtimedwait(&signals_, nullptr, &timeout);
+    if (signal <= 0 || signal == kWake) return std::nullopt;
+    return fmt::format("SIG{}", sigabbrev_np(signal));
+  }
+  // Cuts a wait() short.
+  void wake() const { pthread_kill(waiter_, kWake); }
+
+ private:
+  static constexpr int kWake = SIGURG;  // harmless if nobody takes it
+
+  pthread_t waiter_ = pthread_self();
+  sigset_t signals_{};
+};
+
+// Redrawn in place, on a terminal only.
+class StatusLine {
+ public:
+  explicit StatusLine(bool counts_drops) : counts_drops_(counts_drops) {}
+  StatusLine(const StatusLine&) = delete;
+  ~StatusLine() {
+    if (terminal_) std::fputs("\r\033[K", stderr);
+  }
+
+  void update(const Totals& totals) {
+    const Duration elapsed = steady_clock() - drawn_;
+    if (!terminal_ || elapsed < kSecond / 2) return;
+    const double rate =
+        static_cast<double>(totals.packets - packets_) * kSecond / static_cast<double>(elapsed);
+    std::fprintf(stderr, "\r%s packets/s, %s\033[K", grouped(static_cast<uint64_t>(rate)).c_str(),
+                 totals_text(totals, counts_drops_).c_str());
+    packets_ = totals.packets;
+    drawn_ += elapsed;
+  }
+
+ private:
+  bool counts_drops_;
+  bool terminal_ = isatty(STDERR_FILENO) != 0;
+  Duration drawn_ = steady_clock();
+  uint64_t packets_ = 0;
+};
+
+// The writer asks for the taps' state at each new file, also while they are being opened or closed.
+class SharedTaps {
+ public:
+  // Returns the former set.
+  std::unique_ptr<TapSet> exchange(std::unique_ptr<TapSet> taps) {
+    const std::lock_guard lock(mutex_);
+    return std::exchange(taps_, std::move(taps));
+  }
+  void repeat_state() {
+    const std::lock_guard lock(mutex_);
+    if (taps_) taps_->repeat_state();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::unique_ptr<TapSet> taps_;
+};
+
+struct Opened {
+  std::unique_ptr<Source> source;
+  std::string backend;
+};
+
+Opened open_backend(const Backend& backend, const SourceOptions& options) {
+  Opened opened{.backend = std::string(backend.name)};
+  module_function<OpenSource>(backend.module, backend.entry)(options, opened.source);
+  return opened;
+}
+
+Opened open_best(const AgentOptions& options) {
+  Opened best;
+  std::string_view merit;
+  std::vector<std::string> refusals;
+  for (const Backend& backend : backends()) {
+    if (backend.merit.empty()) continue;
+    try {
+      Opened opened = open_backend(backend, options.source);
+      if (best.source) refusals.push_back(best.backend + ": the adapter's RDMA packets bypass it");
+      best = std::move(opened);
+      merit = backend.merit;
+      if (!options.prefers_rdma || best.source->info().sees_rdma) break;
+    } catch (const Error& error) {
+      refusals.push_back(fmt::format("{}: {}", backend.name, error.what()));
+    }
+  }
+  if (!best.source) {
+    std::string message = "no backend can capture here";
+    for (const std::string& refusal : refusals) message += "\n  " + refusal;
+    throw Error(message);
+  }
+  for (const std::string& refusal : refusals) tell("Not using " + refusal);
+  tell(fmt::format("Using {}: {}", best.backend, merit));
+  return best;
+}
+
+Opened open_source(const AgentOptions& options) {
+  const std::string name = options.source.dpdk_arguments.empty() ? options.backend : "dpdk";
+  for (const Backend& backend : backends()) {
+    if (backend.name == name) return open_backend(backend, options.source);
+  }
+  return open_best(options);
+}
+
+std::unique_ptr<TapSet> open_taps(const AgentOptions& options, const SourceInfo& info, Recorder& recorder) {
+  if (info.netdev.empty() && info.device.empty()) return nullptr;
+  std::vector<TapKind> kinds = options.taps ? tap_kinds() : std::vector<TapKind>();
+  kinds.insert(kinds.begin(), {"addresses", open_address_tap});
+  const PortNames names = complete_names({info.netdev, info.device, info.device_port});
+  auto taps = std::make_unique<TapSet>(
+      TapOptions{names.netdev, names.device, names.port, options.source.groups}, recorder, kinds);
+  for (const std::string& reason : taps->unavailable()) tell("Not recording " + reason);
+  return taps;
+}
+
+// Returns why the capture ends.
+std::string watch(const AgentOptions& options, const StopSignals& signals, const Pipeline& pipeline,
+                  FileWriter& writer, bool counts_drops) {
+  const Duration deadline = options.duration ? steady_clock() + *options.duration : kForever;
+  StatusLine status(counts_drops);
+  while (!pipeline.ended() && writer.failure().empty()) {
+    const Duration left = deadline - steady_clock();
+    if (left <= 0) return "the duration was reached";
+    if (auto signal = signals.wait(std::min(left, 50 * kMillisecond))) return *signal;
+    status.update(writer.totals());
+  }
+  return "the count was reached";
+}
+
+// Closing waits for the disk, which may never answer. Signals that arrive at once are taken for repeats of
+// the first, as launchers send them; a later one gives up.
+void close_patiently(const StopSignals& signals, const std::function<void()>& close) {
+  std::atomic<bool> closed = false;
+  std::thread closer([&] {
+    close();
+    closed = true;
+    signals.wake();
+  });
+  const Duration patience = steady_clock() + 2 * kSecond;
+  bool warned = false;
+  while (!closed) {
+    const auto signal = signals.wait(50 * kMillisecond);
+    if (signal && warned) {
+      tell("mcscope: gave up waiting; the file lacks its last packets");
+      std::_Exit(2);
+    }
+    if (steady_clock() > patience && !std::exchange(warned, true)) {
+      tell("Still writing what was captured; interrupt again to give up");
+    }
+  }
+  closer.join();
+}
+
+}  // namespace
+
+AgentResult run_agent(const AgentOptions& options) {
+  // Memory goes to the node that first touches it, so this comes before anything is allocated.
+  if (!options.source.cpus.empty()) pin_thread(options.source.cpus);
+  SharedTaps taps;
+  FileWriter writer(options.output);
+  const StopSignals signals;
+  const Opened opened = open_source(options);
+  const SourceInfo info = opened.source->info();
+  for (const std::string& note : info.notes) tell("Note: " + note);
+
+  const Duration began = steady_clock();
+  Pipeline pipeline(
+      *opened.source, writer, {.point = options.point, .backend = opened.backend, .groups = options.groups},
+      {.selection = {options.source.groups, options.source.all, options.snap_length, options.headers_only},
+       .count = options.count,
+       .cpus = options.source.cpus,
+       .rotates = options.output.ring_size != 0,
+       .new_file = [&] { taps.repeat_state(); },
+       .ending = [&] { signals.wake(); }});
+  taps.exchange(open_taps(options, info, writer));
+  tell(fmt::format("Capturing on {} with {} to {}", info.port, opened.backend,
+                   writer.name() == "-" ? "standard output" : writer.name()));
+
+  const std::string reason = watch(options, signals, pipeline, writer, info.counts_drops);
+  close_patiently(signals, [&] {
+    pipeline.stop();
+    taps.exchange(nullptr);
+    writer.finish(pipeline.failure().empty() ? reason : pipeline.failure());
+  });
+  AgentResult result{writer.totals(), pipeline.counted_all_drops(), steady_clock() - began, writer.failure()};
+  if (result.failure.empty()) result.failure = pipeline.failure();
+  tell(fmt::format("Captured {} in {}", totals_text(result.totals, result.counts_drops),
+                   duration_text(result.duration)));
+  return result;
+}
+
+}  // namespace mcscope::capture

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/descriptor.hpp"
+
+namespace mcscope::capture {
+
+// Both ends close at an exec.
+struct Pipe {
+  Pipe();
+
+  Descriptor read, write;
+};
+
+// A program with pipes for its standard streams. It runs in a session of its own, so that the terminal's
+// Ctrl-C reaches only us, and we decide how it stops. It is killed if it outlives this object.
+class Child {
+ public:
+  // The first word is looked up in PATH. Throws if it cannot be started.
+  explicit Child(const std::vector<std::string>& command);
+  Child(const Child&) = delete;
+  ~Child();
+
+  void close_input() { input_.reset(); }
+  // Neither blocks.
+  Descriptor& output() { return output_; }
+  Descriptor& errors() { return errors_; }
+
+  // Reaches what the program has started, too.
+  void signal(int number);
+  // Its exit status once it has ended, with 128 added to a signal's number.
+  std::optional<int> status();
+
+ private:
+  pid_t pid_ = 0;
+  std::optional<int> status_;
+  Descriptor input_, output_, errors_;
+};
+
+// Appends some of what is waiting in a pipe, and says whether there was any. Closes the pipe at its end.
+bool read_waiting(Descriptor& pipe, std::string& into);
+
+// As exec takes them. They point into `words`.
+std::vector<char*> exec_pointers(const std::vector<std::string>& words);
+
+// The path of a program that PATH offers.
+std::optional<std::string> find_program(const std::string& name);
+
+}  // namespace mcscope::capture

@@ -1,0 +1,46 @@
+// What the kernel says about a port: its two names, its addresses and its link.
+#pragma once
+
+#include "base/descriptor.hpp"
+#include "capture/taps/tap.hpp"
+
+namespace mcscope::capture {
+
+// Empty if the file cannot be read.
+std::string first_line(const std::string& path);
+
+struct PortNames {
+  std::string netdev;
+  std::string device;
+  uint8_t port = 0;
+};
+
+// Fills in the netdev from the RDMA device, or the reverse, where the port has both.
+PortNames complete_names(PortNames names);
+
+// Whether the RDMA device is made in software, so that its packets pass through the kernel's network stack.
+bool is_software_device(const std::string& device);
+
+// Why something on this host may be receiving on the netdev; empty if nothing suggests that.
+std::string sign_of_use(const std::string& netdev);
+
+class Netdev {
+ public:
+  // Throws Error if there is none of that name.
+  explicit Netdev(const std::string& name);
+
+  bool exists() const;
+  bool link_up() const;
+  int mtu() const;
+  // The adapter's, such as 0000:3b:00.0; empty for a virtual device.
+  std::string bus_address() const;
+
+ private:
+  Descriptor socket_;
+  unsigned index_;
+};
+
+// Records the port's MAC, IP addresses, GIDs and LID as PortAddress.
+std::unique_ptr<Tap> open_address_tap(const TapOptions& options, Recorder& recorder);
+
+}  // namespace mcscope::capture

@@ -1,0 +1,31 @@
+#include "capture/os/module.hpp"
+
+#include "capture/sources/verbs/diagnostics.hpp"
+#include "capture/sources/verbs/sources.hpp"
+
+namespace mcscope::capture::verbs {
+
+MCSCOPE_EXPORT void mcscope_open_verbs(const SourceOptions& options, std::unique_ptr<Source>& opened) {
+  opened = open_sniffer(find_port(options), options);
+}
+
+MCSCOPE_EXPORT void mcscope_open_mirror(const SourceOptions& options, std::unique_ptr<Source>& opened) {
+  opened = open_mirror(find_port(options), options);
+}
+
+MCSCOPE_EXPORT void mcscope_open_ibdump(const SourceOptions& options, std::unique_ptr<Source>& opened) {
+  opened = open_ibdump(find_port(options), options);
+}
+
+MCSCOPE_EXPORT void mcscope_survey_ports(const SourceOptions& options, std::vector<PortReport>& ports,
+                                         std::vector<std::string>& problems) {
+  const bool named = !options.device.empty() || !options.netdev.empty();
+  for (const Port& port : named ? std::vector{find_port(options)} : all_ports(problems))
+    ports.push_back(survey(port));
+}
+
+MCSCOPE_EXPORT void mcscope_test_port(const SourceOptions& options, SelfTest& result) {
+  result = self_test(find_port(options), options);
+}
+
+}  // namespace mcscope::capture::verbs

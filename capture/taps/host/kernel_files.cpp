@@ -1,0 +1,236 @@
+#include "capture/taps/host/kernel_files.hpp"
+
+#include <fcntl.h>
+#include <net/if_arp.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/descriptor.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace mcscope::capture {
+namespace {
+
+using Words = std::vector<std::string_view>;
+
+Words words_of(std::string_view text, std::string_view separators = " \t\n") {
+  Words words;
+  for (size_t at = 0; (at = text.find_first_not_of(separators, at)) != std::string_view::npos;) {
+    words.push_back(text.substr(at, text.find_first_of(separators, at) - at));
+    at += words.back().size();
+  }
+  return words;
+}
+
+std::optional<uint32_t> parse_hex(std::string_view text) {
+  uint32_t value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value, 16);
+  return error == std::errc{} && end == text.end() ? std::optional(value) : std::nullopt;
+}
+
+uint32_t count_in(std::string_view word) { return static_cast<uint32_t>(parse_number(word).value_or(0)); }
+
+// How an address is printed: byte by byte, or as 32-bit numbers in the host's order.
+enum class Order : uint8_t { bytes, host_words };
+
+std::optional<Gid> parse_address(std::string_view digits, Order order) {
+  if (digits.size() != 8 && digits.size() != 32) return std::nullopt;
+  Gid address = Gid::from_ipv4(0);
+  uint8_t* at = &address.bytes[address.bytes.size() - digits.size() / 2];
+  for (; !digits.empty(); digits.remove_prefix(8), at += 4) {
+    const auto word = parse_hex(digits.substr(0, 8));
+    if (!word) return std::nullopt;
+    order == Order::bytes ? put_be32(at, *word) : store(at, *word);
+  }
+  return address;
+}
+
+bool is_wildcard(const Gid& address) { return address.empty() || address == Gid::from_ipv4(0); }
+
+std::vector<std::string> linked_netdevs(const std::string& netdev, std::string_view prefix) {
+  std::vector<std::string> linked;
+  for (const std::string& name : names_in("/sys/class/net/" + netdev)) {
+    if (name.starts_with(prefix)) linked.push_back(name.substr(prefix.size()));
+  }
+  return linked;
+}
+
+}  // namespace
+
+KernelFile::KernelFile(std::filesystem::path path) : path_(std::move(path)) {}
+
+std::optional<std::string> KernelFile::read() {
+  if (!file_) file_.reset(::open(path_.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file_) return std::nullopt;
+  std::string text;
+  std::array<char, 8192> piece;
+  while (const ssize_t size =
+             pread(file_.get(), piece.data(), piece.size(), static_cast<off_t>(text.size()))) {
+    if (size < 0 && errno != EINTR) return std::nullopt;
+    if (size > 0) text.append(piece.data(), size);
+  }
+  return text;
+}
+
+std::string KernelFile::require() {
+  auto text = read();
+  if (!text) throw os_error(path_);
+  return *std::move(text);
+}
+
+std::optional<std::string> read_text(const std::filesystem::path& path) { return KernelFile(path).read(); }
+
+std::string require_text(const std::filesystem::path& path) { return KernelFile(path).require(); }
+
+std::optional<uint64_t> read_number(const std::filesystem::path& path) {
+  const std::string text = read_text(path).value_or("");
+  const Words words = words_of(text);
+  return words.empty() ? std::nullopt : parse_number(words[0]);
+}
+
+std::vector<std::string> names_in(const std::filesystem::path& folder) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error))
+    names.push_back(entry->path().filename());
+  return names;
+}
+
+std::filesystem::path rdma_port_folder(const std::string& device, unsigned port) {
+  return "/sys/class/infiniband/" + device + "/ports/" + std::to_string(port);
+}
+
+bool is_ipoib(const std::string& netdev) {
+  return read_number("/sys/class/net/" + netdev + "/type") == ARPHRD_INFINIBAND;
+}
+
+std::vector<std::string> netdevs_above(const std::string& netdev) { return linked_netdevs(netdev, "upper_"); }
+std::vector<std::string> netdevs_below(const std::string& netdev) { return linked_netdevs(netdev, "lower_"); }
+
+std::vector<std::string> ipoib_netdevs(const std::string& device, unsigned port) {
+  std::vector<std::string> netdevs = names_in("/sys/class/infiniband/" + device + "/device/net");
+  std::erase_if(netdevs, [&](const std::string& netdev) {
+    const uint64_t own_port = read_number("/sys/class/net/" + netdev + "/dev_port").value_or(0) + 1;
+    return !is_ipoib(netdev) || (port != 0 && port != own_port);
+  });
+  std::sort(netdevs.begin(), netdevs.end());
+  return netdevs;
+}
+
+std::string process_name(uint32_t pid) {
+  return std::string(trim(read_text("/proc/" + std::to_string(pid) + "/comm").value_or("")));
+}
+
+std::optional<Gid> address_in(Bytes socket_address) {
+  if (socket_address.size() < 24) return std::nullopt;
+  const auto family = load<sa_family_t>(socket_address.data());
+  if (family != AF_INET && family != AF_INET6 && family != AF_IB) return std::nullopt;
+  const Gid address =
+      family == AF_INET ? Gid::from_ipv4(be32(&socket_address[4])) : Gid::from_bytes(&socket_address[8]);
+  return is_wildcard(address) ? std::nullopt : std::optional(address);
+}
+
+// A line for each netdev, and below it an indented one for each of its groups.
+std::vector<wire::HostGroup> parse_igmp(std::string_view text) {
+  std::vector<wire::HostGroup> groups;
+  std::string_view netdev;
+  for (const std::string_view line : split(text, '\n')) {
+    const Words words = words_of(line, " \t:");
+    if (words.size() < 2) continue;
+    if (!line.starts_with('\t')) {
+      netdev = words[1];
+    } else if (const auto group = parse_address(words[0], Order::host_words)) {
+      groups.push_back({.netdev = std::string(netdev), .group = *group, .users = count_in(words[1])});
+    }
+  }
+  return groups;
+}
+
+std::vector<wire::HostGroup> parse_igmp6(std::string_view text) {
+  std::vector<wire::HostGroup> groups;
+  for (const std::string_view line : split(text, '\n')) {
+    const Words words = words_of(line);
+    if (words.size() < 4) continue;
+    if (const auto group = parse_address(words[2], Order::bytes))
+      groups.push_back({.netdev = std::string(words[1]), .group = *group, .users = count_in(words[3])});
+  }
+  return groups;
+}
+
+std::optional<Gid> ipoib_mgid(std::string_view address) {
+  std::string digits(trim(address));
+  std::erase(digits, ':');
+  // Flags and a QPN, then the GID.
+  return digits.size() == 40 ? parse_address(std::string_view(digits).substr(8), Order::bytes) : std::nullopt;
+}
+
+std::vector<wire::HostGroup> parse_ipoib_groups(std::string_view text) {
+  std::vector<wire::HostGroup> groups;
+  for (const std::string_view line : split(text, '\n')) {
+    const Words words = words_of(line);
+    if (words.size() < 5) continue;
+    if (const auto mgid = ipoib_mgid(words[4])) {
+      groups.push_back({.table = wire::HostTable::ipoib_groups,
+                        .netdev = std::string(words[1]),
+                        .group = *mgid,
+                        .users = count_in(words[2])});
+    }
+  }
+  return groups;
+}
+
+std::vector<wire::SocketDrops> parse_udp_drops(std::string_view text) {
+  enum Column : uint8_t { kAddress = 1, kPort = 2, kQueued = 7, kInode = 13, kDrops = 16 };
+  std::vector<wire::SocketDrops> sockets;
+  for (const std::string_view line : split(text, '\n')) {
+    if (trim(line).ends_with(" 0")) continue;
+    const Words words = words_of(line, " :");
+    if (words.size() <= kDrops) continue;
+    const auto address = parse_address(words[kAddress], Order::host_words);
+    const auto port = parse_hex(words[kPort]);
+    const auto drops = parse_number(words[kDrops]);
+    if (!address || !port || !drops || !(address->is_multicast() || is_wildcard(*address))) continue;
+    sockets.push_back({.inode = parse_number(words[kInode]).value_or(0),
+                       .group = is_wildcard(*address) ? std::nullopt : address,
+                       .port = static_cast<uint16_t>(*port),
+                       .total = *drops,
+                       .queued = parse_hex(words[kQueued]).value_or(0)});
+  }
+  return sockets;
+}
+
+// snmp has a line of names and a line of values for each protocol; snmp6 has a name and a value on each line.
+UdpErrors parse_udp_errors(std::string_view text) {
+  UdpErrors errors;
+  const auto count = [&](std::string_view name, std::string_view value) {
+    if (name == "InErrors") errors.all += parse_number(value).value_or(0);
+    if (name == "RcvbufErrors" || name == "MemErrors") errors.overflows += parse_number(value).value_or(0);
+  };
+  Words names;
+  for (const std::string_view line : split(text, '\n')) {
+    if (!line.starts_with("Udp")) continue;
+    const Words words = words_of(line);
+    if (words.size() == 2 && words[0].starts_with("Udp6")) count(words[0].substr(4), words[1]);
+    if (words[0] != "Udp:") continue;
+    for (size_t i = 0; i < std::min(names.size(), words.size()); ++i) count(names[i], words[i]);
+    names = words;
+  }
+  return errors;
+}
+
+std::map<std::string, uint64_t> parse_transmit_drops(std::string_view text) {
+  constexpr size_t kColumn = 12;
+  std::map<std::string, uint64_t> drops;
+  for (const std::string_view line : split(text, '\n')) {
+    const Words words = words_of(line, " :");
+    if (words.size() <= kColumn) continue;
+    if (const auto count = parse_number(words[kColumn])) drops.emplace(words[0], *count);
+  }
+  return drops;
+}
+
+}  // namespace mcscope::capture

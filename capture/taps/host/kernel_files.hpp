@@ -1,0 +1,66 @@
+// Reading what the kernel publishes in /proc and /sys.
+#pragma once
+
+#include <filesystem>
+#include <map>
+
+#include "base/descriptor.hpp"
+#include "wire/events/host.hpp"
+#include "wire/events/socket.hpp"
+
+namespace mcscope::capture {
+
+// Stays open between readings, as opening costs about as much as reading does.
+class KernelFile {
+ public:
+  explicit KernelFile(std::filesystem::path path);
+
+  // Its present content; nothing if it cannot be read.
+  std::optional<std::string> read();
+  // Throws Error if it cannot be read.
+  std::string require();
+
+ private:
+  std::filesystem::path path_;
+  Descriptor file_;
+};
+
+// The same for a single reading.
+std::optional<std::string> read_text(const std::filesystem::path& path);
+std::string require_text(const std::filesystem::path& path);
+// The first word of the file.
+std::optional<uint64_t> read_number(const std::filesystem::path& path);
+// Empty if the folder cannot be read.
+std::vector<std::string> names_in(const std::filesystem::path& folder);
+
+std::filesystem::path rdma_port_folder(const std::string& device, unsigned port);
+bool is_ipoib(const std::string& netdev);
+// The VLANs, bonds and bridges directly on a netdev, and the netdevs directly under one.
+std::vector<std::string> netdevs_above(const std::string& netdev);
+std::vector<std::string> netdevs_below(const std::string& netdev);
+// One for each partition of an InfiniBand port, the parent first. Port 0 is any.
+std::vector<std::string> ipoib_netdevs(const std::string& device, unsigned port);
+// Empty if the process has gone.
+std::string process_name(uint32_t pid);
+// From the first 24 bytes of an AF_INET, AF_INET6 or AF_IB sockaddr. Nothing for a wildcard.
+std::optional<Gid> address_in(Bytes socket_address);
+
+// The parsers skip lines that they do not understand.
+std::vector<wire::HostGroup> parse_igmp(std::string_view text);
+std::vector<wire::HostGroup> parse_igmp6(std::string_view text);
+// The entries of /proc/net/dev_mcast that are IPoIB addresses.
+std::vector<wire::HostGroup> parse_ipoib_groups(std::string_view text);
+// The MGID in an IPoIB link address, with or without colons.
+std::optional<Gid> ipoib_mgid(std::string_view address);
+// The sockets of /proc/net/udp or udp6 that can receive multicast and have dropped something.
+std::vector<wire::SocketDrops> parse_udp_drops(std::string_view text);
+struct UdpErrors {
+  uint64_t all = 0;        // every drop at a socket counts here
+  uint64_t overflows = 0;  // datagrams that found no room
+};
+// From /proc/net/snmp, snmp6 or both.
+UdpErrors parse_udp_errors(std::string_view text);
+// Each netdev's tx_dropped, from /proc/net/dev.
+std::map<std::string, uint64_t> parse_transmit_drops(std::string_view text);
+
+}  // namespace mcscope::capture

@@ -1,0 +1,37 @@
+#include "capture/taps/host/taps.hpp"
+
+#include "capture/os/module.hpp"
+#include "wire/events/host.hpp"
+#include "wire/events/socket.hpp"
+
+namespace mcscope::capture {
+namespace {
+
+template <const std::string_view& name>
+std::unique_ptr<Tap> open_from_module(const TapOptions& options, Recorder& recorder) {
+  if (options.device.empty()) return nullptr;
+  OpenHostTap& open = name == wire::host_tap::kTables
+                          ? module_function<OpenHostTap>("rdma-tables", "mcscope_open_rdma_tables")
+                          : module_function<OpenHostTap>("probes", "mcscope_open_probes");
+  std::unique_ptr<Tap> opened;
+  open(name, options, recorder, opened);
+  return opened;
+}
+
+template <const std::string_view& name>
+constexpr TapKind kFromModule{name, open_from_module<name>};
+
+}  // namespace
+
+std::vector<TapKind> host_tap_kinds() {
+  namespace tap = wire::host_tap;
+  // The probes come first, so that nothing can happen unseen between the tables' listing and their start.
+  return {kFromModule<tap::kAttach>,
+          kFromModule<tap::kCmJoin>,
+          kFromModule<tap::kKernelMad>,
+          kFromModule<tap::kTables>,
+          {tap::kIpGroups, open_ip_groups_tap},
+          {wire::kSocketTap, open_sockets_tap}};
+}
+
+}  // namespace mcscope::capture

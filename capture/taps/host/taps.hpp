@@ -1,0 +1,17 @@
+// The taps of host evidence. docs/host-evidence.md says what each records and needs.
+#pragma once
+
+#include "capture/taps/tap.hpp"
+
+namespace mcscope::capture {
+
+std::vector<TapKind> host_tap_kinds();
+
+std::unique_ptr<Tap> open_ip_groups_tap(const TapOptions& options, Recorder& recorder);
+std::unique_ptr<Tap> open_sockets_tap(const TapOptions& options, Recorder& recorder);
+
+// What the modules `probes` and `rdma-tables` export.
+using OpenHostTap = void(std::string_view name, const TapOptions& options, Recorder& recorder,
+                         std::unique_ptr<Tap>& opened);
+
+}  // namespace mcscope::capture

@@ -1,0 +1,35 @@
+// Taps on an Ethernet port's DCB settings and ethtool statistics. They only read, and need no privilege.
+#pragma once
+
+#include <map>
+
+#include "capture/taps/qos/ethtool.hpp"
+#include "capture/taps/tap.hpp"
+
+namespace mcscope::capture {
+
+// Each is null for a port whose driver has nothing of the kind.
+std::unique_ptr<Tap> open_dcb_tap(const TapOptions& options, Recorder& recorder);
+std::unique_ptr<Tap> open_ethtool_tap(const TapOptions& options, Recorder& recorder);
+
+// The ports under a VLAN, bond or bridge, which hold the settings and counters; else the netdev itself.
+std::vector<std::string> lowest_netdevs(const std::string& netdev);
+
+// The kernel's answer to DCB_CMD_IEEE_GET, from its netlink header. Nothing if the driver has no DCB or the
+// netdev has gone. Throws Error for another refusal or a damaged answer.
+std::optional<wire::DcbState> read_dcb_answer(const std::string& netdev, Bytes answer);
+
+// Turns successive readings of a netdev's statistics into records.
+class CounterHistory {
+ public:
+  explicit CounterHistory(std::string netdev) : netdev_(std::move(netdev)) {}
+  // Of those about loss or flow control, the new and changed ones; with `all`, the unchanged too.
+  std::vector<wire::NetdevCounter> update(Time now, const EthtoolPort::Readings& readings, bool all);
+
+ private:
+  std::string netdev_;
+  Time last_time_ = 0;
+  std::map<std::string, uint64_t> last_;
+};
+
+}  // namespace mcscope::capture

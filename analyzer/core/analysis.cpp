@@ -6,6 +6,7 @@
 #include <array>
 
 #include "analyzer/core/clock_reader.hpp"
+#include "base/host_ranges.hpp"
 
 namespace mcscope::analyzer {
 
@@ -28,6 +29,10 @@ std::string_view name_of(Reason reason) {
                     "not-polled", "before-join", "after-leave",  "not-wanted"}[static_cast<size_t>(reason)];
 }
 
+std::string_view name_of(Coverage::Stage stage) {
+  return std::array{"join", "route", "wire", "socket", "qp"}[static_cast<size_t>(stage)];
+}
+
 std::string_view name_of(Verdict verdict) {
   return std::array{"healthy", "inconclusive", "faults"}[static_cast<size_t>(verdict)];
 }
@@ -40,6 +45,18 @@ std::string_view name_of(Outcome outcome) {
 
 std::string_view name_of(PlaceKind kind) {
   return std::array{"wire", "mirror", "qp", "sending"}[static_cast<size_t>(kind)];
+}
+
+uint64_t& CauseCounts::operator[](Code cause) {
+  auto found = std::ranges::find(counts_, cause, &std::pair<Code, uint64_t>::first);
+  if (found != counts_.end()) return found->second;
+  found = std::ranges::find_if(counts_, [&](const auto& entry) { return cause < entry.first; });
+  return counts_.emplace(found, cause, 0)->second;
+}
+
+uint64_t CauseCounts::of(Code cause) const {
+  const auto found = std::ranges::find(counts_, cause, &std::pair<Code, uint64_t>::first);
+  return found == counts_.end() ? 0 : found->second;
 }
 
 Time Clock::along_knots(Time local) const { return ClockReader(*this).to_common(local); }
@@ -94,6 +111,12 @@ std::string Analysis::place_name(PlaceId id) const {
 std::span<const Row> rows_of(const Analysis& analysis, StreamId stream) {
   return {std::ranges::lower_bound(analysis.rows, stream, {}, &Row::stream),
           std::ranges::upper_bound(analysis.rows, stream, {}, &Row::stream)};
+}
+
+std::string points_text(const Analysis& analysis, const std::vector<PointId>& points) {
+  std::vector<std::string> names;
+  for (const PointId point : points) names.push_back(analysis.points[point].name);
+  return hosts_text(names);
 }
 
 std::string process_text(const std::string& process, uint32_t pid) {

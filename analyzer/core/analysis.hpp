@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 
+#include "analyzer/core/incident.hpp"
 #include "analyzer/core/ledger.hpp"
 #include "analyzer/core/options.hpp"
 #include "analyzer/core/point.hpp"
@@ -79,13 +80,16 @@ struct Analysis {
   std::vector<Group> groups;  // by MGID
   std::vector<Join> joins;    // by time
   std::vector<TimelineEvent> timeline;
-  std::vector<Finding> findings;  // the most severe first
+  std::vector<Finding> findings;    // the most severe first
+  std::vector<Incident> incidents;  // likewise
+  std::vector<Coverage> coverage;   // by stage
   std::vector<OpenQuestion> open_questions;
   std::vector<std::string> warnings;  // about the inputs, for standard error
   // What was checked apart from deliveries, such as "24 joins": with any, a run without streams can be
   // healthy.
   std::vector<std::string> checked;
-  Interval when;
+  Interval when;    // of all frames
+  Interval window;  // what is judged: all, unless --from or --to is given
 
   std::shared_ptr<const FabricState> fabric;  // null without InfiniBand evidence
   std::vector<std::shared_ptr<Domain>> domains;
@@ -111,6 +115,8 @@ struct Analysis {
 
 std::span<const Row> rows_of(const Analysis& analysis, StreamId stream);
 
+// "n[001-030] and spine1"
+std::string points_text(const Analysis& analysis, const std::vector<PointId>& points);
 // "mckey, pid 212", as far as each is known.
 std::string process_text(const std::string& process, uint32_t pid);
 // "h2 QP 17 (mckey, pid 212)"

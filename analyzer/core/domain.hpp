@@ -41,6 +41,10 @@ struct Misdelivery {
   bool on_any_wire;  // false if only a program's tap saw it
   // The arrivals here before and after it, in the stream's order; kAlways and kForever where there is none.
   Interval between;
+  bool unseen = false;  // no place saw it: only a gap in the numbers shows it
+  // At how many of the stream's ports, the sender's aside, it arrived and went missing.
+  uint32_t ports_reached = 0;
+  uint32_t ports_missed = 0;
 };
 
 // How domains tell the ledger who wanted what.
@@ -90,6 +94,7 @@ struct Conclusions {
   std::vector<Finding> findings;
   std::vector<Corroboration> corroborations;
   std::vector<OpenQuestion> open_questions;
+  std::vector<Coverage> coverage;  // of the stages that this domain sees
 };
 
 // Plain text that the terminal and the HTML page lay out. A table without rows is left out.
@@ -120,6 +125,8 @@ class Domain {
   virtual Code cause_of_duplicate(const Misdelivery& /*message*/) const { return {}; }
   // 6. One finding for each cause and place.
   virtual Conclusions diagnose() const { return {}; }
+  // 7. The link that the incident's points share, and that those who were spared do not use.
+  virtual std::optional<Suspect> locate(const Incident& /*incident*/) const { return std::nullopt; }
 
   // Its parts of the reports, and of one message's way.
   virtual std::vector<Table> tables() const { return {}; }

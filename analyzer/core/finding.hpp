@@ -69,6 +69,13 @@ class Code {
   Reason reason_ = Reason::none;
 };
 
+// A link, by the switch or host and the port at its sending end.
+struct Location {
+  std::string node;
+  std::optional<uint32_t> port;
+  bool operator==(const Location&) const = default;
+};
+
 // One per cause and place. Its texts are plain, and what they quote from a capture has been through
 // printable().
 struct Finding {
@@ -86,6 +93,9 @@ struct Finding {
   std::vector<std::string> details;  // further lines of reasoning that belong to no frame
   std::vector<FrameRef> frames;      // where they are more than the evidence: all frames that show it
   std::optional<Interval> when;
+  std::optional<Location> where;
+  // Findings of one kind and severity make one incident, unless they differ in this or in `where`.
+  std::string fault;
 };
 
 }  // namespace mcscope::analyzer
@@ -94,6 +104,8 @@ template <>
 struct fmt::formatter<mcscope::analyzer::Code> {
   static constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
   static auto format(const mcscope::analyzer::Code& code, fmt::format_context& context) {
-    return fmt::format_to(context.out(), "{}", code.text());
+    auto out = context.out();
+    for (const char letter : code.text()) *out++ = letter;
+    return out;
   }
 };

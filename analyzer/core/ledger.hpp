@@ -116,6 +116,8 @@ std::string_view name_of(Outcome outcome);
 struct Span {
   uint64_t first_message = 0;  // the stream's messages count from 0
   uint64_t messages = 0;
+  // More than 1 behind the watermark, where spans of one kind are folded and no longer consecutive.
+  uint64_t stretches = 1;
   int64_t first_number = 0;  // unwrapped PSN or sequence number
   int64_t last_number = 0;
   Interval when;
@@ -144,6 +146,21 @@ struct Membership {
   bool only_sources = false;
 };
 
+// Messages by cause, in the order of the codes. Most rows have none, and there may be millions of rows.
+class CauseCounts {
+ public:
+  uint64_t& operator[](Code cause);
+  uint64_t of(Code cause) const;
+  bool contains(Code cause) const { return of(cause) != 0; }
+  bool empty() const { return counts_.empty(); }
+  size_t size() const { return counts_.size(); }
+  auto begin() const { return counts_.begin(); }
+  auto end() const { return counts_.end(); }
+
+ private:
+  std::vector<std::pair<Code, uint64_t>> counts_;
+};
+
 struct Row {
   StreamId stream = 0;
   PlaceId place = 0;
@@ -155,10 +172,10 @@ struct Row {
   uint64_t duplicated = 0;
   uint64_t reordered = 0;
   uint64_t capture_duplicates = 0;
-  uint64_t corrupt = 0;                       // packets with a bad ICRC
-  std::map<Code, uint64_t> causes;            // of `missing`
-  std::map<Code, uint64_t> duplicate_causes;  // of `duplicated`
-  std::vector<Span> spans;                    // by first message
+  uint64_t corrupt = 0;          // packets with a bad ICRC
+  CauseCounts causes;            // of `missing`
+  CauseCounts duplicate_causes;  // of `duplicated`
+  std::vector<Span> spans;       // by first message
   std::vector<Membership> memberships;
   Series throughput;  // of what was received, by the time at which it was sent
   // The first packet of each of these kinds, and the original of the first duplicate.

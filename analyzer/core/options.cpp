@@ -41,6 +41,24 @@ Options::Address Options::Address::parse(std::string_view text) {
   return address;
 }
 
+TimeArgument TimeArgument::parse(std::string_view option, std::string_view text) {
+  const bool relative = text.starts_with('+');
+  const auto time = parse_time(text.substr(relative ? 1 : 0));
+  if (!time) {
+    throw Error(
+        fmt::format("{}: '{}' is neither RFC 3339 (2026-01-31T12:00:00.5Z), seconds since 1970, nor +SECONDS "
+                    "from the start",
+                    option, printable(text)));
+  }
+  return {*time, relative};
+}
+
+Time TimeArgument::given(Time start) const {
+  constexpr Time kSoonAfter1970 = 1'000'000 * kSecond;
+  return relative || (time < kSoonAfter1970 && start > kSoonAfter1970) ? std::min(start + time, kForever)
+                                                                       : time;
+}
+
 Options OptionTexts::parse() const {
   Options options{.groups = wire::GroupFilter::parse(groups),
                   .assume_contiguous = assume_contiguous,
@@ -48,6 +66,8 @@ Options OptionTexts::parse() const {
   for (const std::string& text : expectations)
     options.expectations.push_back(Options::Expectation::parse(text));
   for (const std::string& text : addresses) options.addresses.push_back(Options::Address::parse(text));
+  if (!from.empty()) options.from = TimeArgument::parse("--from", from);
+  if (!to.empty()) options.to = TimeArgument::parse("--to", to);
   if (!sequence.empty()) options.sequence = SequenceField::parse(sequence);
   for (const std::string& list : lossless_priorities) {
     for (const std::string_view text : split(list, ',')) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/time.hpp"
 #include "wire/group_filter.hpp"
 
 namespace mcscope::analyzer {
@@ -17,6 +18,16 @@ struct SequenceField {
 
   // "OFFSET:WIDTH[:le]" or "moldudp64". Throws.
   static SequenceField parse(std::string_view text);
+};
+
+struct TimeArgument {
+  Time time = 0;
+  bool relative = false;  // to the start of the captures
+
+  // RFC 3339, seconds since 1970, or +SECONDS. Throws, naming the option.
+  static TimeArgument parse(std::string_view option, std::string_view text);
+  // A few seconds since 1970 can only be meant from the start, unless the captures are that old too.
+  Time given(Time start) const;
 };
 
 // What the user knows and the captures may not.
@@ -40,6 +51,8 @@ struct Options {
   std::vector<Address> addresses;
   std::vector<uint8_t> lossless_priorities;
   std::optional<SequenceField> sequence;
+  std::optional<TimeArgument> from;
+  std::optional<TimeArgument> to;
   bool assume_contiguous = false;
   bool same_clock = false;  // points that share no message are taken to have synchronised clocks
   bool timeline = true;     // fill Analysis::timeline, which is large for a large fabric
@@ -52,6 +65,8 @@ struct OptionTexts {
   std::vector<std::string> addresses;
   std::vector<std::string> lossless_priorities;
   std::string sequence;
+  std::string from;
+  std::string to;
   bool assume_contiguous = false;
   bool same_clock = false;
 

@@ -63,7 +63,7 @@ std::vector<Tally> tally(const Analysis& analysis, Outcome outcome, Code cause) 
         sum = is_new ? &tallies.emplace_back(Tally{row.place, mgid}) : &tallies[found->second];
         sum->rows.push_back(&row);
         sum->sent += row.sent;
-        if (outcome == Outcome::duplicated) sum->count += by_cause.at(cause);
+        if (outcome == Outcome::duplicated) sum->count += by_cause.of(cause);
       }
       if (outcome != Outcome::duplicated) sum->count += span.messages;
       ++sum->spans;

@@ -123,8 +123,8 @@ class LedgerMaker {
 
   void count_corrupt(Row& row, const StreamLogs& logs) const {
     if (analysis_.places[row.place].kind != PlaceKind::wire) return;
-    if (const auto lost = row.causes.find(kCorruptPacket); lost != row.causes.end()) {
-      row.corrupt = lost->second;
+    if (row.causes.contains(kCorruptPacket)) {
+      row.corrupt = row.causes.of(kCorruptPacket);
       row.first_corrupt = std::find_if(row.spans.begin(), row.spans.end(), [](const Span& span) {
                             return span.cause == kCorruptPacket;
                           })->frame;

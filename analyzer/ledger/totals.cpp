@@ -91,6 +91,7 @@ class RowTotals {
     open = {row_->spans.size(), index + 1, message.run, message.number.has_value()};
     row_->spans.push_back({index,
                            1,
+                           1,
                            number,
                            number,
                            {message.time, message.time},

@@ -38,18 +38,6 @@ bool is_sender(const Analysis& analysis, const Stream& stream, std::string_view 
           has_number(text.substr(split + 1)));
 }
 
-Time chosen_time(const Analysis& analysis, const std::string& text) {
-  const auto time = parse_time(text.starts_with('+') ? text.substr(1) : text);
-  if (!time)
-    throw Error(
-        fmt::format("--time: '{}' is neither RFC 3339 (2026-01-31T12:00:00.5Z), seconds since 1970, nor "
-                    "+SECONDS from the start",
-                    text));
-  const bool relative =
-      text.starts_with('+') || (*time < 1'000'000 * kSecond && analysis.when.from > 1'000'000 * kSecond);
-  return relative ? analysis.when.from + *time : *time;
-}
-
 std::string range_of(const Stream& stream) {
   const std::string name =
       fmt::format("{} to {}: {}", sender_text(stream), group_text(stream), counted(stream.sent, "message"));
@@ -63,7 +51,10 @@ std::string range_of(const Stream& stream) {
 std::vector<analyzer::Journey> trace_stream(const Analysis& analysis, analyzer::StreamId id,
                                             const WhyArguments& arguments) {
   const analyzer::Numbering numbering = analysis.streams[id].numbering;
-  if (!arguments.time.empty()) return trace(analysis, id, {.nearest = chosen_time(analysis, arguments.time)});
+  if (!arguments.time.empty())
+    return trace(
+        analysis, id,
+        {.nearest = analyzer::TimeArgument::parse("--time", arguments.time).given(analysis.when.from)});
   if (arguments.psn)
     return numbering == analyzer::Numbering::psn ? trace(analysis, id, {.number = arguments.psn})
                                                  : std::vector<analyzer::Journey>{};
@@ -95,7 +86,7 @@ int run_why(const WhyArguments& arguments) {
   }
   if (journeys.empty()) throw Error("no capture has that message. The streams are:" + streams);
   if (!arguments.time.empty()) {
-    const Time time = chosen_time(*analysis, arguments.time);
+    const Time time = analyzer::TimeArgument::parse("--time", arguments.time).given(analysis->when.from);
     journeys = {*std::min_element(journeys.begin(), journeys.end(), [&](const auto& a, const auto& b) {
       return std::abs(a.message.time - time) < std::abs(b.message.time - time);
     })};

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analyzer/core/domain.hpp"
+#include "analyzer/domains/qos/domain.hpp"
 #include "analyzer/domains/qos/state/qos.hpp"
 #include "base/text.hpp"
 

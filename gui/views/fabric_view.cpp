@@ -187,7 +187,9 @@ class FabricView : public View {
     const analyzer::Code code = scene_->analysis->findings[*selection().finding].code;
     if (std::exchange(turned_for_, code) == code) return;
     const bool pool = code == analyzer::kMlidExhausted || code == analyzer::kPortGroupLimit;
-    pages_->setCurrentIndex(pool ? 2 : code.starts_with("join-") ? 1 : 0);
+    pages_->setCurrentIndex(pool                                                                   ? 2
+                            : code == analyzer::kJoinRejected || code == analyzer::kJoinUnanswered ? 1
+                                                                                                   : 0);
   }
 
   void show_selection() override {

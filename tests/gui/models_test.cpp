@@ -198,7 +198,8 @@ TEST(Fabric, TheTreeMarksTheBrokenOrLoopingLink) {
   for (const auto& [code, tone] :
        {std::pair("route-missing", Tone::bad), std::pair("route-loop", Tone::doubled)}) {
     const ScenePtr scene = sample(code);
-    const auto finding = std::ranges::find(scene->analysis->findings, code, &analyzer::Finding::code);
+    const auto finding =
+        std::ranges::find(scene->analysis->findings, code, [](const auto& one) { return one.code.text(); });
     ASSERT_NE(finding, scene->analysis->findings.end());
     const TreeDrawing tree = tree_drawing(*scene, *finding->mgid, std::nullopt);
     EXPECT_NE(std::ranges::find(tree.cables, tone, &TreeDrawing::Cable::tone), tree.cables.end()) << code;

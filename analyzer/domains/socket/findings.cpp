@@ -96,7 +96,7 @@ void report_netdev(const DroppingNetdev& netdev, const Analysis& analysis, Concl
   for (const Tally& lost : tally(analysis, Outcome::missing, kSenderDrop)) {
     uint64_t count = 0;
     for (const Row* row : lost.rows) {
-      if (analysis.streams[row->stream].sender_point == netdev.point) count += row->causes.at(kSenderDrop);
+      if (analysis.streams[row->stream].sender_point == netdev.point) count += row->causes.of(kSenderDrop);
     }
     if (count == 0 || count <= missed[lost.mgid]) continue;
     missed[lost.mgid] = count;

@@ -3,9 +3,10 @@
 namespace mcscope::analyzer {
 
 namespace mad = wire::mad;
-using End = MemberPeriod::End;
 
 namespace {
+
+using End = MemberPeriod::End;
 
 constexpr uint64_t kAllFields = ~uint64_t{0};
 

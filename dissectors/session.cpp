@@ -165,10 +165,9 @@ class Session {
     const analyzer::Analysis& analysis = index_->analysis();
     refusals_.clear();
     priorities_.clear();
-    if (analysis.fabric) {
-      for (const auto& [id, refusal] : analysis.fabric->refusals) {
-        for (const auto& seen : analysis.fabric->transactions[id].sightings)
-          refusals_[seen.reply.frame] = &refusal;
+    if (const auto* subnet = analysis.state<analyzer::SubnetState>()) {
+      for (const auto& [id, refusal] : subnet->refusals) {
+        for (const auto& seen : subnet->transactions[id].sightings) refusals_[seen.reply.frame] = &refusal;
       }
     }
     if (analysis.state<analyzer::QosState>()) {

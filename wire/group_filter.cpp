@@ -28,8 +28,11 @@ GroupFilter GroupFilter::parse(const std::vector<std::string>& arguments) {
 }
 
 bool GroupFilter::names(const Gid& mgid, uint16_t mlid) const {
-  return std::any_of(addresses.begin(), addresses.end(),
-                     [&](const Gid& group) { return stands_for(mgid, group); }) ||
+  // Most captures of an IPoIB interface show a datagram's IP group, but not its MGID.
+  const auto same = [&](const Gid& named) {
+    return stands_for(mgid, named) || (named.bytes[3] == 0x1b && stands_for(named, mgid));
+  };
+  return std::any_of(addresses.begin(), addresses.end(), same) ||
          std::find(mlids.begin(), mlids.end(), mlid) != mlids.end();
 }
 

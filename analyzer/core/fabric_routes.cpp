@@ -1,10 +1,11 @@
 // Follows the switches' multicast tables. A switch copies a packet to each port in the MLID's entry, but for
 // the one where it came in.
+#include "analyzer/core/fabric_routes.hpp"
+
+#include <absl/container/flat_hash_set.h>
 #include <fmt/core.h>
 
 #include <set>
-
-#include "analyzer/core/fabric.hpp"
 
 namespace mcscope::analyzer {
 namespace {
@@ -53,7 +54,7 @@ bool is_known(const FabricState& fabric, NodeId id, const PortSet& entry, uint16
     checked_position = number / 16;
   }
   // An SM does not ask its own adapter over the wire, so one port may lead to nothing that was seen.
-  const bool beside_sm = id == 0 && !fabric.sm_starts.empty();
+  const bool beside_sm = id == 0 && fabric.discovered_by_sm;
   return cabled + (beside_sm ? 1 : 0) >= entry.count();
 }
 

@@ -41,7 +41,7 @@ class FirstLook {
   const Exchange* exchange(uint64_t frame) const;
   // The last join of the group before this frame, by anyone, that the interface saw and saw no leave after.
   std::optional<uint64_t> join_before(uint64_t frame, uint32_t interface, const Gid& group) const;
-  const FabricState& fabric() const { return subnet_.state(); }
+  const SubnetState& fabric() const { return subnet_.state(); }
 
  private:
   struct Source {

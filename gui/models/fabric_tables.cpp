@@ -4,15 +4,15 @@
 
 #include <set>
 
-#include "analyzer/core/fabric.hpp"
+#include "analyzer/domains/subnet/state/subnet_state.hpp"
 #include "base/text.hpp"
 
 namespace mcscope::gui {
 namespace {
 
-using analyzer::FabricState;
 using analyzer::Join;
 using analyzer::NodeId;
+using analyzer::SubnetState;
 using LinkState = analyzer::MulticastTree::Link::State;
 
 template <class T>
@@ -102,7 +102,7 @@ void arrange(TreeDrawing& drawing) {
   for (auto& box : drawing.boxes) box.level = drawing.levels - 1 - box.level;
 }
 
-void describe_tree(TreeDrawing& drawing, const FabricState& fabric, const analyzer::MulticastTree& tree) {
+void describe_tree(TreeDrawing& drawing, const SubnetState& fabric, const analyzer::MulticastTree& tree) {
   std::vector<std::string> problems;
   for (const auto& gap : tree.gaps) problems.push_back(gap.text);
   std::vector<std::string> ports;
@@ -169,10 +169,11 @@ Table join_table(const ScenePtr& scene) {
 }
 
 JoinComparison compare_join(const Scene& scene, const Join& join) {
-  const FabricState* fabric = scene.analysis->fabric.get();
+  const SubnetState* fabric = scene.analysis->state<SubnetState>();
   const analyzer::FabricGroup* group = fabric ? fabric->group(join.mgid) : nullptr;
-  for (size_t at = 0; group && at < group->transactions.size(); ++at) {
-    const analyzer::TransactionId id = group->transactions[at];
+  std::span<const analyzer::TransactionId> ids;
+  if (group) ids = fabric->transactions_of[fabric->id_of(*group)];
+  for (const analyzer::TransactionId id : ids) {
     const Join& candidate = fabric->transactions[id].join;
     if (candidate.request != join.request || candidate.reply != join.reply) continue;
     const auto refusal = fabric->refusals.find(id);
@@ -194,7 +195,7 @@ JoinComparison compare_join(const Scene& scene, const Join& join) {
 
 PoolPlot pool_plot(const Scene& scene) {
   constexpr size_t kNamedHolders = 4;
-  const FabricState* fabric = scene.analysis->fabric.get();
+  const SubnetState* fabric = scene.analysis->state<SubnetState>();
   if (!fabric || fabric->groups.empty()) return {};
   PoolPlot plot{.size = analyzer::pool_size(*fabric), .times = sample_times(scene)};
   std::vector<analyzer::PoolUse> uses;
@@ -225,7 +226,7 @@ PoolPlot pool_plot(const Scene& scene) {
 }
 
 TreeDrawing tree_drawing(const Scene& scene, const Gid& mgid, std::optional<Time> time) {
-  const FabricState* fabric = scene.analysis->fabric.get();
+  const SubnetState* fabric = scene.analysis->state<SubnetState>();
   const analyzer::FabricGroup* group = fabric ? fabric->group(mgid) : nullptr;
   analyzer::MulticastTree tree;
   if (group) tree = analyzer::multicast_tree(*fabric, *group, time.value_or(kForever));

@@ -3,8 +3,8 @@
 #include <QAbstractItemModelTester>
 #include <random>
 
-#include "analyzer/core/fabric.hpp"
 #include "analyzer/core/kinds.hpp"
+#include "analyzer/domains/subnet/state/subnet_state.hpp"
 #include "gui/models/fabric_tables.hpp"
 #include "gui/models/item_models.hpp"
 #include "gui/models/packet_fields.hpp"

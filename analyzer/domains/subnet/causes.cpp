@@ -7,7 +7,7 @@ namespace {
 // A route that follows its join within this time was not ready yet, rather than missing.
 constexpr Duration kRoutingTime = 2 * kSecond;
 
-std::vector<Time> changes_of(const FabricState& fabric, uint16_t mlid) {
+std::vector<Time> changes_of(const SubnetState& fabric, uint16_t mlid) {
   std::vector<Time> times;
   for (const FabricNode& node : fabric.nodes) {
     if (const auto row = node.table.rows.find(mlid); row != node.table.rows.end()) {
@@ -36,7 +36,7 @@ Time last_use(const Stream& stream, uint16_t dlid) {
 
 }  // namespace
 
-FabricCauses::FabricCauses(const Analysis& analysis, const FabricState& fabric)
+FabricCauses::FabricCauses(const Analysis& analysis, const SubnetState& fabric)
     : analysis_(analysis), fabric_(fabric) {
   absl::flat_hash_set<Gid> sent_to;
   absl::flat_hash_set<Gid> likenesses;

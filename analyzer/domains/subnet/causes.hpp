@@ -3,15 +3,15 @@
 
 #include <mutex>
 
-#include "analyzer/core/fabric.hpp"
 #include "analyzer/domains/subnet/domain.hpp"
+#include "analyzer/domains/subnet/state/subnet_state.hpp"
 
 namespace mcscope::analyzer {
 
 // May be used from several threads.
 class FabricCauses {
  public:
-  FabricCauses(const Analysis& analysis, const FabricState& fabric);
+  FabricCauses(const Analysis& analysis, const SubnetState& fabric);
 
   Code missing(const Misdelivery& message) const;
   Code duplicate(const Misdelivery& message) const;
@@ -39,7 +39,7 @@ class FabricCauses {
   bool in_similar_group(const Gid& mgid, const Gid& port, Time time) const;
 
   const Analysis& analysis_;
-  const FabricState& fabric_;
+  const SubnetState& fabric_;
   std::vector<Sent> streams_;
   absl::flat_hash_map<std::pair<Gid, uint64_t>, std::vector<const Outage*>> outages_;  // by MGID and GUID
   absl::flat_hash_map<std::pair<Gid, uint64_t>, std::vector<const MemberPeriod*>> periods_;

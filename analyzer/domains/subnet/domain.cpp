@@ -44,7 +44,7 @@ class SubnetDomain final : public Domain {
 
   std::vector<AddressClaim> identify() const override {
     std::vector<AddressClaim> claims;
-    const FabricState& fabric = subnet_.state();
+    const SubnetState& fabric = subnet_.state();
     for (const auto& [id, seen] : fabric.points) {
       if (seen.requester && !seen.at_sm) claims.push_back({id, *seen.requester});
     }
@@ -57,7 +57,7 @@ class SubnetDomain final : public Domain {
   }
 
   DomainFacts settle(Memberships& members) override {
-    const FabricState& fabric = subnet_.state();
+    const SubnetState& fabric = subnet_.state();
     if (!has_text_ && fabric.points.empty() && fabric.attachments.empty()) return {};
     subnet_.finish();
     if (const auto at = fabric.overlong_table) {
@@ -66,13 +66,14 @@ class SubnetDomain final : public Domain {
           printable(analysis_.inputs[at->input].path), at->frame, wire::mad::Reassembly::kMaxBytes >> 20));
     }
     facts_.fabric = subnet_.share();
+    facts_.state = &fabric;
     publish(fabric);
     add_memberships(fabric, members);
     return std::move(facts_);
   }
 
   void prepare_causes() override {
-    if (analysis_.fabric) causes_.emplace(analysis_, *analysis_.fabric);
+    if (analysis_.fabric) causes_.emplace(analysis_, subnet_.state());
   }
 
   Code cause_of_missing(const Misdelivery& message) const override {
@@ -104,7 +105,7 @@ class SubnetDomain final : public Domain {
            std::ranges::none_of(wire.blind, hides);
   }
 
-  void publish(const FabricState& fabric) {
+  void publish(const SubnetState& fabric) {
     std::vector<bool> chosen;
     size_t joins = 0;
     for (const FabricGroup& group : fabric.groups) {
@@ -130,13 +131,13 @@ class SubnetDomain final : public Domain {
     if (analysis_.options.timeline) add_timeline(fabric, chosen, facts_.timeline);
   }
 
-  static size_t routes_followed(const FabricState& fabric, const std::vector<bool>& chosen) {
+  static size_t routes_followed(const SubnetState& fabric, const std::vector<bool>& chosen) {
     size_t count = 0;
     for (const auto& [group, route] : fabric.routes) count += chosen[group] && route.followed ? 1 : 0;
     return count;
   }
 
-  void add_memberships(const FabricState& fabric, Memberships& members) const {
+  void add_memberships(const SubnetState& fabric, Memberships& members) const {
     absl::flat_hash_set<Gid> done;
     absl::flat_hash_set<std::pair<Gid, PointId>> involved;
     for (const Stream& stream : analysis_.streams) {
@@ -160,7 +161,7 @@ class SubnetDomain final : public Domain {
   }
 
   // Whether the SM's capture shows everyone who was a member while the stream ran.
-  bool members_known(const FabricState& fabric, const Stream& stream) const {
+  bool members_known(const SubnetState& fabric, const Stream& stream) const {
     const FabricGroup* group = group_of(fabric, stream);
     if (group == nullptr || group->lives.empty() ||
         !std::ranges::all_of(group->lives, &GroupLife::all_members_known))
@@ -178,7 +179,7 @@ class SubnetDomain final : public Domain {
   // Stray packets, as through a reused MLID, reach ports that never asked for the group. Saying so gives a
   // port a row for each stream that it applies to, so it is said only of senders whose every stream came
   // there.
-  void add_outsiders(const FabricState& fabric, const absl::flat_hash_set<std::pair<Gid, PointId>>& involved,
+  void add_outsiders(const SubnetState& fabric, const absl::flat_hash_set<std::pair<Gid, PointId>>& involved,
                      Memberships& members) const {
     std::map<std::pair<Gid, Gid>, size_t> sent;               // streams, by group and sender
     std::map<std::tuple<Gid, Gid, PointId>, size_t> strayed;  // those of them that came to an outsider

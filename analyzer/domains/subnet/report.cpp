@@ -3,10 +3,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "analyzer/core/fabric.hpp"
 #include "analyzer/core/json_values.hpp"
 #include "analyzer/core/kinds.hpp"
 #include "analyzer/domains/subnet/domain.hpp"
+#include "analyzer/domains/subnet/state/subnet_state.hpp"
 #include "base/text.hpp"
 
 namespace mcscope::analyzer {
@@ -16,7 +16,7 @@ constexpr size_t kMostRows = 10;
 constexpr size_t kMostSamples = 200;
 
 // The highest use in each of a few hundred stretches, so that a full pool is never thinned away.
-Json use_over_time(const FabricState& fabric) {
+Json use_over_time(const SubnetState& fabric) {
   const auto& changes = fabric.mlids_in_use.changes;
   const size_t stride = changes.size() / kMostSamples + 1;
   Json samples = Json::array();
@@ -35,7 +35,7 @@ std::vector<Table> fabric_tables(const Analysis& analysis) {
     return finding.code == kMlidExhausted || finding.code == kPortGroupLimit;
   };
   if (!analysis.fabric || std::ranges::none_of(analysis.findings, is_pool)) return {};
-  const FabricState& fabric = *analysis.fabric;
+  const SubnetState& fabric = *analysis.state<SubnetState>();
   const PoolUse use = pool_use(fabric, kForever);
   const auto size = pool_size(fabric);
   Table table{.title = size ? fmt::format("MLID pool at the end: {} of {} seen in use", grouped(use.used),
@@ -53,7 +53,7 @@ std::vector<Table> fabric_tables(const Analysis& analysis) {
 
 void add_fabric_json(const Analysis& analysis, Json& report) {
   if (!analysis.fabric || analysis.fabric->groups.empty()) return;
-  const FabricState& fabric = *analysis.fabric;
+  const SubnetState& fabric = *analysis.state<SubnetState>();
   const PoolUse use = pool_use(fabric, kForever);
   Json holders = Json::array();
   for (const auto& holder : use.holders) {

@@ -1,9 +1,9 @@
 // One message's way through the switches, towards each point.
 #include <fmt/core.h>
 
-#include "analyzer/core/fabric.hpp"
 #include "analyzer/domains/subnet/domain.hpp"
 #include "analyzer/domains/subnet/kinds.hpp"
+#include "analyzer/domains/subnet/state/subnet_state.hpp"
 
 namespace mcscope::analyzer {
 namespace {
@@ -19,7 +19,7 @@ std::optional<uint16_t> dlid_at(const Stream& stream, Time time) {
   return std::nullopt;
 }
 
-Journey::Step step_to(const FabricState& fabric, uint16_t mlid, const Walk& walk, const Gid& member,
+Journey::Step step_to(const SubnetState& fabric, uint16_t mlid, const Walk& walk, const Gid& member,
                       Time time) {
   Journey::Step step{.stage = "route"};
   if (const auto arrival = walk.arrivals.find(member.guid()); arrival != walk.arrivals.end()) {
@@ -56,7 +56,7 @@ std::vector<Journey::Step> route_steps(const Analysis& analysis, const Stream& s
   const FabricGroup* group = analysis.fabric ? group_of(*analysis.fabric, stream) : nullptr;
   const GroupLife* life = group != nullptr ? group->life_at(time) : nullptr;
   if (life == nullptr || !life->has(wire::mad::component::kMlid)) return {};
-  const FabricState& fabric = *analysis.fabric;
+  const SubnetState& fabric = *analysis.state<SubnetState>();
   const auto sender = sender_port_of(fabric, stream);
   if (const auto dlid = dlid_at(stream, time); dlid && life_with_other_mlid(*group, *dlid, time) != nullptr) {
     return {{.stage = "route",

@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analyzer/core/fabric.hpp"
 #include "analyzer/domains/qos/state/qos.hpp"
 #include "analyzer/domains/qos/state/speed.hpp"
+#include "analyzer/domains/subnet/state/subnet_state.hpp"
 #include "analyzer/report/html/chart.hpp"
 #include "analyzer/report/html/parts.hpp"
 #include "base/text.hpp"
@@ -115,7 +115,7 @@ Markup stream_figure(const Analysis& analysis, StreamId id) {
                 worst + omitted(all_rows, rows.size(), "receiver"));
 }
 
-Markup mlid_figure(const FabricState& fabric) {
+Markup mlid_figure(const SubnetState& fabric) {
   if (fabric.mlids_in_use.changes.empty()) return {};
   Chart::Line used{.style = "received"};
   const Duration resolution = (fabric.when.to - fabric.when.from) / 1000;
@@ -148,7 +148,7 @@ Markup mlid_figure(const FabricState& fabric) {
   return figure(caption, chart);
 }
 
-Markup group_figure(const FabricState& fabric, GroupId id) {
+Markup group_figure(const SubnetState& fabric, GroupId id) {
   const FabricGroup& group = fabric.groups[id];
   std::map<Gid, Bars> lanes;
   for (const MemberPeriod& period : group.periods) {
@@ -189,7 +189,7 @@ Markup stream_plots(const Analysis& analysis) {
 Markup subnet_plots(const Analysis& analysis) {
   // Text has no times.
   if (!analysis.fabric || analysis.fabric->when.from >= analysis.fabric->when.to) return {};
-  const FabricState& fabric = *analysis.fabric;
+  const SubnetState& fabric = *analysis.state<SubnetState>();
   std::vector<std::pair<bool, size_t>> ranks;
   std::vector<GroupId> groups;
   for (const FabricGroup& group : fabric.groups) {

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analyzer/core/fabric.hpp"
+#include "analyzer/core/fabric_routes.hpp"
 #include "analyzer/domains/qos/findings/diagnoses.hpp"
 #include "analyzer/domains/qos/kinds.hpp"
 #include "analyzer/domains/qos/state/counters.hpp"

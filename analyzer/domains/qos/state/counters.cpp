@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "analyzer/core/fabric.hpp"
+#include "analyzer/core/fabric_routes.hpp"
 
 namespace mcscope::analyzer {
 namespace {

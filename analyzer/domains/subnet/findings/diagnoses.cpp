@@ -124,7 +124,7 @@ std::string name_groups(std::vector<Gid> groups, Finding& finding) {
 
 void diagnose_fabric(const Analysis& analysis, Conclusions& out) {
   if (!analysis.fabric) return;
-  const FabricCase of{analysis, *analysis.fabric, out};
+  const FabricCase of{analysis, *analysis.state<SubnetState>(), out};
   for (const auto diagnosis :
        {diagnose_refusals, diagnose_silence, diagnose_pool, diagnose_outages, diagnose_send_only,
         diagnose_similar_groups, diagnose_stale_mlids, diagnose_shared_mlids, diagnose_routes, add_losses}) {

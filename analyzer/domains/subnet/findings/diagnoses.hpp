@@ -1,14 +1,14 @@
 // The Join and Route diagnoses.
 #pragma once
 
-#include "analyzer/core/fabric.hpp"
 #include "analyzer/domains/subnet/domain.hpp"
+#include "analyzer/domains/subnet/state/subnet_state.hpp"
 
 namespace mcscope::analyzer {
 
 struct FabricCase {
   const Analysis& analysis;
-  const FabricState& fabric;
+  const SubnetState& fabric;
   Conclusions& out;
 
   bool chosen(const FabricGroup& group) const { return is_chosen(group, analysis.options.groups); }

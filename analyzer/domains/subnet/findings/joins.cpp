@@ -40,7 +40,7 @@ Finding finding_of(const FabricCase& of, const Refusal& refusal, const Gid& port
 }
 
 // Descriptions in a log are often an adapter's default, which many ports share.
-std::string port_text(const FabricState& fabric, const std::optional<Gid>& port) {
+std::string port_text(const SubnetState& fabric, const std::optional<Gid>& port) {
   if (!port) return "a port";
   return fabric.port_of(*port) ? fabric.name_of(*port) : fabric.full_name_of(*port);
 }

@@ -147,7 +147,7 @@ Variant variant_of(const FabricCase& of, const Gid& mgid) {
   }
   const FabricGroup* group = of.fabric.group(mgid);
   if (group == nullptr) return variant;
-  for (const TransactionId id : group->transactions) {
+  for (const TransactionId id : of.fabric.transactions_of[of.fabric.id_of(*group)]) {
     const Transaction& transaction = of.fabric.transactions[id];
     if (transaction.join.leave || (transaction.request.join_state & mad::join_state::kReceives) != 0)
       continue;
@@ -161,14 +161,6 @@ Variant variant_of(const FabricCase& of, const Gid& mgid) {
     }
   }
   return variant;
-}
-
-// Every interface in every partition is in these.
-bool is_link_control(const Gid& mgid) {
-  const auto ip = ip_group_of(mgid);
-  if (!pkey_of(mgid) || !ip) return false;
-  return ip->is_ipv4() ? is_broadcast(mgid) || ip->ipv4() >> 8 == 0xe00000
-                       : is_solicited_node(mgid) || mgid.guid() <= 0x1'0003;
 }
 
 std::string difference_text(const Gid& sent, const Gid& joined) {

@@ -18,7 +18,7 @@ const PoolUse::Holder* chief_holder(const PoolUse& use) {
 }
 
 // "256 after 1.2 s, 512 after 2.3 s, ..."
-std::string growth_text(const FabricState& fabric) {
+std::string growth_text(const SubnetState& fabric) {
   const auto& changes = fabric.mlids_in_use.changes;
   if (changes.empty() || changes.back().time == kAlways) return {};
   const uint32_t peak = std::ranges::max(changes, {}, &History<uint32_t>::Change::value).value;
@@ -32,7 +32,7 @@ std::string growth_text(const FabricState& fabric) {
 }
 
 void describe_pool(const FabricCase& of, const PoolUse& use, Finding& finding) {
-  const FabricState& fabric = of.fabric;
+  const SubnetState& fabric = of.fabric;
   if (const auto limiter = pool_limiter(fabric)) {
     const FabricNode& node = fabric.nodes[*limiter];
     finding.evidence.push_back(
@@ -80,7 +80,7 @@ void describe_pool(const FabricCase& of, const PoolUse& use, Finding& finding) {
   }
 }
 
-const FabricGroup* group_with_mlid(const FabricState& fabric, uint16_t mlid, Time time) {
+const FabricGroup* group_with_mlid(const SubnetState& fabric, uint16_t mlid, Time time) {
   for (const FabricGroup& group : fabric.groups) {
     const GroupLife* life = group.life_at(time);
     if (life != nullptr && life->record.mlid == mlid && life->first_seen <= time) return &group;
@@ -98,7 +98,7 @@ const GroupLife* missed_life(const FabricGroup& group, uint16_t mlid, const Inte
 }
 
 // The deleted group's last life, if its MLID has gone to another group by then.
-const GroupLife* outlived_life(const FabricState& fabric, const FabricGroup& group, uint16_t mlid,
+const GroupLife* outlived_life(const SubnetState& fabric, const FabricGroup& group, uint16_t mlid,
                                Time time) {
   if (group.lives.empty() || group.lives.back().when.to >= time || group.lives.back().record.mlid != mlid)
     return nullptr;
@@ -134,7 +134,7 @@ Finding stale_finding(const FabricCase& of, const FabricGroup& group, const Grou
 }  // namespace
 
 void diagnose_pool(const FabricCase& of) {
-  const FabricState& fabric = of.fabric;
+  const SubnetState& fabric = of.fabric;
   Finding finding{.code = kMlidExhausted, .severity = Severity::error, .confidence = Confidence::possible};
   std::map<Gid, uint64_t> refused;
   std::string reason;

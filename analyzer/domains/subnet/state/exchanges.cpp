@@ -147,7 +147,7 @@ std::optional<TransactionId> Exchanges::membership(const Message& message) {
     made.component_mask = sa.component_mask;
     made.id = header.low_transaction();
     made.group = member_table_.id_of(record->mgid);
-    fabric_.groups[made.group].transactions.push_back(*id);
+    fabric_.transactions_of[made.group].push_back(*id);
   }
 
   Transaction& transaction = fabric_.transactions[*id];
@@ -180,10 +180,10 @@ std::optional<TransactionId> Exchanges::membership(const Message& message) {
     if (!transaction.sm_status || (!transaction.accepted() && header.status == 0)) {
       transaction.sm_status = header.status;
       if (header.status == 0 && transaction.join.mgid != record->mgid) {  // the SA chose the MGID
-        std::erase(fabric_.groups[transaction.group].transactions, *id);
+        std::erase(fabric_.transactions_of[transaction.group], *id);
         transaction.join.mgid = record->mgid;
         transaction.group = member_table_.id_of(record->mgid);
-        fabric_.groups[transaction.group].transactions.push_back(*id);
+        fabric_.transactions_of[transaction.group].push_back(*id);
       }
       apply(transaction, *record, {seen.time, seen.at});
     }

@@ -8,7 +8,7 @@ namespace mcscope::analyzer {
 
 class Exchanges {
  public:
-  Exchanges(FabricState& fabric, MemberTable& member_table, Topology& topology)
+  Exchanges(SubnetState& fabric, MemberTable& member_table, Topology& topology)
       : fabric_(fabric), member_table_(member_table), topology_(topology) {}
 
   // The join or leave that the MAD belongs to, if any.
@@ -46,7 +46,7 @@ class Exchanges {
   void notice(const Message& message);
   void settle(Transaction& transaction) const;
 
-  FabricState& fabric_;
+  SubnetState& fabric_;
   MemberTable& member_table_;
   Topology& topology_;
   absl::flat_hash_map<std::pair<uint64_t, uint32_t>, TransactionId> latest_;  // by port GUID and lower ID

@@ -20,7 +20,7 @@ struct Turn {
 
 class Teller {
  public:
-  Teller(const FabricState& fabric, GroupId group, bool with_wants)
+  Teller(const SubnetState& fabric, GroupId group, bool with_wants)
       : fabric_(fabric), group_(group), with_wants_(with_wants) {}
 
   void take(const Turn& turn) {
@@ -140,7 +140,7 @@ class Teller {
     std::array<FrameRef, 2> at;
   };
 
-  const FabricState& fabric_;
+  const SubnetState& fabric_;
   GroupId group_;
   bool with_wants_;
   MemberHistory history_;
@@ -151,11 +151,11 @@ class Teller {
 
 }  // namespace
 
-std::vector<MemberHistory> member_histories(const FabricState& fabric, GroupId id, Histories which) {
+std::vector<MemberHistory> member_histories(const SubnetState& fabric, GroupId id, Histories which) {
   const FabricGroup& group = fabric.groups[id];
   std::vector<Turn> turns;
-  turns.reserve(group.transactions.size() + group.periods.size());
-  for (const TransactionId index : group.transactions) {
+  turns.reserve(fabric.transactions_of[id].size() + group.periods.size());
+  for (const TransactionId index : fabric.transactions_of[id]) {
     const Transaction& transaction = fabric.transactions[index];
     const Time time =
         transaction.join.leave && transaction.sm_status ? transaction.answered : transaction.join.time;

@@ -1,7 +1,7 @@
 // Sets what a port asked for beside what the SM held.
 #pragma once
 
-#include "analyzer/core/fabric.hpp"
+#include "analyzer/domains/subnet/state/subnet_state.hpp"
 
 namespace mcscope::analyzer {
 
@@ -15,6 +15,6 @@ struct MemberHistory {
 enum class Histories : uint8_t { all, troubled };
 
 // By GUID. With `troubled`, only those that have outages, and without `wanted`.
-std::vector<MemberHistory> member_histories(const FabricState& fabric, GroupId group, Histories which);
+std::vector<MemberHistory> member_histories(const SubnetState& fabric, GroupId group, Histories which);
 
 }  // namespace mcscope::analyzer

@@ -19,13 +19,14 @@ bool could_create(const Transaction& join) {
 
 }  // namespace
 
-MemberTable::MemberTable(FabricState& fabric, std::function<bool(Time)> sm_in_view)
+MemberTable::MemberTable(SubnetState& fabric, std::function<bool(Time)> sm_in_view)
     : fabric_(fabric), sm_in_view_(std::move(sm_in_view)) {}
 
 GroupId MemberTable::id_of(const Gid& mgid) {
   const auto [found, added] = fabric_.group_by_mgid.try_emplace(mgid, static_cast<GroupId>(live_.size()));
   if (added) {
     fabric_.groups.push_back({.mgid = mgid});
+    fabric_.transactions_of.emplace_back();
     live_.emplace_back();
   }
   return found->second;
@@ -145,7 +146,7 @@ void MemberTable::announced(const Gid& mgid, bool exists, Stamp now) {
     return;
   }
   if (life == nullptr || life->well_known) return;
-  const auto& transactions = fabric_.groups[id].transactions;
+  const auto& transactions = fabric_.transactions_of[id];
   const Transaction* last = transactions.empty() ? nullptr : &fabric_.transactions[transactions.back()];
   if (last != nullptr && last->join.leave && !last->sm_status) {
     live.deletion_announced = true;

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "analyzer/core/fabric.hpp"
+#include "analyzer/domains/subnet/state/subnet_state.hpp"
 
 namespace mcscope::analyzer {
 
@@ -16,7 +16,7 @@ struct Stamp {
 class MemberTable {
  public:
   // `sm_in_view` says whether all of the SM's joins and leaves are being recorded at a time.
-  MemberTable(FabricState& fabric, std::function<bool(Time)> sm_in_view);
+  MemberTable(SubnetState& fabric, std::function<bool(Time)> sm_in_view);
 
   GroupId id_of(const Gid& mgid);
   // Whether the port is a member of any group but a broadcast one.
@@ -75,7 +75,7 @@ class MemberTable {
   void drop_member(GroupId id, MemberPeriod& period, MemberPeriod::End why, Stamp now);
   void lost_a_holder(GroupId id, Stamp now);
 
-  FabricState& fabric_;
+  SubnetState& fabric_;
   std::function<bool(Time)> sm_in_view_;
   std::deque<Live> live_;
   absl::flat_hash_map<uint64_t, std::vector<GroupId>> groups_of_port_;  // may name groups that it has left

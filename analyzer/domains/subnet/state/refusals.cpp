@@ -32,7 +32,7 @@ bool satisfies(mad::Selector selector, uint32_t value, uint32_t asked) {
 // A join, with the group and the port as they were when it was answered.
 class Case {
  public:
-  Case(const FabricState& fabric, const mad::McMember& request, uint64_t mask, Time time)
+  Case(const SubnetState& fabric, const mad::McMember& request, uint64_t mask, Time time)
       : fabric_(fabric), request_(request), mask_(mask), time_(time) {
     if (const FabricGroup* group = fabric.group(request.mgid)) life_ = group->life_at(time);
     if (life_ != nullptr && life_->known == component::kMgid) life_ = nullptr;
@@ -288,7 +288,7 @@ class Case {
                        listed(unseen));
   }
 
-  const FabricState& fabric_;
+  const SubnetState& fabric_;
   const mad::McMember& request_;
   uint64_t mask_;
   Time time_;
@@ -297,7 +297,7 @@ class Case {
   const FabricPort* port_ = nullptr;
 };
 
-Refusal refused_leave(const FabricState& fabric, const Transaction& transaction) {
+Refusal refused_leave(const SubnetState& fabric, const Transaction& transaction) {
   const FabricGroup& group = fabric.groups[transaction.group];
   const GroupLife* life = group.life_at(transaction.answered);
   const bool all_seen = !fabric.sm_starts.empty() && fabric.sm_starts.front().time <= transaction.answered;
@@ -312,7 +312,7 @@ Refusal refused_leave(const FabricState& fabric, const Transaction& transaction)
 }
 
 // What OpenSM logs, at a verbose level, just before ERR 1B12.
-std::optional<Refusal> reason_before(const FabricState& fabric, size_t line) {
+std::optional<Refusal> reason_before(const SubnetState& fabric, size_t line) {
   if (line == 0) return std::nullopt;
   const LoggedError& before = fabric.log[line - 1];
   const auto says = [&](std::string_view words) { return before.message.find(words) != std::string::npos; };
@@ -332,7 +332,7 @@ std::optional<Refusal> reason_before(const FabricState& fabric, size_t line) {
 }
 
 // The log may know what the MADs cannot.
-std::optional<Refusal> from_log(const FabricState& fabric, const Join& join) {
+std::optional<Refusal> from_log(const SubnetState& fabric, const Join& join) {
   for (size_t line = 0; line < fabric.log.size(); ++line) {
     if (fabric.log[line].port_guid != join.gid.guid() || fabric.log[line].mgid != join.mgid) continue;
     auto refusal = judge_logged(fabric, line);
@@ -356,7 +356,7 @@ bool is_routine(const Refusal& refusal, uint8_t join_state) {
          (refusal.cause == "no-such-group" || refusal.cause == "components");
 }
 
-Refusal judge_refusal(const FabricState& fabric, TransactionId id) {
+Refusal judge_refusal(const SubnetState& fabric, TransactionId id) {
   const Transaction& transaction = fabric.transactions[id];
   const uint16_t status = transaction.join.status.value_or(0) != 0 ? transaction.join.status.value_or(0)
                                                                    : transaction.sm_status.value_or(0);
@@ -383,7 +383,7 @@ Refusal judge_refusal(const FabricState& fabric, TransactionId id) {
                     "look for the port in the SM's log");
 }
 
-std::optional<Refusal> judge_logged(const FabricState& fabric, size_t line) {
+std::optional<Refusal> judge_logged(const SubnetState& fabric, size_t line) {
   const LoggedError& logged = fabric.log[line];
   const auto plain = [&](std::string_view cause, std::string reason, std::string_view fix) {
     return refusal_of(cause, Confidence::proven, {},
@@ -428,7 +428,7 @@ std::optional<Refusal> judge_logged(const FabricState& fabric, size_t line) {
   return refusal;
 }
 
-std::vector<Refusal::Field> compare_join(const FabricState& fabric, TransactionId id) {
+std::vector<Refusal::Field> compare_join(const SubnetState& fabric, TransactionId id) {
   const Transaction& transaction = fabric.transactions[id];
   const Time time = transaction.sm_status ? transaction.answered : transaction.join.time;
   auto fields = Case(fabric, transaction.request, transaction.component_mask, time).fields();

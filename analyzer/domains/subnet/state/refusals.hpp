@@ -1,7 +1,7 @@
 // What the judges of refusals share.
 #pragma once
 
-#include "analyzer/core/fabric.hpp"
+#include "analyzer/domains/subnet/state/subnet_state.hpp"
 
 namespace mcscope::analyzer {
 
@@ -12,6 +12,6 @@ Refusal refusal_of(std::string_view cause, Confidence confidence, std::string_vi
                    std::string_view fix);
 Refusal exhausted(Confidence confidence, std::string reason);
 // For "no resources" and "denied": the pool, a limit of the port's own, or neither.
-Refusal out_of_resources(const FabricState& fabric, const Transaction& transaction, uint16_t status);
+Refusal out_of_resources(const SubnetState& fabric, const Transaction& transaction, uint16_t status);
 
 }  // namespace mcscope::analyzer

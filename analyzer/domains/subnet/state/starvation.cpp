@@ -12,7 +12,7 @@ namespace mad = wire::mad;
 namespace {
 
 // Another port's creation of a group that shows that there was room at `time`.
-const Creation* creation_elsewhere(const FabricState& fabric, const Gid& refused, Time time,
+const Creation* creation_elsewhere(const SubnetState& fabric, const Gid& refused, Time time,
                                    const PoolCount& then) {
   constexpr int kMostLookedAt = 64;
   const Creation* uncertain = nullptr;
@@ -39,7 +39,7 @@ Refusal exhausted(Confidence confidence, std::string reason) {
   return refusal;
 }
 
-Refusal out_of_resources(const FabricState& fabric, const Transaction& transaction, uint16_t status) {
+Refusal out_of_resources(const SubnetState& fabric, const Transaction& transaction, uint16_t status) {
   const Time time = transaction.answered;
   const auto* change = fabric.pool.at(time);
   const PoolCount then = change != nullptr ? change->value : PoolCount{};

@@ -28,7 +28,7 @@ std::string_view needed_part(wire::SnapshotPart part) {
 
 void widen(Interval& interval, Time time) { interval = interval.with({time, time}); }
 
-void judge_refusals(FabricState& fabric) {
+void judge_refusals(SubnetState& fabric) {
   for (TransactionId id = 0; id < fabric.transactions.size(); ++id) {
     Transaction& transaction = fabric.transactions[id];
     const bool rejected = transaction.join.result == Join::Result::rejected;
@@ -39,7 +39,7 @@ void judge_refusals(FabricState& fabric) {
 }
 
 // A port that stops at a limit of its own is no witness that the pool is full. True if there was one.
-bool discount_limited_ports(FabricState& fabric) {
+bool discount_limited_ports(SubnetState& fabric) {
   const size_t before = fabric.starved_ports.size();
   for (const auto& [id, refusal] : fabric.refusals) {
     if (refusal.code != kPortGroupLimit) continue;
@@ -161,6 +161,7 @@ void Subnet::read_groups(const FabricFacts& facts, InputId input) {
 }
 
 void Subnet::finish() {
+  fabric_->discovered_by_sm = !fabric_->sm_starts.empty();
   exchanges_.finish([&](PointId point, const Interval& when) {
     return when.to <= fabric_->points[point].when.to && (!watched_ || watched_(point, when));
   });
@@ -196,8 +197,9 @@ void Subnet::check_final_route(GroupId id) {
   const auto members = group.members_at(kForever);
   if (life == nullptr || !life->has(mad::component::kMlid) || members.empty()) return;
   RouteCheck check = check_route(*fabric_, life->record.mlid, members, kForever);
-  const Transaction* last =
-      group.transactions.empty() ? nullptr : &fabric_->transactions[group.transactions.back()];
+  const Transaction* last = fabric_->transactions_of[id].empty()
+                                ? nullptr
+                                : &fabric_->transactions[fabric_->transactions_of[id].back()];
   const bool had_time = last != nullptr && std::ranges::any_of(fabric_->points, [&](const auto& point) {
                           return point.second.at_sm && point.second.when.to - last->join.time >= kSecond;
                         });

@@ -21,8 +21,8 @@ class Subnet {
   // Adds what needs all the evidence: the text's groups and tables, refusals and outages.
   void finish();
 
-  const FabricState& state() const { return *fabric_; }
-  std::shared_ptr<const FabricState> share() const { return fabric_; }
+  const SubnetState& state() const { return *fabric_; }
+  std::shared_ptr<const SubnetState> share() const { return fabric_; }
 
  private:
   void observe_event(const Observation& seen);
@@ -31,7 +31,7 @@ class Subnet {
   void check_final_route(GroupId id);
   bool sm_in_view(Time time) const;
 
-  std::shared_ptr<FabricState> fabric_ = std::make_shared<FabricState>();
+  std::shared_ptr<SubnetState> fabric_ = std::make_shared<SubnetState>();
   Watched watched_;
   MemberTable member_table_;
   Topology topology_;

@@ -5,7 +5,7 @@
 namespace mcscope::analyzer {
 namespace {
 
-std::string outcome_text(const FabricState& fabric, TransactionId id) {
+std::string outcome_text(const SubnetState& fabric, TransactionId id) {
   const Transaction& transaction = fabric.transactions[id];
   switch (transaction.join.result) {
     case Join::Result::ok: return {};
@@ -39,7 +39,7 @@ void add_lives(const FabricGroup& group, const std::string& name, std::vector<Ti
 
 }  // namespace
 
-void add_timeline(const FabricState& fabric, const std::vector<bool>& group_wanted,
+void add_timeline(const SubnetState& fabric, const std::vector<bool>& group_wanted,
                   std::vector<TimelineEvent>& timeline) {
   for (const SmStart& start : fabric.sm_starts) {
     timeline.push_back({start.time, "sm",
@@ -50,7 +50,7 @@ void add_timeline(const FabricState& fabric, const std::vector<bool>& group_want
     if (!group_wanted[id]) continue;
     const FabricGroup& group = fabric.groups[id];
     const std::string name = group_text(group.mgid);
-    for (const TransactionId index : group.transactions) {
+    for (const TransactionId index : fabric.transactions_of[id]) {
       const Transaction& transaction = fabric.transactions[index];
       const Join& join = transaction.join;
       const uint8_t state = transaction.request.join_state;

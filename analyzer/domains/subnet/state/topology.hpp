@@ -9,7 +9,7 @@ namespace mcscope::analyzer {
 
 class Topology {
  public:
-  Topology(FabricState& fabric, MemberTable& member_table) : fabric_(fabric), member_table_(member_table) {}
+  Topology(SubnetState& fabric, MemberTable& member_table) : fabric_(fabric), member_table_(member_table) {}
 
   void observe_smp(const Observation& seen, const wire::mad::Header& header);
   void observe_counters(const Observation& seen, const wire::mad::Header& header);
@@ -60,7 +60,7 @@ class Topology {
   void set_lid(PortRef ref, uint16_t lid);
   void link(PortRef one, PortRef other);
 
-  FabricState& fabric_;
+  SubnetState& fabric_;
   MemberTable& member_table_;
   absl::flat_hash_map<uint64_t, NodeId> node_by_guid_;
   std::map<PointId, View> views_;

@@ -1,0 +1,22 @@
+#include "analyzer/domains/subnet/state/subnet_state.hpp"
+
+namespace mcscope::analyzer {
+
+bool is_chosen(const FabricGroup& group, const wire::GroupFilter& filter) {
+  return filter.admits(group.mgid) || std::ranges::any_of(group.lives, [&](const GroupLife& life) {
+           return filter.names(group.mgid, life.record.mlid);
+         });
+}
+
+std::string_view loss_text(MemberPeriod::End why) {
+  using enum MemberPeriod::End;
+  switch (why) {
+    case group_deleted: return "the group goes with its last full member";
+    case sm_restarted: return "the SM starts anew";
+    case port_bounced: return "the port's link goes down";
+    case reregister: return "the SM tells the port to join again (ClientReregister)";
+    default: return "the SM no longer holds the membership";
+  }
+}
+
+}  // namespace mcscope::analyzer

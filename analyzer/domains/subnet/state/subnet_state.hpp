@@ -1,0 +1,80 @@
+// An InfiniBand subnet over time, as MADs and the tools' text showed it. Views get it by Analysis::state().
+#pragma once
+
+#include <absl/container/flat_hash_set.h>
+
+#include "analyzer/core/fabric_routes.hpp"
+#include "analyzer/domains/subnet/state/mgids.hpp"
+#include "analyzer/domains/subnet/state/pool.hpp"
+#include "analyzer/domains/subnet/state/transaction.hpp"
+
+namespace mcscope::analyzer {
+
+struct SmStart {
+  Time time = 0;
+  FrameRef at;
+  std::string_view sign;  // how it was recognised
+  bool restart = false;   // an earlier SM was seen
+};
+
+struct LoggedError {
+  FrameRef at;
+  uint16_t error = 0;
+  std::string message;  // printable
+  std::optional<Gid> mgid;
+  uint64_t port_guid = 0;
+};
+
+// A QP's attachment to an InfiniBand group.
+struct GroupAttachment {
+  PointId point = 0;
+  uint32_t qpn = 0;
+  Gid mgid;
+  uint16_t mlid = 0;
+  Interval when;
+  FrameRef at;
+};
+
+// What a point's MADs say about its own place.
+struct ManagementPoint {
+  bool at_sm = false;
+  std::optional<Gid> requester;  // the one port whose SA requests it holds
+  Interval when{kForever, kAlways};
+};
+
+struct SubnetState : FabricState {
+  History<uint32_t> mlids_in_use;  // by groups that were seen
+  History<PoolCount> pool;
+  std::vector<Creation> creations;
+  absl::flat_hash_set<uint64_t> starved_ports;  // the GUIDs of those that were told "no resources"
+  // Those of them that were in no group but broadcast ones then, and so not at a limit of their own.
+  absl::flat_hash_set<uint64_t> starved_without_groups;
+
+  std::deque<Transaction> transactions;                    // in the order in which they were first seen
+  std::deque<std::vector<TransactionId>> transactions_of;  // by group
+  std::map<TransactionId, Refusal> refusals;               // of those that the SA refused
+  std::vector<Outage> outages;                             // by group
+  std::vector<SmStart> sm_starts;
+  std::map<GroupId, RouteCheck> routes;  // at the end, of the groups with members
+  std::vector<LoggedError> log;
+  std::vector<GroupAttachment> attachments;
+  std::vector<OpenQuestion> unread;        // what a table or a snapshot failed to show
+  std::optional<FrameRef> overlong_table;  // where an SA table first passed the limit
+  std::map<PointId, ManagementPoint> points;
+
+  GroupId id_of(const FabricGroup& known) const { return group_by_mgid.at(known.mgid); }
+};
+
+// From what is known so far, which may be no more than what came before the reply.
+Refusal judge_refusal(const SubnetState& fabric, TransactionId transaction);
+// The refusal that a line of `log` reports, if it does.
+std::optional<Refusal> judge_logged(const SubnetState& fabric, size_t line);
+// The request beside what the group and the port had at that time, with the field that failed marked.
+std::vector<Refusal::Field> compare_join(const SubnetState& fabric, TransactionId transaction);
+
+// Whether --group lets it through, by any MLID that it had.
+bool is_chosen(const FabricGroup& group, const wire::GroupFilter& filter);
+// "the SM starts anew"
+std::string_view loss_text(MemberPeriod::End why);
+
+}  // namespace mcscope::analyzer

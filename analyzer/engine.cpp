@@ -54,6 +54,19 @@ void add(Analysis& analysis, Conclusions conclusions) {
   append(analysis.open_questions, conclusions.open_questions);
 }
 
+// Each row goes behind the others of its stream and point.
+void add(Analysis& analysis, std::vector<CountedPlace> counted) {
+  const auto of_ledger = std::ssize(analysis.rows);
+  for (auto& [place, rows] : counted) {
+    for (Row& row : rows) row.place = static_cast<PlaceId>(analysis.places.size());
+    analysis.places.push_back(std::move(place));
+    append(analysis.rows, rows);
+  }
+  const auto order = [&](const Row& row) { return std::pair(row.stream, analysis.places[row.place].point); };
+  std::ranges::stable_sort(analysis.rows.begin() + of_ledger, analysis.rows.end(), {}, order);
+  std::ranges::inplace_merge(analysis.rows, analysis.rows.begin() + of_ledger, {}, order);
+}
+
 }  // namespace
 
 // One input: a capture, a text, or a file in a folder that is neither.
@@ -236,7 +249,11 @@ std::shared_ptr<const Analysis> Engine::conclude(Progress& progress) const {
   for (const auto& domain : analysis.domains) domain->prepare_causes();
   make_ledger(analysis, alignment, members, *logs, progress.cancel);
   analysis.logs = logs;
+  std::vector<CountedPlace> counted_places;
+  for (const auto& domain : analysis.domains)
+    std::ranges::move(domain->count(), std::back_inserter(counted_places));
   for (const auto& domain : analysis.domains) add(analysis, domain->diagnose());
+  add(analysis, std::move(counted_places));
   std::ranges::stable_sort(analysis.findings, std::greater{}, &Finding::severity);
   give_verdict(analysis);
   return result;

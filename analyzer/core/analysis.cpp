@@ -44,7 +44,7 @@ std::string_view name_of(Outcome outcome) {
 }
 
 std::string_view name_of(PlaceKind kind) {
-  return std::array{"wire", "mirror", "qp", "sending"}[static_cast<size_t>(kind)];
+  return std::array{"wire", "mirror", "qp", "sending", "socket"}[static_cast<size_t>(kind)];
 }
 
 uint64_t& CauseCounts::operator[](Code cause) {
@@ -105,6 +105,10 @@ std::string Analysis::place_name(PlaceId id) const {
   const Place& place = places[id];
   const Point& point = points[place.point];
   if (place.kind == PlaceKind::mirror) return point.name + " (mirror QP)";
+  if (place.kind == PlaceKind::socket) {
+    const std::string owner = process_text(place.process, place.pid);
+    return fmt::format("{} socket {}{}", point.name, place.binding, owner.empty() ? "" : " (" + owner + ")");
+  }
   return place.qpn ? qp_text(point, *place.qpn, place.process, place.pid) : point.name;
 }
 

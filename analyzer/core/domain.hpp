@@ -97,6 +97,12 @@ struct Conclusions {
   std::vector<Coverage> coverage;  // of the stages that this domain sees
 };
 
+// A place whose rows a domain counts itself, because its evidence says how many messages and not which.
+struct CountedPlace {
+  Place place;
+  std::vector<Row> rows;  // the engine sets their `place`
+};
+
 // Plain text that the terminal and the HTML page lay out. A table without rows is left out.
 struct Table {
   std::string title;
@@ -123,6 +129,8 @@ class Domain {
   // 5. The cause, or nothing. The first domain that answers wins. They are called from several threads.
   virtual Code cause_of_missing(const Misdelivery& /*message*/) const { return {}; }
   virtual Code cause_of_duplicate(const Misdelivery& /*message*/) const { return {}; }
+  //    Then the places beyond the ledger's. They join the Analysis, in this order, after all have diagnosed.
+  virtual std::vector<CountedPlace> count() { return {}; }
   // 6. One finding for each cause and place.
   virtual Conclusions diagnose() const { return {}; }
   // 7. The link that the incident's points share, and that those who were spared do not use.

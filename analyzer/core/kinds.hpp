@@ -56,12 +56,24 @@ inline constexpr FindingKind kReordered{
     "round-robin mode, or a route that changed."};
 
 inline constexpr FindingKind kCorruptPacket{
-    "corrupt-packet", Stage::wire, Severity::error, "Packets arrived with a wrong ICRC",
+    "corrupt-packet", Stage::wire, Severity::error, "Packets arrived with a wrong ICRC or checksum",
     "The invariant CRC does not match, so the adapter discards the packet and the message counts as "
     "missing. It is raised only where other packets have a correct ICRC, because some captures hold none "
     "that is real.\n\n"
     "A link's own CRC would have caught a bad cable, so suspect what rewrites packets: a switch's memory, "
-    "address translation, or a device that changes the IP ID or the UDP ports."};
+    "address translation, or a device that changes the IP ID or the UDP ports.\n\n"
+    "For UDP it is the receiving kernel that finds a wrong checksum, and the datagram is missing at the "
+    "socket. Suspect the sender's checksum offload too: `ethtool -K NETDEV tx off` there tests it."};
+
+inline constexpr FindingKind kFragmentLoss{
+    "fragment-loss", Stage::wire, Severity::error, "Part of a datagram was lost",
+    "A UDP datagram that is larger than the MTU travels in fragments. If one is lost, the receiving kernel "
+    "discards the others, and the program gets nothing of that datagram.\n\n"
+    "On the wire, a capture shows some fragments without the rest. Inside a host, all fragments reach the "
+    "port, and a filter drops some of them or the kernel cannot reassemble them. Only the first fragment "
+    "has the UDP ports, so a rule that admits a feed by its port often drops the later ones.\n\n"
+    "Send datagrams that fit the smallest MTU on the way, or raise that MTU. In a host, let the filter pass "
+    "fragments, and raise net.ipv4.ipfrag_high_thresh if reassembly runs out of memory."};
 
 inline constexpr FindingKind kLateJoin{
     "late-join", Stage::wire, Severity::info, "Traffic was flowing before a receiver's join took effect",
@@ -143,6 +155,6 @@ inline constexpr FindingKind kHostDuplicate{
 inline constexpr std::array kSharedKinds{
     &kCaptureLoss,   &kCaptureDuplicate, &kFabricLoss,     &kFabricDuplicate, &kReordered,
     &kCorruptPacket, &kLateJoin,         &kUnexplained,    &kJoinRejected,    &kJoinUnanswered,
-    &kMlidExhausted, &kPortGroupLimit,   &kMembershipLost, &kHostDuplicate};
+    &kMlidExhausted, &kPortGroupLimit,   &kMembershipLost, &kHostDuplicate,   &kFragmentLoss};
 
 }  // namespace mcscope::analyzer

@@ -46,6 +46,7 @@ struct Options {
     static Address parse(std::string_view text);
   };
 
+  std::optional<uint16_t> port;  // the UDP port that `check` asks about
   wire::GroupFilter groups;
   std::vector<Expectation> expectations;
   std::vector<Address> addresses;

@@ -58,6 +58,7 @@ enum class PlaceKind : uint8_t {
   mirror,   // our own QP's copies, which stand in for the wire where there is none
   qp,       // a program's receive completions
   sending,  // a program's posted sends
+  socket,   // a program's UDP socket: its rows hold counts, and no spans
 };
 
 std::string_view name_of(PlaceKind kind);
@@ -77,6 +78,7 @@ struct Place {
   std::optional<uint32_t> qpn;
   uint32_t pid = 0;
   std::string process;
+  std::string binding;  // of a socket: "0.0.0.0:5000"
   IntervalSet watched;  // when the recording was on; empty if it holds no packets or completions at all
   std::vector<BlindInterval> blind;
   bool counts_drops = false;  // `blind` is complete

@@ -156,7 +156,14 @@ void for_each_message(const Analysis& analysis, StreamId id,
                       const std::function<bool(const MessageRecord&)>& visit) {
   const Stream& stream = analysis.streams[id];
   const MessageLogs& logs_kept = *analysis.logs;
-  const std::span<const Row> rows = rows_of(analysis, id);
+  std::span<const Row> rows = rows_of(analysis, id);
+  // A socket's row knows no single message.
+  const auto is_traced = [&](const Row& row) { return analysis.places[row.place].kind != PlaceKind::socket; };
+  std::vector<Row> traced;
+  if (!std::ranges::all_of(rows, is_traced)) {
+    std::ranges::copy_if(rows, std::back_inserter(traced), is_traced);
+    rows = traced;
+  }
   Classifier classifier({analysis, stream, logs_kept.streams[id], logs_kept.fill_gaps[id]}, rows,
                         analysis.domains);
   MessageRecord record;

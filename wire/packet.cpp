@@ -200,6 +200,7 @@ class Decoder {
     if (rest.held < 8) return rest.shortfall(8);
     packet_.source_port = be16(rest.at);
     packet_.destination_port = be16(rest.at + 2);
+    packet_.udp_checksum = be16(rest.at + 6);
     const size_t length = be16(rest.at + 4);
     const uint16_t port = packet_.destination_port;
     const bool roce = port == kRoceUdpPort && !packet_.ipoib;
@@ -224,6 +225,7 @@ class Decoder {
     if (length < rest.sent) return Kind::malformed;
     packet_.source_port = be16(rest.at);
     packet_.destination_port = be16(rest.at + 2);
+    packet_.udp_checksum = be16(rest.at + 6);
     carries(Kind::udp_multicast, rest.after(8));
     packet_.payload_length = length - 8U;
     return Kind::udp_multicast;

@@ -76,6 +76,7 @@ struct Packet {
   uint8_t opcode = 0;
   uint16_t source_port = 0;
   uint16_t destination_port = 0;
+  uint16_t udp_checksum = 0;  // as it stands in the header; 0 for none
   uint16_t pkey = 0;
   uint32_t destination_qpn = 0;
   uint32_t source_qpn = 0;

@@ -13,6 +13,9 @@ struct Arrival {
     // MoldUDP64: a packet's second or later message, and a heartbeat's word that `number` has been sent.
     kContinuation = 2,
     kAnnouncement = 4,
+    // A datagram without a number may keep more of its payload's digest in `number`: sum() and word_bits().
+    kSummed = 64,
+    kHasWordBits = 128,
   };
 
   Time time;  // on its point's own clock
@@ -29,14 +32,24 @@ struct Arrival {
   uint16_t ip_id;
 
   FrameRef at() const { return {input, uint64_t{frame_high} << 32 | frame_low}; }
+  // The Internet checksum's sum of the whole payload, which even a cut frame tells by its UDP header.
+  uint16_t sum() const { return static_cast<uint16_t>(number); }
+  // A bit for each 4 bytes that follow the head.
+  uint16_t word_bits() const { return static_cast<uint16_t>(number >> 16); }
 };
 static_assert(sizeof(Arrival) == kPackedRecordSize);
 
 // Whether the payload bytes that both copies hold agree, as far as their digests can tell.
 inline bool same_content(const Arrival& a, const Arrival& b) {
   if (a.length != b.length) return false;
+  const uint32_t both = a.flags & b.flags;
+  if ((both & Arrival::kSummed) != 0 && a.sum() != b.sum()) return false;
   if (a.held == b.held) return a.body == b.body;
-  return std::min(a.held, b.held) < wire::Fingerprint::kHeadBytes || a.head == b.head;
+  const size_t held = std::min(a.held, b.held);
+  if (held < wire::Fingerprint::kHeadBytes) return true;
+  const uint32_t words =
+      (both & Arrival::kHasWordBits) != 0 ? (1U << (held - wire::Fingerprint::kHeadBytes) / 4) - 1 : 0;
+  return a.head == b.head && ((a.word_bits() ^ b.word_bits()) & words) == 0;
 }
 
 // The distance between two numbers that wrap at `bits`, by the shorter way.
@@ -58,6 +71,7 @@ class ArrivalLog {
     } else {
       count_step(arrival);
     }
+    summed += (arrival.flags & Arrival::kSummed) != 0;
     MarkingUse& use = markings[arrival.marking];
     ++use.packets;
     use.when.to = when.to = std::max(when.to, arrival.time);
@@ -85,12 +99,14 @@ class ArrivalLog {
   uint64_t first_number = 0;  // with all its bits
   uint64_t good_icrcs = 0;
   uint64_t bad_icrcs = 0;
+  uint64_t summed = 0;
   // How often an arrival, against the one before it:
   uint64_t numbers_back = 0;     // has the same or a lower number
   uint64_t numbers_leaping = 0;  // has a number far away
   uint64_t ip_ids_changed = 0;
   uint64_t ip_ids_back = 0;
-  uint64_t repeats = 0;  // has the same content
+  uint64_t repeats = 0;         // has the same content
+  uint64_t stamps_stalled = 0;  // is no later than the latest so far
 
  private:
   void count_step(const Arrival& arrival) {
@@ -102,6 +118,7 @@ class ArrivalLog {
     ip_ids_changed += arrival.ip_id != last_.ip_id;
     ip_ids_back += static_cast<int16_t>(arrival.ip_id - last_.ip_id) < 0;
     repeats += arrival.body == last_.body;
+    stamps_stalled += arrival.time <= when.to && (arrival.flags & Arrival::kContinuation) == 0;
   }
 
   ChunkLog chunks_;

@@ -9,13 +9,11 @@
 #include "analyzer/align/replay.hpp"
 #include "analyzer/attribute/verdict.hpp"
 #include "analyzer/domains/domains.hpp"
+#include "analyzer/input/opening.hpp"
 #include "analyzer/ledger/ledger.hpp"
 #include "base/parallel.hpp"
-#include "base/text.hpp"
 
 namespace mcscope::analyzer {
-
-constexpr size_t kMaxInputs = 65'535;
 
 namespace {
 
@@ -69,38 +67,16 @@ void add(Analysis& analysis, std::vector<CountedPlace> counted) {
 
 }  // namespace
 
-// One input: a capture, a text, or a file in a folder that is neither.
-struct InputSource {
-  InputFile file;
+struct InputSource : OpenedInput {
   std::unique_ptr<FileDigester> digester;
-  std::optional<wire::CaptureReader> reader;
   std::vector<wire::InterfaceInfo> given_interfaces;  // where the caller has the frames
-  std::optional<TextInput> text;
-  std::string text_format;
   uint64_t reported_bytes = 0;
   bool finished = false;
 };
 
 struct Engine::State {
-  // Throws if it is neither a capture nor a known text. With `keep_open`, the reader stays for reading on.
-  void open(InputSource& source, bool keep_open) const {
-    auto stream = std::make_unique<wire::ByteStream>(source.file.path);
-    if (!wire::CaptureReader::recognises(stream->peek(24))) {
-      source.text = read_text(*stream);
-      if (source.text) source.text_format = text_format_of(*source.text);
-      if (!source.text_format.empty()) return;
-      if (source.text) {
-        throw Error(fmt::format(
-            "{}: not a pcap or pcapng capture: it is {}, and not the output of a tool that mcscope reads",
-            stream->name(), wire::describe_content(stream->peek(512))));
-      }
-    }
-    source.reader.emplace(std::move(stream));
-    if (!keep_open) source.reader.reset();
-  }
-
-  bool read(InputSource& source, Progress& progress, bool following) const {
-    if (!source.reader) open(source, true);
+  static bool read(InputSource& source, Progress& progress, bool following) {
+    if (!source.reader) source.reader.emplace(source.file.path);
     wire::CaptureReader& reader = *source.reader;
     const std::vector<wire::InterfaceInfo>& interfaces = reader.interfaces();
     const auto report = [&] {
@@ -118,21 +94,18 @@ struct Engine::State {
     return batches != 0;
   }
 
-  InputSource& add(InputFile file) {
+  void add(OpenedInput input) {
     if (sources.size() == kMaxInputs)
       throw Error(fmt::format("more than the limit of {} input files", kMaxInputs));
-    return sources.emplace_back(InputSource{std::move(file)});
-  }
-
-  void start_digester(InputSource& source) {
-    source.digester = std::make_unique<FileDigester>(static_cast<InputId>(sources.size() - 1), source.file,
-                                                     options, *spool);
+    const auto id = static_cast<InputId>(sources.size());
+    InputSource& source = sources.emplace_back(InputSource{std::move(input)});
+    if (!source.text) source.digester = std::make_unique<FileDigester>(id, source.file, options, *spool);
   }
 
   Options options;
   std::shared_ptr<Spool> spool = std::make_shared<Spool>();
   std::deque<InputSource> sources;
-  std::vector<std::string> warnings;
+  std::vector<PassedOver> passed_over;
 };
 
 Engine::Engine(Options options) : state_(std::make_unique<State>(State{std::move(options)})) {}
@@ -140,38 +113,9 @@ Engine::Engine(Options options) : state_(std::make_unique<State>(State{std::move
 Engine::~Engine() = default;
 
 void Engine::open(const std::vector<std::string>& arguments) {
-  std::vector<std::string> other_files;
-  for (InputFile& file : find_inputs(arguments)) {
-    InputSource& source = state_->add(std::move(file));
-    try {
-      // A folder may hold more files than can be open at once.
-      state_->open(source, source.file.size == 0 || source.file.path == "-");
-    } catch (const Error& error) {
-      const InputSource refused = std::move(source);
-      state_->sources.pop_back();
-      if (!refused.file.from_folder) throw;
-      if (refused.text) {
-        other_files.push_back(printable(refused.file.path.substr(refused.file.path.rfind('/') + 1)));
-      } else {
-        state_->warnings.push_back("passed over " + printable(error.what()));
-      }
-      continue;
-    }
-    if (source.text) {
-      source.text->input = static_cast<InputId>(state_->sources.size() - 1);
-    } else {
-      state_->start_digester(source);
-    }
-  }
-  if (!other_files.empty()) {
-    state_->warnings.push_back(fmt::format(
-        "passed over {}: text that is not the output of a tool that mcscope reads", listed(other_files, 20)));
-  }
-  if (!state_->sources.empty()) return;
-  std::string problem = fmt::format("{}: nothing to analyse", listed(arguments));
-  for (size_t i = 0; i < std::min<size_t>(state_->warnings.size(), 10); ++i)
-    problem += "\n  " + state_->warnings[i];
-  throw Error(problem);
+  OpenedInputs opened = open_inputs(arguments, text_format_of);
+  for (OpenedInput& input : opened.inputs) state_->add(std::move(input));
+  state_->passed_over = std::move(opened.passed_over);
 }
 
 bool Engine::read(Progress& progress, bool following) {
@@ -186,14 +130,14 @@ bool Engine::read(Progress& progress, bool following) {
   progress.total = total;
   std::atomic<bool> any = false;
   in_parallel(captures.size(), [&](size_t index) {
-    if (state_->read(*captures[index], progress, following)) any = true;
+    if (State::read(*captures[index], progress, following)) any = true;
     if (!following) captures[index]->reader.reset();
   });
   return any;
 }
 
 InputId Engine::add_input(const std::string& path) {
-  state_->start_digester(state_->add(input_at(path)));
+  state_->add({input_at(path)});
   state_->sources.back().finished = true;
   return static_cast<InputId>(state_->sources.size() - 1);
 }
@@ -215,12 +159,13 @@ std::shared_ptr<const Analysis> Engine::conclude(Progress& progress) const {
   const auto result = std::make_shared<Analysis>();
   Analysis& analysis = *result;
   analysis.options = state_->options;
-  analysis.warnings = state_->warnings;
+  analysis.passed_over = state_->passed_over;
   std::vector<const FileDigester*> files;
   for (const InputSource& source : state_->sources) {
     files.push_back(source.digester.get());
     analysis.inputs.push_back(source.digester ? source.digester->summary()
                                               : Input{source.file.path, source.text_format});
+    analysis.inputs.back().archive = source.file.archive;
     if (!source.digester) continue;
     for (std::string& warning : source.digester->warnings()) analysis.warnings.push_back(std::move(warning));
   }

@@ -15,6 +15,7 @@ struct InterfaceInfo {
   std::string name;
   std::string description;
   uint32_t section = 0;
+  bool flattened = false;  // mergecap wrote it, and made one interface of several files'
   // From statistics blocks, where the file has them.
   std::optional<Time> start;
   std::optional<Time> end;

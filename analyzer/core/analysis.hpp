@@ -72,6 +72,7 @@ struct Analysis {
   std::string headline;  // the verdict in a sentence
 
   std::vector<Input> inputs;
+  std::vector<PassedOver> passed_over;
   std::vector<Point> points;  // by name
   std::vector<Place>
       places;  // place N is the wire of point N, whether or not it was captured; the others follow

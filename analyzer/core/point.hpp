@@ -1,6 +1,7 @@
 // Where things were observed.
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "analyzer/core/basics.hpp"
@@ -15,6 +16,16 @@ struct Input {
   std::optional<uint64_t> capture_drops;  // absent where the file cannot say
   bool cut_short = false;
   std::vector<PointId> points;  // of a capture: by interface, in the order in which the file declares them
+  bool flattened = false;       // mergecap put several files' packets on one of its interfaces
+  std::shared_ptr<const void> archive;  // of an archive's member: keeps it unpacked, for reading again
+};
+
+// A file in a folder or an archive that may be evidence, and could not be read.
+struct PassedOver {
+  std::string path;
+  std::string reason;
+
+  std::string text() const { return "passed over " + path + ": " + reason; }
 };
 
 // Maps a point's own timestamps to the common clock.
@@ -48,6 +59,12 @@ struct Point {
   std::vector<Mac> macs;
   std::vector<uint16_t> lids;
   Clock clock;
+  // Where an agent's recording ends without its final record.
+  struct BrokenOff {
+    Time local;
+    FrameRef at;
+  };
+  std::vector<BrokenOff> broken_off;
 
   // A GID matches by its GUID too, as tools print it with differing subnet prefixes.
   bool owns(const Gid& address) const;

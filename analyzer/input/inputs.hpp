@@ -10,9 +10,10 @@ struct InputFile {
   std::string path;
   std::string point;  // for another tool's file, or any that was named by hand
   bool named_by_hand = false;
-  bool from_folder = false;      // so it is passed over if it cannot be analysed
-  std::optional<uint32_t> part;  // its number among editcap's or dumpcap's parts
-  uint64_t size = 0;             // 0 for a pipe
+  bool from_folder = false;             // so it is passed over if it cannot be analysed
+  std::optional<uint32_t> part;         // its number among editcap's or dumpcap's parts
+  uint64_t size = 0;                    // 0 for a pipe
+  std::shared_ptr<const void> archive;  // as Input::archive
 };
 
 // Throws for an argument that names nothing. A file that is given twice is listed once.

@@ -5,7 +5,8 @@
 namespace mcscope::wire {
 
 std::vector<EventType> recording_event_types() {
-  return event_types_of<CaptureStart, CaptureProgress, CaptureDrops, PortAddress, ClockStep, TapStatus>();
+  return event_types_of<CaptureStart, CaptureProgress, CaptureDrops, PortAddress, ClockStep, TapStatus,
+                        CaptureFailure>();
 }
 
 }  // namespace mcscope::wire

@@ -60,6 +60,8 @@ struct CaptureProgress {
 struct CaptureDrops {
   static constexpr uint16_t kType = 3;
   static constexpr std::string_view kName = "capture_drops";
+  // With this reason the port itself got nothing, so the capture lacks nothing.
+  static constexpr std::string_view kLinkDown = "the link was down";
 
   Duration age = 0;
   std::optional<uint64_t> count;  // absent where nobody counted, as while a link is down
@@ -92,6 +94,16 @@ struct ClockStep {
   Duration step = 0;
 
   void fields(FieldVisitor& visit) { visit(1, "step", step); }
+};
+
+// `collect` got no whole recording from this point's host.
+struct CaptureFailure {
+  static constexpr uint16_t kType = 7;
+  static constexpr std::string_view kName = "capture_failure";
+
+  std::string reason;
+
+  void fields(FieldVisitor& visit) { visit(1, "reason", reason); }
 };
 
 // Whether a source of host evidence is being recorded, so that its silence can be told from its absence.

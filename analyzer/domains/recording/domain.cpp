@@ -7,6 +7,12 @@ class RecordingDomain final : public Domain {
  public:
   explicit RecordingDomain(const Analysis& analysis) : analysis_(analysis) {}
 
+  DomainFacts settle(Memberships& /*members*/) override {
+    DomainFacts facts;
+    for (const PassedOver& file : analysis_.passed_over) facts.warnings.push_back(file.text());
+    return facts;
+  }
+
   Conclusions diagnose() const override {
     Conclusions out;
     diagnose_capture(analysis_, out);

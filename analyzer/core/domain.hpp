@@ -2,12 +2,13 @@
 // multicast data into state over time, offers causes for what the ledger counted, and makes its findings.
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
 #include "analyzer/core/analysis.hpp"
 #include "analyzer/core/message_record.hpp"
 #include "wire/event.hpp"
 
 namespace mcscope::analyzer {
+
+class JsonWriter;
 
 // A MAD, IGMP or MLD message, pause, CNP, LLDP frame, sampled unicast RDMA header or event record.
 // It is valid during the call only.
@@ -138,7 +139,7 @@ class Domain {
 
   // Its parts of the reports, and of one message's way.
   virtual std::vector<Table> tables() const { return {}; }
-  virtual void add_json(nlohmann::ordered_json& /*report*/) const {}
+  virtual void add_json(JsonWriter& /*report*/) const {}
   virtual std::vector<Journey::Step> steps(const Stream& /*stream*/, const MessageRecord& /*message*/) const {
     return {};
   }

@@ -57,8 +57,34 @@ struct Series {
 // How a stream's messages are told apart.
 enum class Numbering : uint8_t { content, psn, sequence };
 
+// What the ledger counts of a stream as a whole.
+struct StreamTotals {
+  // A stretch without a restart of the sender.
+  struct Run {
+    Interval when;
+    uint64_t messages = 0;
+    uint64_t numbered = 0;  // of those, how many have a number
+    // Unwrapped; 0 for Numbering::content.
+    int64_t first_number = 0;
+    int64_t last_number = 0;
+    FrameRef first;
+    uint64_t opening = 0;      // a hash of its first message
+    FrameRef after_first_gap;  // the first message whose number does not follow the one before
+  };
+  std::vector<Run> runs;
+  // Numbers within its sender's runs that no known send has, to any destination; given at the sender's first
+  // stream.
+  uint64_t unseen_numbers = 0;
+
+  uint64_t first_message = 0;  // how many came before --from
+  uint64_t sent = 0;
+  uint64_t bytes = 0;
+  uint32_t longest = 0;  // payload
+  Series throughput;
+};
+
 // One sender to one group.
-struct Stream {
+struct Stream : StreamTotals {
   Gid mgid;                            // for UDP the IP group, or the IPoIB MGID where a capture showed it
   Gid group;                           // as the sender addressed it: the MGID, or for UDP the IP group
   Gid source;                          // GID or IP address
@@ -78,28 +104,8 @@ struct Stream {
   std::vector<Sighting> sightings;
   Interval when;
 
-  // A stretch without a restart of the sender.
-  struct Run {
-    Interval when;
-    uint64_t messages = 0;
-    uint64_t numbered = 0;  // of those, how many have a number
-    // Unwrapped; 0 for Numbering::content.
-    int64_t first_number = 0;
-    int64_t last_number = 0;
-    FrameRef first;
-    uint64_t opening = 0;      // a hash of its first message
-    FrameRef after_first_gap;  // the first message whose number does not follow the one before
-  };
   Numbering numbering = Numbering::content;
   uint32_t number_bits = 0;
-  std::vector<Run> runs;
-  // Numbers within its sender's runs that no known send has, to any destination; given at the sender's first
-  // stream.
-  uint64_t unseen_numbers = 0;
-  uint64_t sent = 0;
-  uint64_t bytes = 0;
-  uint32_t longest = 0;  // payload
-  Series throughput;
 
   // The DLID with which it was first seen; 0 where it has none.
   uint16_t mlid() const { return sightings[0].markings[0].marking.dlid.value_or(0); }

@@ -1,6 +1,6 @@
 #include <absl/container/flat_hash_map.h>
 
-#include "analyzer/core/json_values.hpp"
+#include "analyzer/core/json_writer.hpp"
 #include "analyzer/report/terminal.hpp"
 
 namespace mcscope::analyzer {
@@ -28,20 +28,19 @@ class Object {
 
 std::string dump(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
 
-// A large subnet's groups and joins would take seconds and gigabytes as a tree, so they are written straight
+// A large subnet's groups and joins would take seconds as trees, so they are written straight
 // out, one to a line. None of their values needs escaping.
 class LongLists {
  public:
-  explicit LongLists(std::string& out) : out_(out) {}
+  explicit LongLists(JsonWriter& report) : report_(report) {}
 
   template <class Item>
-  void write(const std::vector<Item>& items) {
-    out_ += '[';
+  void write(std::string_view key, const std::vector<Item>& items) {
+    report_.begin_list(key);
     for (const Item& item : items) {
-      out_ += &item == items.data() ? "\n    " : ",\n    ";
+      out_ = &report_.add_text();
       write(item);
     }
-    out_ += items.empty() ? "]" : "\n  ]";
   }
 
  private:
@@ -53,13 +52,13 @@ class LongLists {
     number<uint16_t>(R"(, "pkey": )", group.pkey);
     number<uint32_t>(R"(, "qkey": )", group.qkey);
     number<uint8_t>(R"(, "sl": )", group.sl);
-    out_ += R"(, "members": [)";
+    *out_ += R"(, "members": [)";
     for (const Group::Member& member : group.members) {
       text(&member == group.members.data() ? R"({"gid": )" : R"(, {"gid": )", text_of(member.gid));
       number<uint8_t>(R"(, "join_state": )", member.join_state);
-      out_ += '}';
+      *out_ += '}';
     }
-    out_ += "]}";
+    *out_ += "]}";
   }
 
   void write(const Join& join) {
@@ -71,21 +70,21 @@ class LongLists {
     text(R"(, "result": )", kResults[static_cast<size_t>(join.result)]);
     number<uint16_t>(R"(, "status": )", join.status);
     text(R"(, "cause": )", join.cause);
-    out_ += '}';
+    *out_ += '}';
   }
 
   void text(std::string_view key, std::string_view value) {
-    out_ += key;
+    *out_ += key;
     if (value.empty()) {
-      out_ += "null";
+      *out_ += "null";
     } else {
-      ((out_ += '"') += value) += '"';
+      ((*out_ += '"') += value) += '"';
     }
   }
 
   template <class T>
   void number(std::string_view key, std::optional<T> value) {
-    (out_ += key) += value ? std::to_string(*value) : "null";
+    (*out_ += key) += value ? std::to_string(*value) : "null";
   }
 
   const std::string& text_of(const Gid& gid) {
@@ -94,7 +93,8 @@ class LongLists {
     return entry->second;
   }
 
-  std::string& out_;
+  JsonWriter& report_;
+  std::string* out_ = nullptr;
   absl::flat_hash_map<Gid, std::string> texts_;
 };
 
@@ -137,12 +137,32 @@ class Writer {
   }
 
   Json operator()(const Finding& finding) const {
-    const auto evidence = [this](const Evidence& e) { return frame(e.at)("note", e.note).done(); };
     return Object()("code", finding.code.text())("severity", name_of(finding.severity))(
                "confidence", name_of(finding.confidence))("summary", finding.summary)("fix", finding.fix)(
                "mgid", or_null(finding.mgid))("point", point_name(finding.point))(
                "gid", or_null(finding.gid))("qpn", or_null(finding.qpn))("count", finding.count)(
-               "evidence", array_of(finding.evidence, evidence))("details", finding.details)
+               "evidence", evidence_of(finding.evidence))("details", finding.details)(
+               "first", first_of(finding.when))("last", last_of(finding.when))
+        .done();
+  }
+
+  Json operator()(const Incident& incident) const {
+    const Json where =
+        incident.where ? Object()("node", incident.where->node)("port", or_null(incident.where->port)).done()
+                       : Json();
+    return Object()("code", incident.code.text())("severity", name_of(incident.severity))(
+               "confidence", name_of(incident.confidence))("summary", incident.summary)("fix", incident.fix)(
+               "points", names_of(incident.points))(
+               "groups", array_of(incident.groups, [](const Gid& group) { return group.text(); }))(
+               "count", incident.count)("first", first_of(incident.when))("last", last_of(incident.when))(
+               "where", where)("findings", incident.findings)("evidence", evidence_of(incident.evidence))(
+               "details", incident.details)
+        .done();
+  }
+
+  Json operator()(const Coverage& coverage) const {
+    return Object()("stage", name_of(coverage.stage))("checked", coverage.checked)(
+               "points", names_of(coverage.points))("note", coverage.note)
         .done();
   }
 
@@ -180,6 +200,21 @@ class Writer {
   }
 
  private:
+  // What has no end within the evidence, or no time at all, has none here.
+  static Json first_of(const std::optional<Interval>& when) { return when ? time_of(when->from) : Json(); }
+  static Json last_of(const std::optional<Interval>& when) { return when ? time_of(when->to) : Json(); }
+  static Json time_of(Time time) {
+    return time <= kAlways / 2 || time >= kForever ? Json() : Json(rfc3339(time));
+  }
+
+  Json evidence_of(const std::vector<Evidence>& list) const {
+    return array_of(list, [this](const Evidence& one) { return frame(one.at)("note", one.note).done(); });
+  }
+
+  Json names_of(const std::vector<PointId>& points) const {
+    return array_of(points, [this](PointId point) { return analysis_.points[point].name; });
+  }
+
   Json point_name(const std::optional<PointId>& point) const {
     return point ? Json(analysis_.points[*point].name) : Json();
   }
@@ -198,32 +233,31 @@ class Writer {
 
 }  // namespace
 
-std::string json_report(const Analysis& analysis) {
+void write_json_report(const Analysis& analysis, const std::function<void(std::string_view)>& sink) {
   const Writer writer(analysis);
-  Object object;
-  object("schema", 1)("verdict", name_of(analysis.verdict))("headline", analysis.headline)(
-      "inputs", array_of(analysis.inputs, writer));
-  object("points", array_of(analysis.points, writer))("groups", nullptr)("joins", nullptr);
-  object("deliveries", array_of(analysis.rows, writer))("findings", array_of(analysis.findings, writer));
-  object("open_questions", array_of(analysis.open_questions, writer));
-  if (analysis.options.timeline) object("timeline", array_of(analysis.timeline, writer));
-  Json report = object.done();
+  JsonWriter report(sink);
+  report.value("schema", 1);
+  report.value("verdict", name_of(analysis.verdict));
+  report.value("headline", analysis.headline);
+  report.list("incidents", analysis.incidents, writer);
+  report.list("coverage", analysis.coverage, writer);
+  report.list("inputs", analysis.inputs, writer);
+  report.list("points", analysis.points, writer);
+  LongLists lists(report);
+  lists.write("groups", analysis.groups);
+  lists.write("joins", analysis.joins);
+  report.list("deliveries", analysis.rows, writer);
+  report.list("findings", analysis.findings, writer);
+  report.list("open_questions", analysis.open_questions, writer);
+  if (analysis.options.timeline) report.list("timeline", analysis.timeline, writer);
   for (const auto& domain : analysis.domains) domain->add_json(report);
+  report.finish();
+}
 
-  // Strings cannot hold a line break, so only the top level's own keys match.
-  constexpr std::string_view kPlace = "\n  \"groups\": null,\n  \"joins\": null";
-  constexpr size_t kBytesPerEntry = 280;
-  const std::string rest = dump(report);
-  const size_t place = rest.find(kPlace);
-  std::string out;
-  out.reserve(rest.size() + kBytesPerEntry * (analysis.groups.size() + analysis.joins.size()));
-  LongLists lists(out);
-  out.append(rest, 0, place).append("\n  \"groups\": ");
-  lists.write(analysis.groups);
-  out += ",\n  \"joins\": ";
-  lists.write(analysis.joins);
-  out.append(rest, place + kPlace.size());
-  return out;
+std::string json_report(const Analysis& analysis) {
+  std::string whole;
+  write_json_report(analysis, [&](std::string_view piece) { whole += piece; });
+  return whole;
 }
 
 std::string journey_json(const Analysis& analysis, const std::vector<Journey>& journeys) {

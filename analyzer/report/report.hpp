@@ -1,6 +1,7 @@
 // The Analysis in each of the forms that users ask for.
 #pragma once
 
+#include <functional>
 #include "analyzer/core/analysis.hpp"
 
 namespace mcscope::analyzer {
@@ -13,6 +14,7 @@ struct TextStyle {
 
 std::string text_report(const Analysis& analysis, const TextStyle& style);
 std::string timeline_report(const Analysis& analysis, const TextStyle& style);
+void write_json_report(const Analysis& analysis, const std::function<void(std::string_view)>& sink);
 std::string json_report(const Analysis& analysis);
 std::string csv_report(const Analysis& analysis);
 std::string html_report(const Analysis& analysis);

@@ -49,7 +49,7 @@ int run_analyze(const AnalyzeArguments& arguments) {
   options.timeline = arguments.timeline;
   const auto analysis = run_analysis(arguments.analysis.inputs, options);
 
-  if (arguments.json) print(analyzer::json_report(*analysis));
+  if (arguments.json) analyzer::write_json_report(*analysis, print);
   if (on_standard_output == 0) {
     analyzer::TextStyle style = terminal_style();
     style.everything = arguments.everything;

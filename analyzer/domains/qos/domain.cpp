@@ -79,7 +79,7 @@ class QosDomain : public Domain {
   }
 
   std::vector<Table> tables() const override { return qos_tables(analysis_); }
-  void add_json(nlohmann::ordered_json& report) const override { add_qos_json(analysis_, report); }
+  void add_json(JsonWriter& report) const override { add_qos_json(analysis_, report); }
 
  private:
   void observe_pause(const Observation& seen) {

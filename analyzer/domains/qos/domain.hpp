@@ -10,6 +10,6 @@ extern const DomainType kQosDomain;
 std::string qos_text_format(const TextInput& text);
 void diagnose_qos(const Analysis& analysis, Conclusions& out);
 std::vector<Table> qos_tables(const Analysis& analysis);
-void add_qos_json(const Analysis& analysis, nlohmann::ordered_json& report);
+void add_qos_json(const Analysis& analysis, JsonWriter& report);
 
 }  // namespace mcscope::analyzer

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <set>
 
-#include "analyzer/core/json_values.hpp"
+#include "analyzer/core/json_writer.hpp"
 #include "analyzer/domains/qos/domain.hpp"
 #include "analyzer/domains/qos/state/service_levels.hpp"
 #include "analyzer/domains/qos/state/speed.hpp"
@@ -269,37 +269,37 @@ std::vector<Table> qos_tables(const Analysis& analysis) {
   return tables;
 }
 
-void add_qos_json(const Analysis& analysis, Json& report) {
+void add_qos_json(const Analysis& analysis, JsonWriter& report) {
   if (!analysis.state<QosState>()) return;
   const QosState& qos = *analysis.state<QosState>();
-  for (const char* key :
-       {"classes", "priorities", "service_levels", "flow_control", "discards", "throughput"})
-    report[key] = Json::array();
-
-  report["classes"].push_back(port_qos_json(qos.network, nullptr));
+  report.begin_list("classes");
+  report.add(port_qos_json(qos.network, nullptr));
   for (PointId point = 0; point < analysis.points.size(); ++point) {
-    report["classes"].push_back(port_qos_json(qos.port_settings[point], analysis.points[point].name));
+    report.add(port_qos_json(qos.port_settings[point], analysis.points[point].name));
   }
-  for (const FlowPriority& flow : qos.flows) report["priorities"].push_back(flow_json(analysis, flow));
+  report.begin_list("priorities");
+  for (const FlowPriority& flow : qos.flows) report.add(flow_json(analysis, flow));
+  report.begin_list("service_levels");
   for (const PartitionLevels& partition : partition_levels(analysis)) {
-    report["service_levels"].push_back({{"pkey", partition.pkey | 0x8000},
-                                        {"groups", keys_of(partition.groups)},
-                                        {"wire", keys_of(partition.wire)},
-                                        {"paths", keys_of(partition.paths)},
-                                        {"partitions_conf", configured_level(partition)},
-                                        {"policy", policy_level(partition)}});
+    report.add({{"pkey", partition.pkey | 0x8000},
+                {"groups", keys_of(partition.groups)},
+                {"wire", keys_of(partition.wire)},
+                {"paths", keys_of(partition.paths)},
+                {"partitions_conf", configured_level(partition)},
+                {"policy", policy_level(partition)}});
   }
-  for (const Backpressure& pressure : qos.backpressure)
-    report["flow_control"].push_back(backpressure_json(pressure));
+  report.begin_list("flow_control");
+  for (const Backpressure& pressure : qos.backpressure) report.add(backpressure_json(pressure));
+  report.begin_list("discards");
   for (const DropRise& rise : qos.rises) {
-    report["discards"].push_back({{"port", rise.port},
-                                  {"counter", rise.counter},
-                                  {"from", rfc3339(rise.when.from)},
-                                  {"to", rfc3339(rise.when.to)},
-                                  {"rise", rise.rise}});
+    report.add({{"port", rise.port},
+                {"counter", rise.counter},
+                {"from", rfc3339(rise.when.from)},
+                {"to", rfc3339(rise.when.to)},
+                {"rise", rise.rise}});
   }
-  for (StreamId id = 0; id < analysis.streams.size(); ++id)
-    report["throughput"].push_back(throughput_json(analysis, id));
+  report.begin_list("throughput");
+  for (StreamId id = 0; id < analysis.streams.size(); ++id) report.add(throughput_json(analysis, id));
 }
 
 }  // namespace mcscope::analyzer

@@ -90,7 +90,7 @@ class SubnetDomain final : public Domain {
   }
 
   std::vector<Table> tables() const override { return fabric_tables(analysis_); }
-  void add_json(nlohmann::ordered_json& report) const override { add_fabric_json(analysis_, report); }
+  void add_json(JsonWriter& report) const override { add_fabric_json(analysis_, report); }
 
   std::vector<Journey::Step> steps(const Stream& stream, const MessageRecord& message) const override {
     return route_steps(analysis_, stream, message.time);

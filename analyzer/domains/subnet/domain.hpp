@@ -12,6 +12,6 @@ void diagnose_fabric(const Analysis& analysis, Conclusions& out);
 // The "route" steps from the sender towards each point, where switch tables are known.
 std::vector<Journey::Step> route_steps(const Analysis& analysis, const Stream& stream, Time time);
 std::vector<Table> fabric_tables(const Analysis& analysis);
-void add_fabric_json(const Analysis& analysis, nlohmann::ordered_json& report);
+void add_fabric_json(const Analysis& analysis, JsonWriter& report);
 
 }  // namespace mcscope::analyzer

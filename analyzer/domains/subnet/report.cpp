@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "analyzer/core/json_values.hpp"
+#include "analyzer/core/json_writer.hpp"
 #include "analyzer/core/kinds.hpp"
 #include "analyzer/domains/subnet/domain.hpp"
 #include "analyzer/domains/subnet/state/subnet_state.hpp"
@@ -51,7 +51,7 @@ std::vector<Table> fabric_tables(const Analysis& analysis) {
   return {table};
 }
 
-void add_fabric_json(const Analysis& analysis, Json& report) {
+void add_fabric_json(const Analysis& analysis, JsonWriter& report) {
   if (!analysis.fabric || analysis.fabric->groups.empty()) return;
   const SubnetState& fabric = *analysis.state<SubnetState>();
   const PoolUse use = pool_use(fabric, kForever);
@@ -65,12 +65,12 @@ void add_fabric_json(const Analysis& analysis, Json& report) {
   }
   Json kinds = Json::array();
   for (const auto& kind : use.kinds) kinds.push_back({{"kind", kind.name}, {"groups", kind.groups}});
-  report["mlid_pool"] = {{"size", or_null(pool_size(fabric))},
-                         {"used", use.used},
-                         {"without_holder", use.without_holder},
-                         {"holders", std::move(holders)},
-                         {"kinds", std::move(kinds)},
-                         {"use", use_over_time(fabric)}};
+  report.value("mlid_pool", {{"size", or_null(pool_size(fabric))},
+                             {"used", use.used},
+                             {"without_holder", use.without_holder},
+                             {"holders", std::move(holders)},
+                             {"kinds", std::move(kinds)},
+                             {"use", use_over_time(fabric)}});
 }
 
 }  // namespace mcscope::analyzer

@@ -311,23 +311,30 @@ class Decoder {
     if (!packet_.is_datagram()) return carries(Kind::rdma_unicast, payload);
     if (packet_.destination_qpn <= 1) return carries(Kind::mad, payload);
     if (!packet_.destination.is_multicast()) return carries(Kind::rdma_unicast, payload);
-    if (packet_.transport == Transport::infiniband && unwrap_ipoib(payload)) return Kind::udp_multicast;
+    if (packet_.transport == Transport::infiniband) {
+      if (const auto inner = unwrap_ipoib(payload)) return *inner;
+    }
     return carries(Kind::rdma_multicast, payload);
   }
 
-  // A UDP datagram inside IPoIB is the same message as on the IPoIB device, so it is decoded as that.
-  [[gnu::noinline]] bool unwrap_ipoib(Rest payload) {
-    if (payload.held < 4 || be16(payload.at + 2) != 0 || packet_.destination.bytes[3] != 0x1b) return false;
+  // What IPoIB carries is decoded as on the IPoIB device: a datagram is the same message there, and IGMP, MLD
+  // and ARP are no feeds.
+  [[gnu::noinline]] std::optional<Kind> unwrap_ipoib(Rest payload) {
+    constexpr uint16_t kArp = 0x0806, kInfiniBandHardware = 32;
+    if (payload.held < 6 || be16(payload.at + 2) != 0 || packet_.destination.bytes[3] != 0x1b) return {};
     const uint16_t type = be16(payload.at);
-    if (type != ethertype::kIpv4 && type != ethertype::kIpv6) return false;
+    if (type == kArp && be16(payload.at + 4) == kInfiniBandHardware) return Kind::other;
+    if (type != ethertype::kIpv4 && type != ethertype::kIpv6) return {};
     Packet inner = packet_;
     inner.ipoib = true;
     inner.ipoib_mgid = packet_.destination;
     inner.ipoib_source_gid = packet_.source;
-    if (++inner.tunnels > kMaxTunnelDepth) return false;
-    if (Decoder(inner).by_ethertype(type, payload.after(4)) != Kind::udp_multicast) return false;
+    if (++inner.tunnels > kMaxTunnelDepth) return {};
+    const Kind kind = Decoder(inner).by_ethertype(type, payload.after(4));
+    if (kind == Kind::other) return kind;
+    if (kind != Kind::udp_multicast && kind != Kind::igmp && kind != Kind::mld) return {};
     packet_ = inner;
-    return true;
+    return kind;
   }
 
   Kind carries(Kind kind, Rest rest) {

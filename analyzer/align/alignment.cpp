@@ -260,7 +260,7 @@ void Alignment::describe_streams() {
     numbered.too_short = false;
     const bool heartbeats = std::exchange(previous, logs.key) == numbered;
     const wire::GroupFilter& filter = analysis_.options.groups;
-    bool wanted = filter.admits(stream.group) || filter.names(stream.mgid);
+    bool wanted = filter.admits(stream.mgid);
     for (const Stream::Sighting& sighting : stream.sightings) {
       for (const MarkingUse& use : sighting.markings)
         wanted = wanted || filter.names({}, use.marking.dlid.value_or(0));

@@ -63,15 +63,21 @@ const FabricGroup* group_of(const FabricState& fabric, const Stream& stream) {
     if (std::ranges::any_of(sighting.markings, [](const auto& use) { return use.marking.ethernet; }))
       return nullptr;
   }
-  // Sockets use IPoIB's groups. The partition is not in the datagram, so it must be the only one.
-  const FabricGroup* only = nullptr;
+  // Sockets use IPoIB's groups. The partition is not in the datagram, so it must be the only one that has the
+  // group, or the only one in which the sender joined it.
+  const auto sender = sender_port_of(fabric, stream);
+  std::vector<const FabricGroup*> candidates;
   for (const FabricGroup& group : fabric.groups) {
-    if (group.mgid.bytes[3] != 0x1b || group.mgid == stream.mgid || !stands_for(group.mgid, stream.mgid))
-      continue;
-    if (only != nullptr) return nullptr;
-    only = &group;
+    if (is_ipoib(group.mgid) && stands_for(group.mgid, stream.mgid)) candidates.push_back(&group);
   }
-  return only;
+  if (candidates.size() > 1 && sender) {
+    std::erase_if(candidates, [&](const FabricGroup* group) {
+      return std::ranges::none_of(group->periods, [&](const MemberPeriod& period) {
+        return period.gid.guid() == sender->guid() && period.when.overlaps(stream.when);
+      });
+    });
+  }
+  return candidates.size() == 1 ? candidates.front() : nullptr;
 }
 
 std::optional<Gid> sender_port_of(const FabricState& fabric, const Stream& stream) {
@@ -82,7 +88,9 @@ std::optional<Gid> sender_port_of(const FabricState& fabric, const Stream& strea
       if (use.marking.slid) return fabric.gid_of_lid(*use.marking.slid);
     }
   }
-  return std::nullopt;
+  const auto own =
+      stream.sender_point ? fabric.gid_by_point.find(*stream.sender_point) : fabric.gid_by_point.end();
+  return own == fabric.gid_by_point.end() ? std::nullopt : std::optional(own->second);
 }
 
 }  // namespace mcscope::analyzer

@@ -17,6 +17,8 @@ std::vector<const MemberPeriod*> FabricGroup::members_at(Time time) const {
   return members;
 }
 
+bool is_ipoib(const Gid& mgid) { return mgid.bytes[3] == 0x1b && pkey_of(mgid); }
+
 bool is_broadcast(const Gid& mgid) {
   return (mgid.prefix() & 0xff00'ffff'0000'ffff) == 0xff00'401b'0000'0000 && mgid.guid() == 0xffff'ffff;
 }

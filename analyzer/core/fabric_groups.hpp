@@ -60,6 +60,8 @@ struct FabricGroup {
   std::vector<const MemberPeriod*> members_at(Time time) const;
 };
 
+// Whether sockets use the group. Verbs programs may, too.
+bool is_ipoib(const Gid& mgid);
 bool is_broadcast(const Gid& mgid);
 // Whether a packet or attachment with this MLID misses the group at that time: the life that it should
 // follow.

@@ -26,7 +26,7 @@ const MulticastTable::Listing* MulticastTable::listing_of(uint16_t mlid) const {
 
 bool MulticastTable::knows(uint16_t mlid, uint8_t port, Time time) const {
   const Block* block = block_of(mlid, port);
-  return block != nullptr ? block->since <= time : listing_of(mlid) != nullptr;
+  return block != nullptr ? block->since <= time : listing_of(mlid) != nullptr && !disputed.contains(mlid);
 }
 
 PortSet MulticastTable::ports(uint16_t mlid, Time time) const {

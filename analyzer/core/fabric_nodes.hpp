@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <bitset>
 #include <map>
@@ -67,6 +68,7 @@ struct MulticastTable {
   absl::flat_hash_map<uint16_t, History<PortSet>> rows;  // by MLID
   absl::flat_hash_map<uint32_t, Block> blocks;           // by block_key()
   std::vector<Listing> listings;
+  absl::flat_hash_set<uint16_t> disputed;  // the MLIDs on which two listings differ
 
   static uint32_t block_key(uint16_t mlid, uint8_t port) { return uint32_t{mlid} / 32 * 16 + port / 16; }
   const Block* block_of(uint16_t mlid, uint8_t port) const;

@@ -232,9 +232,25 @@ Code Classifier::cause_of_loss(const RowState& state, const Misdelivery& message
   return never_left || input_.stream.sender_point == place.point ? kUnexplained : kFabricLoss;
 }
 
+// A copy on the sender's way out that no receiver got twice never was in the fabric. IPoIB holds datagrams
+// until its join is answered, and then hands them to the interface again.
+bool Classifier::is_resent(const ExtraCopy& extra) const {
+  const Place& place = input_.place(extra.log);
+  const Marking& marking = marking_of(extra.log, extra.arrival);
+  if (place.kind != PlaceKind::wire || input_.stream.sender_point != place.point ||
+      marking.direction == wire::Direction::in ||
+      differing_vantage(marking, marking_of(extra.log, message_->at[extra.log].first)))
+    return false;
+  const auto elsewhere = [&](const Place& other) { return other.point != place.point; };
+  return (marking.direction == wire::Direction::out || seen_by(elsewhere)) &&
+         std::ranges::none_of(message_->extras,
+                              [&](const ExtraCopy& other) { return elsewhere(input_.place(other.log)); });
+}
+
 // Of the copies that came one way, all but the first are duplicates; other ways only show the same frames
 // again.
 bool Classifier::is_duplicate(const ExtraCopy& extra) const {
+  if (is_resent(extra)) return false;
   const auto count_like = [&](const Marking& marking, const ExtraCopy* end) {
     auto count = static_cast<size_t>(
         !differing_vantage(marking, marking_of(extra.log, message_->at[extra.log].first)));
@@ -252,7 +268,8 @@ bool Classifier::is_duplicate(const ExtraCopy& extra) const {
 
 void Classifier::classify_copies(const RowState& state, RowOutcome& result) const {
   for (const ExtraCopy& extra : message_->extras) {
-    if (extra.log == state.log) ++(is_duplicate(extra) ? result.duplicates : result.capture_duplicates);
+    if (extra.log == state.log && !is_resent(extra))
+      ++(is_duplicate(extra) ? result.duplicates : result.capture_duplicates);
   }
   if (result.duplicates == 0) return;
   if (state.port_row && results_[*state.port_row].duplicates > 0) {

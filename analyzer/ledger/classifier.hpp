@@ -50,6 +50,7 @@ class Classifier {
 
   void classify_absent(const RowState& state, RowOutcome& result) const;
   Code cause_of_loss(const RowState& state, const Misdelivery& message, const JoinedPeriod* period) const;
+  bool is_resent(const ExtraCopy& extra) const;
   void classify_copies(const RowState& state, RowOutcome& result) const;
   Misdelivery misdelivery_at(const RowState& state, Time time, const Interval& between) const;
   bool seen_by(const std::function<bool(const Place&)>& which) const;

@@ -59,6 +59,7 @@ class SubnetDomain final : public Domain {
   DomainFacts settle(Memberships& members) override {
     const SubnetState& fabric = subnet_.state();
     if (!has_text_ && fabric.points.empty() && fabric.attachments.empty()) return {};
+    subnet_.name_points(analysis_.points);
     subnet_.finish();
     if (const auto at = fabric.overlong_table) {
       facts_.warnings.push_back(fmt::format(

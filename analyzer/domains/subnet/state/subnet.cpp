@@ -160,6 +160,16 @@ void Subnet::read_groups(const FabricFacts& facts, InputId input) {
                              "add opensm.log, or record that host's MADs while it tries again"});
 }
 
+void Subnet::name_points(const std::vector<Point>& points) {
+  for (PointId id = 0; id < points.size(); ++id) {
+    const std::vector<Gid>& addresses = points[id].addresses;
+    auto gid =
+        std::ranges::find_if(addresses, [&](const Gid& one) { return fabric_->port_of(one).has_value(); });
+    if (gid == addresses.end()) gid = std::ranges::find(addresses, fabric_->subnet_prefix, &Gid::prefix);
+    if (gid != addresses.end()) fabric_->gid_by_point[id] = *gid;
+  }
+}
+
 void Subnet::finish() {
   fabric_->discovered_by_sm = !fabric_->sm_starts.empty();
   exchanges_.finish([&](PointId point, const Interval& when) {

@@ -20,6 +20,7 @@ class Subnet {
   std::optional<TransactionId> observe(const Observation& seen);
   // Adds what needs all the evidence: the text's groups and tables, refusals and outages.
   void finish();
+  void name_points(const std::vector<Point>& points);
 
   const SubnetState& state() const { return *fabric_; }
   std::shared_ptr<const SubnetState> share() const { return fabric_; }

@@ -17,7 +17,7 @@ constexpr McscopeField kFields[] = {
     {"mcscope.priority", "Effective priority", kMcscopeNumber,
      "The SL; on Ethernet the PCP, or the DSCP's priority where the port is seen to trust DSCP"},
     {"mcscope.join_in", "Join in force", kMcscopeFrame,
-     "In one pass, the group's last join seen at this point; then the one that the ledger ties to it"},
+     "The last join before this packet that the ledger ties to its point"},
     {"mcscope.duplicate_of", "Duplicate of frame", kMcscopeFrame, "The first copy at this point"},
     {"mcscope.gap", "PSNs skipped", kMcscopeNumber,
      "PSNs between this packet and the stream's highest before it, which is not loss by itself"},

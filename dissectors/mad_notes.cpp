@@ -13,8 +13,9 @@ namespace mad = wire::mad;
 // Wireshark gives up on a tree of a million items.
 constexpr size_t kMostRecords = 50'000;
 
-std::string description_of(const analyzer::FabricState& fabric, const Gid& port) {
-  std::string name = fabric.name_of(port);
+std::string description_of(const analyzer::FabricState* fabric, const Gid& port) {
+  if (fabric == nullptr) return {};
+  std::string name = fabric->name_of(port);
   return name == port.text() ? std::string() : name;
 }
 

@@ -2,8 +2,11 @@
 // What Wireshark leaves out of a MAD.
 #pragma once
 
-#include "analyzer/frames/first_look.hpp"
+#include <functional>
+
+#include "analyzer/core/fabric.hpp"
 #include "dissectors/fields.hpp"
+#include "dissectors/frame_links.hpp"
 
 namespace mcscope::dissectors {
 
@@ -11,8 +14,8 @@ struct MadView {
   Bytes mad;
   uint64_t frame = 0;
   Time time = 0;
-  const analyzer::FirstLook::Exchange* exchange = nullptr;
-  const analyzer::FabricState& fabric;
+  const SaExchange* exchange = nullptr;
+  const analyzer::FabricState* fabric = nullptr;  // for the ports' names, once the engine has concluded
   bool revisited = false;
   std::function<uint64_t(uint64_t)> shown_as;  // Wireshark's number for a frame
 };

@@ -170,7 +170,7 @@ static void register_protocol(void) {
                               G_N_ELEMENTS(expert_registrations));
 
   register_postdissector(register_dissector("mcscope", dissect_frame, protocol));
-  mcscope_register_reading();
+  mcscope_register_reading(protocol);
   tap = register_tap("mcscope");
 }
 

@@ -2,6 +2,7 @@
 #include "dissectors/records.h"
 
 #include <epan/epan.h>
+#include <epan/prefs.h>
 #include <wiretap/pcapng_module.h>
 
 #include "dissectors/wireshark_version.h"
@@ -16,6 +17,7 @@ enum { kSummaryOption = 0x8d43, kNoEnterprise = 0 };
 static struct {
   uint32_t last_number;
   uint32_t sections;
+  uint64_t last_interface;  // with its section; 0 for none
   bool skipped;
   bool statistics_due;
 } pass;
@@ -23,6 +25,8 @@ static struct {
 // Only the first reading of a file shows which section each came in, so this outlives a pass.
 static GArray* declared_through;  // by section: how many interfaces the file had by its last record
 static GHashTable* section_of;    // by statistics block, unless it is of the last section
+
+static unsigned read_ahead_mib = 256;
 
 static void end_pass(void) { pass.statistics_due = true; }
 
@@ -108,6 +112,7 @@ static void hand_over(unsigned interface, wtap_block_t block) {
 }
 
 static void follow_pass(const packet_info* pinfo, wtap* file) {
+  if (pass.last_number == 0) mcscope_open_file(path_of_open_file(pinfo), (uint64_t)read_ahead_mib << 20);
   // A frame that a read filter drops leaves its number to the next. One that the user ignores gets no visit.
   if (pinfo->num < pass.last_number) mcscope_give_up("Wireshark's pass was interrupted; reload the file");
   pass.skipped = pass.skipped || pinfo->num > pass.last_number + 1;
@@ -166,6 +171,7 @@ bool mcscope_read_record(tvbuff_t* tvb, const packet_info* pinfo, struct Mcscope
   const unsigned size = tvb_captured_length(tvb);
   *frame = (struct McscopeFrame){
       .number = pinfo->num,
+      .offset = (uint64_t)pinfo->fd->file_off,
       .first_visit = first_visit,
       .after_skipped = pass.skipped,
       .section = record->section_number,
@@ -181,13 +187,18 @@ bool mcscope_read_record(tvbuff_t* tvb, const packet_info* pinfo, struct Mcscope
   if (record->block != NULL) wtap_block_foreach_option(record->block, find_summary, frame);
   if (has_interface(record, file)) {
     frame->interface = header->interface_id;
-    if (first_visit && !mcscope_knows_interface(frame->section, frame->interface))
-      name_interface(pinfo, frame);
+    const uint64_t interface = ((uint64_t)frame->section << 32 | frame->interface) + 1;
+    if (first_visit && interface != pass.last_interface) name_interface(pinfo, frame);
+    if (first_visit) pass.last_interface = interface;
   }
   return true;
 }
 
-void mcscope_register_reading(void) {
+void mcscope_register_reading(int protocol) {
+  prefs_register_uint_preference(
+      prefs_register_protocol(protocol, NULL), "read_ahead", "Read files ahead up to (MiB)",
+      "A file up to this size is analysed before its first frame is shown, so one pass has all findings", 10,
+      &read_ahead_mib);
   declared_through = g_array_new(FALSE, TRUE, sizeof(unsigned));
   section_of = g_hash_table_new(NULL, NULL);
   register_pcapng_option_handler(BLOCK_TYPE_EPB, kSummaryOption, keep_summary, NULL, NULL);

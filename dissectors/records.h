@@ -6,6 +6,6 @@
 
 #include "dissectors/session.h"
 
-void mcscope_register_reading(void);
+void mcscope_register_reading(int protocol);
 // To be called for every record. False for one that holds no packet.
 bool mcscope_read_record(tvbuff_t* tvb, const packet_info* pinfo, struct McscopeFrame* frame);

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-// One open file: its frames go to the engine on their first visit, and its results are looked up on later
-// ones.
+// One open file: shows what the engine concluded about each frame, and nothing before it has.
 #include "dissectors/session.h"
 
 #include <fmt/core.h>
@@ -8,23 +7,18 @@
 #include <chrono>
 
 #include "analyzer/core/kinds.hpp"
-#include "analyzer/core/time_bounds.hpp"
 #include "analyzer/domains/qos/state/qos.hpp"
-#include "analyzer/domains/subnet/state/refusals.hpp"
-#include "analyzer/engine.hpp"
+#include "analyzer/domains/subnet/state/subnet_state.hpp"
 #include "analyzer/frames/frame_index.hpp"
 #include "base/text.hpp"
 #include "dissectors/mad_notes.hpp"
-#include "wire/events/recording.hpp"
 #include "wire/icrc.hpp"
 #include "wire/pcapng.hpp"
 
 namespace mcscope::dissectors {
 namespace {
 
-using analyzer::FirstLook;
 using analyzer::FrameIndex;
-using analyzer::Severity;
 using Steady = std::chrono::steady_clock;
 
 wire::Frame frame_of(const McscopeFrame& given) {
@@ -41,24 +35,14 @@ wire::Frame frame_of(const McscopeFrame& given) {
 
 class Session {
  public:
-  Session() : engine_({.timeline = false}) { engine_.add_input("capture"); }
+  explicit Session(std::unique_ptr<Reading> reading) : reading_(std::move(reading)) {}
 
-  bool knows_interface(uint32_t section, uint32_t number) const { return ids_.contains({section, number}); }
-  void fail(const char* reason) {
-    if (failure_.empty()) failure_ = printable(reason);
-    index_.reset();
+  void give_up(const char* reason) {
+    if (!reading_->is_ahead()) fail(reason);
   }
   void end_first_pass() { next_conclusion_ = {}; }
-
   void note_drops(uint32_t section, uint32_t number, uint64_t dropped) {
-    const auto id = ids_.find({section, number});
-    if (id == ids_.end() || first_look_.is_own(id->second)) return;
-    Interface& interface = interfaces_[id->second];
-    if (dropped <= interface.dropped) return;
-    add_blind(id->second, {interface.latest - interface.watched, interface.latest},
-              dropped - interface.dropped, "the capture dropped packets, and does not say when");
-    interface.dropped = dropped;
-    concluded_frames_ = 0;
+    if (reading_->note_drops(section, number, dropped)) concluded_frames_ = 0;
   }
 
   McscopeNotes visit(const McscopeFrame& given, bool details) {
@@ -69,23 +53,27 @@ class Session {
     const wire::Frame frame = frame_of(given);
     const wire::Packet packet = wire::decode(frame);
     try {
-      if (failure_.empty()) given.first_visit ? add(given, frame, packet) : conclude();
+      if (given.first_visit) add(given, frame, packet);
+      if (failure_.empty() && (!given.first_visit || (reading_->is_ahead() && !index_))) conclude();
     } catch (const std::exception& error) {
       fail(error.what());
     }
-    number_ = given.number < own_numbers_.size() ? own_numbers_[given.number] : 0;
-    results_ = !given.first_visit && number_ <= concluded_frames_ ? index_.get() : nullptr;
+    const Known known = given.number < known_.size() ? known_[given.number] : Known{};
+    number_ = known.number;
+    interface_ = known.interface;
+    const bool final = !given.first_visit || reading_->is_ahead();
+    results_ = final && number_ != 0 && number_ <= concluded_frames_ ? index_.get() : nullptr;
 
     const auto event = packet.kind == wire::Kind::event ? wire::Event::parse(packet.payload) : std::nullopt;
     if (event) {
       info_ = event_name(*event);
       if (details) items_.event(*event);
     } else if (packet.kind == wire::Kind::rdma_multicast || packet.kind == wire::Kind::udp_multicast) {
-      describe_data(given, packet);
+      describe_data(packet);
     } else if (packet.kind == wire::Kind::mad) {
       describe_mad(frame.time, packet, !given.first_visit);
     }
-    if (results_ != nullptr) add_findings(given, frame, packet);
+    if (results_ != nullptr) add_findings(frame, packet);
     if (!failure_.empty()) items_.text(Field::failure, 0, failure_);
     return {items_.all().data(),
             items_.all().size(),
@@ -96,73 +84,33 @@ class Session {
   }
 
  private:
-  // Wireshark gives an interface with its first frame, so they are numbered in that order here. As in the
-  // engine, one without a name of its own goes by the file's number for it.
-  uint32_t interface_of(const McscopeFrame& given, const wire::Frame& frame) {
-    const auto [known, added] = ids_.try_emplace({given.section, given.interface}, interfaces_.size());
-    if (!added) return known->second;
-    if (interfaces_.size() == wire::CaptureReader::kMaxInterfaces) throw Error("too many interfaces");
-    wire::InterfaceInfo info{frame.link, given.interface_name != nullptr ? given.interface_name : "",
-                             given.interface_description != nullptr ? given.interface_description : "",
-                             given.section};
-    const bool taken = !info.description.starts_with(wire::pcapng::kRecordingPrefix) &&
-                       std::ranges::any_of(interfaces_, [&](const Interface& other) {
-                         return other.info.section == info.section && other.info.name == info.name;
-                       });
-    if (info.name.empty() || taken) info.name = std::to_string(given.interface);
-    interfaces_.push_back({.info = std::move(info), .latest = frame.time});
-    return known->second;
+  void fail(const char* reason) {
+    if (failure_.empty()) failure_ = printable(reason);
+    index_.reset();
   }
 
   void add(const McscopeFrame& given, const wire::Frame& frame, const wire::Packet& packet) {
-    if (given.after_skipped) {
-      for (Interface& known : interfaces_) known.skipped = true;
-    }
-    const uint32_t id = interface_of(given, frame);
-    Interface& interface = interfaces_[id];
+    if (given.number >= known_.size()) known_.resize(given.number + 1);
     // A frame that a read filter drops leaves its number to the next, but still counts as evidence.
-    if (given.number >= own_numbers_.size()) own_numbers_.resize(given.number + 1);
-    shown_numbers_[own_numbers_[given.number]] = 0;
-    const auto number = own_numbers_[given.number] = static_cast<uint32_t>(shown_numbers_.size());
-    shown_numbers_.push_back(given.number);
-    engine_.add_frame(0, number, id, interface.info, frame);
-    first_look_.add(number, id, interface.info, frame, packet);
-
-    interface.last_frame = number;
-    // The engine takes so long a step back for a clock that was set, and closes it up.
-    if (frame.time < interface.latest - analyzer::kSetBack) interface.latest = frame.time;
-    const analyzer::Interval since_last{std::min(interface.latest, frame.time), frame.time};
-    if (std::exchange(interface.skipped, false))
-      add_blind(id, since_last, std::nullopt, "Wireshark ignores frames");
-    // Our own recordings say this in records.
-    if (given.dropped_before != 0 && !first_look_.is_own(id)) {
-      interface.dropped += given.dropped_before;
-      add_blind(id, since_last, given.dropped_before, "the capture dropped packets");
-    }
-    interface.watched += std::min(since_last.to - since_last.from, kForever - interface.watched);
-    interface.latest = std::max(interface.latest, frame.time);
-  }
-
-  // The engine takes frames, so a blind interval goes in as the record that our agent would have written.
-  void add_blind(uint32_t id, const analyzer::Interval& when, std::optional<uint64_t> count,
-                 const char* reason) {
-    const Buffer record =
-        wire::event_frame(wire::CaptureDrops{.age = when.to - when.from, .count = count, .reason = reason});
-    engine_.add_frame(
-        0, interfaces_[id].last_frame, id, interfaces_[id].info,
-        {.bytes = record, .wire_length = static_cast<uint32_t>(record.size()), .time = when.to});
+    shown_numbers_[std::exchange(known_[given.number], {}).number] = 0;
+    if (!failure_.empty()) return;
+    const Reading::Position at = reading_->add(given, frame, packet);
+    if (at.number == 0) return;
+    known_[given.number] = {static_cast<uint32_t>(at.number), at.interface};
+    shown_numbers_.resize(at.number + 1);
+    shown_numbers_.back() = given.number;
+    links_.add(at, frame.time, packet);
   }
 
   // While a file loads or grows, frames are revisited between new ones, so this takes a tenth of the time at
   // most.
   void conclude() {
     const size_t frames = shown_numbers_.size() - 1;
-    if (frames == concluded_frames_ || Steady::now() < next_conclusion_) return;
+    if (frames <= concluded_frames_ || Steady::now() < next_conclusion_) return;
     const auto start = Steady::now();
-    analyzer::Progress progress;
-    index_ = std::make_unique<FrameIndex>(engine_.conclude(progress));
-    concluded_frames_ = frames;
+    index_ = std::make_unique<FrameIndex>(reading_->conclude());
     const analyzer::Analysis& analysis = index_->analysis();
+    concluded_frames_ = reading_->is_ahead() ? analysis.inputs.at(0).packets : frames;
     refusals_.clear();
     priorities_.clear();
     if (const auto* subnet = analysis.state<analyzer::SubnetState>()) {
@@ -189,22 +137,19 @@ class Session {
 
   void note(std::string_view text) { info_ += fmt::format("{}[{}]", info_.empty() ? "" : " ", text); }
 
-  void add_finding(analyzer::Code code, Severity severity, std::string summary, const std::string& fix = {}) {
-    items_.finding(code.text(), static_cast<int>(severity) + 1, std::move(summary));
-    if (details_ && !fix.empty()) items_.text(Field::fix, 1, fix);
-  }
-
-  void add_findings(const McscopeFrame& given, const wire::Frame& frame, const wire::Packet& packet) {
+  void add_findings(const wire::Frame& frame, const wire::Packet& packet) {
     std::vector<const analyzer::Finding*> findings;
     for (const auto* finding : results_->findings({0, number_})) findings.push_back(finding);
     // The engine keeps only the first of these, and the first reply to each join.
-    if (const auto* finding = corruption_in(given, frame, packet)) findings.push_back(finding);
-    if (const auto* exchange = first_look_.exchange(number_); exchange != nullptr && is_refusal(packet)) {
+    if (const auto* finding = corruption_in(frame, packet)) findings.push_back(finding);
+    if (const auto* exchange = links_.exchange(number_); exchange != nullptr && is_refusal(packet)) {
       for (const auto* finding : results_->findings({0, exchange->reply})) findings.push_back(finding);
     }
     for (auto finding = findings.begin(); finding != findings.end(); ++finding) {
       if (std::find(findings.begin(), finding, *finding) != finding) continue;
-      add_finding((*finding)->code, (*finding)->severity, (*finding)->summary, (*finding)->fix);
+      items_.finding((*finding)->code.text(), static_cast<int>((*finding)->severity) + 1,
+                     (*finding)->summary);
+      if (details_ && !(*finding)->fix.empty()) items_.text(Field::fix, 1, (*finding)->fix);
       if (std::none_of(findings.begin(), finding,
                        [&](const auto* other) { return other->code == (*finding)->code; }))
         note((*finding)->code.text());
@@ -215,12 +160,11 @@ class Session {
     }
   }
 
-  const analyzer::Finding* corruption_in(const McscopeFrame& given, const wire::Frame& frame,
-                                         const wire::Packet& packet) const {
-    if (corruptions_.empty() || number_ == 0 || packet.kind != wire::Kind::rdma_multicast ||
+  const analyzer::Finding* corruption_in(const wire::Frame& frame, const wire::Packet& packet) const {
+    if (corruptions_.empty() || packet.kind != wire::Kind::rdma_multicast ||
         packet.direction == wire::Direction::out)
       return nullptr;
-    const auto point = results_->analysis().inputs[0].points.at(ids_.at({given.section, given.interface}));
+    const auto point = results_->analysis().inputs[0].points.at(interface_);
     const auto found = std::ranges::find_if(corruptions_, [&](const analyzer::Finding* finding) {
       return finding->point == point && finding->mgid == packet.destination;
     });
@@ -235,51 +179,40 @@ class Session {
   }
 
   void describe_mad(Time time, const wire::Packet& packet, bool revisited) {
-    const FirstLook::Exchange* exchange = first_look_.exchange(number_);
+    const SaExchange* exchange = links_.exchange(number_);
     if (details_) {
-      add_mad_notes({packet.payload, number_, time, exchange, first_look_.fabric(), revisited,
+      add_mad_notes({packet.payload, number_, time, exchange,
+                     results_ != nullptr ? results_->analysis().fabric.get() : nullptr, revisited,
                      [this](uint64_t number) { return shown_as(number); }},
                     items_);
     }
-    if (exchange == nullptr || !exchange->transaction || !is_refusal(packet)) return;
-    const auto final = results_ != nullptr ? refusals_.find(exchange->reply) : refusals_.end();
-    const analyzer::Refusal* refusal = final != refusals_.end() ? final->second : exchange->refusal.get();
-    if (refusal == nullptr) return;
-    note("refused: " + refusal->reason);
+    if (results_ == nullptr || exchange == nullptr || !is_refusal(packet)) return;
+    auto found = refusals_.find(number_);
+    if (found == refusals_.end()) found = refusals_.find(exchange->reply);
+    if (found == refusals_.end()) return;
+    const analyzer::Refusal& refusal = *found->second;
+    note("refused: " + refusal.reason);
     if (details_)
-      items_.text(Field::refusal_cause, 0, std::string(refusal->cause))
-          .text(Field::refusal_reason, 0, refusal->reason);
-    const analyzer::Transaction& transaction = first_look_.fabric().transactions[*exchange->transaction];
-    if (results_ != nullptr || transaction.join.leave) return;
-    add_finding(refusal->code,
-                is_routine(*refusal, transaction.request.join_state) ? Severity::info : Severity::error,
-                refusal->reason, refusal->fix);
-    note(refusal->code.text());
+      items_.text(Field::refusal_cause, 0, std::string(refusal.cause))
+          .text(Field::refusal_reason, 0, refusal.reason);
   }
 
-  void describe_data(const McscopeFrame& given, const wire::Packet& packet) {
-    const FirstLook::Step* step = first_look_.step(number_);
-    const bool gap = step != nullptr && step->kind == FirstLook::Step::Kind::gap;
+  void describe_data(const wire::Packet& packet) {
+    const PsnGap* gap = links_.gap(number_);
     const FrameIndex::Sight* sight = results_ != nullptr ? results_->sight({0, number_}) : nullptr;
-    uint64_t original = step != nullptr && !gap ? step->other : 0;
-    if (results_ != nullptr) original = results_->original({0, number_}).value_or(analyzer::FrameRef{}).frame;
+    const auto original = results_ != nullptr ? results_->original({0, number_}) : std::nullopt;
+    const uint64_t shown_original = original ? shown_as(original->frame) : 0;
     if (details_) {
       describe_stream(packet, sight);
-      items_.link(Field::join_in, shown_as(join_of(given, packet, sight)))
-          .link(Field::duplicate_of, shown_as(original));
-      if (gap) items_.number(Field::gap, 0, step->skipped).link(Field::gap_after, shown_as(step->other));
+      if (sight != nullptr) items_.link(Field::join_in, shown_as(join_of(*sight)));
+      items_.link(Field::duplicate_of, shown_original);
+      if (gap != nullptr)
+        items_.number(Field::gap, 0, gap->skipped).link(Field::gap_after, shown_as(gap->after));
       if (sight != nullptr) describe_outcomes(*sight);
     }
-    if (gap) note(counted(step->skipped, "PSN") + " skipped");
-    if (original == 0) return;
-    note(shown_as(original) != 0 ? fmt::format("duplicate of frame {}", shown_as(original)) : "duplicate");
-    if (results_ != nullptr) return;
-    if (step->kind == FirstLook::Step::Kind::duplicate) {
-      add_finding(analyzer::kFabricDuplicate, Severity::error, "the same message arrived twice");
-    } else {
-      add_finding(analyzer::kCaptureDuplicate, Severity::info,
-                  "the capture saw one frame on two interfaces, directions or tags");
-    }
+    if (gap != nullptr) note(counted(gap->skipped, "PSN") + " skipped");
+    if (original)
+      note(shown_original != 0 ? fmt::format("duplicate of frame {}", shown_original) : "duplicate");
   }
 
   void describe_stream(const wire::Packet& packet, const FrameIndex::Sight* sight) {
@@ -299,7 +232,7 @@ class Session {
     items_.borrowed(Field::stream, 0, named_->stream);
     if (packet.transport == wire::Transport::infiniband) {
       items_.number(Field::priority, 0, packet.sl);
-    } else if (!packet.ipoib) {
+    } else if (!packet.ipoib && results_ != nullptr) {  // whether the port trusts DSCP may show only later
       const uint8_t priority = priority_of(packet, sight);
       items_.number(Field::priority, 0, priority, priority != packet.pcp ? "by DSCP" : "");
     }
@@ -319,21 +252,16 @@ class Session {
     return packet.pcp;
   }
 
-  uint64_t join_of(const McscopeFrame& given, const wire::Packet& packet,
-                   const FrameIndex::Sight* sight) const {
-    const auto id = ids_.find({given.section, given.interface});
-    if (id == ids_.end()) return 0;
-    const uint64_t latest = first_look_.join_before(number_, id->second, packet.destination).value_or(0);
-    if (sight == nullptr) return latest;
-    const analyzer::StreamId stream = results_->outcomes(*sight).stream;
+  uint64_t join_of(const FrameIndex::Sight& sight) const {
+    const analyzer::StreamId stream = results_->outcomes(sight).stream;
     uint64_t tied = 0;
     for (const auto& row : rows_of(results_->analysis(), stream)) {
-      if (row.place != sight->place) continue;
+      if (row.place != sight.place) continue;
       for (const analyzer::Membership& membership : row.memberships) {
         if (membership.evidence.at.frame < number_) tied = std::max(tied, membership.evidence.at.frame);
       }
     }
-    return tied != 0 ? tied : latest;
+    return tied;
   }
 
   void describe_outcomes(const FrameIndex::Sight& sight) {
@@ -353,23 +281,18 @@ class Session {
     }
   }
 
-  struct Interface {
-    wire::InterfaceInfo info;
-    Time latest = 0;
-    Duration watched = 0;
-    uint64_t last_frame = 0;
-    uint64_t dropped = 0;  // as far as the engine has been told
-    bool skipped = false;  // since its last frame
+  // The engine's numbers for a frame and its interface.
+  struct Known {
+    uint32_t number = 0;
+    uint32_t interface = 0;
   };
   struct Names {
     std::string group, ip, stream;
   };
 
-  analyzer::Engine engine_;
-  FirstLook first_look_;
-  std::vector<Interface> interfaces_;
-  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> ids_;  // by section and number
-  std::vector<uint32_t> own_numbers_;                                 // by Wireshark's
+  std::unique_ptr<Reading> reading_;
+  FrameLinks links_;
+  std::vector<Known> known_;                // by Wireshark's number
   std::vector<uint32_t> shown_numbers_{0};  // by ours; 0 for a frame that is not shown
   absl::flat_hash_map<std::tuple<Gid, Gid, uint32_t>, Names> names_;
   std::string failure_;
@@ -385,6 +308,7 @@ class Session {
 
   // Of the frame being visited.
   uint64_t number_ = 0;
+  uint32_t interface_ = 0;
   bool details_ = false;
   const FrameIndex* results_ = nullptr;
   Items items_;
@@ -395,7 +319,7 @@ class Session {
 std::unique_ptr<Session> session;
 
 Session& open_session() {
-  if (!session) session = std::make_unique<Session>();
+  if (!session) session = std::make_unique<Session>(read_along());
   return *session;
 }
 
@@ -409,8 +333,13 @@ bool mcscope_is_event(const uint8_t* payload, size_t size) {
   return mcscope::wire::Event::parse({payload, size}).has_value();
 }
 
-bool mcscope_knows_interface(uint32_t section, uint32_t interface) {
-  return session && session->knows_interface(section, interface);
+void mcscope_open_file(const char* path, uint64_t largest) {
+  try {
+    if (auto reading = mcscope::dissectors::read_ahead(path, largest))
+      session = std::make_unique<mcscope::dissectors::Session>(std::move(reading));
+  } catch (const std::exception& error) {
+    mcscope_give_up(error.what());
+  }
 }
 
 void mcscope_note_drops(uint32_t section, uint32_t interface, uint64_t dropped) {
@@ -423,7 +352,7 @@ void mcscope_note_drops(uint32_t section, uint32_t interface, uint64_t dropped) 
 
 void mcscope_give_up(const char* reason) {
   try {
-    open_session().fail(reason);
+    open_session().give_up(reason);
   } catch (...) {
     session.reset();
   }

@@ -48,6 +48,7 @@ struct McscopeItem {
 
 struct McscopeFrame {
   uint32_t number;
+  uint64_t offset;  // of its record in the file, after decompression
   bool first_visit;
   bool after_skipped;  // Wireshark kept frames from us just before it
   uint32_t section;
@@ -78,11 +79,12 @@ struct McscopeNotes {
 const struct McscopeField* mcscope_fields(size_t* count);
 bool mcscope_is_event(const uint8_t* payload, size_t size);
 
-// If so, its name and description need not be given again.
-bool mcscope_knows_interface(uint32_t section, uint32_t interface);
+// Before the first frame: the file's path if it is known, and the size up to which the engine may read it
+// ahead.
+void mcscope_open_file(const char* path, uint64_t largest);
 // What the interface's statistics say that it dropped in all.
 void mcscope_note_drops(uint32_t section, uint32_t interface, uint64_t dropped);
-// Ends the analysis of this file.
+// Ends an analysis that depends on Wireshark's frames.
 void mcscope_give_up(const char* reason);
 void mcscope_close_file(void);
 void mcscope_end_first_pass(void);

@@ -5,6 +5,7 @@
 #include <cfile.h>
 #include <epan/packet.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <ws_version.h>
 
 #define MCSCOPE_WIRESHARK (WIRESHARK_VERSION_MAJOR * 100 + WIRESHARK_VERSION_MINOR)
@@ -18,15 +19,28 @@ typedef bool WiretapBool;
 typedef gboolean WiretapBool;
 #endif
 
-// The open file, or null. No call leads to it, but in 4.0 a session begins with its packet provider, and a
+// No call leads to the open file, but in 4.0 a session begins with its packet provider, and a
 // plugin loads only into the release that it was built for. Each program that uses libwireshark defines the
 // provider for itself, so only those known to use cfile.h's are trusted.
-static inline wtap* open_file_of(const packet_info* pinfo) {
+static inline const struct packet_provider_data* provider_of(const packet_info* pinfo) {
   static int trusted = -1;
   if (trusted < 0) {
     const char* const programs[] = {"wireshark", "tshark", "sharkd", NULL};
     trusted =
         MCSCOPE_WIRESHARK == 400 && g_get_prgname() != NULL && g_strv_contains(programs, g_get_prgname());
   }
-  return trusted ? (*(const struct packet_provider_data* const*)pinfo->epan)->wth : NULL;
+  return trusted ? *(const struct packet_provider_data* const*)pinfo->epan : NULL;
+}
+
+// Each of these two may be null.
+static inline wtap* open_file_of(const packet_info* pinfo) {
+  const struct packet_provider_data* provider = provider_of(pinfo);
+  return provider != NULL ? provider->wth : NULL;
+}
+
+// In those programs the provider is a member of the capture_file.
+static inline const char* path_of_open_file(const packet_info* pinfo) {
+  const char* provider = (const char*)provider_of(pinfo);
+  return provider != NULL ? ((const capture_file*)(provider - offsetof(capture_file, provider)))->filename
+                          : NULL;
 }

@@ -1,20 +1,25 @@
 """The plugin in the real tshark."""
 import json
+import os
 import shutil
 import struct
 import subprocess
+import time
 
 import pytest
 
 from tests.support import packets, pcap, pcapng
 from tests.support.harness import ROOT, SAMPLES, SHARED, analyze, codes, mcscope, needs_shared
 from tests.support.scripted_subnet import INVALID, Subnet, ipoib_group
-from tests.support.tshark import PLUGINS, unprivileged_tshark
+from tests.support.tshark import NOBODY, PLUGINS, unprivileged_tshark
 
 pytestmark = pytest.mark.skipif(not PLUGINS.is_dir() or not shutil.which("tshark"), reason="the plugin is not built")
 FOLDERS = sorted(path.parent for path in SAMPLES.glob("*/expect.json") if any(path.parent.glob("*.pcap*")))
 GROUP = ipoib_group(0x101)
 both_passes = pytest.mark.parametrize("passes", [[], ["-2"]], ids=["one pass", "two"])
+# As for a live capture, a pipe or a large file.
+ALONG = ["-o", "mcscope.read_ahead:0"]
+both_readings = pytest.mark.parametrize("reading", [[], ALONG], ids=["ahead", "along"])
 
 
 @pytest.fixture(scope="module")
@@ -24,8 +29,8 @@ def tshark():
 
 
 def check_agreement(tshark, capture):
-    """Returns the codes."""
-    rows = tshark.fields(capture, ["mcscope.finding", "_ws.malformed", "mcscope.failure"], "-2")
+    """Holds the frames that Wireshark hands over against the file. Returns the codes."""
+    rows = tshark.fields(capture, ["mcscope.finding", "_ws.malformed", "mcscope.failure"], "-2", *ALONG)
     shown = {code for row in rows for code in row[0].split(",") if code}
     assert shown == codes(analyze(capture))
     assert not any(row[2] for row in rows)
@@ -35,9 +40,33 @@ def check_agreement(tshark, capture):
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
-def test_findings_agree_on_each_sample(tshark, folder, tmp_path):
-    mcscope("merge", *folder.glob("*.pcap*"), "-w", tmp_path / "all.pcapng")
-    check_agreement(tshark, tmp_path / "all.pcapng")
+def test_no_pass_contradicts_analyze_on_any_sample(tshark, folder, tmp_path):
+    merged = tmp_path / "all.pcapng"
+    mcscope("merge", *folder.glob("*.pcap*"), "-w", merged)
+    names = [f"mcscope.{name}" for name in (
+        "finding", "failure", "evidence", "duplicate_of", "join_in", "priority", "message", "missing_at", "cause",
+        "received_at", "gap", "sa.cause", "sa.reason", "sa.request_in")]
+    two = tshark.fields(merged, names, "-2", *ALONG)
+    assert {code for row in two for code in row[0].split(",") if code} == codes(analyze(merged))
+    assert not any(row[1] for row in two)
+    assert tshark.fields(merged, names) == two
+    for less, all_ in zip(tshark.fields(merged, names, *ALONG), two, strict=True):
+        assert all(value in ("", final) for value, final in zip(less, all_)), (less, all_)
+
+
+def test_one_pass_reads_ahead_only_in_a_finished_file(tshark, tmp_path):
+    capture = tshark.share(packets.write_pcap(tmp_path / "h.pcap", [packets.roce(psn) for psn in (1, 2, 2, 5)]))
+    os.chown(capture, NOBODY if os.geteuid() == 0 else -1, -1)
+
+    def shown(source, **more):
+        command = tshark.command("-r", source, "-Tfields", "-emcscope.duplicate_of", "-emcscope.gap")
+        return subprocess.check_output(command, **more).split()
+
+    assert shown(capture) == [b"2", b"2"]
+    assert shown("-", input=capture.read_bytes()) == [b"2"]
+    with capture.open("ab"):
+        os.utime(capture, (time.time() + 3600,) * 2)
+        assert shown(capture) == [b"2"]
 
 
 @needs_shared
@@ -56,9 +85,11 @@ def test_each_extra_copy_links_to_its_original(tshark, tmp_path, passes):
     assert rows[-1][1:3] == ["3", "4"]
 
 
-def test_a_read_filter_renumbers_links_and_hides_no_evidence(tshark, tmp_path):
+@both_readings
+def test_a_read_filter_renumbers_links_and_hides_no_evidence(tshark, tmp_path, reading):
     capture = packets.write_pcap(tmp_path / "h.pcap", [packets.roce(psn) for psn in (1, 2, 3, 3)])
-    rows = tshark.fields(capture, ["mcscope.duplicate_of", "mcscope.finding"], "-2", "-R", "infiniband.bth.psn != 2")
+    rows = tshark.fields(capture, ["mcscope.duplicate_of", "mcscope.finding"], *reading,
+                         "-2", "-R", "infiniband.bth.psn != 2")
     assert rows == [["", ""], ["", ""], ["2", "fabric-duplicate"]]
 
 
@@ -80,7 +111,7 @@ def test_each_section_has_its_own_interfaces(tshark, tmp_path):
                            pcapng.section({"name": "b"}), pcapng.frames(0, sent(without=[9])))
     assert check_agreement(tshark, capture) == {"fabric-loss"}
     assert tshark.fields(capture, ["mcscope.missing_at"], "-2", "-Y", "mcscope.missing_at") == [["capture:b"]]
-    assert tshark.fields(capture, ["frame.number"], "-Y", "mcscope.finding") == []
+    assert tshark.fields(capture, ["frame.number"], *ALONG, "-Y", "mcscope.finding") == []
 
 
 @pytest.mark.parametrize("first, second, expected", [(1, 0, {"capture-loss", "fabric-loss"}), (0, 1, {"capture-loss"})])
@@ -92,11 +123,12 @@ def test_each_section_has_its_own_statistics(tshark, tmp_path, first, second, ex
     assert check_agreement(tshark, capture) == expected
 
 
-def test_sections_that_cannot_be_told_apart_stop_the_analysis(tshark, tmp_path):
+def test_sections_that_wireshark_mixes_up_stop_the_analysis_of_its_frames(tshark, tmp_path):
     capture = pcapng.write(tmp_path / "h.pcapng", pcapng.section({"name": "a"}), pcapng.frames(0, sent()),
                            pcapng.section({"name": "silent"}), pcapng.section({"name": "b"}), pcapng.frames(0, sent()))
-    rows = tshark.fields(capture, ["mcscope.finding", "mcscope.failure"], "-2")
+    rows = tshark.fields(capture, ["mcscope.finding", "mcscope.failure"], "-2", *ALONG)
     assert all(finding == "" and "mcscope merge" in failure for finding, failure in rows) and len(rows) == 40
+    assert tshark.fields(capture, ["mcscope.failure"], "-2") == [[""]] * 40
 
 
 def test_drops_count_in_another_tools_capture_beside_ours(tshark, tmp_path):
@@ -149,20 +181,21 @@ def test_a_headers_only_capture_keeps_its_icrc_verdicts(tshark, tmp_path):
     assert tshark.fields(capture, ["frame.number"], "-2", "-Y", 'mcscope.finding == "corrupt-packet"') == [["5"], ["7"]]
 
 
-def test_a_corrupt_packet_names_its_own_point(tshark, tmp_path):
+@both_readings
+def test_a_corrupt_packet_names_its_own_point(tshark, tmp_path, reading):
     def damaged(psn):
-        return [(time, frame[:-1] + b"?" if time == 1000 * psn else frame) for time, frame in sent()]
+        return [(stamp, frame[:-1] + b"?" if stamp == 1000 * psn else frame) for stamp, frame in sent()]
 
     capture = pcapng.write(tmp_path / "h.pcapng", pcapng.section({"name": "a"}, {"name": "b"}),
                            pcapng.frames(0, damaged(4)), pcapng.frames(1, damaged(6)))
-    [[message]] = tshark.fields(capture, ["_ws.expert.message"], "-2", "-Y", "frame.number == 27")
+    [[message]] = tshark.fields(capture, ["_ws.expert.message"], *reading, "-2", "-Y", "frame.number == 27")
     assert "reached capture:b damaged" in message and "capture:a" not in message
 
 
-def test_a_mirror_qps_made_up_psns_show_no_duplicates(tshark, tmp_path):
-    frames = [(0, pcapng.capture_start(vantage=1)), *((time, packets.roce(0)) for time in range(1, 4))]
+def test_a_mirror_qps_made_up_psns_show_no_gaps(tshark, tmp_path):
+    frames = [(0, pcapng.capture_start(vantage=1)), *((stamp, packets.roce(5 * stamp)) for stamp in range(1, 4))]
     capture = pcapng.write(tmp_path / "h.pcapng", pcapng.section(pcapng.OURS), pcapng.frames(0, frames))
-    assert tshark.fields(capture, ["mcscope.finding"]) == [[""]] * 4
+    assert tshark.fields(capture, ["mcscope.gap"]) == [[""]] * 4
 
 
 def test_an_unknown_program_is_not_asked_for_its_file(tshark, tmp_path):

@@ -52,12 +52,16 @@ struct Join {
 
 // A line of the timeline: a join, a leave, an MLID change, an attach.
 struct TimelineEvent {
+  // What it means for those who want the group.
+  enum class Effect : uint8_t { other, joined, refused, left, new_mlid };
+
   Time time = 0;
   std::string_view kind;  // a literal such as "join", "leave", "mlid", "attach", "detach", "pause"
   std::string text;
   std::optional<Gid> mgid;
   std::optional<PointId> point;
   FrameRef at;
+  Effect effect = Effect::other;
 };
 
 // What the evidence leaves open, and what would settle it. Any of these keeps the verdict from `healthy`.

@@ -106,9 +106,21 @@ struct CountedPlace {
 
 // Plain text that the terminal and the HTML page lay out. A table without rows is left out.
 struct Table {
+  // What a row is about, for a view that filters rows or follows them.
+  struct Subject {
+    std::optional<StreamId> stream;
+    Gid source;
+    std::vector<PlaceId> places;
+    Interval when;
+    FrameRef frame;
+    bool at_risk = false;
+  };
+
   std::string title;
   std::vector<std::string> headings;
   std::vector<std::vector<std::string>> rows;
+  std::vector<Subject> subjects;  // by row, or empty
+  std::optional<Stage> stage;     // whose findings it stands beside
 };
 
 // The engine takes all domains through each step in turn, in the order of domains/domains.cpp. A domain reads

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 
 #include "analyzer/domains/qos/state/qos.hpp"
 #include "base/text.hpp"
@@ -31,11 +30,16 @@ Layer layer_of(Outcome outcome) {
   }
 }
 
-Layer layer_of(std::string_view event) {
-  if (event == "join" || event == "attach") return Layer::join;
-  if (event == "attach-failed") return Layer::refused;
-  if (event == "leave" || event == "detach") return Layer::leave;
-  return event == "mlid" ? Layer::mlid : Layer::event;
+Layer layer_of(analyzer::TimelineEvent::Effect effect) {
+  using Effect = analyzer::TimelineEvent::Effect;
+  switch (effect) {
+    case Effect::joined: return Layer::join;
+    case Effect::refused: return Layer::refused;
+    case Effect::left: return Layer::leave;
+    case Effect::new_mlid: return Layer::mlid;
+    case Effect::other: break;
+  }
+  return Layer::event;
 }
 
 // Steps that suit every stream of the scene. They are the streams' own where there is only one.
@@ -233,16 +237,10 @@ void add_lanes(Scene& scene) {
       use(used, row.place);
     }
   }
-  std::set<FrameRef> refusals;
-  for (const analyzer::Join& join : analysis.joins) {
-    if (join.result == analyzer::Join::Result::rejected) refusals.insert({join.request, join.reply});
-  }
-  refusals.erase(FrameRef{});
   for (const uint32_t id : scene.events) {
     const analyzer::TimelineEvent& event = analysis.timeline[id];
     Lane& lane = event.point ? lanes[*event.point] : elsewhere;
-    lane[refusals.contains(event.at) ? Layer::refused : layer_of(event.kind)].add(
-        {{event.time, event.time}, 1, 0, id});
+    lane[layer_of(event.effect)].add({{event.time, event.time}, 1, 0, id});
     if (event.point) use(used, *event.point);
   }
   for (uint32_t id = 0;

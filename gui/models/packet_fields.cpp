@@ -157,6 +157,7 @@ std::string protocol_of(const wire::Packet& packet) {
     case Kind::udp_multicast: return packet.ipoib ? "UDP (IPoIB)" : "UDP";
     case Kind::igmp: return "IGMP";
     case Kind::mld: return "MLD";
+    case Kind::pim: return "PIM";
     case Kind::pause: return "Pause";
     case Kind::lldp: return "LLDP";
     case Kind::event: return "Event";

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "analyzer/input/inputs.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "wire/byte_stream.hpp"
@@ -26,17 +27,9 @@ const std::string& rereadable(const analyzer::Input& input) {
 
 std::vector<std::string> lines_of(const std::string& path) {
   wire::ByteStream stream(path);
-  std::string text;
-  for (Bytes bytes = stream.peek(1); !bytes.empty(); bytes = stream.peek(1)) {
-    text.append(bytes.begin(), bytes.end());
-    stream.skip(bytes.size());
-  }
-  const std::vector<std::string_view> pieces = split(text, '\n');
-  std::vector<std::string> lines(pieces.begin(), pieces.end() - (pieces.back().empty() ? 1 : 0));
-  for (std::string& line : lines) {
-    if (line.ends_with('\r')) line.pop_back();
-  }
-  return lines;
+  auto text = analyzer::read_text(stream);
+  if (!text) throw Error(path + ": the file has changed since it was read");
+  return std::move(text->lines);
 }
 
 // Joins, queries and event records name a group somewhere in their payload.

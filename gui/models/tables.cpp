@@ -5,8 +5,6 @@
 #include <algorithm>
 
 #include "analyzer/core/domain.hpp"
-#include "analyzer/domains/qos/domain.hpp"
-#include "analyzer/domains/qos/state/qos.hpp"
 #include "base/text.hpp"
 
 namespace mcscope::gui {
@@ -46,11 +44,16 @@ const char* word_for(State state) {
   return "";
 }
 
-std::string stage_title(std::string_view stage) {
-  if (stage == "qp") return "QP";
-  std::string title(stage);
+std::string capitalised(std::string_view text) {
+  std::string title(text);
   if (!title.empty()) title[0] = static_cast<char>(std::toupper(title[0]));
   return title;
+}
+
+// The shortest are abbreviations.
+std::string stage_title(std::string_view stage) {
+  return stage.size() == 2 ? capitalised(stage.substr(0, 1)) + capitalised(stage.substr(1))
+                           : capitalised(stage);
 }
 
 Cell delivery_cell(const Scene& scene, StreamId stream, PlaceId place) {
@@ -104,20 +107,42 @@ Cell finding_cell(const analyzer::Finding& finding) {
 
 void add_part(std::string& text, const std::string& part) { text += (text.empty() ? "" : ", ") + part; }
 
-std::string asked_text(const analyzer::Asked& asked) {
-  std::string text;
-  if (asked.sl) add_part(text, fmt::format("SL {}", *asked.sl));
-  if (asked.traffic_class) add_part(text, fmt::format("DSCP {}", *asked.traffic_class >> 2));
-  if (asked.gid_index) add_part(text, fmt::format("GID index {}", *asked.gid_index));
-  return text.empty() ? "not recorded" : text;
+bool admits(const Scene& scene, const analyzer::Table::Subject& subject) {
+  const Filter& filter = scene.filter;
+  const auto is_shown = [&](PlaceId place) {
+    return filter.admits_point(scene.analysis->point_of(place).name);
+  };
+  if (!std::ranges::any_of(subject.places, is_shown) || !filter.admits_time(subject.when)) return false;
+  if (subject.stream) return std::ranges::binary_search(scene.streams, *subject.stream);
+  return !filter.group && (!filter.sender || filter.sender->source == subject.source);
 }
 
-bool admits(const Scene& scene, const analyzer::FlowPriority& flow) {
-  const Filter& filter = scene.filter;
-  if (!filter.admits_point(scene.analysis->point_of(flow.place).name)) return false;
-  if (!filter.admits_time(flow.seen.when)) return false;
-  if (flow.stream) return std::ranges::binary_search(scene.streams, *flow.stream);
-  return !filter.group && (!filter.sender || filter.sender->source == flow.source);
+// Rows that say what they are about pass the filter, and lead to their stream and frame.
+Table shown_table(const ScenePtr& scene, analyzer::Table made) {
+  const auto source = std::make_shared<const analyzer::Table>(std::move(made));
+  const auto rows = std::make_shared<std::vector<size_t>>();
+  for (size_t row = 0; row < source->rows.size(); ++row) {
+    if (source->subjects.empty() || admits(*scene, source->subjects[row])) rows->push_back(row);
+  }
+  Table table{.rows = rows->size()};
+  for (size_t column = 0; column < source->headings.size(); ++column) {
+    const auto cell = [source, rows, column](size_t shown) {
+      const size_t row = (*rows)[shown];
+      const auto& cells = source->rows[row];
+      const bool warns =
+          column + 1 == cells.size() && !source->subjects.empty() && source->subjects[row].at_risk;
+      return Cell{column < cells.size() ? printable(cells[column]) : "", warns ? Tone::warning : Tone::plain};
+    };
+    table.columns.push_back({capitalised(source->headings[column]), cell});
+  }
+  if (source->subjects.empty()) return table;
+  table.link = [scene, source, rows](size_t shown) {
+    const analyzer::Table::Subject& subject = source->subjects[(*rows)[shown]];
+    Selection selection{.stream = subject.stream, .place = subject.places.front(), .frame = subject.frame};
+    if (subject.stream) selection.group = scene->analysis->streams[*subject.stream].mgid;
+    return selection;
+  };
+  return table;
 }
 
 }  // namespace
@@ -360,54 +385,14 @@ std::vector<Cell> journey_stages(const analyzer::Journey& journey) {
   return stages;
 }
 
-Table priority_table(const ScenePtr& scene) {
-  if (!scene->analysis->state<analyzer::QosState>()) return {};
-  auto flows = std::make_shared<std::vector<const analyzer::FlowPriority*>>();
-  for (const auto& flow : scene->analysis->state<analyzer::QosState>()->flows) {
-    if (admits(*scene, flow)) flows->push_back(&flow);
-  }
-  const auto at = [scene, flows](size_t row) -> const analyzer::FlowPriority& { return *(*flows)[row]; };
-  const auto name = [at, scene](size_t row) {
-    if (at(row).stream) return Cell{scene->stream_text(*at(row).stream)};
-    return Cell{
-        fmt::format("unicast to {} from {}", at(row).destination.short_text(), at(row).source.short_text())};
-  };
-  const auto lossless = [at](size_t row) {
-    if (!at(row).lossless) return Cell{"not known", Tone::unknown};
-    return *at(row).lossless ? Cell{"lossless", Tone::good} : Cell{"lossy", Tone::warning};
-  };
-  const auto link = [at, scene](size_t row) {
-    Selection selection{.stream = at(row).stream, .place = at(row).place, .frame = at(row).seen.first};
-    if (at(row).stream) selection.group = scene->analysis->streams[*at(row).stream].mgid;
-    return selection;
-  };
-  return Table{
-      flows->size(),
-      {{"Flow", name},
-       {"At", [at, scene](size_t row) { return Cell{scene->analysis->place_name(at(row).place)}; }},
-       {"Asked for", [at](size_t row) { return Cell{asked_text(at(row).asked)}; }},
-       {"Seen", [at](size_t row) { return Cell{analyzer::marking_text(at(row))}; }},
-       {"Priority", [at](size_t row) { return at(row).priority ? count_cell(*at(row).priority) : Cell{}; }},
-       {"Packets", [at](size_t row) { return count_cell(at(row).seen.packets); }},
-       {"Class", lossless}},
-      link}
-      .without_empty_columns();
-}
-
-std::vector<TitledTable> qos_report_tables(const Scene& scene) {
+std::vector<TitledTable> report_tables(const ScenePtr& scene, analyzer::Stage stage) {
   std::vector<TitledTable> tables;
-  for (analyzer::Table& made : analyzer::qos_tables(*scene.analysis)) {
-    // priority_table() has the flows, with links and under the filter.
-    if (made.rows.empty() || made.title == "Priorities") continue;
-    const auto source = std::make_shared<analyzer::Table>(std::move(made));
-    Table table{.rows = source->rows.size()};
-    for (size_t column = 0; column < source->headings.size(); ++column) {
-      table.columns.push_back({source->headings[column], [source, column](size_t row) {
-                                 const auto& cells = source->rows[row];
-                                 return Cell{column < cells.size() ? printable(cells[column]) : ""};
-                               }});
+  for (const auto& domain : scene->analysis->domains) {
+    for (analyzer::Table& made : domain->tables()) {
+      if (made.stage != stage || made.rows.empty()) continue;
+      std::string title = made.title;
+      tables.push_back({std::move(title), shown_table(scene, std::move(made))});
     }
-    tables.push_back({source->title, std::move(table)});
   }
   return tables;
 }

@@ -36,14 +36,11 @@ Table journey_table(const ScenePtr& scene, const analyzer::Journey& journey);
 // One for each stage that the journey has: its name, worst state and where that was.
 std::vector<Cell> journey_stages(const analyzer::Journey& journey);
 
-// What each flow asked for, what each place saw, and whether that is lossless.
-Table priority_table(const ScenePtr& scene);
-
 struct TitledTable {
   std::string title;
   Table table;
 };
-// The report's own tables on promises, service levels, pauses and counters.
-std::vector<TitledTable> qos_report_tables(const Scene& scene);
+// The report's own tables about one stage.
+std::vector<TitledTable> report_tables(const ScenePtr& scene, analyzer::Stage stage);
 
 }  // namespace mcscope::gui

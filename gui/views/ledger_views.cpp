@@ -334,9 +334,16 @@ class PriorityView : public View {
 
  private:
   void show_scene() override {
-    flows_->set_table(priority_table(scene_), scene_->filter.empty() ? "These inputs show no flow's marking."
-                                                                     : "The filter hides every flow.");
-    std::vector<TitledTable> tables = qos_report_tables(*scene_);
+    std::vector<TitledTable> tables = report_tables(scene_, analyzer::Stage::priority);
+    // The table whose rows lead to packets stands on top.
+    const auto linked =
+        std::ranges::find_if(tables, [](const TitledTable& each) { return bool{each.table.link}; });
+    if (linked == tables.end()) {
+      flows_->set_table({}, "No flow has a priority, and no class is known to be lossless.");
+    } else {
+      flows_->set_table(std::move(linked->table), "The filter hides every flow.");
+      tables.erase(linked);
+    }
     while (more_->count() > std::ssize(tables)) delete more_->widget(more_->count() - 1);
     for (int at = 0; at < std::ssize(tables); ++at) {
       if (at == more_->count()) more_->addTab(new ListView("priority-details"), {});
@@ -349,11 +356,12 @@ class PriorityView : public View {
   }
 
   void show_selection() override {
+    std::optional<int> best;
     for (int row = 0; selection().stream && row < flows_->table().rowCount(); ++row) {
       const Selection flow = *flows_->table().link(row);
-      if (flow.stream == selection().stream && flow.place == selection().place.value_or(*flow.place))
-        return flows_->point_at(row);
+      if (flow.stream == selection().stream && (!best || flow.place == selection().place)) best = row;
     }
+    if (best) flows_->point_at(*best);
   }
 
   ListView* flows_ = new ListView("priorities");

@@ -90,11 +90,10 @@ TEST(Models, EveryTableAndTreeOfTheReferenceCasesIsConsistent) {
       EXPECT_EQ(tree.node(tree.index_of_finding(finding)).finding, finding);
 
     std::vector<Table> tables{matrix_table(scene, matrix_columns(*scene, [](PointId) { return false; })),
-                              event_table(scene),
-                              group_table(scene),
-                              join_table(scene),
-                              priority_table(scene),
+                              event_table(scene), group_table(scene), join_table(scene),
                               pool_plot(*scene).holders};
+    for (TitledTable& titled : report_tables(scene, analyzer::Stage::priority))
+      tables.push_back(std::move(titled.table));
     for (size_t row = 0; row < scene->counts.size(); ++row) tables.push_back(span_table(scene, row));
     TableModel model;
     const QAbstractItemModelTester tester(&model, kFatal);
@@ -146,11 +145,12 @@ TEST(Models, ADatagramSelectsTheStreamOfItsOwnPort) {
 TEST(Models, AFlowIsUntaggedOnlyIfTheCaptureCouldHaveShownItsTag) {
   const test::ScratchFolder folder;
   for (const auto& [netdev, seen] :
-       {std::pair("eth0", "untagged, DSCP 0"), std::pair("eth0.100", "DSCP 0")}) {
+       {std::pair("eth0", "untagged, DSCP 26"), std::pair("eth0.100", "DSCP 26")}) {
     test::CaptureBuilder capture;
     capture.add_event(kStart, wire::CaptureStart{.host = "h1", .port = netdev});
-    capture.add(kStart + kMillisecond, test::Send{});
-    const Table table = priority_table(scene_of(capture.save(folder / "h1.pcapng")));
+    capture.add(kStart + kMillisecond, test::Send{.traffic_class = 26 << 2});
+    const Table table =
+        report_tables(scene_of(capture.save(folder / "h1.pcapng")), analyzer::Stage::priority).at(0).table;
     EXPECT_EQ(std::ranges::find(table.columns, "Seen", &Column::heading)->cell(0).text, seen);
   }
 }

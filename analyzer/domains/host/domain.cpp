@@ -124,24 +124,26 @@ class HostDomain final : public Domain {
   }
 
   std::vector<TimelineEvent> timeline() const {
+    using Effect = TimelineEvent::Effect;
     std::vector<TimelineEvent> events;
     for (const QpState& qp : state_->qps) {
       const std::string name = qp_text(analysis_, qp);
-      const auto add = [&](Time time, std::string_view kind, const std::string& what, const Gid& mgid,
-                           FrameRef at) {
-        events.push_back({time, kind, fmt::format("{} {}", name, what), mgid, qp.point, at});
+      const auto add = [&](Time time, std::string_view kind, Effect effect, const std::string& what,
+                           const Gid& mgid, FrameRef at) {
+        events.push_back({time, kind, fmt::format("{} {}", name, what), mgid, qp.point, at, effect});
       };
       for (const Attachment& attachment : qp.attachments) {
         const std::string group = group_text(attachment.mgid);
         if (!attachment.older)
-          add(attachment.when.from, "attach",
+          add(attachment.when.from, "attach", Effect::joined,
               (attachment.rule ? "adds a flow rule for " : "attaches to ") + group, attachment.mgid,
               attachment.at);
         if (attachment.ended)
-          add(attachment.when.to, "detach", "detaches from " + group, attachment.mgid, attachment.ended_at);
+          add(attachment.when.to, "detach", Effect::left, "detaches from " + group, attachment.mgid,
+              attachment.ended_at);
       }
       for (const RefusedAttach& refusal : qp.refusals) {
-        add(refusal.time, "attach-failed",
+        add(refusal.time, "attach-failed", Effect::refused,
             fmt::format("cannot attach to {}: {}", group_text(refusal.mgid), errno_text(refusal.error)),
             refusal.mgid, refusal.at);
       }

@@ -202,7 +202,8 @@ class IpDomain final : public Domain {
     timeline_.push_back({seen.time, leave ? "leave" : "join",
                          fmt::format("{} {} {} ({})", seen.packet.source.short_text(),
                                      leave ? "leaves" : "joins", group.short_text(), protocol),
-                         group, analysis_.owner_of(seen.packet.source), seen.at});
+                         group, analysis_.owner_of(seen.packet.source), seen.at,
+                         leave ? TimelineEvent::Effect::left : TimelineEvent::Effect::joined});
   }
 
   // The groups that no subnet manager described.

@@ -53,7 +53,12 @@ Table flow_table(const Analysis& analysis) {
   if (!priorities_matter(*analysis.state<QosState>())) return table;
   for (const Flow flow : analysis.state<QosState>()->by_flow()) {
     // Places that saw the same thing share a line.
-    std::vector<std::pair<std::vector<std::string>, std::vector<std::string>>> lines;
+    struct Line {
+      std::vector<std::string> cells;
+      Table::Subject subject;
+      std::vector<std::string> points;
+    };
+    std::vector<Line> lines;
     for (const FlowPriority& entry : flow) {
       std::string seen = marking_text(entry);
       if (const uint8_t ecn = ecn_of(entry.seen.marking).value_or(0); ecn != 0)
@@ -64,15 +69,23 @@ Table flow_table(const Analysis& analysis) {
           entry.stream ? flow_label(analysis.streams[*entry.stream])
                        : entry.source.short_text() + " > " + entry.destination.short_text(),
           asked_text(entry.asked), "", seen, priority};
-      auto line = std::ranges::find_if(lines, [&](const auto& each) { return each.first == cells; });
-      if (line == lines.end()) line = lines.insert(line, {cells, {}});
+      auto line = std::ranges::find(lines, cells, &Line::cells);
+      if (line == lines.end()) {
+        line = lines.insert(
+            line,
+            {cells,
+             {entry.stream, entry.source, {}, entry.seen.when, entry.seen.first, entry.lossless == false}});
+      }
+      line->subject.places.push_back(entry.place);
+      line->subject.when = line->subject.when.with(entry.seen.when);
       const std::string& point = analysis.point_of(entry.place).name;
-      if (std::ranges::count(line->second, point) == 0) line->second.push_back(point);
+      if (std::ranges::count(line->points, point) == 0) line->points.push_back(point);
     }
-    for (auto& [cells, points] : lines) {
+    for (auto& [cells, subject, points] : lines) {
       cells[2] = listed(points, 3);
-      if (!cells[3].empty() && (table.rows.empty() || table.rows.back() != cells))
-        table.rows.push_back(std::move(cells));
+      if (cells[3].empty() || (!table.rows.empty() && table.rows.back() == cells)) continue;
+      table.rows.push_back(std::move(cells));
+      table.subjects.push_back(std::move(subject));
     }
   }
   return table;
@@ -266,6 +279,7 @@ std::vector<Table> qos_tables(const Analysis& analysis) {
   std::vector<Table> tables = {port_qos_table(analysis), flow_table(analysis), level_table(analysis)};
   for (Table& table : speed_tables(analysis)) tables.push_back(std::move(table));
   tables.push_back(backpressure_table(analysis));
+  for (Table& table : tables) table.stage = Stage::priority;
   return tables;
 }
 

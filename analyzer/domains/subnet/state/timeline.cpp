@@ -25,16 +25,22 @@ void add_lives(const FabricGroup& group, const std::string& name, std::vector<Ti
       std::string text =
           fmt::format("{} {} MLID {:#06x}", name, life.created ? "is created with" : "has", mlid);
       if (before != 0 && before != mlid) text += fmt::format("; it had {:#06x}", before);
-      timeline.push_back({life.first_seen, "mlid", std::move(text), group.mgid, std::nullopt, life.at});
+      timeline.push_back({life.first_seen, "mlid", std::move(text), group.mgid, std::nullopt, life.at,
+                          TimelineEvent::Effect::new_mlid});
     }
     if (life.when.to != kForever) {
       timeline.push_back({life.when.to + 1, "mlid",
                           fmt::format("{} is {}, and MLID {:#06x} is free of it", name,
                                       life.ended_unseen ? "found gone" : "deleted", mlid),
-                          group.mgid, std::nullopt, life.ended_at});
+                          group.mgid, std::nullopt, life.ended_at, TimelineEvent::Effect::new_mlid});
     }
     before = mlid;
   }
+}
+
+TimelineEvent::Effect effect_of(const Join& join) {
+  if (join.result == Join::Result::rejected) return TimelineEvent::Effect::refused;
+  return join.leave ? TimelineEvent::Effect::left : TimelineEvent::Effect::joined;
 }
 
 }  // namespace
@@ -59,7 +65,7 @@ void add_timeline(const SubnetState& fabric, const std::vector<bool>& group_want
            fmt::format("{} {} {}{}{}", fabric.name_of(join.gid), join.leave ? "leaves" : "joins", name,
                        state > 1 ? " as " + wire::mad::join_state_text(state) : "",
                        outcome_text(fabric, index)),
-           group.mgid, std::nullopt, join.request.frame != 0 ? join.request : join.reply});
+           group.mgid, std::nullopt, join.request.frame != 0 ? join.request : join.reply, effect_of(join)});
     }
     add_lives(group, name, timeline);
     for (const MemberPeriod& period : group.periods) {

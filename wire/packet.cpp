@@ -9,6 +9,8 @@ constexpr uint8_t kProtocolIgmp = 2;
 constexpr uint8_t kProtocolUdp = 17;
 constexpr uint8_t kProtocolGre = 47;
 constexpr uint8_t kProtocolIcmpv6 = 58;
+constexpr uint8_t kProtocolPim = 103;
+constexpr uint8_t kPimGraft = 0x26;
 constexpr uint8_t kOpcodeCnp = 0x81;
 constexpr uint16_t kArphrdInfiniband = 32;
 constexpr size_t kIcrcSize = 4;
@@ -191,9 +193,13 @@ class Decoder {
     if (packet_.is_fragment()) return Kind::other;
     if (protocol == kProtocolIgmp) return carries(Kind::igmp, rest);
     if (protocol == kProtocolGre) return gre(rest);
-    if (protocol != kProtocolIcmpv6 || rest.held == 0) return Kind::other;
+    // A unicast one is a Register, which wraps a whole datagram, or a Graft.
+    if (protocol == kProtocolPim && rest.held > 0 &&
+        (packet_.destination.is_multicast() || rest.at[0] == kPimGraft))
+      return carries(Kind::pim, rest);
+    if (protocol != kProtocolIcmpv6 || rest.held == 0) return unread(rest);
     const uint8_t type = rest.at[0];
-    return (type >= 130 && type <= 132) || type == 143 ? carries(Kind::mld, rest) : Kind::other;
+    return (type >= 130 && type <= 132) || type == 143 ? carries(Kind::mld, rest) : unread(rest);
   }
 
   Kind udp(Rest rest, const uint8_t* ip_header) {
@@ -205,7 +211,7 @@ class Decoder {
     const uint16_t port = packet_.destination_port;
     const bool roce = port == kRoceUdpPort && !packet_.ipoib;
     const bool vxlan = (port == 4789 || port == 8472) && !packet_.ipoib;
-    if (!roce && !vxlan && !packet_.destination.is_multicast()) return Kind::other;
+    if (!roce && !vxlan && !packet_.destination.is_multicast()) return unread(rest);
     if (length < 8 || length > rest.sent) return Kind::malformed;
     rest = rest.first(length).after(8);
     if (roce) {
@@ -335,6 +341,11 @@ class Decoder {
     if (kind != Kind::udp_multicast && kind != Kind::igmp && kind != Kind::mld) return {};
     packet_ = inner;
     return kind;
+  }
+
+  Kind unread(Rest rest) {
+    packet_.payload = {rest.at, size_t{0}};
+    return Kind::other;
   }
 
   Kind carries(Kind kind, Rest rest) {

@@ -27,7 +27,7 @@ constexpr uint16_t kOldQinQ = 0x9100;
 
 // What the frame is, and so what Packet::payload holds.
 enum class Kind : uint8_t {
-  other,
+  other,           // nothing; for whole unicast IP it points at the end of the IP header
   malformed,       // its headers contradict each other or its length
   truncated,       // the snap length cut a header that would have told
   rdma_multicast,  // UD to a group: the message
@@ -37,6 +37,7 @@ enum class Kind : uint8_t {
   udp_multicast,  // the datagram's data, or this fragment's part of it
   igmp,           // the message, from its type byte
   mld,            // the ICMPv6 message, from its type byte
+  pim,            // the message, from its version and type
   pause,          // MAC control, from its opcode
   lldp,           // the TLVs
   event,          // an mcscope record, see event.hpp

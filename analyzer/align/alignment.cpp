@@ -249,6 +249,10 @@ void Alignment::describe_streams() {
   for (const auto& [digest, point] : digests) {
     const Interval frames = on_common_clock(digest->frames, analysis_.points[point].clock);
     analysis_.when = analysis_.when.with(frames);
+    for (PartialDatagram& datagram : digest->fragments.partial(digest->frames)) {
+      datagram.when = on_common_clock(datagram.when, analysis_.points[point].clock);
+      analysis_.places[point].partial.push_back(datagram);
+    }
   }
   if (analysis_.when.to < analysis_.when.from) analysis_.when = {0, 0};
 

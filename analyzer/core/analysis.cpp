@@ -78,6 +78,7 @@ Marking marking_of(const wire::Packet& packet) {
     marking.pcp = packet.pcp;
   }
   if (!packet.destination.empty()) marking.traffic_class = packet.traffic_class;
+  marking.hop_limit = packet.hop_limit;
   if (packet.transport == wire::Transport::infiniband) {
     marking.sl = packet.sl;
     marking.vl = packet.vl;

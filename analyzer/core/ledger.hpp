@@ -19,6 +19,7 @@ struct Marking {
   std::optional<uint16_t> vlan;
   std::optional<uint8_t> pcp;
   std::optional<uint8_t> traffic_class;  // DSCP and ECN
+  uint8_t hop_limit = 0;                 // 0 where it was not seen
   std::optional<uint8_t> sl;
   std::optional<uint8_t> vl;
   std::optional<uint16_t> slid;

@@ -88,6 +88,19 @@ struct BlindInterval {
   FrameRef at;
 };
 
+// A datagram of which only some fragments came; past a limit, all further ones of a sender to a group.
+struct PartialDatagram {
+  Gid source;
+  Gid group;
+  Interval when;
+  FrameRef at;
+  uint64_t count = 1;
+  // Which fragments came.
+  bool has_first = false;
+  bool has_middle = false;
+  bool has_last = false;
+};
+
 // One vantage within a point; the ledger has a row per stream and place.
 struct Place {
   PointId point = 0;
@@ -98,6 +111,7 @@ struct Place {
   std::string binding;  // of a socket: "0.0.0.0:5000"
   IntervalSet watched;  // when the recording was on; empty if it holds no packets or completions at all
   std::vector<BlindInterval> blind;
+  std::vector<PartialDatagram> partial;
   bool counts_drops = false;  // `blind` is complete
   bool sees_sent = true;
   std::string only_groups;  // the recording's --group arguments, if it had any

@@ -6,6 +6,7 @@
 
 #include "analyzer/core/point.hpp"
 #include "analyzer/digest/arrival.hpp"
+#include "analyzer/digest/reassembly.hpp"
 #include "wire/events/recording.hpp"
 
 namespace mcscope::analyzer {
@@ -97,6 +98,7 @@ struct Digest {
   bool only_tapped = true;                // no frame came from a wire
 
   std::deque<StreamDigest> streams;
+  Reassembly fragments;
   ChunkLog control;
   ClockSampler data_samples;
   ClockSampler control_samples;

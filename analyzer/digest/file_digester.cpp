@@ -1,5 +1,6 @@
 #include "analyzer/digest/file_digester.hpp"
 
+#include <absl/container/flat_hash_set.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -85,6 +86,14 @@ struct FileDigester::Builder {
     return seen < kPerFlow && ++seen != 0;
   }
 
+  // One IP header from each source shows whose capture this is, and how many routers lie between.
+  bool samples_neighbour(const wire::Packet& packet) {
+    constexpr size_t kMost = 4096;
+    if (packet.payload.data() == nullptr || packet.tunnels != 0 || neighbours.size() >= kMost) return false;
+    const uint64_t link = mix(packet.source_mac, packet.destination_mac << 8 | packet.hop_limit);
+    return neighbours.insert(mix(link, packet.source.guid())).second;
+  }
+
   Digest digest;
   StreamDigester data;
   Duration steps = 0;  // by which the clock has been set since the start
@@ -92,6 +101,7 @@ struct FileDigester::Builder {
   bool skipped_damage = false;
   Gid last_outgoing;
   absl::flat_hash_map<uint64_t, uint8_t> unicast_flows;
+  absl::flat_hash_set<uint64_t> neighbours;
 };
 
 FileDigester::FileDigester(InputId id, InputFile file, const Options& options, Spool& spool)
@@ -205,6 +215,11 @@ void FileDigester::add(std::span<const wire::ReadFrame> frames,
       ++truncated_;
       return builder.note_unreadable(time, at, "frames are cut inside their headers");
     case Kind::other:
+      if (builder.samples_neighbour(packet)) {
+        constexpr size_t kPorts = 8;
+        kept = std::min(kept, static_cast<size_t>(packet.payload.data() - frame.bytes.data()) + kPorts);
+        break;
+      }
       if (wire::is_supported(frame.link)) return;
       ++unsupported_[frame.link];
       return builder.note_unreadable(time, at, "frames are of a link type that mcscope does not read");

@@ -162,8 +162,10 @@ StreamDigester::Entry& StreamDigester::entry_of(const Packet& packet) {
 
 void StreamDigester::add(const Packet& packet, const wire::Frame& frame, Time time, FrameRef at,
                          uint32_t interface) {
-  if (packet.is_fragment()) return add_fragment(packet, frame, time, at, interface);
-  add_whole(packet, frame.summary, time, at, interface);
+  if (!packet.is_fragment()) return add_whole(packet, frame.summary, time, at, interface);
+  // A datagram arrives with its last missing fragment.
+  if (const auto* whole = digest_.fragments.add(packet, frame, time, at, interface))
+    add_whole(whole->packet, whole->summary, time, whole->at, interface);
 }
 
 [[gnu::flatten]] void StreamDigester::add_whole(const Packet& packet,
@@ -179,8 +181,8 @@ void StreamDigester::add(const Packet& packet, const wire::Frame& frame, Time ti
       packet.source_mac | uint64_t{packet.vlan} << 48, uint64_t{packet.qkey} << 32 | interface,
       uint64_t{packet.slid} << 48 | uint64_t{packet.dlid} << 32 | uint64_t{packet.pkey} << 16 |
           uint64_t{packet.sl} << 8 | packet.vl,
-      uint64_t{packet.tags} << 24 | uint64_t{packet.pcp} << 16 | uint64_t{packet.traffic_class} << 8 |
-          static_cast<uint8_t>(packet.direction)};
+      uint64_t{packet.hop_limit} << 32 | uint64_t{packet.tags} << 24 | uint64_t{packet.pcp} << 16 |
+          uint64_t{packet.traffic_class} << 8 | static_cast<uint8_t>(packet.direction)};
   const PackedMarking& last = entry.last_marking;
   if (((packed[0] ^ last[0]) | (packed[1] ^ last[1]) | (packed[2] ^ last[2]) | (packed[3] ^ last[3])) != 0) {
     Marking marking = marking_of(packet);
@@ -238,44 +240,6 @@ void StreamDigester::add(const Packet& packet, const wire::Frame& frame, Time ti
     log.add(arrival);
     arrival.flags |= Arrival::kContinuation;
   }
-}
-
-// A datagram arrives with its last missing fragment; its first fragment stands for it.
-void StreamDigester::add_fragment(const Packet& packet, const wire::Frame& frame, Time time, FrameRef at,
-                                  uint32_t interface) {
-  constexpr size_t kMostAssemblies = 4096;
-  constexpr Duration kPatience = 2 * kSecond;
-  if (assemblies_.size() >= kMostAssemblies) {
-    absl::erase_if(assemblies_,
-                   [&](const auto& held) { return at.frame - held.second.at.frame > kMostAssemblies / 2; });
-  }
-  const uint64_t vantage =
-      uint64_t{interface} << 32 | uint64_t{packet.vlan} << 8 | static_cast<uint8_t>(packet.direction);
-  const auto found =
-      assemblies_.try_emplace({packet.source, packet.destination, packet.ip_id, vantage}).first;
-  Assembly& assembly = found->second;
-  if (assembly.pieces.empty() || time - assembly.started > kPatience) assembly = {.started = time, .at = at};
-  Assembly::Piece& piece = assembly.pieces[packet.fragment_offset];
-  if (piece.copies++ == 0) assembly.bytes += piece.length = packet.fragment_length;
-  if (packet.fragment_offset == 0) {
-    constexpr size_t kEnoughForDigestAndSequence = 2048;
-    const Bytes kept = packet.payload.first(std::min(packet.payload.size(), kEnoughForDigestAndSequence));
-    assembly.first = packet;
-    assembly.first->icrc_span = {};
-    assembly.first_payload.assign(kept.begin(), kept.end());
-    assembly.summary = frame.summary;
-    assembly.at = at;
-  }
-  if (!assembly.pieces.contains(0) || assembly.bytes < assembly.first->payload_length + 8) return;
-  assembly.first->payload = assembly.first_payload;
-  add_whole(*assembly.first, assembly.summary, time, assembly.at, interface);
-  // What came twice is the start of a second copy.
-  for (auto used = assembly.pieces.begin(); used != assembly.pieces.end();) {
-    const bool last_copy = --used->second.copies == 0;
-    if (last_copy) assembly.bytes -= used->second.length;
-    used = last_copy ? assembly.pieces.erase(used) : std::next(used);
-  }
-  if (assembly.pieces.empty()) assemblies_.erase(found);
 }
 
 void StreamDigester::add(const wire::MessageBatch& batch, Time time, FrameRef at) {

@@ -36,26 +36,8 @@ class StreamDigester {
     bool sequenced = false;
   };
 
-  // A datagram of which some fragments have arrived.
-  struct Assembly {
-    struct Piece {
-      uint32_t length = 0;
-      uint32_t copies = 0;
-    };
-
-    std::map<uint16_t, Piece> pieces;  // by offset
-    uint32_t bytes = 0;
-    Time started = 0;
-    std::optional<wire::Packet> first;
-    Buffer first_payload;
-    std::optional<wire::PayloadSummary> summary;
-    FrameRef at;
-  };
-
   void add_whole(const wire::Packet& packet, const std::optional<wire::PayloadSummary>& summary, Time time,
                  FrameRef at, uint32_t interface);
-  void add_fragment(const wire::Packet& packet, const wire::Frame& frame, Time time, FrameRef at,
-                    uint32_t interface);
   void add_sequenced(ArrivalLog& log, Arrival arrival, Bytes payload) const;
   StreamKey multicast_key(const wire::Packet& packet) const;
   Entry& entry_of(const wire::Packet& packet);
@@ -70,7 +52,6 @@ class StreamDigester {
   absl::flat_hash_map<StreamKey, Entry*> entries_by_key_;
   std::array<Entry*, 256> recent_{};
   std::map<std::tuple<StreamKey, bool, uint32_t, uint32_t>, StreamDigest*> program_streams_;
-  absl::flat_hash_map<std::tuple<Gid, Gid, uint32_t, uint64_t>, Assembly> assemblies_;
 };
 
 }  // namespace mcscope::analyzer

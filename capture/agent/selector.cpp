@@ -130,6 +130,7 @@ std::optional<uint32_t> Selector::size_to_keep(const wire::Packet& packet, const
     case Kind::cnp:
     case Kind::igmp:
     case Kind::mld:
+    case Kind::pim:
     case Kind::pause:
     case Kind::lldp: return whole;
     case Kind::rdma_multicast:

@@ -22,6 +22,7 @@
 #include "wire/mad/rmpp.hpp"
 #include "wire/mad/smp.hpp"
 #include "wire/mad_keys.hpp"
+#include "wire/pim.hpp"
 
 namespace mcscope::fuzz {
 namespace {
@@ -228,6 +229,7 @@ void parse_frame(const wire::Frame& frame, mad::Reassembly& table) {
       break;
     case wire::Kind::igmp:
     case wire::Kind::mld: wire::parse_group_message(packet); break;
+    case wire::Kind::pim: wire::parse_pim_requests(packet); break;
     case wire::Kind::pause: wire::decode_pause(packet.payload); break;
     case wire::Kind::lldp: wire::decode_dcbx(packet.payload); break;
     case wire::Kind::event: parse_record(packet.payload); break;

@@ -36,7 +36,7 @@ std::string kernel_filter(const SourceOptions& options, wire::LinkType link) {
   // The kernel has taken off the outer VLAN tag by now. Frames with a further tag, and tunnels, which a
   // mirror session may use, are left to the pipeline.
   return fmt::format(
-      "(ip and ({0} or ip[9] = 2 or ip[9] = 47 or (ip[9] = 17 and ip[6:2] & 0x1fff = 0 and "
+      "(ip and ({0} or ip[9] = 2 or ip[9] = 47 or ip[9] = 103 or (ip[9] = 17 and ip[6:2] & 0x1fff = 0 and "
       "(udp[2:2] = 4789 or udp[2:2] = 8472 or (udp[2:2] = 4791 and {1}))))) or "
       "(ip6 and (ip6[24] = 0xff or ip6[6] = 0 or ip6[6] = 47 or (ip6[6] = 17 and "
       "(ip6[42:2] = 4789 or ip6[42:2] = 8472 or (ip6[42:2] = 4791 and {2}))))) or "

@@ -4,14 +4,14 @@ from itertools import count
 from pathlib import Path
 from typing import Iterable, Iterator
 
-from tests.lab.soft_roce.guest import Guest
-from tests.lab.soft_roce.image import guest_image
+from tests.lab.soft_roce.guest import RoceGuest
 from tests.support.bridge import Bridge, Tcpdump
-from tests.support.harness import cannot_start, namespace, require
+from tests.support.guests.image import guest_image
+from tests.support.harness import namespace, require
 
 
 class Lab:
-    def __init__(self, bridge: Bridge, guests: list[Guest]) -> None:
+    def __init__(self, bridge: Bridge, guests: list[RoceGuest]) -> None:
         self.bridge = bridge
         self.guests = guests
         self.h1, self.h2, self.h3 = guests
@@ -21,15 +21,15 @@ class Lab:
         """An IPv4 group that no other test has used."""
         return f"239.1.{next(self._group_numbers)}.1"
 
-    def tcpdump(self, guest: Guest, folder: Path, expression: str = "") -> Tcpdump:
+    def tcpdump(self, guest: RoceGuest, folder: Path, expression: str = "") -> Tcpdump:
         """Records the guest's link, from the bridge's side, into FOLDER/NAME.pcap."""
         return self.bridge.tcpdump(guest.link, folder / f"{guest.name}.pcap", expression)
 
-    def drop(self, guest: Guest, psns: Iterable[int]) -> None:
+    def drop(self, guest: RoceGuest, psns: Iterable[int]) -> None:
         """The bridge loses the RoCEv2 packets with these PSNs on their way to the guest."""
         self.bridge.rule(guest.link, f"udp dport 4791 @th,136,24 {{ {', '.join(map(str, psns))} }} drop")
 
-    def duplicate(self, sender: Guest, receiver: Guest) -> None:
+    def duplicate(self, sender: RoceGuest, receiver: RoceGuest) -> None:
         self.bridge.duplicate(sender.link, receiver.link)
 
     def reset(self) -> None:
@@ -48,10 +48,9 @@ def boot(work: Path) -> Iterator[Lab]:
         guests = []
         for number in (1, 2, 3):
             bridge.shell(f"ip tuntap add tap{number} mode tap; ip link set tap{number} master br0 up txqueuelen 20000")
-            guests.append(Guest(number, image, network, work))
+            guests.append(RoceGuest(number, image, network, work))
             cleanup.callback(guests[-1].power_off)
         for guest in guests:
-            if not guest.booted():
-                cannot_start(f"guest {guest.name} did not boot:\n{guest.console()}")
+            guest.wait_for_boot()
             guest.peers = [other for other in guests if other is not guest]
         yield Lab(bridge, guests)

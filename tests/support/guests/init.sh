@@ -1,7 +1,7 @@
 #!/busybox sh
 # shellcheck shell=sh disable=SC2154
-# A guest's init: mounts the host's files, sets up Soft-RoCE, then runs each line that the host sends.
-# The kernel's command line sets lab_name, lab_address and lab_work.
+# A guest's init: mounts the host's files, then runs each line that the host sends.
+# The kernel's command line sets lab_name and lab_work.
 set -e
 /busybox mkdir -p /bin /dev /host /proc /sys
 /busybox --install -s /bin
@@ -23,15 +23,10 @@ ln -s /proc/self/fd /dev/fd
 
 hostname "$lab_name"
 echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad
-echo 0 >/proc/sys/net/ipv6/conf/eth0/accept_dad
 ip link set lo up
-ip address add "$lab_address/24" dev eth0
-ip link set eth0 up
-chroot /host /usr/bin/rdma link add rxe0 type rxe netdev eth0
 
 set -- /dev/vport*p1
 exec 3<>"$1"
 set +e
-echo ready >&3
-while read -r line <&3; do eval "$line" 3>&-; done
+while read -r line <&3; do eval "$line"; done
 poweroff -f

@@ -1,4 +1,4 @@
-"""Debian's kernel and an initramfs for the guests, made once and kept outside the checkout."""
+"""Debian's kernel, an initramfs and the labs' own modules, made once and kept outside the checkout."""
 import fcntl
 import hashlib
 import os
@@ -8,16 +8,16 @@ import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Callable
 
 from tests.support.harness import cannot_start
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "mcscope"
 INIT = Path(__file__).with_name("init.sh")
-LOADED = ("virtio_pci virtio_net virtio_console 9pnet_virtio 9p crc32_generic rdma_rxe ib_uverbs rdma_ucm ib_umad "
-          "8021q").split()
+LOADED = "virtio_pci virtio_net virtio_console 9pnet_virtio 9p".split()
 # A guest loads these when asked with `modprobe`; the kernel asks by itself for those of tc.
-OPTIONAL = ("tun veth dummy bonding sch_multiq sch_ingress cls_flower cls_bpf cls_u32 act_skbedit act_gact act_mirred "
-            "udp_diag").split()
+OPTIONAL = ("crc32_generic rdma_rxe rdmavt ib_uverbs rdma_ucm ib_umad ib_ipoib 8021q tun veth dummy bonding sch_multiq "
+            "sch_ingress cls_flower cls_bpf cls_u32 act_skbedit act_gact act_mirred udp_diag").split()
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def _kernel_package() -> str:
     return found[1]
 
 
-def _build(package: str, scratch: Path) -> Path:
+def _build_image(package: str, scratch: Path) -> Path:
     unpacked, root, made = scratch / "unpacked", scratch / "root", scratch / "made"
     _output("apt-get", "download", package, cwd=scratch)
     _output("dpkg", "-x", next(scratch.glob("*.deb")), unpacked)
@@ -74,14 +74,44 @@ def _build(package: str, scratch: Path) -> Path:
     return made
 
 
-def guest_image() -> Image:
-    package = _kernel_package()
-    recipe = hashlib.sha256(INIT.read_bytes() + " ".join(LOADED + OPTIONAL).encode()).hexdigest()[:12]
-    folder = CACHE / f"{package}-{recipe}"
+def _build_module(package: str, sources: Path, scratch: Path) -> Path:
+    """The headers are unpacked, not installed: nothing of the guests' kernel belongs on this machine."""
+    headers = package.replace("linux-image-", "linux-headers-").removesuffix("-unsigned")
+    needed = re.findall(r"Depends: (linux-(?:headers|kbuild)-\S+)", _output("apt-cache", "depends", headers).decode())
+    _output("apt-get", "download", headers, *needed, cwd=scratch)
+    for archive in scratch.glob("*.deb"):
+        _output("dpkg", "-x", archive, scratch / "headers")
+    trees = scratch / "headers/usr/src"
+    makefile = trees / headers / "Makefile"
+    makefile.write_text(makefile.read_text().replace("/usr/src/", f"{trees}/"))
+    work = shutil.copytree(sources, scratch / "work")
+    _output("make", "-s", f"-j{os.cpu_count()}", "-C", makefile.parent, f"M={work}", "modules")
+    made = scratch / "made"
+    made.mkdir()
+    _output("strip", "-g", "-o", made / "module.ko", next(work.glob("*.ko")))
+    return made
+
+
+def _cached(package: str, recipe: bytes, build: Callable[[Path], Path]) -> Path:
+    folder = CACHE / f"{package}-{hashlib.sha256(recipe).hexdigest()[:12]}"
     CACHE.mkdir(parents=True, exist_ok=True)
     with open(CACHE / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not folder.is_dir():
             with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-                _build(package, Path(scratch)).rename(folder)
+                build(Path(scratch)).rename(folder)
+    return folder
+
+
+def guest_image() -> Image:
+    package = _kernel_package()
+    recipe = INIT.read_bytes() + " ".join(LOADED + OPTIONAL).encode()
+    folder = _cached(package, recipe, lambda scratch: _build_image(package, scratch))
     return Image(folder / "vmlinuz", folder / "initramfs")
+
+
+def guest_module(sources: Path) -> Path:
+    """Compiles a folder with a Kbuild file for the guests' kernel."""
+    package = _kernel_package()
+    recipe = b"".join(path.read_bytes() for path in sorted(sources.iterdir()))
+    return _cached(package, recipe, lambda scratch: _build_module(package, sources, scratch)) / "module.ko"

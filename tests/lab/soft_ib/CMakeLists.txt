@@ -1,0 +1,1 @@
+add_executable(udp-feed udp_feed.cpp)

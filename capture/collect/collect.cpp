@@ -14,6 +14,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "capture/collect/remote_agent.hpp"
+#include "capture/collect/snapshots.hpp"
 #include "capture/os/clock.hpp"
 
 namespace mcscope::capture {
@@ -162,6 +163,9 @@ std::vector<std::string> gather(const Agents& agents, const CollectPlan& plan, P
 std::vector<std::string> collect(const CollectPlan& plan) {
   prepare(plan);
   const Interrupts interrupts;
+  FabricSnapshots snapshots(plan, [&] { return interrupts.count(); });
+  snapshots.take_before();
+  if (interrupts.count() > 0) throw Error("interrupted before the capture began");
   Agents agents;
   for (const Host& host : plan.hosts) agents.emplace_back(host, plan, steady_clock());
   Progress progress(agents);
@@ -182,7 +186,11 @@ std::vector<std::string> collect(const CollectPlan& plan) {
     progress.update(now);
   } while (
       !std::all_of(agents.begin(), agents.end(), [](const RemoteAgent& agent) { return agent.ended(); }));
-  return gather(agents, plan, progress);
+  std::vector<std::string> files = gather(agents, plan, progress);
+  if (files.empty()) return files;
+  if (interrupts.count() <= 1) snapshots.take_after();
+  files.insert(files.end(), snapshots.files().begin(), snapshots.files().end());
+  return files;
 }
 
 }  // namespace mcscope::capture

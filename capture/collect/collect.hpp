@@ -14,7 +14,11 @@ struct CollectPlan {
   bool force = false;
   std::vector<std::string> ssh_arguments;
   std::string agent = "mcscope";  // on the hosts
+  std::string verb = "capture";
+  std::string file_suffix;  // after the host's name
   std::vector<std::string> capture_arguments;
+  // How `mcscope snapshot` is to find the port. Without them no snapshots are taken.
+  std::optional<std::vector<std::string>> snapshot_arguments;
   bool sudo = false;
   std::string spool;  // a folder on the hosts that holds the capture until it ends; empty to stream it
   std::optional<Duration> duration;
@@ -22,7 +26,8 @@ struct CollectPlan {
 };
 
 // Shows progress and each host's failure on standard error. SIGINT, SIGTERM or SIGHUP stops the agents, and a
-// second one stops waiting for them. Returns the files that hold something, in the order of the hosts.
+// second one stops waiting for them. Returns the files that hold something, in the order of the hosts, then
+// the snapshots.
 std::vector<std::string> collect(const CollectPlan& plan);
 
 }  // namespace mcscope::capture

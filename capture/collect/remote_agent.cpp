@@ -41,7 +41,7 @@ std::vector<std::string> ssh_command(const Host& host, const CollectPlan& plan) 
   std::vector<std::string> remote = {"sh", "-c", supervisor(!plan.spool.empty()), "sh"};
   if (plan.sudo) remote.insert(remote.begin(), {"sudo", "-n"});
   if (!plan.spool.empty()) remote.push_back(plan.spool);
-  remote.insert(remote.end(), {plan.agent, "capture", "-w", "-", "--name", host.name});
+  remote.insert(remote.end(), {plan.agent, plan.verb, "-w", "-", "--name", host.name});
   remote.insert(remote.end(), plan.capture_arguments.begin(), plan.capture_arguments.end());
   std::string line = "exec";
   for (const std::string& word : remote) line += " " + shell_word(word);
@@ -56,7 +56,7 @@ std::vector<std::string> ssh_command(const Host& host, const CollectPlan& plan) 
 }  // namespace
 
 std::filesystem::path file_of(const Host& host, const CollectPlan& plan) {
-  return plan.folder / (host.name + ".pcapng");
+  return plan.folder / (host.name + plan.file_suffix + ".pcapng");
 }
 
 RemoteAgent::RemoteAgent(const Host& host, const CollectPlan& plan, Time now)
@@ -140,6 +140,7 @@ void RemoteAgent::conclude(int status) {
   } else if (status != 0) {
     abandon(fmt::format("the agent ended with status {}", status));
   } else if (bytes_ == 0) {
+    had_nothing_ = true;
     abandon("the agent wrote nothing");
   } else {
     state_ = State::done;

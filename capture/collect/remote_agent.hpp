@@ -24,6 +24,8 @@ class RemoteAgent {
   State state() const { return state_; }
   bool ended() const { return state_ == State::done || state_ == State::failed; }
   uint64_t bytes() const { return bytes_; }
+  // It failed only in that it ended well without a file.
+  bool had_nothing() const { return had_nothing_; }
   const std::string& failure() const { return failure_; }
   // The whole lines that ssh and the agent have written to standard error since the last call.
   std::vector<std::string> take_messages();
@@ -45,6 +47,7 @@ class RemoteAgent {
   Time last_heard_;
   Descriptor file_;
   uint64_t bytes_ = 0;
+  bool had_nothing_ = false;
   std::string received_, messages_, failure_;
 };
 

@@ -11,6 +11,7 @@
 #include "base/text.hpp"
 #include "capture/os/module.hpp"
 #include "capture/os/privileges.hpp"
+#include "capture/snapshot/snapshot.hpp"
 
 namespace mcscope::capture {
 namespace {
@@ -89,6 +90,19 @@ Check check_devices(const SourceOptions& options, std::vector<PortReport>& ports
           "modprobe ib_uverbs; apt-get install ibverbs-providers; in a container, pass /dev/infiniband in"};
 }
 
+// A port stays active when its subnet manager dies, so only a question tells.
+Check check_sm(const PortReport& port) {
+  std::string absence;
+  try {
+    module_function<AskForSm>("snapshot", "mcscope_ask_for_sm")({.device = port.device, .number = port.port},
+                                                                absence);
+  } catch (const Error& error) {
+    return {"sm", false, fmt::format("not asked: {}", error.what())};
+  }
+  return either("sm", absence.empty(), "the subnet manager answers",
+                "sm-absent: " + absence + ", so every join fails", std::string(kSmAbsentFix));
+}
+
 }  // namespace
 
 Checkup examine_host(const SourceOptions& options) {
@@ -111,6 +125,9 @@ Checkup examine_host(const SourceOptions& options) {
       check_backend("verbs", "libibverbs1 librdmacm1 ibverbs-providers"),
   };
   if (checkup.host.back().ok) checkup.host.push_back(check_devices(options, checkup.ports));
+  for (PortReport& port : checkup.ports) {
+    if (!port.ethernet && port.link_up) port.checks.insert(port.checks.begin() + 1, check_sm(port));
+  }
   return checkup;
 }
 

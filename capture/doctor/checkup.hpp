@@ -25,6 +25,7 @@ struct PortReport {
   std::string driver;
   std::string firmware;
   bool ethernet = false;
+  bool link_up = false;
   std::string netdev;
   uint32_t mtu = 0;
   uint16_t lid = 0;
@@ -40,7 +41,8 @@ struct Checkup {
   std::vector<PortReport> ports;
 };
 
-// It only reads: no rule is installed, no group joined and nothing sent. -i or -d narrows it to one port.
+// It only reads: no rule is installed and no group joined, and all that it sends is one question to each
+// InfiniBand port's SA. -i or -d narrows it to one port.
 Checkup examine_host(const SourceOptions& options);
 
 struct SelfTest {

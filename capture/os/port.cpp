@@ -23,7 +23,7 @@ namespace {
 
 constexpr const char* kRdmaDevices = "/sys/class/infiniband";
 
-// RoCE's GID table names its netdevs, the port's own first. IPoIB's hang under the adapter's bus device.
+// RoCE's GID table names its netdevs, the port's own first.
 std::vector<std::string> netdevs_of(const std::string& device, unsigned port) {
   std::vector<std::string> netdevs;
   const std::string table = rdma_port_folder(device, port) / "gid_attrs/ndevs/";
@@ -33,6 +33,16 @@ std::vector<std::string> netdevs_of(const std::string& device, unsigned port) {
   }
   for (std::string& netdev : ipoib_netdevs(device, port)) netdevs.push_back(std::move(netdev));
   return netdevs;
+}
+
+std::vector<PortNames> all_rdma_ports() {
+  std::vector<PortNames> ports;
+  for (const std::string& device : names_in(kRdmaDevices)) {
+    for (const std::string& number : names_in(fmt::format("{}/{}/ports", kRdmaDevices, device)))
+      ports.push_back({.device = device, .port = static_cast<uint8_t>(parse_number(number).value_or(0))});
+  }
+  std::ranges::sort(ports, {}, [](const PortNames& names) { return std::pair(names.device, names.port); });
+  return ports;
 }
 
 std::vector<wire::PortAddress> netdev_addresses(const std::string& netdev) {
@@ -123,14 +133,24 @@ PortNames complete_names(PortNames names) {
     if (names.netdev.empty() && !netdevs.empty()) names.netdev = netdevs.front();
     return names;
   }
-  for (const std::string& device : names_in(kRdmaDevices)) {
-    for (const std::string& number : names_in(fmt::format("{}/{}/ports", kRdmaDevices, device))) {
-      const auto port = static_cast<uint8_t>(parse_number(number).value_or(0));
-      const std::vector<std::string> netdevs = netdevs_of(device, port);
-      if (std::count(netdevs.begin(), netdevs.end(), names.netdev) != 0) return {names.netdev, device, port};
-    }
+  for (const PortNames& found : all_rdma_ports()) {
+    if (std::ranges::count(netdevs_of(found.device, found.port), names.netdev) != 0)
+      return {names.netdev, found.device, found.port};
   }
   return names;
+}
+
+std::vector<PortNames> rdma_ports() {
+  std::vector<PortNames> ports;
+  for (const PortNames& found : all_rdma_ports()) {
+    if (!first_line(rdma_port_folder(found.device, found.port) / "state").ends_with("DOWN"))
+      ports.push_back(complete_names(found));
+  }
+  return ports;
+}
+
+bool is_infiniband(const PortNames& names) {
+  return first_line(rdma_port_folder(names.device, names.port) / "link_layer") == "InfiniBand";
 }
 
 bool is_software_device(const std::string& device) {

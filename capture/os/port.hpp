@@ -15,6 +15,13 @@ struct PortNames {
   uint8_t port = 0;
 };
 
+constexpr std::string_view kAnyNetdev = "any";
+
+// The RDMA ports whose links are up, in the order of their names.
+std::vector<PortNames> rdma_ports();
+
+bool is_infiniband(const PortNames& names);
+
 // Fills in the netdev from the RDMA device, or the reverse, where the port has both.
 PortNames complete_names(PortNames names);
 

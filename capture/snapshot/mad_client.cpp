@@ -1,6 +1,7 @@
 #include "capture/snapshot/mad_client.hpp"
 
 #include <dlfcn.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <thread>
@@ -15,6 +16,7 @@ constexpr int kStatusAt = 4;
 constexpr int kLowTransactionAt = 12;
 constexpr int kRecordSizeAt = 44;
 constexpr uint16_t kBusy = 0x0001;
+constexpr uint16_t kUnsupported = 0x000c;
 constexpr uint16_t kNoRecords = 0x0300;
 // The kernel reports a time-out itself, and gives a long table more time. Our own limit only backs it up.
 constexpr int kBackstop = 4;
@@ -210,6 +212,20 @@ std::optional<Buffer> MadClient::counters_get(uint16_t lid, unsigned attribute, 
                          .dataoffs = IB_PC_DATA_OFFS};
   const std::array<uint8_t, 2> select{0, port};
   return attribute_of(exchange(request, general_service(lid), select), IB_PC_DATA_OFFS, IB_PC_DATA_SZ);
+}
+
+std::string MadClient::sm_absence() {
+  if (sm_lid() == 0) return "no subnet manager has ever configured " + local_.name;
+  const ib_rpc_t request{.mgtclass = IB_SA_CLASS,
+                         .method = IB_MAD_METHOD_GET,
+                         .attr = {CLASS_PORT_INFO, 0},
+                         .dataoffs = IB_SA_DATA_OFFS};
+  const auto reply = exchange(request, general_service(sm_lid()), {});
+  if (!reply) return fmt::format("the subnet manager at LID {} does not answer", sm_lid());
+  // A kernel answers so for a management class that no program of its host serves.
+  if (status_of(*reply) != kUnsupported) return {};
+  return fmt::format("the host at LID {}, where the subnet manager was, answers that none runs there",
+                     sm_lid());
 }
 
 SaTable MadClient::table(unsigned attribute, uint64_t mask, Bytes record, uint64_t key) {

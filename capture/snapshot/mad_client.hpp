@@ -41,6 +41,8 @@ class MadClient {
   std::optional<Buffer> subnet_get(ib_portid_t target, unsigned attribute, unsigned modifier = 0);
   std::optional<Buffer> counters_get(uint16_t lid, unsigned attribute, uint8_t port);
   SaTable table(unsigned attribute, uint64_t mask, Bytes record, uint64_t key = 0);
+  // What shows that no subnet manager serves joins; empty if its SA answers. The question needs no key.
+  std::string sm_absence();
 
   void pause(Duration duration);
   void stop_if_interrupted() const;

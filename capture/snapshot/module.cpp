@@ -14,7 +14,13 @@ namespace {
 
 using wire::SnapshotPart;
 
-constexpr unsigned kPortActive = 4;
+constexpr unsigned kPortDown = 1, kPortActive = 4;
+
+class NoRecorder final : public Recorder {
+ public:
+  void record_frame(Time /*time*/, Bytes /*frame*/) override {}
+  void record_mad(const TappedMad& /*mad*/) override {}
+};
 
 std::set<uint16_t> counted_mlids(const SnapshotOptions& options, const Directory& directory,
                                  std::vector<std::string>& notes) {
@@ -52,9 +58,19 @@ MCSCOPE_EXPORT void mcscope_find_snapshot_port(SnapshotPort& port) {
   port = {.device = found->ca_name,
           .number = static_cast<uint8_t>(found->portnum),
           .infiniband = std::string_view(found->link_layer) != "Ethernet",
+          .link_up = found->state > kPortDown,
           .active = found->state == kPortActive,
           .gid = Gid::from_halves(be64toh(found->gid_prefix), be64toh(found->port_guid)),
           .lid = static_cast<uint16_t>(found->base_lid)};
+}
+
+MCSCOPE_EXPORT void mcscope_ask_for_sm(const SnapshotPort& port, std::string& absence) {
+  const SnapshotOptions options{.port = port, .interruption = [] { return std::string(); }};
+  NoRecorder recorder;
+  SnapshotSummary summary;
+  MadClient client(options, recorder, summary);
+  client.check_access();
+  absence = client.sm_absence();
 }
 
 MCSCOPE_EXPORT void mcscope_take_snapshot(const SnapshotOptions& options, Recorder& recorder, UmadGate*& gate,
@@ -91,9 +107,15 @@ MCSCOPE_EXPORT void mcscope_take_snapshot(const SnapshotOptions& options, Record
   list(SnapshotPart::pkey_tables, [&] { return subnet.read_pkeys(); });
   report_hidden(directory.hidden_partitions(), recorder, summary.notes);
   // The tables follow the members at once: what joins or leaves in between looks like a fault in a route.
-  list(SnapshotPart::groups, [&] { return directory.read_groups(); });
+  list(SnapshotPart::groups, [&] {
+    Listing groups = directory.read_groups();
+    if (groups.count == 0 && !groups.gap.empty() && options.port.link_up)
+      summary.sm_absence = client.sm_absence();
+    return groups;
+  });
   list(SnapshotPart::members, [&] { return directory.read_members(); });
   list(SnapshotPart::multicast_tables, [&] { return subnet.read_multicast_tables(); });
+  if (options.all_counters) list(SnapshotPart::counters, [&] { return subnet.read_all_counters(); });
   list(SnapshotPart::paths, [&] { return directory.read_paths(); });
   list(SnapshotPart::sl_to_vl, [&] { return subnet.read_sl_to_vl(); });
   if (!options.counted_groups.empty() || !options.counted_mlids.empty()) {

@@ -212,20 +212,34 @@ Listing Subnet::read_sl_to_vl() {
 }
 
 Listing Subnet::read_counters(const std::set<uint16_t>& mlids) {
+  std::vector<const ibnd_port_t*> links;
+  for (const uint16_t mlid : mlids) links.insert(links.end(), trees_[mlid].begin(), trees_[mlid].end());
+  if (links.empty()) return {0, "no switch forwards that group"};
+  return read_links(links, true);
+}
+
+Listing Subnet::read_all_counters() {
+  std::vector<const ibnd_port_t*> links;
+  for (const ibnd_node_t* node = fabric_ ? fabric_->nodes : nullptr; node; node = node->next) {
+    for (const ibnd_port_t* port : ports_of(*node)) links.push_back(port);
+  }
+  return read_links(links, false);
+}
+
+Listing Subnet::read_links(const std::vector<const ibnd_port_t*>& links, bool twice) {
   std::map<std::pair<uint16_t, uint8_t>, const ibnd_node_t*> ports;  // by LID and number
-  for (const uint16_t mlid : mlids) {
-    for (const ibnd_port_t* near : trees_[mlid]) {
-      if (!near->remoteport) continue;
-      for (const ibnd_port_t* port : {near, static_cast<const ibnd_port_t*>(near->remoteport)}) {
-        ports[{on_switch(*port) ? port->node->smalid : port->base_lid, port->portnum}] = port->node;
-      }
+  for (const ibnd_port_t* near : links) {
+    if (!near->remoteport) continue;
+    for (const ibnd_port_t* port : {near, static_cast<const ibnd_port_t*>(near->remoteport)}) {
+      const uint16_t lid = on_switch(*port) ? port->node->smalid : port->base_lid;
+      if (lid != 0) ports[{lid, port->portnum}] = port->node;
     }
   }
-  if (ports.empty()) return {0, "no switch forwards that group"};
 
   std::set<std::string> silent;
   std::set<uint16_t> silent_lids;
-  for (const bool first : {true, false}) {
+  for (int reading = 0; reading < (twice ? 2 : 1); ++reading) {
+    if (reading != 0) client_.pause(options_.counter_interval);
     for (const auto& [address, node] : ports) {
       const auto [lid, number] = address;
       if (silent_lids.contains(lid)) continue;
@@ -236,7 +250,6 @@ Listing Subnet::read_counters(const std::set<uint16_t>& mlids) {
         silent.insert(name_of(*node));
       }
     }
-    if (first) client_.pause(options_.counter_interval);
   }
   std::erase_if(ports, [&](const auto& port) { return silent_lids.contains(port.first.first); });
   return listing(ports.size(), silent);

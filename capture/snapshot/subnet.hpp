@@ -32,6 +32,7 @@ class Subnet {
   Listing read_multicast_tables();
   Listing read_sl_to_vl();
   Listing read_counters(const std::set<uint16_t>& mlids);
+  Listing read_all_counters();
 
   bool whole() const { return whole_; }
   const std::vector<EndPort>& end_ports() const { return end_ports_; }
@@ -39,6 +40,8 @@ class Subnet {
   unsigned mlid_pool() const;
 
  private:
+  // Of both ends of these ports' links.
+  Listing read_links(const std::vector<const ibnd_port_t*>& links, bool twice);
   ib_portid_t route_to(const ibnd_port_t& port) const;
   bool read_pkeys_of(EndPort& end);
   bool read_aliases_of(EndPort& end);

@@ -20,7 +20,7 @@ struct CollectArguments {
   Words hosts, groups, expectations, ssh_options, extra;
   std::string folder, netdev, device, backend, ssh_config, html, fail_on;
   std::optional<double> duration, timeout;
-  bool no_analyze = false, json = false;
+  bool no_analyze = false, no_snapshot = false, json = false;
 };
 
 void pass_on(Words& words, const char* option, const std::string& value) {
@@ -47,6 +47,11 @@ capture::CollectPlan plan_of(const CollectArguments& given) {
   }
   pass_on(words, "-i", given.netdev);
   pass_on(words, "-d", given.device);
+  if (!given.no_snapshot) {
+    plan.snapshot_arguments.emplace();
+    pass_on(*plan.snapshot_arguments, "-i", given.netdev);
+    pass_on(*plan.snapshot_arguments, "-d", given.device);
+  }
   pass_on(words, "--backend", given.backend);
   wire::GroupFilter::parse(given.groups);  // one refusal here is better than one from each host
   for (const std::string& group : given.groups) pass_on(words, "--group", group);
@@ -103,6 +108,8 @@ Command collect_command() {
                "Give up on a host that is silent for this long (30)"},
               {"-F,--ssh-config", &given->ssh_config, "FILE", "In place of ~/.ssh/config"},
               {"--ssh-option", &given->ssh_options, "NAME=VALUE", "As for ssh -o"},
+              {"--no-snapshot", &given->no_snapshot, "",
+               "InfiniBand: do not read the fabric's tables and counters before and after"},
               {"--no-analyze", &given->no_analyze, "", "Only bring the files back"},
               {"--json", &given->json, "", "Print the analysis as JSON"},
               {"--html", &given->html, "FILE", "Also write the analysis as a page"},

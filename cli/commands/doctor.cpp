@@ -154,7 +154,8 @@ Command doctor_command() {
           .summary = "Say what this host can capture, what it lacks, and how to get it",
           .details =
               "Examples:\n  mcscope doctor\n  sudo mcscope doctor --self-test -d mlx5_0\n"
-              "Without --self-test it sends nothing and changes nothing.",
+              "Without --self-test it changes nothing, and sends only one question to an InfiniBand subnet "
+              "manager.",
           .options =
               {
                   {"-i,--interface", &given->source.netdev, "NETDEV", "Only the RDMA port under this netdev"},

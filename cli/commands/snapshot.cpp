@@ -106,12 +106,15 @@ std::string snapshot_json(const SnapshotSummary& summary, Duration took) {
     entry = {{"count", part.count}, {"complete", part.complete}, {"reason", nullptr}};
     if (!part.complete) entry["reason"] = part.reason;
   }
-  const nlohmann::ordered_json json{{"complete", complete(summary)},
-                                    {"sent", summary.sent},
-                                    {"answered", summary.answered},
-                                    {"seconds", static_cast<double>(took) / kSecond},
-                                    {"parts", parts},
-                                    {"notes", summary.notes}};
+  const nlohmann::ordered_json json{
+      {"complete", complete(summary)},
+      {"sent", summary.sent},
+      {"answered", summary.answered},
+      {"seconds", static_cast<double>(took) / kSecond},
+      {"parts", parts},
+      {"notes", summary.notes},
+      {"sm_absent",
+       summary.sm_absence.empty() ? nlohmann::ordered_json() : nlohmann::ordered_json(summary.sm_absence)}};
   return json.dump(2) + "\n";
 }
 
@@ -132,26 +135,55 @@ void warn_of_gaps(const SnapshotSummary& summary) {
     if (!part.complete)
       fmt::print(stderr, "warning: {} incomplete: {}\n", words_for(part.part).title, part.reason);
   }
+  if (summary.sm_absence.empty()) return;
+  fmt::print(stderr, "error[sm-absent]: {}, so every join fails\n  fix: {}\n", summary.sm_absence,
+             capture::kSmAbsentFix);
 }
 
 struct SnapshotArguments {
   capture::OutputOptions output;
-  std::string point, device, keys;
+  std::string point, device, netdev, keys;
   std::vector<std::string> counters;
   std::optional<uint64_t> rate, retries;
   std::optional<double> timeout, time_limit, interval;
-  bool json = false;
+  bool json = false, if_infiniband = false;
+
+  SnapshotPort named_port() const {
+    if (!device.empty() || netdev.empty() || netdev == capture::kAnyNetdev) return snapshot_port(device);
+    const capture::PortNames names = capture::complete_names({.netdev = netdev});
+    if (names.device.empty() && !if_infiniband)
+      throw Error("-i: no RDMA port is under " + printable(netdev) + "; `mcscope doctor` lists the ports");
+    return {.device = names.device, .number = names.port};
+  }
+
+  // Narrows `port` to an InfiniBand port whose link is up, if it names one.
+  bool find_infiniband(SnapshotPort& port) const {
+    if (port.device.empty() && !netdev.empty() && netdev != capture::kAnyNetdev) return false;
+    for (const capture::PortNames& names : capture::rdma_ports()) {
+      const bool named = (port.device.empty() || port.device == names.device) &&
+                         (port.number == 0 || port.number == names.port);
+      if (!named || !capture::is_infiniband(names)) continue;
+      port = {.device = names.device, .number = names.port};
+      return true;
+    }
+    return false;
+  }
 
   capture::SnapshotOptions options() const {
-    capture::SnapshotOptions options{.port = snapshot_port(device)};
+    capture::SnapshotOptions options{.port = named_port()};
     if (!keys.empty()) options.keys = capture::read_keys(keys);
     if (timeout) options.timeout = snapshot_seconds("--timeout", *timeout, 60);
     if (retries > kMostRetries) throw Error(fmt::format("--retries: give 0 to {}", kMostRetries));
     options.retries = static_cast<int>(retries.value_or(options.retries));
     options.rate = rate.value_or(options.rate);
-    if (interval && counters.empty()) throw Error("--interval needs --counters");
+    options.all_counters = std::ranges::count(counters, "all") != 0;
+    if (options.all_counters && counters.size() > 1)
+      throw Error("--counters: all includes every group's tree");
+    if (interval && (counters.empty() || options.all_counters))
+      throw Error("--interval needs --counters with a group");
     if (interval) options.counter_interval = snapshot_seconds("--interval", *interval, 86'400);
-    const auto groups = wire::GroupFilter::parse(counters);
+    const auto groups =
+        wire::GroupFilter::parse(options.all_counters ? std::vector<std::string>() : counters);
     options.counted_groups = groups.addresses;
     options.counted_mlids = groups.mlids;
 
@@ -175,8 +207,8 @@ struct SnapshotArguments {
     if (port.infiniband) recording.record(wire::PortAddress{.address = port.gid, .lid = port.lid});
 
     SnapshotSummary summary;
-    const std::string netdev = capture::complete_names({.device = port.device, .port = port.number}).netdev;
-    const capture::TapSet taps({netdev, port.device, port.number}, recording, state_taps());
+    const std::string above = capture::complete_names({.device = port.device, .port = port.number}).netdev;
+    const capture::TapSet taps({above, port.device, port.number}, recording, state_taps());
     for (const std::string& reason : taps.unavailable()) summary.notes.push_back("not recorded: " + reason);
     if (!port.infiniband) {
       summary.notes.push_back(name +
@@ -191,6 +223,7 @@ struct SnapshotArguments {
 
   int run() const {
     capture::SnapshotOptions given = options();
+    if (if_infiniband && !find_infiniband(given.port)) return kDone;
     capture::module_function<capture::FindSnapshotPort>("snapshot", "mcscope_find_snapshot_port")(given.port);
     capture::Recording recording(output);
     const auto interrupt = [](int) { snapshot_interrupted = 1; };
@@ -215,31 +248,33 @@ struct SnapshotArguments {
 
 Command snapshot_command() {
   const auto given = std::make_shared<SnapshotArguments>();
-  return {
-      .name = "snapshot",
-      .summary = "Record what the SA, the switches and this host say now",
-      .details =
-          "Examples:\n  mcscope snapshot -w fabric.pcapng\n"
-          "  mcscope snapshot -w fabric.pcapng --keys /etc/opensm/opensm.conf --counters 239.1.1.1\n\n"
-          "It only asks: nothing is joined, set or reset, and the file holds no key.",
-      .options = {{"-w,--write", &given->output.path, "FILE", "The pcapng file; %h is the host's name", true},
-                  {"-d,--device", &given->device, "DEVICE[:PORT]",
-                   "The port to ask from (default: the first active one)"},
-                  {"--name", &given->point, "POINT", "The point's name in reports; the host's by default"},
-                  {"--force", &given->output.force, "", "Overwrite the file"},
-                  {"--keys", &given->keys, "FILE",
-                   "Take sa_key or sm_key, and m_key, from a file such as opensm.conf"},
-                  {"--rate", &given->rate, "N",
-                   "Send at most N MADs a second (default 2000; 0 for no limit)"},
-                  {"--timeout", &given->timeout, "SECONDS", "How long to wait for each answer (default 1)"},
-                  {"--retries", &given->retries, "N", "How often to ask again (default 2)"},
-                  {"--time-limit", &given->time_limit, "SECONDS",
-                   "Stop asking after this long, and keep what there is"},
-                  {"--counters", &given->counters, "GROUP",
-                   "Read the port counters along this group's tree, twice"},
-                  {"--interval", &given->interval, "SECONDS", "Between the two readings (default 1)"},
-                  {"--json", &given->json, "", "Print the summary as JSON"}},
-      .run = [given] { return given->run(); }};
+  return {.name = "snapshot",
+          .summary = "Record what the SA, the switches and this host say now",
+          .details =
+              "Examples:\n  mcscope snapshot -w fabric.pcapng\n"
+              "  mcscope snapshot -w fabric.pcapng --keys /etc/opensm/opensm.conf --counters 239.1.1.1\n\n"
+              "It only asks: nothing is joined, set or reset, and the file holds no key.",
+          .options =
+              {{"-w,--write", &given->output.path, "FILE", "The pcapng file; %h is the host's name", true},
+               {"-d,--device", &given->device, "DEVICE[:PORT]",
+                "The port to ask from (default: the first active one)"},
+               {"-i,--interface", &given->netdev, "NETDEV", "The same, by its network device"},
+               {"--if-infiniband", &given->if_infiniband, "",
+                "Do nothing unless that is an InfiniBand port whose link is up"},
+               {"--name", &given->point, "POINT", "The point's name in reports; the host's by default"},
+               {"--force", &given->output.force, "", "Overwrite the file"},
+               {"--keys", &given->keys, "FILE",
+                "Take sa_key or sm_key, and m_key, from a file such as opensm.conf"},
+               {"--rate", &given->rate, "N", "Send at most N MADs a second (default 2000; 0 for no limit)"},
+               {"--timeout", &given->timeout, "SECONDS", "How long to wait for each answer (default 1)"},
+               {"--retries", &given->retries, "N", "How often to ask again (default 2)"},
+               {"--time-limit", &given->time_limit, "SECONDS",
+                "Stop asking after this long, and keep what there is"},
+               {"--counters", &given->counters, "GROUP",
+                "Read the port counters along this group's tree, twice; or with `all`, every link's, once"},
+               {"--interval", &given->interval, "SECONDS", "Between the two readings (default 1)"},
+               {"--json", &given->json, "", "Print the summary as JSON"}},
+          .run = [given] { return given->run(); }};
 }
 
 }  // namespace mcscope::cli

@@ -12,7 +12,8 @@ def collect(tmp_path):
     (tmp_path / "asked").touch()
 
     def run(hosts):
-        done = mcscope("collect", f"--hosts={hosts}", "-o", tmp_path / "out", status=2, env={"PATH": str(tmp_path)})
+        done = mcscope("collect", f"--hosts={hosts}", "-o", tmp_path / "out", "--no-snapshot", status=2,
+                       env={"PATH": str(tmp_path)})
         return sorted((tmp_path / "asked").read_text().split()), done.stderr
 
     return run

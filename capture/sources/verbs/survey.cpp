@@ -50,6 +50,7 @@ PortReport survey(const Port& port) {
                     .driver = port.driver,
                     .firmware = limits.fw_ver,
                     .ethernet = port.ethernet(),
+                    .link_up = port.state.state > IBV_PORT_DOWN,
                     .netdev = port.netdev,
                     .mtu = 128U << port.state.active_mtu,
                     .lid = port.state.lid,

@@ -12,6 +12,7 @@
 #include "capture/os/cpus.hpp"
 #include "capture/os/module.hpp"
 #include "capture/os/port.hpp"
+#include "wire/events/socket.hpp"
 
 namespace mcscope::capture {
 namespace {
@@ -30,7 +31,8 @@ std::string size_text(uint64_t bytes) {
 
 std::string totals_text(const Totals& totals, bool counts_drops) {
   return fmt::format(
-      "{}, {}, {}", counted(totals.packets, "packet"),
+      "{}{}, {}, {}", counted(totals.packets, "packet"),
+      totals.mads != 0 ? " and " + counted(totals.mads, "MAD") : "",
       counts_drops || totals.dropped != 0 ? grouped(totals.dropped) + " dropped" : "drops not counted",
       size_text(totals.bytes));
 }
@@ -94,22 +96,24 @@ class StatusLine {
   uint64_t packets_ = 0;
 };
 
+using TapSets = std::vector<std::unique_ptr<TapSet>>;  // one for each port
+
 // The writer asks for the taps' state at each new file, also while they are being opened or closed.
 class SharedTaps {
  public:
-  // Returns the former set.
-  std::unique_ptr<TapSet> exchange(std::unique_ptr<TapSet> taps) {
+  // Returns the former sets.
+  TapSets exchange(TapSets taps) {
     const std::lock_guard lock(mutex_);
     return std::exchange(taps_, std::move(taps));
   }
   void repeat_state() {
     const std::lock_guard lock(mutex_);
-    if (taps_) taps_->repeat_state();
+    for (const auto& taps : taps_) taps->repeat_state();
   }
 
  private:
   std::mutex mutex_;
-  std::unique_ptr<TapSet> taps_;
+  TapSets taps_;
 };
 
 struct Opened {
@@ -157,14 +161,23 @@ Opened open_source(const AgentOptions& options) {
   return open_best(options);
 }
 
-std::unique_ptr<TapSet> open_taps(const AgentOptions& options, const SourceInfo& info, Recorder& recorder) {
-  if (info.netdev.empty() && info.device.empty()) return nullptr;
+std::vector<PortNames> tapped_ports(const AgentOptions& options, const SourceInfo& info) {
+  if (!info.netdev.empty() || !info.device.empty())
+    return {complete_names({info.netdev, info.device, info.device_port})};
+  return info.port == kAnyNetdev && !options.source.dedicated ? rdma_ports() : std::vector<PortNames>();
+}
+
+TapSets open_taps(const AgentOptions& options, const SourceInfo& info, Recorder& recorder) {
   std::vector<TapKind> kinds = options.taps ? tap_kinds() : std::vector<TapKind>();
   kinds.insert(kinds.begin(), {"addresses", open_address_tap});
-  const PortNames names = complete_names({info.netdev, info.device, info.device_port});
-  auto taps = std::make_unique<TapSet>(
-      TapOptions{names.netdev, names.device, names.port, options.source.groups}, recorder, kinds);
-  for (const std::string& reason : taps->unavailable()) tell("Not recording " + reason);
+  TapSets taps;
+  for (const PortNames& names : tapped_ports(options, info)) {
+    taps.push_back(std::make_unique<TapSet>(
+        TapOptions{names.netdev, names.device, names.port, options.source.groups}, recorder, kinds));
+    for (const std::string& reason : taps.back()->unavailable()) tell("Not recording " + reason);
+    // Sockets are the host's, and no one port's.
+    std::erase_if(kinds, [](const TapKind& kind) { return kind.name == wire::kSocketTap; });
+  }
   return taps;
 }
 
@@ -225,7 +238,11 @@ AgentResult run_agent(const AgentOptions& options) {
        .count = options.count,
        .cpus = options.source.cpus,
        .rotates = options.output.ring_size != 0,
-       .new_file = [&] { taps.repeat_state(); },
+       .new_file =
+           [&] {
+             opened.source->repeat_state();
+             taps.repeat_state();
+           },
        .ending = [&] { signals.wake(); }});
   taps.exchange(open_taps(options, info, writer));
   tell(fmt::format("Capturing on {} with {} to {}", info.port, opened.backend,
@@ -234,7 +251,7 @@ AgentResult run_agent(const AgentOptions& options) {
   const std::string reason = watch(options, signals, pipeline, writer, info.counts_drops);
   close_patiently(signals, [&] {
     pipeline.stop();
-    taps.exchange(nullptr);
+    taps.exchange({});
     writer.finish(pipeline.failure().empty() ? reason : pipeline.failure());
   });
   AgentResult result{writer.totals(), pipeline.counted_all_drops(), steady_clock() - began, writer.failure()};

@@ -94,7 +94,9 @@ Time CaptureFile::vouched() const {
   return std::max(began_, *std::min_element(vouched_.begin(), vouched_.end()));
 }
 
-Totals CaptureFile::totals() const { return {totals_.packets, totals_.dropped, output_.total_size()}; }
+Totals CaptureFile::totals() const {
+  return {totals_.packets, totals_.dropped, output_.total_size(), totals_.mads};
+}
 
 bool CaptureFile::add(Batch& batch, const Handover* handover) {
   notice_clock_step();
@@ -140,8 +142,9 @@ void CaptureFile::add_records(Batch& batch) {
   totals_.dropped += dropped;
   if (!flush()) {
     unreported_drops_ += dropped;
-  } else if (!has_packets_) {
-    totals_.packets += batch.mads;
+  } else {
+    totals_.mads += batch.mads;
+    if (!has_packets_) totals_.packets += batch.mads;
   }
 }
 

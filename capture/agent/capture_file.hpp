@@ -11,6 +11,7 @@ struct Totals {
   uint64_t packets = 0;  // in the file
   uint64_t dropped = 0;
   uint64_t bytes = 0;
+  uint64_t mads = 0;  // that a tap copied; they are among the packets only in a file that has no others
 };
 
 // A producer is one contributor to the file: a receive queue, or whoever counts the drops.

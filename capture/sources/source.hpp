@@ -84,6 +84,9 @@ class Source {
   // events of its own.
   virtual SourceStatus status(Recorder& recorder) = 0;
 
+  // Asks, from any thread, that the next status() record again what holds now: a ring has begun a new file.
+  virtual void repeat_state() {}
+
   // Called on each queue's thread before its first receive().
   virtual void enter_thread(uint32_t /*queue*/) {}
 };

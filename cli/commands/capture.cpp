@@ -111,9 +111,9 @@ int run_capture(const CaptureArguments& arguments) {
   if (arguments.json) {
     const bool known = result.counts_drops || result.totals.dropped != 0;
     fmt::print(arguments.agent.output.path == "-" ? stderr : stdout,
-               "{{\"packets\": {}, \"dropped\": {}, \"seconds\": {:.6f}, \"bytes\": {}}}\n",
+               "{{\"packets\": {}, \"dropped\": {}, \"seconds\": {:.6f}, \"bytes\": {}, \"mads\": {}}}\n",
                result.totals.packets, known ? std::to_string(result.totals.dropped) : "null",
-               static_cast<double>(result.duration) / kSecond, result.totals.bytes);
+               static_cast<double>(result.duration) / kSecond, result.totals.bytes, result.totals.mads);
   }
   if (!result.failure.empty()) throw Error(result.failure);
   return kDone;
@@ -134,6 +134,7 @@ Command capture_command() {
               "Examples:\n"
               "  mcscope capture -i eth0 -w host1.pcapng --duration 30\n"
               "  mcscope capture -d mlx5_0:1 -w 'run/%h.pcapng.zst' --headers-only\n"
+              "  mcscope capture -i ib0 --backend mirror -w host1.pcapng   (what verbs programs receive)\n"
               "  mcscope capture -i eth0 -w ring.pcapng --ring-files 20 --ring-size 500M",
           .options =
               {{"-w,--write", &agent.output.path, "FILE",

@@ -67,7 +67,7 @@ class PcapSource final : public Source {
       throw Error(options.device.empty() ? "name a netdev with -i"
                                          : options.device + " has no netdev; name one with -i");
     }
-    if (name_ != "any") netdev_.emplace(name_);
+    if (name_ != kAnyNetdev) netdev_.emplace(name_);
     activate(options);
     describe(options);
     set_filter(kernel_filter(options, info_.link));
@@ -145,13 +145,16 @@ class PcapSource final : public Source {
       info_.device = options.device;
       info_.device_port = options.port.value_or(0);
     }
-    if (options.device.empty() || is_software_device(options.device)) return;
+    std::string device = options.device;
+    for (const PortNames& port : netdev_ ? std::vector<PortNames>() : rdma_ports()) {
+      if (device.empty() || is_software_device(device)) device = port.device;
+    }
+    if (device.empty() || is_software_device(device)) return;
     if (options.dedicated) {
-      info_.notes.push_back(options.device +
-                            " may keep RoCE packets from the kernel unless RoCE is disabled on it");
+      info_.notes.push_back(device + " may keep RoCE packets from the kernel unless RoCE is disabled on it");
     } else {
       info_.sees_rdma = false;
-      info_.notes.push_back(options.device +
+      info_.notes.push_back(device +
                             "'s RDMA packets bypass the kernel, so only IP traffic is recorded; --backend "
                             "verbs or mirror sees them");
     }

@@ -28,11 +28,18 @@ uint8_t* prepend_ethernet(uint8_t* start, uint16_t type, const Gid& source, cons
 
 }  // namespace
 
-DatagramFrames::DatagramFrames(const Port& port, std::vector<GroupAddress> groups, uint32_t qkey,
-                               uint16_t pkey)
-    : ethernet_(port.ethernet()), groups_(std::move(groups)), qkey_(qkey), pkey_(pkey) {
-  std::ranges::sort(groups_, {}, &GroupAddress::mgid);
+DatagramFrames::DatagramFrames(const Port& port, uint32_t qkey, uint16_t pkey)
+    : ethernet_(port.ethernet()), qkey_(qkey), pkey_(pkey) {
   for (const PortGid& entry : port.gids) own_gids_.push_back(entry.gid);
+}
+
+void DatagramFrames::add(const GroupAddress& group) {
+  const auto place = std::ranges::lower_bound(groups_, group.mgid, {}, &GroupAddress::mgid);
+  if (place != groups_.end() && place->mgid == group.mgid) {
+    *place = group;
+  } else {
+    groups_.insert(place, group);
+  }
 }
 
 bool DatagramFrames::rebuild(Received& packet, const Origin& origin) const {

@@ -12,7 +12,10 @@ class DatagramFrames {
   // It writes this far before and after a buffer's contents.
   static constexpr uint32_t kMargin = 64;
 
-  DatagramFrames(const Port& port, std::vector<GroupAddress> groups, uint32_t qkey, uint16_t pkey);
+  DatagramFrames(const Port& port, uint32_t qkey, uint16_t pkey);
+
+  // The group's frames get this MLID from now on.
+  void add(const GroupAddress& group);
 
   // False for what is not multicast.
   bool rebuild(Received& packet, const Origin& origin) const;
@@ -23,7 +26,7 @@ class DatagramFrames {
                                const Origin& origin) const;
 
   bool ethernet_;
-  std::vector<GroupAddress> groups_;
+  std::vector<GroupAddress> groups_;  // by MGID
   std::vector<Gid> own_gids_;
   uint32_t qkey_;
   uint16_t pkey_;

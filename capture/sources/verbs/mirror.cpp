@@ -1,19 +1,17 @@
-// --backend mirror: a UD QP of ours is attached to the groups, and gets a copy as each application's does.
+// --backend mirror, for the groups that --group names.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <list>
 
 #include "base/text.hpp"
-#include "capture/sources/verbs/datagram_frames.hpp"
+#include "capture/sources/verbs/mirror_qp.hpp"
 #include "capture/sources/verbs/sources.hpp"
-#include "wire/packet.hpp"
 
 namespace mcscope::capture::verbs {
 namespace {
 
 constexpr uint32_t kIpoibQkey = 0x0b1b;
-constexpr uint32_t kLargestMessage = 4096;
 
 // The partition that the user, the groups or the netdev name; else the port's first.
 uint16_t partition_of(Port port, const SourceOptions& options) {
@@ -71,49 +69,32 @@ class Mirror : public Source {
         pkey_(partition_of(port, options)),
         groups_(options.join ? join(options) : unjoined_groups(port, options.groups, pkey_)),
         qkey_(options.qkey ? *options.qkey : common_qkey(groups_)),
-        frames_(port, groups_, qkey_, pkey_),
-        receiver_(Receiver::open(port,
-                                 {.type = IBV_QPT_UD,
-                                  .bytes = options.buffer_size,
-                                  .longest = wire::kGrhSize + kLargestMessage,
-                                  .margin = DatagramFrames::kMargin,
-                                  .qkey = qkey_,
-                                  .pkey_index = index_of_partition(port, pkey_)},
-                                 {.origins = true})) {
-    for (const GroupAddress& group : groups_) attachments_.emplace_back(port, receiver_->qp(), group);
+        qp_(port, qkey_, pkey_, options.buffer_size) {
+    for (const GroupAddress& group : groups_) qp_.attach(group);
   }
 
   SourceInfo info() const override {
-    SourceInfo info = port_.source_info();
-    info.vantage = wire::Vantage::mirror;
-    info.sees_sent = false;  // a sender may block its loopback
+    SourceInfo info = mirror_info(port_, qp_);
     std::vector<std::string> names;
     names.reserve(groups_.size());
     for (const GroupAddress& group : groups_) names.push_back(group_text(group.mgid));
     info.notes.push_back(
         fmt::format("QP {} mirrors {} with Q_Key {:#x}; packets with another Q_Key do not reach it",
-                    receiver_->qp()->qp_num, listed(names), qkey_));
+                    qp_.receiver().qp()->qp_num, listed(names), qkey_));
     info.notes.emplace_back(
         memberships_.empty()
             ? "it has not joined, so it receives only while a program keeps this port a member"
             : "--join changes the fabric: this port is a member until the capture ends, which "
               "draws the traffic here and hides a program's missing join");
-    receiver_->describe(info);
     return info;
   }
 
   void enter_thread(uint32_t /*queue*/) override { move_near(port_); }
 
   std::span<const Received> receive(uint32_t /*queue*/) override {
-    for (;;) {
-      const std::span<Received> burst = receiver_->receive();
-      if (burst.empty() && !lost_.empty()) throw Error(lost_);
-      size_t kept = 0;
-      for (size_t i = 0; i < burst.size(); ++i) {
-        if (frames_.rebuild(burst[i], receiver_->origin(i))) burst[kept++] = burst[i];
-      }
-      if (kept > 0 || burst.empty()) return burst.first(kept);
-    }
+    const std::span<const Received> burst = qp_.receive();
+    if (burst.empty() && !lost_.empty()) throw Error(lost_);
+    return burst;
   }
 
   SourceStatus status(Recorder& recorder) override {
@@ -122,7 +103,7 @@ class Mirror : public Source {
     } catch (const Error& error) {
       lost_ = error.what();
     }
-    return receiver_->status(recorder);
+    return qp_.receiver().status(recorder);
   }
 
  private:
@@ -140,17 +121,19 @@ class Mirror : public Source {
   const uint16_t pkey_;
   const std::vector<GroupAddress> groups_;
   const uint32_t qkey_;
-  const DatagramFrames frames_;
-  std::unique_ptr<Receiver> receiver_;
-  std::list<Attachment> attachments_;
+  MirrorQp qp_;
   std::string lost_;
 };
 
 }  // namespace
 
 std::unique_ptr<Source> open_mirror(const Port& port, const SourceOptions& options) {
+  if (options.groups.empty() && !options.join && !options.qkey && !options.pkey)
+    return open_following_mirror(port, options);
   if (options.groups.addresses.empty()) {
-    throw Error("a mirror attaches to groups: name each with --group, by its MGID or IP address");
+    throw Error(
+        "an MLID, --join, --qkey and --pkey go with named groups: name each with --group, by its MGID or IP "
+        "address");
   }
   return std::make_unique<Mirror>(port, options);
 }

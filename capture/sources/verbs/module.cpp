@@ -1,5 +1,6 @@
 #include "capture/os/module.hpp"
 
+#include "capture/os/port.hpp"
 #include "capture/sources/verbs/diagnostics.hpp"
 #include "capture/sources/verbs/sources.hpp"
 
@@ -19,7 +20,7 @@ MCSCOPE_EXPORT void mcscope_open_ibdump(const SourceOptions& options, std::uniqu
 
 MCSCOPE_EXPORT void mcscope_survey_ports(const SourceOptions& options, std::vector<PortReport>& ports,
                                          std::vector<std::string>& problems) {
-  const bool named = !options.device.empty() || !options.netdev.empty();
+  const bool named = !options.device.empty() || (!options.netdev.empty() && options.netdev != kAnyNetdev);
   for (const Port& port : named ? std::vector{find_port(options)} : all_ports(problems))
     ports.push_back(survey(port));
 }

@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "capture/os/cpus.hpp"
 #include "capture/os/port.hpp"
+#include "capture/taps/host/kernel_files.hpp"
 
 namespace mcscope::capture::verbs {
 namespace {
@@ -48,6 +49,7 @@ std::vector<std::string> netdevs_of(const Port& port) {
     if (!gid.netdev.empty()) netdevs.push_back(gid.netdev);
   }
   netdevs.insert(netdevs.end(), below.begin(), below.end());
+  for (std::string& netdev : ipoib_netdevs(port.device, port.number)) netdevs.push_back(std::move(netdev));
   return netdevs;
 }
 
@@ -70,7 +72,7 @@ void add_ports(ibv_device* device, std::vector<Port>& ports) {
 bool is_named(const Port& port, const SourceOptions& options) {
   if (!options.device.empty() && options.device != port.device) return false;
   if (options.port && *options.port != port.number) return false;
-  if (options.netdev.empty()) return true;
+  if (options.netdev.empty() || options.netdev == kAnyNetdev) return true;
   const std::vector<std::string> netdevs = netdevs_of(port);
   return std::find(netdevs.begin(), netdevs.end(), options.netdev) != netdevs.end();
 }

@@ -7,6 +7,7 @@ namespace mcscope::capture::verbs {
 // Each throws Error, saying why not and what would work.
 std::unique_ptr<Source> open_sniffer(const Port& port, const SourceOptions& options);
 std::unique_ptr<Source> open_mirror(const Port& port, const SourceOptions& options);
+std::unique_ptr<Source> open_following_mirror(const Port& port, const SourceOptions& options);
 std::unique_ptr<Source> open_ibdump(const Port& port, const SourceOptions& options);
 
 struct Lack {

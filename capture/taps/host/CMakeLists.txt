@@ -19,7 +19,7 @@ if(MCSCOPE_BPF)
       -idirafter "/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}" "-ffile-prefix-map=${PROJECT_SOURCE_DIR}=."
       -c "${CMAKE_CURRENT_SOURCE_DIR}/bpf/probes.bpf.c" -o "${object}"
     DEPENDS bpf/probes.bpf.c bpf/kernel_types.h bpf/reports.h VERBATIM)
-  mcscope_module(probes bpf/probe_tap.cpp bpf/object.c)
+  mcscope_module(probes bpf/attachment_list.cpp bpf/probe_tap.cpp bpf/probes.cpp bpf/object.c)
   set_source_files_properties(bpf/object.c PROPERTIES
     OBJECT_DEPENDS "${object}" COMPILE_DEFINITIONS "PROBES_OBJECT=\"${object}\"")
   target_link_libraries(probes-module PRIVATE PkgConfig::LIBBPF)

@@ -118,6 +118,16 @@ std::vector<std::string> ipoib_netdevs(const std::string& device, unsigned port)
     return !is_ipoib(netdev) || (port != 0 && port != own_port);
   });
   std::sort(netdevs.begin(), netdevs.end());
+  // A partition's child, or a bond, hangs under no adapter. Its address ends in the port's GUID all the same.
+  const auto gid =
+      Gid::parse(trim(read_text(rdma_port_folder(device, std::max(port, 1U)) / "gids/0").value_or("")));
+  std::vector<std::string> all = names_in("/sys/class/net");
+  std::sort(all.begin(), all.end());
+  for (const std::string& netdev : all) {
+    if (!gid || !is_ipoib(netdev) || std::count(netdevs.begin(), netdevs.end(), netdev) != 0) continue;
+    const auto own = ipoib_mgid(read_text("/sys/class/net/" + netdev + "/address").value_or(""));
+    if (own && own->guid() == gid->guid()) netdevs.push_back(netdev);
+  }
   return netdevs;
 }
 

@@ -11,8 +11,30 @@ struct ib_device {
   char name[64];
 };
 
+struct list_head {
+  struct list_head* next;
+};
+
+struct ib_uqp_object {
+  struct list_head mcast_list;
+};
+
+// It begins with its list_head.
+struct ib_uverbs_mcast_entry {
+  union ib_gid {
+    __u8 raw[16];
+  } gid;
+  __u16 lid;
+};
+
+struct ib_qp_attr {
+  __u32 qkey;
+  __u16 pkey_index;
+};
+
 struct ib_qp {
   struct ib_device* device;
+  struct ib_uqp_object* uobject;
   __u32 qp_num;
   __u32 port;
 };

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// The kernel's side of the attach, cm-join and kernel-mad taps. Each loads only the programs with its prefix.
-// They only read.
+// The kernel's side of the attach, cm-join and kernel-mad taps, and of the list of attachments. Each loads
+// only the programs with its prefix. They only read.
 
 // clang-format off
 #include <linux/bpf.h>
@@ -103,6 +103,67 @@ SEC("kprobe/ib_detach_mcast")
 int BPF_KPROBE(qp_detach, struct ib_qp* qp, const void* mgid, __u16 mlid) {
   return begin_qp_call(PROBE_DETACH, qp, mgid, mlid);
 }
+
+// No call of the kernel lists a QP's groups. But RDMA netlink queries each QP that it dumps, and here that
+// query also reports the groups.
+struct query {
+  struct ib_qp* qp;
+  struct ib_qp_attr* attributes;
+};
+
+struct {
+  __uint(type, BPF_MAP_TYPE_HASH);
+  __uint(max_entries, 1024);
+  __type(key, __u64);
+  __type(value, struct query);
+} queries SEC(".maps");
+
+SEC("kretprobe/ib_query_qp")
+int BPF_KRETPROBE(list_queried, int result) {
+  __u64 thread = bpf_get_current_pid_tgid();
+  struct query* query = bpf_map_lookup_elem(&queries, &thread);
+  if (!query) return 0;
+  struct ib_qp* qp = query->qp;
+  struct ib_qp_attr* attributes = query->attributes;
+  bpf_map_delete_elem(&queries, &thread);
+  struct ib_uqp_object* owner = BPF_CORE_READ(qp, uobject);
+  if (result != 0 || !owner) return 0;
+
+  struct probe_attachment found = {.qpn = BPF_CORE_READ(qp, qp_num),
+                                   .qkey = BPF_CORE_READ(attributes, qkey),
+                                   .pkey_index = BPF_CORE_READ(attributes, pkey_index)};
+  fill_header(&found.header, PROBE_ATTACHMENT, BPF_CORE_READ(qp, device), READ_NUMBER(qp, port));
+  struct list_head* head = &owner->mcast_list;
+  struct list_head* link = head;
+  for (int index = 0; index < PROBE_GROUPS_PER_QP; ++index) {
+    // The list is not locked: an entry that is being removed ends the walk, and a change is listed again.
+    if (bpf_core_read(&link, sizeof link, &link->next) != 0 || link == head) break;
+    struct ib_uverbs_mcast_entry* entry = (struct ib_uverbs_mcast_entry*)link;
+    if (bpf_core_read(found.mgid, sizeof found.mgid, &entry->gid) != 0) break;
+    bpf_core_read(&found.mlid, sizeof found.mlid, &entry->lid);
+    if (bpf_ringbuf_output(&reports, &found, sizeof found, 0) != 0) return count_lost();
+  }
+  return 0;
+}
+
+SEC("kprobe/ib_query_qp")
+int BPF_KPROBE(list_query, struct ib_qp* qp, struct ib_qp_attr* attributes) {
+  __u64 thread = bpf_get_current_pid_tgid();
+  struct query query = {qp, attributes};
+  return bpf_map_update_elem(&queries, &thread, &query, BPF_ANY) == 0 ? 0 : count_lost();
+}
+
+static __always_inline int report_change(struct ib_qp* qp) {
+  struct probe_header change = {};
+  fill_header(&change, PROBE_CHANGE, BPF_CORE_READ(qp, device), READ_NUMBER(qp, port));
+  return bpf_ringbuf_output(&reports, &change, sizeof change, 0) == 0 ? 0 : count_lost();
+}
+
+SEC("kprobe/ib_attach_mcast")
+int BPF_KPROBE(list_attach, struct ib_qp* qp) { return report_change(qp); }
+
+SEC("kprobe/ib_detach_mcast")
+int BPF_KPROBE(list_detach, struct ib_qp* qp) { return report_change(qp); }
 
 static __always_inline void fill_cm_call(struct probe_call* call, enum probe_kind kind, struct rdma_cm_id* id,
                                          const void* group) {

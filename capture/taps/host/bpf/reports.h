@@ -4,8 +4,17 @@
 
 #include <linux/types.h>
 
-enum probe_kind { PROBE_ATTACH, PROBE_DETACH, PROBE_JOIN, PROBE_LEAVE, PROBE_MAD_SENT, PROBE_MAD_RECEIVED };
-enum { PROBE_MAD_SIZE = 256, PROBE_SOCKADDR_SIZE = 24 };
+enum probe_kind {
+  PROBE_ATTACH,
+  PROBE_DETACH,
+  PROBE_JOIN,
+  PROBE_LEAVE,
+  PROBE_MAD_SENT,
+  PROBE_MAD_RECEIVED,
+  PROBE_ATTACHMENT,
+  PROBE_CHANGE
+};
+enum { PROBE_MAD_SIZE = 256, PROBE_SOCKADDR_SIZE = 24, PROBE_GROUPS_PER_QP = 1024 };
 
 struct probe_header {
   __u64 time;  // CLOCK_MONOTONIC
@@ -25,6 +34,16 @@ struct probe_call {
   __u16 join_state;
   __u8 group[PROBE_SOCKADDR_SIZE];  // an MGID for a QP, else the start of a sockaddr
   __u8 source[PROBE_SOCKADDR_SIZE];
+};
+
+// One of the groups that a program's QP is attached to.
+struct probe_attachment {
+  struct probe_header header;
+  __u32 qpn;
+  __u32 qkey;
+  __u16 pkey_index;
+  __u16 mlid;
+  __u8 mgid[16];
 };
 
 struct probe_mad {

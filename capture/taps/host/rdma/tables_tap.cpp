@@ -9,6 +9,7 @@
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
 #include "capture/os/module.hpp"
+#include "capture/taps/host/attachments.hpp"
 #include "capture/taps/host/kernel_files.hpp"
 #include "capture/taps/host/polled_table.hpp"
 #include "capture/taps/host/rdma/resources.hpp"
@@ -189,6 +190,11 @@ class TablesTap final : public Tap {
 MCSCOPE_EXPORT void mcscope_open_rdma_tables(std::string_view /*name*/, const TapOptions& options,
                                              Recorder& recorder, std::unique_ptr<Tap>& opened) {
   opened = std::make_unique<TablesTap>(options, recorder);
+}
+
+MCSCOPE_EXPORT void mcscope_list_qps(const PortName& port,
+                                     std::optional<std::map<uint32_t, wire::HostQp>>& qps) {
+  qps = list_qps(port);
 }
 
 }  // namespace mcscope::capture

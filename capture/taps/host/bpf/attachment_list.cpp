@@ -1,0 +1,73 @@
+#include <poll.h>
+#include <unistd.h>
+
+#include "base/error.hpp"
+#include "capture/os/module.hpp"
+#include "capture/taps/host/attachments.hpp"
+#include "capture/taps/host/bpf/probes.hpp"
+
+namespace mcscope::capture {
+namespace {
+
+class ProbedAttachments final : public AttachmentList {
+ public:
+  explicit ProbedAttachments(const PortName& port)
+      : port_(port),
+        list_qps_(module_function<ListQps>("rdma-tables", "mcscope_list_qps")),
+        probes_({.prefix = "list_", .kernel_module = "ib_uverbs"}, port.device, port.port,
+                [this](const probe_header& header, const void* report) { take(header, report); }) {}
+
+  std::set<AttachedGroup> read() override {
+    probes_.hand_over_reports();
+    changed_ = false;
+    reports_.clear();
+    std::optional<std::map<uint32_t, wire::HostQp>> qps;
+    list_qps_(port_, qps);
+    if (!qps) throw Error("RDMA netlink does not list the QPs of " + port_.device);
+    probes_.hand_over_reports();
+
+    std::set<AttachedGroup> groups;
+    for (const probe_attachment& report : reports_) {
+      // Two mirrors would otherwise keep each other attached.
+      const auto qp = qps->find(report.qpn);
+      if (qp == qps->end() || qp->second.pid == static_cast<uint32_t>(getpid()) ||
+          qp->second.process == "mcscope")
+        continue;
+      const Gid mgid = Gid::from_bytes(report.mgid);
+      if (mgid.is_multicast()) groups.insert({report.qkey, report.pkey_index, mgid, report.mlid});
+    }
+    return groups;
+  }
+
+  bool wait_for_change(Duration patience) override {
+    pollfd ring{.fd = probes_.descriptor(), .events = POLLIN};
+    if (!changed_ && poll(&ring, 1, static_cast<int>(patience / kMillisecond)) > 0)
+      probes_.hand_over_reports();
+    reports_.clear();  // of somebody else's queries
+    return changed_;
+  }
+
+ private:
+  void take(const probe_header& header, const void* report) {
+    if (header.kind == PROBE_CHANGE) {
+      changed_ = true;
+    } else {
+      reports_.push_back(*static_cast<const probe_attachment*>(report));
+    }
+  }
+
+  PortName port_;
+  ListQps& list_qps_;
+  Probes probes_;
+  std::vector<probe_attachment> reports_;
+  bool changed_ = false;
+};
+
+}  // namespace
+
+MCSCOPE_EXPORT void mcscope_open_attachment_list(const PortName& port,
+                                                 std::unique_ptr<AttachmentList>& opened) {
+  opened = std::make_unique<ProbedAttachments>(port);
+}
+
+}  // namespace mcscope::capture

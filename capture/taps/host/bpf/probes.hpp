@@ -1,0 +1,62 @@
+// One set of the kernel probes, loaded and attached for as long as it lives.
+#pragma once
+
+#include <bpf/libbpf.h>
+
+#include <cstring>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "capture/taps/host/bpf/reports.h"
+
+namespace mcscope::capture {
+
+struct ProbeSet {
+  std::string_view tap;
+  std::string_view prefix;  // of its programs' names
+  std::string_view kernel_module;
+};
+
+class Probes {
+ public:
+  using Handler = std::function<void(const probe_header& header, const void* report)>;
+
+  // `handler` gets the reports about that port; port 0 means all of the device's. Throws Error.
+  Probes(const ProbeSet& set, std::string device, uint8_t port, Handler handler);
+  Probes(const Probes&) = delete;
+
+  // Readable when there are reports.
+  int descriptor() const { return ring_buffer__epoll_fd(ring_.get()); }
+  void hand_over_reports();
+  // How many have found no room so far.
+  uint64_t lost() const;
+
+ private:
+  struct Release {
+    void operator()(bpf_object* object) const { bpf_object__close(object); }
+    void operator()(bpf_link* link) const { bpf_link__destroy(link); }
+    void operator()(ring_buffer* ring) const { ring_buffer__free(ring); }
+  };
+
+  bool wanted(const bpf_program* program) const;
+  void load();
+  void attach();
+  static int on_report(void* context, void* report, size_t size);
+
+  ProbeSet set_;
+  std::string device_;
+  uint8_t port_;
+  Handler handler_;
+  std::unique_ptr<bpf_object, Release> object_;
+  std::vector<std::unique_ptr<bpf_link, Release>> links_;
+  std::unique_ptr<ring_buffer, Release> ring_;
+};
+
+template <size_t size>
+std::string text_of(const char (&field)[size]) {
+  return {field, strnlen(field, size)};
+}
+
+}  // namespace mcscope::capture

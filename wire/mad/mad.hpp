@@ -30,6 +30,7 @@ constexpr uint8_t kDeleteResponse = 0x95;
 
 namespace status {
 constexpr uint16_t kBusy = 0x0001;
+constexpr uint16_t kUnsupported = 0x000c;  // that method with that attribute
 constexpr uint16_t kNoResources = 0x0100;
 constexpr uint16_t kInvalidRequest = 0x0200;
 constexpr uint16_t kNoRecords = 0x0300;

@@ -1,11 +1,9 @@
 #include "analyzer/domains/subnet/causes.hpp"
 #include "analyzer/domains/subnet/kinds.hpp"
+#include "analyzer/domains/subnet/state/route_checks.hpp"
 
 namespace mcscope::analyzer {
 namespace {
-
-// A route that follows its join within this time was not ready yet, rather than missing.
-constexpr Duration kRoutingTime = 2 * kSecond;
 
 std::vector<Time> changes_of(const SubnetState& fabric, uint16_t mlid) {
   std::vector<Time> times;
@@ -23,6 +21,12 @@ std::vector<Time> changes_of(const SubnetState& fabric, uint16_t mlid) {
   return times;
 }
 
+// Where the sender's place is unknown, the member's own switch can still be checked.
+Walk walk_from(const SubnetState& fabric, uint16_t mlid, const Gid& sender, Time time) {
+  const auto entry = entry_of(fabric, sender);
+  return entry ? walk_route(fabric, mlid, *entry, time) : Walk{.unknown = {0}};
+}
+
 // When the stream was last seen with this DLID.
 Time last_use(const Stream& stream, uint16_t dlid) {
   Time last = kAlways;
@@ -38,18 +42,18 @@ Time last_use(const Stream& stream, uint16_t dlid) {
 
 FabricCauses::FabricCauses(const Analysis& analysis, const SubnetState& fabric)
     : analysis_(analysis), fabric_(fabric) {
-  absl::flat_hash_set<Gid> sent_to;
   absl::flat_hash_set<Gid> likenesses;
   for (const Stream& stream : analysis.streams) {
     streams_.push_back({group_of(fabric, stream), sender_port_of(fabric, stream)});
-    likenesses.insert(likeness_of(stream.mgid));
-    if (const FabricGroup* group = streams_.back().group) sent_to.insert(group->mgid);
+    const FabricGroup* group = streams_.back().group;
+    likenesses.insert(likeness_of(group != nullptr ? group->mgid : stream.mgid));
+    if (group != nullptr) sent_to_.insert(group->mgid);
   }
   if (streams_.empty()) return;
   for (const FabricGroup& group : fabric.groups) {
     const bool is_alike = likenesses.contains(likeness_of(group.mgid));
     if (is_alike) alike_[likeness_of(group.mgid)].push_back(&group);
-    if (!is_alike && !sent_to.contains(group.mgid)) continue;
+    if (!is_alike && !sent_to_.contains(group.mgid)) continue;
     for (const MemberPeriod& period : group.periods)
       periods_[{group.mgid, period.gid.guid()}].push_back(&period);
     for (const GroupLife& life : group.lives) {
@@ -59,16 +63,36 @@ FabricCauses::FabricCauses(const Analysis& analysis, const SubnetState& fabric)
   }
   for (const Outage& outage : fabric.outages) {
     const Gid& mgid = fabric.groups[outage.group].mgid;
-    if (sent_to.contains(mgid)) outages_[{mgid, outage.gid.guid()}].push_back(&outage);
+    if (sent_to_.contains(mgid)) outages_[{mgid, outage.gid.guid()}].push_back(&outage);
   }
 }
 
-const Outage* FabricCauses::outage_of(const FabricGroup& group, const Gid& port, Time time) const {
+const Outage* FabricCauses::outage_of(const FabricGroup& group, const Gid& port, Time time,
+                                      const Interval& between) const {
   const auto found = outages_.find({group.mgid, port.guid()});
   if (found == outages_.end()) return nullptr;
-  const auto outage =
-      std::ranges::find_if(found->second, [&](const Outage* one) { return one->when.contains(time); });
-  return outage == found->second.end() ? nullptr : *outage;
+  const Outage* near = nullptr;
+  for (const Outage* outage : found->second) {
+    const Interval& when = outage->when;
+    if (when.contains(time)) return outage;
+    // The hole lasts until the tables follow the new join. It begins before the SM notices that a link is
+    // down, and with the datagram that makes IPoIB ask to send.
+    const bool routing =
+        outage->rejoined && time > when.to && between.from <= when.to && between.to <= when.to + kRoutingTime;
+    const bool asks_to_send = outage->why == MemberPeriod::End::none &&
+                              (outage->join_state & wire::mad::join_state::kReceives) == 0;
+    const bool unnoticed = (outage->why == MemberPeriod::End::port_bounced || asks_to_send) &&
+                           time < when.from && time >= when.from - kRoutingTime && between.to >= when.to;
+    if (routing || unnoticed) near = outage;
+  }
+  return near;
+}
+
+const MemberPeriod* FabricCauses::member_at(const FabricGroup& group, PointId point, Time time) const {
+  for (const Gid& address : analysis_.points[point].addresses) {
+    if (const MemberPeriod* period = period_of(group, address, time)) return period;
+  }
+  return nullptr;
 }
 
 const MemberPeriod* FabricCauses::period_of(const FabricGroup& group, const Gid& port, Time time) const {
@@ -92,30 +116,79 @@ FabricCauses::Way FabricCauses::way(uint16_t mlid, const Gid& from, const Gid& t
   const std::scoped_lock lock(ways_lock_);
   const auto [known, added] = ways_.try_emplace({mlid, from.guid(), to.guid(), epoch});
   if (!added) return known->second;
-  // Where the sender's place is unknown, the member's own switch can still be checked.
-  const auto entry = entry_of(fabric_, from);
-  const Walk walk = entry ? walk_route(fabric_, mlid, *entry, time) : Walk{.unknown = {0}};
+  const Walk walk = walk_from(fabric_, mlid, from, time);
   const auto gap = route_gap(fabric_, mlid, walk, to, time);
-  const auto* block =
-      gap ? fabric_.nodes[gap->lacking.node].table.block_of(mlid, gap->lacking.number) : nullptr;
   return known->second = {.broken = gap.has_value(),
                           .reaches = walk.arrivals.contains(to.guid()),
                           .loops = !walk.second_entries.empty(),
-                          .read_at = block != nullptr ? block->first_seen : kForever};
+                          .lacking = gap ? gap->lacking.node : 0,
+                          .at_member = gap && gap->exact && gap->lacking == entry_of(fabric_, to)};
+}
+
+// When the tables were seen to break the way that a message should have taken.
+std::optional<Time> FabricCauses::seen_broken(const Sent& sent, const MemberPeriod& member, Time time,
+                                              const Interval& between) const {
+  const FabricGroup& group = *sent.group;
+  const uint16_t mlid = group.lives[member.life].record.mlid;
+  if (!wire::mad::is_mlid(mlid)) return std::nullopt;
+  const Gid sender = sent.sender.value_or(Gid{});
+  const Way then = way(mlid, sender, member.gid, time);
+  if (then.broken && fabric_.table_readings.followed(then.lacking, mlid, time)) return time;
+
+  // A table of another moment counts if nothing arrived in between, and the SM still owed that route then: it
+  // prunes the tree when the sender leaves, and a lone member has none.
+  const auto owed = [&](Time at, const Way& seen) {
+    return seen.broken && member.when.contains(at) &&
+           (period_of(group, sender, at) != nullptr || (seen.at_member && group.members_at(at).size() > 1));
+  };
+  const auto shows = [&](const TableReading& reading) {
+    const Way seen = way(mlid, sender, member.gid, reading.when.to);
+    return between.overlaps(reading.when) && reading.switches.contains(seen.lacking) &&
+           owed(reading.when.to, seen) && was_settled(fabric_, fabric_.id_of(group), reading);
+  };
+  const auto readings = fabric_.table_readings.of(mlid);
+  const auto next =
+      std::ranges::partition_point(readings, [&](const TableReading& one) { return one.when.to < time; });
+  if (next != readings.end() && shows(*next)) return next->when.to;
+  if (next != readings.begin() && shows(next[-1])) return next[-1].when.to;
+  const Way at_end = way(mlid, sender, member.gid, kForever);
+  if (between.to == kForever && owed(kForever, at_end) &&
+      fabric_.nodes[at_end.lacking].table.listing_of(mlid) != nullptr)
+    return kForever;
+  return std::nullopt;
+}
+
+std::optional<RouteGap> FabricCauses::gap_before(const Stream& stream, PointId point, Time time,
+                                                 const Interval& between) const {
+  const Sent& sent = sent_of(stream);
+  const MemberPeriod* member = sent.group != nullptr ? member_at(*sent.group, point, time) : nullptr;
+  const auto seen = member != nullptr ? seen_broken(sent, *member, time, between) : std::nullopt;
+  if (!seen) return std::nullopt;
+  const uint16_t mlid = sent.group->lives[member->life].record.mlid;
+  return route_gap(fabric_, mlid, walk_from(fabric_, mlid, sent.sender.value_or(Gid{}), *seen), member->gid,
+                   *seen);
+}
+
+// IPoIB sends nothing until its join is answered. A verbs program does, as far as the tables take it.
+Code FabricCauses::sender_cause(const Misdelivery& message, const Sent& sent,
+                                const MemberPeriod* member) const {
+  const Gid sender = sent.sender.value_or(Gid{});
+  const Outage* outage = outage_of(*sent.group, sender, message.time, message.between);
+  if (outage == nullptr) return {};
+  const bool until_its_end = message.between.to >= outage->when.to;
+  if (until_its_end && !message.stream.qpn && message.ports_reached == 0) return outage->code;
+  const uint16_t mlid = member != nullptr ? sent.group->lives[member->life].record.mlid : 0;
+  if (!wire::mad::is_mlid(mlid)) return {};
+  const Way then = way(mlid, sender, member->gid, message.time);
+  const bool followed = fabric_.table_readings.followed(then.lacking, mlid, message.time);
+  return then.broken && (followed || until_its_end) ? outage->code : Code{};
 }
 
 Code FabricCauses::route_cause(const Misdelivery& message, const Sent& sent,
                                const MemberPeriod& member) const {
+  if (!seen_broken(sent, member, message.time, message.between)) return {};
   const uint16_t mlid = sent.group->lives[member.life].record.mlid;
-  if (!wire::mad::is_mlid(mlid)) return {};
   const Gid sender = sent.sender.value_or(Gid{});
-  const Way then = way(mlid, sender, member.gid, message.time);
-  if (!then.broken) return {};
-  // A table that was only read later explains nothing that ended before, nor a port that had left by then.
-  if (then.read_at > message.time && (message.between.to != kForever || member.when.to < then.read_at))
-    return {};
-  if (const Outage* outage = outage_of(*sent.group, sender, message.time)) return outage->code;
-
   const MemberPeriod* sending = period_of(*sent.group, sender, message.time);
   const Time joined = std::max(member.when.from, sending != nullptr ? sending->when.from : kAlways);
   if (message.time - joined < kRoutingTime) {
@@ -130,20 +203,37 @@ Code FabricCauses::route_cause(const Misdelivery& message, const Sent& sent,
   return kRouteMissing;
 }
 
+// Then the fabric brought the message to the port, whether or not that was captured.
+bool FabricCauses::sibling_got_all(const Misdelivery& message) const {
+  const Place& place = analysis_.places[message.place];
+  if (place.kind != PlaceKind::qp) return false;
+  uint64_t posted = 0;
+  uint64_t most_here = 0;
+  for (const Stream::Sighting& sighting : message.stream.sightings) {
+    const Place& other = analysis_.places[sighting.place];
+    if (other.kind == PlaceKind::sending) posted = sighting.packets;
+    if (other.kind == PlaceKind::qp && other.point == place.point && sighting.place != message.place)
+      most_here = std::max(most_here, sighting.packets);
+  }
+  return posted != 0 && most_here == posted;
+}
+
 Code FabricCauses::missing(const Misdelivery& message) const {
   const PointId point = analysis_.places[message.place].point;
-  if (message.reached_port.value_or(false) || message.stream.sender_point == point) return {};
+  if (message.reached_port.value_or(false) || message.stream.sender_point == point ||
+      sibling_got_all(message))
+    return {};
   const Sent& sent = sent_of(message.stream);
-  const MemberPeriod* member = nullptr;
+  const MemberPeriod* member = sent.group != nullptr ? member_at(*sent.group, point, message.time) : nullptr;
   bool similar = false;
   for (const Gid& address : analysis_.points[point].addresses) {
-    similar = similar || in_similar_group(message.stream.mgid, address, message.time);
+    similar = similar || in_similar_group(sent.group != nullptr ? sent.group->mgid : message.stream.mgid,
+                                          address, message.time);
     if (sent.group == nullptr) continue;
     // Switches may go on forwarding to a port that the SM has dropped; a hole in that is some other loss.
-    const Outage* outage = outage_of(*sent.group, address, message.time);
+    const Outage* outage = outage_of(*sent.group, address, message.time, message.between);
     const bool receives = outage != nullptr && (outage->join_state & wire::mad::join_state::kReceives) != 0;
     if (receives && message.between.to >= outage->when.to) return outage->code;
-    if (member == nullptr) member = period_of(*sent.group, address, message.time);
   }
   const bool never_arrives = message.between.from == kAlways && message.between.to == kForever;
   if (member == nullptr && similar && never_arrives) return kSimilarGroup;
@@ -153,6 +243,7 @@ Code FabricCauses::missing(const Misdelivery& message) const {
       message.between.to > last_use(message.stream, *dlid)) {
     return kMlidStale;
   }
+  if (const Code at_sender = sender_cause(message, sent, member); !at_sender.empty()) return at_sender;
   if (member == nullptr) return {};
   const Code cause = route_cause(message, sent, *member);
   if (member->receives()) return cause;

@@ -16,6 +16,17 @@ class FabricCauses {
   Code missing(const Misdelivery& message) const;
   Code duplicate(const Misdelivery& message) const;
 
+  // For the findings, which ask again about the first message of what they report.
+  const FabricGroup* group_sent_to(const Stream& stream) const { return sent_of(stream).group; }
+  std::optional<Gid> sending_port(const Stream& stream) const { return sent_of(stream).sender; }
+  bool has_streams(const FabricGroup& group) const { return sent_to_.contains(group.mgid); }
+  // The port's outage that made a hole in a stream: `between` is the arrivals around `time`.
+  const Outage* outage_of(const FabricGroup& group, const Gid& port, Time time,
+                          const Interval& between) const;
+  // The break in the tables that kept a message from the point.
+  std::optional<RouteGap> gap_before(const Stream& stream, PointId point, Time time,
+                                     const Interval& between) const;
+
  private:
   struct Sent {
     const FabricGroup* group = nullptr;
@@ -26,10 +37,15 @@ class FabricCauses {
     bool broken = false;
     bool reaches = false;
     bool loops = false;
-    Time read_at = kAlways;  // when the table that breaks it was first seen
+    NodeId lacking = 0;      // the switch that breaks it
+    bool at_member = false;  // it lacks the member's own port
   };
 
-  const Outage* outage_of(const FabricGroup& group, const Gid& port, Time time) const;
+  const MemberPeriod* member_at(const FabricGroup& group, PointId point, Time time) const;
+  bool sibling_got_all(const Misdelivery& message) const;
+  Code sender_cause(const Misdelivery& message, const Sent& sent, const MemberPeriod* member) const;
+  std::optional<Time> seen_broken(const Sent& sent, const MemberPeriod& member, Time time,
+                                  const Interval& between) const;
   Code route_cause(const Misdelivery& message, const Sent& sent, const MemberPeriod& member) const;
   Way way(uint16_t mlid, const Gid& from, const Gid& to, Time time) const;
   const MemberPeriod* period_of(const FabricGroup& group, const Gid& port, Time time) const;
@@ -41,6 +57,7 @@ class FabricCauses {
   const Analysis& analysis_;
   const SubnetState& fabric_;
   std::vector<Sent> streams_;
+  absl::flat_hash_set<Gid> sent_to_;
   absl::flat_hash_map<std::pair<Gid, uint64_t>, std::vector<const Outage*>> outages_;  // by MGID and GUID
   absl::flat_hash_map<std::pair<Gid, uint64_t>, std::vector<const MemberPeriod*>> periods_;
   absl::flat_hash_map<Gid, std::vector<const FabricGroup*>> alike_;

@@ -1,6 +1,7 @@
 // Lends the InfiniBand subnet's state to the analysis and the ledger.
 #include "analyzer/domains/subnet/domain.hpp"
 #include "analyzer/domains/subnet/causes.hpp"
+#include "analyzer/domains/subnet/findings/diagnoses.hpp"
 #include "analyzer/domains/subnet/kinds.hpp"
 #include "analyzer/domains/subnet/state/member_history.hpp"
 #include "analyzer/domains/subnet/state/subnet.hpp"
@@ -58,9 +59,10 @@ class SubnetDomain final : public Domain {
 
   DomainFacts settle(Memberships& members) override {
     const SubnetState& fabric = subnet_.state();
-    if (!has_text_ && fabric.points.empty() && fabric.attachments.empty()) return {};
     subnet_.name_points(analysis_.points);
     subnet_.finish();
+    if (!has_text_ && fabric.points.empty() && fabric.attachments.empty() && fabric.unserved.empty())
+      return {};
     if (const auto at = fabric.overlong_table) {
       facts_.warnings.push_back(fmt::format(
           "{}: frame {}: an SA table is longer than the limit of {} MiB; the rest of it is left out",
@@ -85,9 +87,7 @@ class SubnetDomain final : public Domain {
   }
 
   Conclusions diagnose() const override {
-    Conclusions out;
-    diagnose_fabric(analysis_, out);
-    return out;
+    return causes_ ? diagnose_fabric(analysis_, *causes_) : Conclusions{};
   }
 
   std::vector<Table> tables() const override { return fabric_tables(analysis_); }
@@ -133,9 +133,11 @@ class SubnetDomain final : public Domain {
   }
 
   static size_t routes_followed(const SubnetState& fabric, const std::vector<bool>& chosen) {
-    size_t count = 0;
-    for (const auto& [group, route] : fabric.routes) count += chosen[group] && route.followed ? 1 : 0;
-    return count;
+    absl::flat_hash_set<GroupId> followed;
+    for (const CheckedRoute& route : fabric.routes) {
+      if (chosen[route.group] && route.check.followed) followed.insert(route.group);
+    }
+    return followed.size();
   }
 
   void add_memberships(const SubnetState& fabric, Memberships& members) const {

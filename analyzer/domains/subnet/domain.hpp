@@ -8,7 +8,6 @@ namespace mcscope::analyzer {
 extern const DomainType kSubnetDomain;
 
 std::string fabric_text_format(const TextInput& text);
-void diagnose_fabric(const Analysis& analysis, Conclusions& out);
 // The "route" steps from the sender towards each point, where switch tables are known.
 std::vector<Journey::Step> route_steps(const Analysis& analysis, const Stream& stream, Time time);
 std::vector<Table> fabric_tables(const Analysis& analysis);

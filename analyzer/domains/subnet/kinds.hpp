@@ -6,6 +6,15 @@
 
 namespace mcscope::analyzer {
 
+inline constexpr FindingKind kSmAbsent{
+    "sm-absent", Stage::join, Severity::error, "No subnet manager serves the joins",
+    "The switches keep their tables when the SM dies, so running feeds go on. But no port can join or leave "
+    "a group, and IPoIB cannot begin to send to one.\n\n"
+    "mcscope raises this when a request to the SA comes back with status 0x000c, which is the answer of the "
+    "kernel on the SM's host when nothing listens there. It also does when a port's link is up and the port "
+    "stays in the state INIT. An SM that was back within seconds, and cost nothing, is only `info`.\n\n"
+    "Start the SM, and read in its log why it stopped. Run a standby SM on another host."};
+
 inline constexpr FindingKind kSharedJoinLeft{
     "shared-join-left", Stage::join, Severity::warning, "One leave ended two joins",
     "The SA keeps one membership for each port, group and join state, and does not count joins. When two "
@@ -71,7 +80,8 @@ inline constexpr FindingKind kRouteLoop{
     "Loops come from entries that an earlier SM left, or from a rerouting that was cut short. Make the SM "
     "write the tables again."};
 
-inline constexpr std::array kSubnetKinds{&kSharedJoinLeft, &kGroupDeleted, &kSendOnlyMember, &kSimilarGroup,
-                                         &kMlidStale,      &kMlidShared,   &kRouteMissing,   &kRouteLoop};
+inline constexpr std::array kSubnetKinds{&kSmAbsent,       &kSharedJoinLeft, &kGroupDeleted,
+                                         &kSendOnlyMember, &kSimilarGroup,   &kMlidStale,
+                                         &kMlidShared,     &kRouteMissing,   &kRouteLoop};
 
 }  // namespace mcscope::analyzer

@@ -1,8 +1,8 @@
 // Joins that the SA refused, or that got no answer.
 #include <fmt/core.h>
 
-#include "analyzer/core/kinds.hpp"
 #include "analyzer/domains/subnet/findings/diagnoses.hpp"
+#include "analyzer/domains/subnet/kinds.hpp"
 #include "analyzer/domains/subnet/state/refusals.hpp"
 #include "base/text.hpp"
 
@@ -29,6 +29,13 @@ struct Failures {
     }
     finding.when = Interval{finding.when ? finding.when->from : join.time, join.time};
   }
+
+  void charge(const FabricCase& of, const Gid& port) {
+    const auto its_own = [&](const Cost& cost) {
+      return cost.group != nullptr && cost.is_at(port) && std::ranges::count(groups, cost.group->mgid) > 0;
+    };
+    of.costs.charge(finding, its_own, Costs::Count::as_it_is);
+  }
 };
 
 Finding finding_of(const FabricCase& of, const Refusal& refusal, const Gid& port, bool routine) {
@@ -36,6 +43,7 @@ Finding finding_of(const FabricCase& of, const Refusal& refusal, const Gid& port
       of.about(refusal.code, routine ? Severity::info : Severity::error, refusal.confidence, port);
   finding.fix = routine ? "nothing, unless a receiver should have joined by then" : refusal.fix;
   finding.evidence = refusal.evidence;
+  finding.fault = refusal.code == kJoinRejected ? refusal.reason : "";
   return finding;
 }
 
@@ -137,7 +145,7 @@ void diagnose_refusals(const FabricCase& of) {
     if (join.leave || !of.chosen(of.fabric.groups[transaction.group])) continue;
     captured.insert({join.gid.guid(), join.mgid});
     captured.insert({join.gid.guid(), Gid{}});
-    if (refusal.code == kMlidExhausted) continue;
+    if (refusal.code == kMlidExhausted || refusal.code == kSmAbsent) continue;
     const bool routine = is_routine(refusal, transaction.request.join_state);
     const auto [entry, added] =
         failures.try_emplace({join.gid, refusal.code, refusal.cause, refusal.field, routine});
@@ -181,14 +189,15 @@ void diagnose_refusals(const FabricCase& of) {
   std::optional<PoolUse> use;
   for (auto& [key, failed] : failures) {
     Finding& finding = failed.finding;
-    const std::string groups = name_groups(std::move(failed.groups), finding);
+    const std::string groups = name_groups(failed.groups, finding);
     finding.summary =
         fmt::format("{} was refused {}: {}", port_text(of.fabric, finding.gid), groups, failed.reason);
     if (finding.code == kPortGroupLimit) {
       if (!use) use = pool_use(of.fabric, kForever);
       finding.summary += "; " + holdings_text(of, std::get<Gid>(key), *use);
     }
-    of.out.findings.push_back(std::move(finding));
+    failed.charge(of, std::get<Gid>(key));
+    of.report(std::move(finding));
   }
 }
 
@@ -198,7 +207,9 @@ void diagnose_silence(const FabricCase& of) {
     const Join& join = transaction.join;
     const bool unanswered = join.result == Join::Result::unanswered;
     if (!unanswered && !retried_in_vain(of, transaction)) continue;
-    if (!of.chosen(of.fabric.groups[transaction.group])) continue;
+    if (!of.chosen(of.fabric.groups[transaction.group]) ||
+        code_of_silence(of.fabric, transaction) == kSmAbsent)
+      continue;
     const Silence silence = judge_silence(of, transaction);
     const auto [entry, added] = failures.try_emplace({join.gid, join.leave, silence.kind});
     Finding& finding = entry->second.finding;
@@ -206,6 +217,7 @@ void diagnose_silence(const FabricCase& of) {
       finding = of.about(kJoinUnanswered, unanswered && !join.leave ? Severity::error : Severity::warning,
                          silence.confidence, join.gid);
       finding.fix = silence.fix;
+      finding.fault = silence.reason;
       entry->second.reason = silence.reason;
       for (const auto& seen : transaction.sightings) {
         const std::string& point = of.analysis.points[seen.point].name;
@@ -223,11 +235,12 @@ void diagnose_silence(const FabricCase& of) {
   }
   for (auto& [key, failed] : failures) {
     const auto& [port, leave, kind] = key;
-    const std::string groups = name_groups(std::move(failed.groups), failed.finding);
+    const std::string groups = name_groups(failed.groups, failed.finding);
     failed.finding.summary =
         fmt::format("{} got no answer in time when it asked to {} {}: {}", of.fabric.name_of(port),
                     leave ? "leave" : "join", groups, failed.reason);
-    of.out.findings.push_back(std::move(failed.finding));
+    if (!leave) failed.charge(of, port);
+    of.report(std::move(failed.finding));
   }
 }
 

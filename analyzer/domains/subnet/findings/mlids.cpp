@@ -116,7 +116,8 @@ Finding stale_finding(const FabricCase& of, const FabricGroup& group, const Grou
                              life.record.mlid),
       .fix = "join again after the group is deleted or the SM restarts, and use the MLID of the new reply",
       .mgid = group.mgid,
-      .evidence = {{life.at, fmt::format("the group has MLID {:#06x}", life.record.mlid)}}};
+      .evidence = {{life.at, fmt::format("the group has MLID {:#06x}", life.record.mlid)}},
+      .fault = group.mgid.text()};
   if (life.record.mlid == mlid) {
     finding.summary = fmt::format("{} MLID {:#06x}, which {} gave up when it was deleted", user, mlid,
                                   group_text(group.mgid));
@@ -182,7 +183,10 @@ void diagnose_pool(const FabricCase& of) {
     victims.push_back(fmt::format("{} {}", fabric.name_of(port), counted(count, "time")));
   if (!victims.empty()) finding.details.push_back("refused: " + listed(victims));
   describe_pool(of, use, finding);
-  of.out.findings.push_back(std::move(finding));
+  if (!finding.when && last != nullptr) finding.when = Interval{last->time, last->time};
+  of.costs.charge(
+      finding, [](const Cost&) { return true; }, Costs::Count::as_it_is);
+  of.report(std::move(finding));
 }
 
 void diagnose_stale_mlids(const FabricCase& of) {
@@ -208,11 +212,14 @@ void diagnose_stale_mlids(const FabricCase& of) {
         finding.when = Interval{std::max(use.when.from, life->when.from), use.when.to};
         finding.evidence.insert(finding.evidence.begin(),
                                 {use.first, fmt::format("the first packet to DLID {:#06x}", dlid)});
+        of.costs.charge(finding, [&](const Cost& cost) {
+          return cost.group == group && (!sender || cost.is_at(*sender));
+        });
         senders.emplace(key, std::move(finding));
       }
     }
   }
-  for (auto& [key, finding] : senders) of.out.findings.push_back(std::move(finding));
+  for (auto& [key, finding] : senders) of.report(std::move(finding));
 
   absl::flat_hash_set<std::tuple<PointId, uint32_t, Gid>> reported;
   for (const GroupAttachment& attachment : of.fabric.attachments) {
@@ -229,10 +236,11 @@ void diagnose_stale_mlids(const FabricCase& of) {
         fmt::format("{} QP {} is attached with", of.analysis.points[attachment.point].name, attachment.qpn));
     finding.point = attachment.point;
     finding.qpn = attachment.qpn;
+    finding.when = Interval{std::max(life->first_seen, attachment.when.from), attachment.when.to};
     finding.count = 1;
     finding.evidence.insert(finding.evidence.begin(),
                             {attachment.at, fmt::format("the attach, with MLID {:#06x}", attachment.mlid)});
-    of.out.findings.push_back(std::move(finding));
+    of.report(std::move(finding));
   }
 }
 
@@ -273,6 +281,8 @@ void diagnose_shared_mlids(const FabricCase& of) {
                                     : "give busy groups an MLID of their own; look for a full pool, or MLID "
                                       "sharing in the SM's settings",
                     .count = sharing.size()};
+    finding.when = Interval{sharing[1].life->first_seen, sharing.back().life->when.to};
+    if (!intended) finding.fault = std::to_string(mlid);
     std::vector<Gid> groups;
     for (const User& user : sharing) {
       groups.push_back(user.group->mgid);
@@ -283,7 +293,7 @@ void diagnose_shared_mlids(const FabricCase& of) {
     finding.summary = fmt::format(
         "{} share MLID {:#06x}{}", name_groups(std::move(groups), finding), mlid,
         intended ? ", all IPv6 solicited-node groups" : ", so each one's packets go to the members of all");
-    of.out.findings.push_back(std::move(finding));
+    of.report(std::move(finding));
   }
 }
 

@@ -18,10 +18,14 @@ constexpr Duration kLongestWait = 60 * kSecond;
 constexpr size_t kMaxOpenQueries = 1 << 16;
 constexpr size_t kMaxSameId = 64;
 
-template <class Sightings>
-auto* sighting_at(Sightings& sightings, PointId point) {
-  const auto found = std::ranges::find(sightings, point, &Sighting::point);
+template <class Sightings, class Test>
+auto* sighting_where(Sightings& sightings, const Test& test) {
+  const auto found = std::ranges::find_if(sightings, test);
   return found == sightings.end() ? nullptr : &*found;
+}
+
+bool at_requester(const wire::Packet& packet, const mad::Header& header) {
+  return packet.direction == (header.is_response() ? wire::Direction::in : wire::Direction::out);
 }
 
 void count(uint16_t& counter) {
@@ -51,10 +55,11 @@ std::optional<TransactionId> Exchanges::observe(const Observation& seen, const m
     return std::nullopt;
   }
   // A tap may not know its own LID, but it knows the other side's.
-  const bool at_requester =
-      seen.packet.direction == (header.is_response() ? wire::Direction::in : wire::Direction::out);
-  const uint16_t requester = at_requester ? 0 : header.is_response() ? seen.packet.dlid : seen.packet.slid;
-  const QueryKey key{seen.point, requester, header.low_transaction()};
+  const uint16_t requester = at_requester(seen.packet, header) ? 0
+                             : header.is_response()            ? seen.packet.dlid
+                                                               : seen.packet.slid;
+  const QueryKey key{seen.point, programs_.contains(seen.recording) ? seen.recording : UINT32_MAX, requester,
+                     header.low_transaction()};
   const bool members = header.attribute == mad::McMember::kAttribute;
   switch (header.method) {
     case mad::method::kSet:
@@ -86,6 +91,24 @@ void Exchanges::note_requester(const Message& message, const Gid& gid) {
   point.requester = with_many_requesters_.contains(id) ? std::nullopt : std::optional(gid);
 }
 
+bool Exchanges::from_same_place(const Sighting& sighting, const Observation& seen) const {
+  return sighting.point == seen.point &&
+         (programs_.contains(seen.recording) ? sighting.recording == seen.recording : !sighting.by_program);
+}
+
+// Whether a MAD may belong to a transaction that other recordings hold. Those of one point share a clock,
+// and only one program can have sent it.
+bool Exchanges::may_be_copy(const Transaction& known, const Message& message) const {
+  const Observation& seen = message.seen;
+  const bool asking = at_requester(seen.packet, message.header);
+  const Duration most = asking && !message.header.is_response() ? kSecond : kLongestWait;
+  return std::ranges::none_of(known.sightings, [&](const Sighting& other) {
+    return other.point == seen.point &&
+           (seen.time - other.last_request > most ||
+            (asking && other.by_program && other.sent_here && programs_.contains(seen.recording)));
+  });
+}
+
 // Programs on one port may use the same lower IDs, so the ID alone does not make a MAD a copy.
 std::optional<TransactionId> Exchanges::find(const Message& message, const mad::McMember& record,
                                              bool leave) const {
@@ -93,6 +116,7 @@ std::optional<TransactionId> Exchanges::find(const Message& message, const mad::
   if (latest == latest_.end()) return std::nullopt;
   const Observation& seen = message.seen;
   const uint32_t agent = message.header.agent();
+  const auto is_here = [&](const Sighting& one) { return from_same_place(one, seen); };
   std::optional<TransactionId> unseen_here;
   bool undone = false;
   TransactionId id = latest->second;
@@ -100,17 +124,19 @@ std::optional<TransactionId> Exchanges::find(const Message& message, const mad::
     const Transaction& known = fabric_.transactions[id];
     const bool same_group = known.request.mgid == record.mgid || known.request.mgid.empty();
     const bool same_agent = agent == 0 || known.agent == 0 || agent == known.agent;
-    const Sighting* here = sighting_at(known.sightings, seen.point);
+    const Sighting* here = sighting_where(known.sightings, is_here);
     if (same_group && known.join.leave != leave) {
       undone = undone || here != nullptr;
     } else if (same_group && same_agent && here == nullptr) {
       const auto distance = [&](TransactionId other) {
         return std::abs(fabric_.transactions[other].join.time - seen.time);
       };
-      if (!unseen_here || distance(id) < distance(*unseen_here)) unseen_here = id;
+      if (may_be_copy(known, message) && (!unseen_here || distance(id) < distance(*unseen_here)))
+        unseen_here = id;
     } else if (same_group && same_agent) {
       if (message.header.is_response()) return id;
-      const bool other_recording = here->recording != seen.recording && seen.tapped;
+      const bool other_recording =
+          here->recording != seen.recording && seen.tapped && seen.time - here->last_request > kSecond;
       const bool over = undone || other_recording || seen.time - here->last_request > kLongestWait ||
                         (seen.tapped && seen.packet.direction == wire::Direction::out && here->replies > 0);
       return over ? unseen_here : id;
@@ -152,14 +178,19 @@ std::optional<TransactionId> Exchanges::membership(const Message& message) {
 
   Transaction& transaction = fabric_.transactions[*id];
   if (transaction.agent == 0) transaction.agent = header.agent();
-  Sighting* here = sighting_at(transaction.sightings, seen.point);
+  Sighting* here = sighting_where(transaction.sightings,
+                                  [&](const Sighting& one) { return from_same_place(one, message.seen); });
   if (here == nullptr) {
     here = &transaction.sightings.emplace_back(Sighting{.point = seen.point,
                                                         .recording = seen.recording,
+                                                        .by_program = programs_.contains(seen.recording),
                                                         .first_request = seen.time,
                                                         .last_request = seen.time});
   }
   if (!header.is_response()) {
+    // The SM's own host shows its request twice: as it leaves, and as it arrives.
+    if (here->sent_here && seen.packet.direction == wire::Direction::in) return id;
+    here->sent_here = seen.packet.direction == wire::Direction::out;
     if (transaction.join.request.frame == 0) {
       transaction.join.request = seen.at;
       transaction.request = *record;
@@ -215,11 +246,11 @@ void Exchanges::apply(Transaction& transaction, const mad::McMember& reply, Stam
 void Exchanges::settle(Transaction& transaction) const {
   const auto rank = [&](const Sighting& seen) {
     const auto point = fabric_.points.find(seen.point);
-    const bool at_requester = !point->second.at_sm && seen.requests > 0;
+    const bool requester = !point->second.at_sm && seen.requests > 0;
     // A short capture at the SM looks like the requester's. But only the requester sees every retry, and it
     // stops at a reply.
-    const int attempts = at_requester && retried(seen) && !seen.retried_after_reply ? seen.requests : 0;
-    return std::tuple{at_requester, attempts, attempts > 0 && seen.replies == 0, seen.replies > 0};
+    const int attempts = requester && retried(seen) && !seen.retried_after_reply ? seen.requests : 0;
+    return std::tuple{requester, attempts, attempts > 0 && seen.replies == 0, seen.replies > 0};
   };
   const Sighting& view = transaction.sightings.size() == 1
                              ? transaction.sightings.front()
@@ -237,10 +268,11 @@ void Exchanges::settle(Transaction& transaction) const {
   join.reply = {};
 }
 
-void Exchanges::timed_out(PointId point, uint32_t id) {
+void Exchanges::timed_out(const Observation& seen, uint32_t id) {
+  const auto is_here = [&](const Sighting& one) { return from_same_place(one, seen); };
   for (auto known = fabric_.transactions.rbegin(); known != fabric_.transactions.rend(); ++known) {
     if (fabric_.when.to - known->join.time > 10 * kLongestWait) return;
-    const Sighting* here = known->id == id ? sighting_at(known->sightings, point) : nullptr;
+    const Sighting* here = known->id == id ? sighting_where(known->sightings, is_here) : nullptr;
     if (here == nullptr || here->replies > 0) continue;
     known->timed_out = true;
     return settle(*known);

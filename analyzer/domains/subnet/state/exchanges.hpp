@@ -13,7 +13,9 @@ class Exchanges {
 
   // The join or leave that the MAD belongs to, if any.
   std::optional<TransactionId> observe(const Observation& seen, const wire::mad::Header& header);
-  void timed_out(PointId point, uint32_t id);
+  void timed_out(const Observation& seen, uint32_t id);
+  // The recording is of one program's MADs, and not of all that pass its port.
+  void is_program(uint32_t recording) { programs_.insert(recording); }
   // Takes what there is of unfinished tables, and settles each transaction's result. `watched` says whether a
   // point's recording covers a time.
   void finish(const std::function<bool(PointId, const Interval&)>& watched);
@@ -27,7 +29,8 @@ class Exchanges {
     uint16_t attribute = 0;
     wire::mad::Reassembly table;
   };
-  using QueryKey = std::tuple<PointId, uint16_t, uint32_t>;  // with the requester's LID and the lower ID
+  // The point, the program's recording if it is one, the requester's LID and the lower ID.
+  using QueryKey = std::tuple<PointId, uint32_t, uint16_t, uint32_t>;
 
   struct Message {
     const Observation& seen;
@@ -38,6 +41,8 @@ class Exchanges {
   std::optional<TransactionId> membership(const Message& message);
   std::optional<TransactionId> find(const Message& message, const wire::mad::McMember& record,
                                     bool leave) const;
+  bool from_same_place(const Transaction::Sighting& sighting, const Observation& seen) const;
+  bool may_be_copy(const Transaction& known, const Message& message) const;
   void note_requester(const Message& message, const Gid& gid);
   void apply(Transaction& transaction, const wire::mad::McMember& reply, Stamp now);
   void query(const Message& message, QueryKey key);
@@ -53,6 +58,7 @@ class Exchanges {
   std::vector<TransactionId> earlier_;  // for each, the one before with the same key; its own number for none
   absl::flat_hash_map<QueryKey, Query> queries_;
   size_t table_bytes_ = 0;
+  absl::flat_hash_set<uint32_t> programs_;
   absl::flat_hash_map<PointId, uint16_t> requester_lid_;
   absl::flat_hash_set<PointId> with_many_requesters_;
   absl::flat_hash_set<std::tuple<Gid, Gid, uint16_t, uint8_t>> paths_;

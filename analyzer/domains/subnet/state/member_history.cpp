@@ -101,7 +101,8 @@ class Teller {
       if (refusal != fabric_.refusals.end()) {
         begin_outage(refusal->second.code, state, join.time, {{at, "the join is refused"}});
       } else if (join.result == Join::Result::unanswered) {
-        begin_outage(kJoinUnanswered, state, join.time, {{at, "the join gets no answer"}});
+        begin_outage(code_of_silence(fabric_, transaction), state, join.time,
+                     {{at, "the join gets no answer"}});
       }
     }
   }

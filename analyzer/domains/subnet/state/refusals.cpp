@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "analyzer/core/kinds.hpp"
+#include "analyzer/domains/subnet/kinds.hpp"
 #include "base/text.hpp"
 
 namespace mcscope::analyzer {
@@ -373,6 +373,12 @@ Refusal judge_refusal(const SubnetState& fabric, TransactionId id) {
     case mad::status::kDenied:
       if (!transaction.join.leave) return out_of_resources(fabric, transaction, status);
       break;
+    case mad::status::kUnsupported:
+      return {.cause = "sm-absent",
+              .code = kSmAbsent,
+              .confidence = Confidence::proven,
+              .reason = "no subnet manager runs at the SM's address, so that host's kernel answered",
+              .fix = "start the SM, and read in its log why it stopped; `sminfo` shows whether one answers"};
     case mad::status::kInvalidGid:
       return refusal_of("other", Confidence::proven, "PortGID", "the SA does not accept the port's GID",
                         "join with a GID that has the subnet's prefix");

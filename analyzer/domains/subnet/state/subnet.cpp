@@ -4,10 +4,12 @@
 
 #include "analyzer/core/kinds.hpp"
 #include "analyzer/domains/subnet/state/member_history.hpp"
+#include "analyzer/domains/subnet/state/route_checks.hpp"
 #include "base/text.hpp"
 #include "wire/events/fabric.hpp"
 #include "wire/events/host.hpp"
 #include "wire/events/program.hpp"
+#include "wire/events/recording.hpp"
 
 namespace mcscope::analyzer {
 
@@ -89,7 +91,10 @@ std::optional<TransactionId> Subnet::observe(const Observation& seen) {
     return std::nullopt;
   widen(fabric_->when, seen.time);
   widen(fabric_->points[seen.point].when, seen.time);
-  if (header->management_class == mad::kSaClass) return exchanges_.observe(seen, *header);
+  if (header->management_class == mad::kSaClass) {
+    sm_presence_.observe_sa(seen, *header);
+    return exchanges_.observe(seen, *header);
+  }
   counters ? topology_.observe_counters(seen, *header) : topology_.observe_smp(seen, *header);
   return std::nullopt;
 }
@@ -113,7 +118,7 @@ void Subnet::observe_event(const Observation& seen) {
   if (const auto timeout = event.as<wire::MadTimeout>()) {
     const bool membership = timeout->method == mad::method::kSet || timeout->method == mad::method::kDelete;
     if (timeout->management_class == mad::kSaClass && membership)
-      exchanges_.timed_out(seen.point, timeout->transaction);
+      exchanges_.timed_out(seen, timeout->transaction);
   } else if (const auto member = event.as<wire::DeducedMember>()) {
     member_table_.listed_member(member->mgid, member->port, member->join_state, seen.time, now);
   } else if (const auto hidden = event.as<wire::HiddenPartition>()) {
@@ -141,7 +146,10 @@ void Subnet::observe_event(const Observation& seen) {
     if (probed->error == 0) attach(seen, probed->qpn, probed->mgid, probed->mlid, probed->attach);
   } else if (const auto called = event.as<wire::ProgramAttach>()) {
     if (called->error == 0) attach(seen, called->qpn, called->mgid, called->mlid, !called->detach);
+  } else if (const auto start = event.as<wire::CaptureStart>()) {
+    if (start->vantage == wire::Vantage::program) exchanges_.is_program(seen.recording);
   } else {
+    if (const auto port = event.as<wire::RdmaPort>()) sm_presence_.observe_port(seen, *port);
     topology_.observe_host(seen);
   }
 }
@@ -184,6 +192,7 @@ void Subnet::finish() {
   }
   texts_.clear();
 
+  sm_presence_.finish();
   judge_refusals(*fabric_);
   if (discount_limited_ports(*fabric_)) judge_refusals(*fabric_);
   for (GroupId id = 0; id < fabric_->groups.size(); ++id) {
@@ -191,36 +200,7 @@ void Subnet::finish() {
       std::ranges::move(history.outages, std::back_inserter(fabric_->outages));
     }
   }
-  const auto has_table = [](const FabricNode& node) {
-    return !node.table.blocks.empty() || !node.table.listings.empty();
-  };
-  if (std::ranges::any_of(fabric_->nodes, has_table)) {
-    for (GroupId id = 0; id < fabric_->groups.size(); ++id) check_final_route(id);
-  }
-}
-
-// A recording may end between a join and the tables that follow it, so a gap counts only if the SM had its
-// turn.
-void Subnet::check_final_route(GroupId id) {
-  const FabricGroup& group = fabric_->groups[id];
-  const GroupLife* life = group.life_at(kForever);
-  const auto members = group.members_at(kForever);
-  if (life == nullptr || !life->has(mad::component::kMlid) || members.empty()) return;
-  RouteCheck check = check_route(*fabric_, life->record.mlid, members, kForever);
-  const Transaction* last = fabric_->transactions_of[id].empty()
-                                ? nullptr
-                                : &fabric_->transactions[fabric_->transactions_of[id].back()];
-  const bool had_time = last != nullptr && std::ranges::any_of(fabric_->points, [&](const auto& point) {
-                          return point.second.at_sm && point.second.when.to - last->join.time >= kSecond;
-                        });
-  std::erase_if(check.gaps, [&](const RouteGap& gap) {
-    const MulticastTable& table = fabric_->nodes[gap.lacking.node].table;
-    const auto* block = table.block_of(life->record.mlid, gap.lacking.number);
-    if (last == nullptr || block == nullptr || table.listing_of(life->record.mlid) != nullptr) return false;
-    const bool seen_since = last->sm_status && block->last_seen > last->join.time;
-    return !seen_since && !(had_time && block->written);
-  });
-  fabric_->routes.emplace_hint(fabric_->routes.end(), id, std::move(check));
+  fabric_->routes = check_routes(*fabric_);
 }
 
 }  // namespace mcscope::analyzer

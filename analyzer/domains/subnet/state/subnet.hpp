@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analyzer/domains/subnet/state/exchanges.hpp"
+#include "analyzer/domains/subnet/state/sm_presence.hpp"
 
 namespace mcscope::analyzer {
 
@@ -29,7 +30,6 @@ class Subnet {
   void observe_event(const Observation& seen);
   void attach(const Observation& seen, uint32_t qpn, const Gid& mgid, uint16_t mlid, bool attaching);
   void read_groups(const FabricFacts& facts, InputId input);
-  void check_final_route(GroupId id);
   bool sm_in_view(Time time) const;
 
   std::shared_ptr<SubnetState> fabric_ = std::make_shared<SubnetState>();
@@ -37,6 +37,7 @@ class Subnet {
   MemberTable member_table_;
   Topology topology_;
   Exchanges exchanges_;
+  SmPresence sm_presence_{*fabric_};
   std::vector<std::pair<FabricFacts, InputId>> texts_;
   absl::flat_hash_set<uint16_t> hidden_partitions_;
   Time groups_asked_ = kForever;  // by the latest snapshot

@@ -1,6 +1,14 @@
 #include "analyzer/domains/subnet/state/subnet_state.hpp"
 
+#include "analyzer/domains/subnet/kinds.hpp"
+
 namespace mcscope::analyzer {
+
+Code code_of_silence(const SubnetState& fabric, const Transaction& transaction) {
+  const auto then = [&](const Interval& absence) { return absence.contains(transaction.join.time); };
+  return !transaction.sm_status && std::ranges::any_of(fabric.sm_absences, then) ? kSmAbsent
+                                                                                 : kJoinUnanswered;
+}
 
 bool is_chosen(const FabricGroup& group, const wire::GroupFilter& filter) {
   return filter.admits(group.mgid) || std::ranges::any_of(group.lives, [&](const GroupLife& life) {

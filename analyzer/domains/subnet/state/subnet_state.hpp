@@ -6,6 +6,7 @@
 #include "analyzer/core/fabric_routes.hpp"
 #include "analyzer/domains/subnet/state/mgids.hpp"
 #include "analyzer/domains/subnet/state/pool.hpp"
+#include "analyzer/domains/subnet/state/table_readings.hpp"
 #include "analyzer/domains/subnet/state/transaction.hpp"
 
 namespace mcscope::analyzer {
@@ -42,6 +43,35 @@ struct ManagementPoint {
   Interval when{kForever, kAlways};
 };
 
+// A sign that no SM serves a point.
+struct Unserved {
+  PointId point = 0;
+  Interval when;
+  FrameRef at;
+  bool never_activated = false;  // its port stays in INIT; else nothing listens at the SM's address
+};
+
+struct ListedEntry {
+  FrameRef at;
+  PortSet ports;
+};
+
+// An entry on which two texts of one switch's table differ.
+struct Dispute {
+  NodeId node = 0;
+  uint16_t mlid = 0;
+  std::array<ListedEntry, 2> entries;
+};
+
+// A group's route at one moment.
+struct CheckedRoute {
+  GroupId group = 0;
+  uint16_t mlid = 0;
+  Time time = kForever;  // which is the end
+  size_t members = 0;
+  RouteCheck check;
+};
+
 struct SubnetState : FabricState {
   History<uint32_t> mlids_in_use;  // by groups that were seen
   History<PoolCount> pool;
@@ -55,7 +85,11 @@ struct SubnetState : FabricState {
   std::map<TransactionId, Refusal> refusals;               // of those that the SA refused
   std::vector<Outage> outages;                             // by group
   std::vector<SmStart> sm_starts;
-  std::map<GroupId, RouteCheck> routes;  // at the end, of the groups with members
+  std::vector<Interval> sm_absences;  // from the SA's last answer to its next
+  std::vector<Unserved> unserved;
+  TableReadings table_readings;
+  std::vector<Dispute> disputes;
+  std::vector<CheckedRoute> routes;  // by group, each one's end first
   std::vector<LoggedError> log;
   std::vector<GroupAttachment> attachments;
   std::vector<OpenQuestion> unread;        // what a table or a snapshot failed to show
@@ -65,6 +99,8 @@ struct SubnetState : FabricState {
   GroupId id_of(const FabricGroup& known) const { return group_by_mgid.at(known.mgid); }
 };
 
+// The code of the finding for a join or leave that got no answer.
+Code code_of_silence(const SubnetState& fabric, const Transaction& transaction);
 // From what is known so far, which may be no more than what came before the reply.
 Refusal judge_refusal(const SubnetState& fabric, TransactionId transaction);
 // The refusal that a line of `log` reports, if it does.

@@ -9,7 +9,8 @@ std::string outcome_text(const SubnetState& fabric, TransactionId id) {
   const Transaction& transaction = fabric.transactions[id];
   switch (transaction.join.result) {
     case Join::Result::ok: return {};
-    case Join::Result::rejected: return ": refused, " + fabric.refusals.at(id).reason;
+    case Join::Result::rejected:
+      return (transaction.join.cause == "sm-absent" ? ": " : ": refused, ") + fabric.refusals.at(id).reason;
     case Join::Result::unanswered:
       return transaction.accepted() ? ": accepted, but the port got no answer" : ": no answer";
     default: return ": no answer yet";

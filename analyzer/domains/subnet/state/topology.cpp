@@ -1,5 +1,6 @@
 #include "analyzer/domains/subnet/state/topology.hpp"
 
+#include "analyzer/domains/subnet/state/listings.hpp"
 #include "base/text.hpp"
 #include "wire/events/host.hpp"
 
@@ -92,7 +93,7 @@ void Topology::request(View& view, const Observation& seen, const mad::Header& h
   view.sweep.reset();
   view.last_set = id;
   if (view.open_sets.size() >= kMaxOpenSets) view.open_sets.clear();
-  view.open_sets.insert(id);
+  view.open_sets.insert({seen.recording, id});
   if (header.attribute == mad::MftBlock::kAttribute) fabric_.points[seen.point].at_sm = true;
 }
 
@@ -198,6 +199,7 @@ void Topology::link_went_down(PortRef ref, Stamp now) {
 }
 
 void Topology::multicast_block(NodeId node, const mad::MftBlock& block, bool written, Stamp now) {
+  fabric_.table_readings.note(node, block, written, now.time);
   MulticastTable& table = fabric_.nodes[node].table;
   const auto [entry, added] =
       table.blocks.try_emplace(MulticastTable::block_key(block.first_mlid, block.first_port));
@@ -255,7 +257,7 @@ void Topology::observe_smp(const Observation& seen, const mad::Header& header) {
     }
     return;
   }
-  const bool written = view.open_sets.erase(header.low_transaction()) != 0;
+  const bool written = view.open_sets.erase({seen.recording, header.low_transaction()}) != 0;
   if (header.method != mad::method::kGetResponse || header.status != 0) return;
   if (header.attribute == mad::SmInfo::kAttribute) return sm_info(mad::SmInfo::parse(smp->data), now);
   if (!addressable || (!smp->path && !is_unicast(seen.packet.slid))) return;
@@ -376,22 +378,7 @@ void Topology::read_tables(const FabricFacts& facts, InputId input) {
     FabricNode& node = fabric_.nodes[id];
     node.is_switch = true;
     if (node.description.empty()) node.description = printable(listed.description);
-    MulticastTable& table = node.table;
-    const Time time = table.blocks.empty() ? kAlways : fabric_.when.to;
-    const FrameRef heading{input, listed.line};
-    table.listings.insert(table.listings.begin(), {listed.first_mlid, listed.last_mlid, heading});
-
-    absl::flat_hash_set<uint16_t> present;
-    for (const auto& row : listed.rows) {
-      PortSet ports;
-      for (const uint8_t number : row.ports) ports.set(number);
-      table.rows[row.mlid].set(time, {input, row.line}, ports);
-      present.insert(row.mlid);
-    }
-    for (auto& [mlid, row] : table.rows) {
-      if (listed.first_mlid <= mlid && mlid <= listed.last_mlid && !present.contains(mlid))
-        row.set(time, heading, {});
-    }
+    add_listing(fabric_, id, listed, input);
   }
 }
 

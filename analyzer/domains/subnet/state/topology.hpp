@@ -32,8 +32,8 @@ class Topology {
       Stamp start;
     };
 
-    absl::flat_hash_map<std::string, PortRef> routes;  // directed route to where it arrives
-    absl::flat_hash_set<uint32_t> open_sets;           // transactions
+    absl::flat_hash_map<std::string, PortRef> routes;              // directed route to where it arrives
+    absl::flat_hash_set<std::pair<uint32_t, uint32_t>> open_sets;  // by recording and transaction
     std::optional<uint32_t> last_set;
     std::optional<Sweep> sweep;
     std::optional<PortRef> own_port;

@@ -19,7 +19,7 @@ struct Refusal {
   };
 
   std::string_view cause;  // as Join::cause
-  Code code;               // of its finding: join-rejected, mlid-exhausted or port-group-limit
+  Code code;               // of its finding: join-rejected, mlid-exhausted, port-group-limit or sm-absent
   Confidence confidence = Confidence::possible;
   std::string_view field;  // the one that failed, if any
   std::string reason;      // "the group's MTU is 4096, above the port's 2048"
@@ -28,10 +28,12 @@ struct Refusal {
 };
 
 struct Transaction {
-  // What one point saw of it.
+  // What one point, or one program there, saw of it.
   struct Sighting {
     PointId point = 0;
     uint32_t recording = 0;
+    bool by_program = false;  // `mcscope run` saw it, which a capture of the port may have done too
+    bool sent_here = false;
     uint16_t requests = 0;
     uint16_t replies = 0;
     uint16_t status = 0;               // of the first reply

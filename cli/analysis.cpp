@@ -58,8 +58,11 @@ std::vector<Option> AnalysisArguments::options() {
       {"--expect", &expectations, "GROUP=POINTS", "These points should get all of this group"},
       {"--address", &addresses, "POINT=ADDRESS",
        "The IP address, MAC or GID of the host that a capture is from"},
-      {"--sequence", &sequence, "FIELD",
-       "The application's own sequence number in the payload: OFFSET:WIDTH[:le] in bytes, or moldudp64"},
+      {"--sequence", &sequences, "[GROUP[:PORT]=]SPEC",
+       "Where a feed keeps its sequence number, if it is not recognised: a protocol's name, "
+       "OFFSET:WIDTH[:le][,count=OFFSET:WIDTH[:le]] in bytes, or none"},
+      {"--lines", &lines, "A,B",
+       "Two groups or points that are the lines of one feed, if they are not recognised"},
       {"--assume-contiguous", &assume_contiguous, "",
        "Each sender QP sends to one group only, so a gap in its PSNs is loss"},
       {"--same-clock", &same_clock, "", "Take captures that share no message to have synchronised clocks"},
@@ -69,6 +72,7 @@ std::vector<Option> AnalysisArguments::options() {
 
 analyzer::Options AnalysisArguments::parsed() const {
   analyzer::Options options = parse();
+  for (const std::string& rule : sequences) options.sequences.push_back(analyzer::SequenceRule::parse(rule));
   options.timeline = false;
   return options;
 }

@@ -8,6 +8,7 @@ namespace mcscope::cli {
 
 struct AnalysisArguments : analyzer::OptionTexts {
   std::vector<std::string> inputs;
+  std::vector<std::string> sequences;
 
   // They point into this object.
   std::vector<Option> options();

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "wire/tap_stamps.hpp"
+
 namespace mcscope::wire {
 namespace {
 
@@ -10,6 +12,7 @@ constexpr uint8_t kProtocolUdp = 17;
 constexpr uint8_t kProtocolGre = 47;
 constexpr uint8_t kProtocolIcmpv6 = 58;
 constexpr uint8_t kProtocolPim = 103;
+constexpr uint8_t kProtocolPgm = 113;
 constexpr uint8_t kPimGraft = 0x26;
 constexpr uint8_t kOpcodeCnp = 0x81;
 constexpr uint16_t kArphrdInfiniband = 32;
@@ -81,10 +84,21 @@ class Decoder {
       case ethertype::kIpv6: return ipv6(rest);
       case ethertype::kRoceV1: packet_.transport = Transport::roce_v1; return global_route(rest, rest.at);
       case ethertype::kMacControl: return carries(Kind::pause, rest);
+      case ethertype::kArista: return arista(rest);
       case ethertype::kLldp: return carries(Kind::lldp, rest);
       case ethertype::kEvent: return carries(Kind::event, rest);
       default: return Kind::other;
     }
+  }
+
+  [[gnu::noinline]] Kind arista(Rest rest) {
+    if (rest.held < 4) return rest.shortfall(4);
+    const size_t size = arista_header_size(rest.at);
+    if (size == 0) return Kind::other;
+    if (rest.held < size + 2) return rest.shortfall(size + 2);
+    // Each switch on the way may add one.
+    if (++tap_headers_ > kMaxTunnelDepth) return Kind::malformed;
+    return by_ethertype(be16(rest.at + size), rest.after(size + 2));
   }
 
   void cooked_origin(uint16_t packet_type, uint16_t hardware, size_t address_size, const uint8_t* address) {
@@ -193,6 +207,7 @@ class Decoder {
     if (packet_.is_fragment()) return Kind::other;
     if (protocol == kProtocolIgmp) return carries(Kind::igmp, rest);
     if (protocol == kProtocolGre) return gre(rest);
+    if (protocol == kProtocolPgm && packet_.destination.is_multicast()) return native_pgm(rest);
     // A unicast one is a Register, which wraps a whole datagram, or a Graft.
     if (protocol == kProtocolPim && rest.held > 0 &&
         (packet_.destination.is_multicast() || rest.at[0] == kPimGraft))
@@ -235,6 +250,14 @@ class Decoder {
     carries(Kind::udp_multicast, rest.after(8));
     packet_.payload_length = length - 8U;
     return Kind::udp_multicast;
+  }
+
+  // Its header starts with two ports, and is the same inside UDP.
+  Kind native_pgm(Rest rest) {
+    if (rest.held < 4) return rest.shortfall(4);
+    packet_.source_port = be16(rest.at);
+    packet_.destination_port = be16(rest.at + 2);
+    return carries(Kind::udp_multicast, rest);
   }
 
   [[gnu::noinline]] Kind gre(Rest rest) {
@@ -355,6 +378,7 @@ class Decoder {
   }
 
   Packet& packet_;
+  int tap_headers_ = 0;
 };
 
 }  // namespace

@@ -23,6 +23,7 @@ constexpr uint16_t kEvent = 0x88b5;
 constexpr uint16_t kLldp = 0x88cc;
 constexpr uint16_t kRoceV1 = 0x8915;
 constexpr uint16_t kOldQinQ = 0x9100;
+constexpr uint16_t kArista = 0xd28b;
 }  // namespace ethertype
 
 // What the frame is, and so what Packet::payload holds.
@@ -34,7 +35,7 @@ enum class Kind : uint8_t {
   rdma_unicast,    // for UD the message, else what follows the BTH
   mad,             // UD to QP 0 or 1: the MAD
   cnp,
-  udp_multicast,  // the datagram's data, or this fragment's part of it
+  udp_multicast,  // the datagram's data, or this fragment's part of it; of native PGM, from its header
   igmp,           // the message, from its type byte
   mld,            // the ICMPv6 message, from its type byte
   pim,            // the message, from its version and type

@@ -134,10 +134,7 @@ PlaceId Alignment::program_place(PlaceKind kind, uint32_t digest, uint32_t pid, 
 }
 
 void Alignment::collect_logs(Spool& spool) {
-  struct Part {
-    const StreamDigest* stream_digest;
-    PlaceId place;
-  };
+  using Part = StreamPart;
   std::vector<Part> parts;
   for (uint32_t index = 0; index < digests.size(); ++index) {
     for (const StreamDigest& stream_digest : digests[index].digest->streams) {
@@ -154,6 +151,7 @@ void Alignment::collect_logs(Spool& spool) {
         ipoib_gids_[stream_digest.stream].second = stream_digest.ipoib_source_gid;
     }
   }
+  feeds_.settle(parts, spool);
   std::stable_sort(parts.begin(), parts.end(), [](const Part& a, const Part& b) {
     return std::tie(a.stream_digest->stream, a.place) < std::tie(b.stream_digest->stream, b.place);
   });
@@ -190,7 +188,11 @@ Stream Alignment::describe(const StreamLogs& logs) const {
     const Clock& clock = analysis_.point_of(entry.place).clock;
     Stream::Sighting sighting{entry.place, entry.log.size(), on_common_clock(entry.log.when, clock),
                               entry.log.markings};
-    for (MarkingUse& use : sighting.markings) use.when = on_common_clock(use.when, clock);
+    sighting.packets = 0;  // a feed's log has an entry for each message
+    for (MarkingUse& use : sighting.markings) {
+      use.when = on_common_clock(use.when, clock);
+      sighting.packets += use.packets;
+    }
     stream.when = stream.when.with(sighting.when);
     stream.sightings.push_back(std::move(sighting));
     if (analysis_.places[entry.place].kind == PlaceKind::sending)
@@ -201,23 +203,9 @@ Stream Alignment::describe(const StreamLogs& logs) const {
 
 void Alignment::choose_numbering(StreamLogs& logs) {
   Stream& stream = analysis_.streams.back();
-  const bool sequenced = analysis_.options.sequence && !logs.key.too_short;
-  uint64_t steps = 0;
-  uint64_t odd_steps = 0;
+  const bool sequenced = feeds_.describe(logs.key, stream, analysis_);
   for (const PlaceLog& entry : logs.places) {
-    if (entry.log.number_bits == 0) continue;
-    stream.number_bits = entry.log.number_bits;
-    steps += entry.log.size() - 1;
-    // Copies repeat a number with its content; a field that is no counter repeats under changing content.
-    odd_steps += entry.log.numbers_leaping + entry.log.numbers_back -
-                 std::min(entry.log.numbers_back, entry.log.repeats);
-    if (entry.log.numbers_back + 1 == entry.log.size()) odd_steps += entry.log.numbers_back;
-  }
-  if (sequenced && (stream.number_bits == 0 || odd_steps * 4 > steps * 3)) {
-    analysis_.warnings.push_back(fmt::format(
-        "{} to {}: the --sequence field {}; its messages are matched by content", sender_text(stream),
-        group_text(stream), stream.number_bits == 0 ? "was not captured" : "does not count up"));
-    stream.number_bits = 0;
+    if (entry.log.number_bits != 0) stream.number_bits = entry.log.number_bits;
   }
   if (stream.number_bits == 0) return;
   stream.numbering = sequenced ? Numbering::sequence : Numbering::psn;
@@ -256,20 +244,15 @@ void Alignment::describe_streams() {
   }
   if (analysis_.when.to < analysis_.when.from) analysis_.when = {0, 0};
 
-  std::optional<StreamKey> previous;
   for (StreamLogs& logs : std::exchange(streams, {})) {
     Stream stream = describe(logs);
-    // Beside numbered messages, those too short for a number are heartbeats.
-    StreamKey numbered = logs.key;
-    numbered.too_short = false;
-    const bool heartbeats = std::exchange(previous, logs.key) == numbered;
     const wire::GroupFilter& filter = analysis_.options.groups;
     bool wanted = filter.admits(stream.mgid);
     for (const Stream::Sighting& sighting : stream.sightings) {
       for (const MarkingUse& use : sighting.markings)
         wanted = wanted || filter.names({}, use.marking.dlid.value_or(0));
     }
-    if (note_corrupt(logs) || heartbeats || !wanted || logs.key.kind == StreamKey::Kind::unicast) {
+    if (note_corrupt(logs) || !wanted || logs.key.kind == StreamKey::Kind::unicast) {
       unreported.push_back(std::move(logs));
       continue;
     }

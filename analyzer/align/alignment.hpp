@@ -1,6 +1,7 @@
 // The recordings of all inputs, sorted into points, places and streams.
 #pragma once
 
+#include "analyzer/align/feeds.hpp"
 #include "analyzer/core/analysis.hpp"
 #include "analyzer/digest/file_digester.hpp"
 
@@ -48,6 +49,7 @@ class Alignment {
   Stream describe(const StreamLogs& logs) const;
 
   Analysis& analysis_;
+  FeedNumbering feeds_;
   bool aligned_ = false;
   std::map<std::tuple<PointId, PlaceKind, uint32_t, uint32_t>, PlaceId> other_places_;
   std::map<std::pair<PlaceId, uint32_t>, bool> watched_by_;

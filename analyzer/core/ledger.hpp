@@ -2,11 +2,16 @@
 #pragma once
 
 #include <map>
+#include <memory>
 
 #include "analyzer/core/finding.hpp"
 #include "wire/packet.hpp"
 
 namespace mcscope::analyzer {
+
+struct Feed;
+struct PossibleCounter;
+struct Timing;
 
 // The header fields that may change between a stream's messages or along their way. What a place cannot see
 // is absent.
@@ -107,6 +112,9 @@ struct Stream : StreamTotals {
 
   Numbering numbering = Numbering::content;
   uint32_t number_bits = 0;
+  // Null unless its protocol is known. Its messages may be matched by content all the same.
+  std::shared_ptr<const Feed> feed;
+  std::shared_ptr<const PossibleCounter> counter;
 
   // The DLID with which it was first seen; 0 where it has none.
   uint16_t mlid() const { return sightings[0].markings[0].marking.dlid.value_or(0); }

@@ -7,20 +7,6 @@
 
 namespace mcscope::analyzer {
 
-SequenceField SequenceField::parse(std::string_view text) {
-  if (text == "moldudp64") return {.offset = 10, .width = 8, .mold = true};
-  const auto parts = split(text, ':');
-  const auto offset = parse_number(parts[0]);
-  const auto width = parts.size() > 1 ? parse_number(parts[1]) : std::nullopt;
-  const bool order_known = parts.size() == 2 || (parts.size() == 3 && (parts[2] == "le" || parts[2] == "be"));
-  if (!offset || !width || !order_known || *offset > 65'000 || *width < 1 || *width > 8) {
-    throw Error(fmt::format(
-        "--sequence: '{}' is neither moldudp64 nor OFFSET:WIDTH[:le], in bytes with a width of 1 to 8",
-        printable(text)));
-  }
-  return {static_cast<uint32_t>(*offset), static_cast<uint32_t>(*width), parts.back() == "le"};
-}
-
 Options::Expectation Options::Expectation::parse(std::string_view text) {
   const size_t equals = text.find('=');
   if (equals == std::string_view::npos || equals + 1 == text.size()) {
@@ -68,7 +54,10 @@ Options OptionTexts::parse() const {
   for (const std::string& text : addresses) options.addresses.push_back(Options::Address::parse(text));
   if (!from.empty()) options.from = TimeArgument::parse("--from", from);
   if (!to.empty()) options.to = TimeArgument::parse("--to", to);
-  if (!sequence.empty()) options.sequence = SequenceField::parse(sequence);
+  for (const std::string_view rule : split(sequence, ' ')) {
+    if (!rule.empty()) options.sequences.push_back(SequenceRule::parse(rule));
+  }
+  for (const std::string& text : lines) options.lines.push_back(LinePair::parse(text));
   for (const std::string& list : lossless_priorities) {
     for (const std::string_view text : split(list, ',')) {
       const uint64_t priority = parse_number(text).value_or(8);

@@ -4,21 +4,11 @@
 #include <string>
 #include <vector>
 
+#include "analyzer/core/feed_options.hpp"
 #include "base/time.hpp"
 #include "wire/group_filter.hpp"
 
 namespace mcscope::analyzer {
-
-// Where an application keeps its own sequence number in the payload.
-struct SequenceField {
-  uint32_t offset = 0;
-  uint32_t width = 0;  // bytes
-  bool little_endian = false;
-  bool mold = false;  // MoldUDP64: a count follows, and the packet holds that many messages
-
-  // "OFFSET:WIDTH[:le]" or "moldudp64". Throws.
-  static SequenceField parse(std::string_view text);
-};
 
 struct TimeArgument {
   Time time = 0;
@@ -51,7 +41,8 @@ struct Options {
   std::vector<Expectation> expectations;
   std::vector<Address> addresses;
   std::vector<uint8_t> lossless_priorities;
-  std::optional<SequenceField> sequence;
+  std::vector<SequenceRule> sequences;
+  std::vector<LinePair> lines;
   std::optional<TimeArgument> from;
   std::optional<TimeArgument> to;
   bool assume_contiguous = false;
@@ -65,7 +56,8 @@ struct OptionTexts {
   std::vector<std::string> expectations;
   std::vector<std::string> addresses;
   std::vector<std::string> lossless_priorities;
-  std::string sequence;
+  std::string sequence;  // rules, with spaces between them
+  std::vector<std::string> lines;
   std::string from;
   std::string to;
   bool assume_contiguous = false;

@@ -10,9 +10,13 @@ namespace mcscope::analyzer {
 struct Arrival {
   enum : uint8_t {
     kBadIcrc = 1,
-    // MoldUDP64: a packet's second or later message, and a heartbeat's word that `number` has been sent.
+    // Of a feed: a packet's second or later message, and a heartbeat's word that `number` has been sent. With
+    // both, no packet stands behind it.
     kContinuation = 2,
     kAnnouncement = 4,
+    kRepair = 8,
+    kNewRun = 16,   // the protocol says that the numbers start again here
+    kOutside = 32,  // it has no number; with kAnnouncement it is no message either
     // A datagram without a number may keep more of its payload's digest in `number`: sum() and word_bits().
     kSummed = 64,
     kHasWordBits = 128,
@@ -73,13 +77,22 @@ class ArrivalLog {
     }
     summed += (arrival.flags & Arrival::kSummed) != 0;
     MarkingUse& use = markings[arrival.marking];
-    ++use.packets;
+    use.packets += (arrival.flags & Arrival::kContinuation) == 0;
     use.when.to = when.to = std::max(when.to, arrival.time);
     last_ = {arrival.number, arrival.body, arrival.ip_id};
     // Field by field: loading the whole, so soon after its parts were stored, would stall.
     new (chunks_.extend(sizeof arrival)) Arrival{
         arrival.time, arrival.frame_low, arrival.frame_high, arrival.marking, arrival.input,  arrival.number,
         arrival.body, arrival.head,      arrival.held,       arrival.flags,   arrival.length, arrival.ip_id};
+  }
+  // The further messages of the packet that was just added.
+  void add_continuations(const Arrival& first, uint32_t count) {
+    const auto flags = static_cast<uint8_t>((first.flags | Arrival::kContinuation) & ~Arrival::kNewRun);
+    for (; count > 0; --count) {
+      new (chunks_.extend(sizeof first))
+          Arrival{first.time, first.frame_low, first.frame_high, first.marking, first.input,  ++last_.number,
+                  first.body, first.head,      first.held,       flags,         first.length, first.ip_id};
+    }
   }
   [[gnu::always_inline]] void prefetch_end(uint8_t marking) const {
     __builtin_prefetch(chunks_.open_end());
@@ -112,7 +125,7 @@ class ArrivalLog {
   void count_step(const Arrival& arrival) {
     if (number_bits != 0) {
       const int64_t step = number_step(last_.number, arrival.number, number_bits);
-      numbers_back += step <= 0;
+      numbers_back += step <= 0 || (arrival.flags & (Arrival::kNewRun | Arrival::kRepair)) != 0;
       numbers_leaping += step > 100 || step < -100;
     }
     ip_ids_changed += arrival.ip_id != last_.ip_id;

@@ -11,6 +11,8 @@
 
 namespace mcscope::analyzer {
 
+class FeedDigest;
+
 struct StreamKey {
   enum class Kind : uint32_t {
     rdma,
@@ -22,7 +24,7 @@ struct StreamKey {
   Gid source;
   uint32_t sender = 0;  // the QPN, or the source port and group port
   Kind kind = Kind::rdma;
-  bool too_short = false;  // for the field that --sequence names
+  bool unsequenced = false;  // the messages that a feed sends outside its sequence
 
   auto operator<=>(const StreamKey&) const = default;
   template <class Hash>
@@ -74,6 +76,7 @@ struct StreamDigest {
   ArrivalLog log;
   Gid ipoib_mgid;
   Gid ipoib_source_gid;
+  std::shared_ptr<FeedDigest> feed;  // null with --sequence none, and for a program's stream
 };
 
 // Times are on the point's own clock.

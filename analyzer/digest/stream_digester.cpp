@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analyzer/digest/feed_digest.hpp"
 #include "base/error.hpp"
 #include "wire/capture_reader.hpp"
 #include "wire/fingerprint.hpp"
@@ -13,8 +14,6 @@ namespace mcscope::analyzer {
 namespace {
 
 using wire::Packet;
-
-constexpr size_t kMoldHeaderSize = 20;
 
 // Link-local and discovery groups: every host speaks in them, and nobody counts on each message.
 bool is_chatter(const Gid& group) {
@@ -72,11 +71,6 @@ Marking mirrored(const Marking& marking) {
 
 }  // namespace
 
-bool StreamDigester::too_short(uint32_t length) const {
-  const auto& field = options_.sequence;
-  return field && length < (field->mold ? kMoldHeaderSize : field->offset + field->width);
-}
-
 StreamDigest* StreamDigester::new_stream(const StreamKey& key, PlaceKind kind, const Gid& mgid,
                                          uint16_t mlid) {
   if (entries_.size() + program_streams_.size() > kMaxStreams) {
@@ -92,8 +86,7 @@ StreamDigest* StreamDigester::new_stream(const StreamKey& key, PlaceKind kind, c
 }
 
 StreamKey StreamDigester::multicast_key(const Packet& packet) const {
-  return {packet.destination, packet.source, sender_of(packet), kind_of(packet),
-          too_short(packet.payload_length)};
+  return {packet.destination, packet.source, sender_of(packet), kind_of(packet)};
 }
 
 // With thousands of streams, each link from the packet to its log's end misses the cache.
@@ -129,7 +122,7 @@ StreamDigester::Entry& StreamDigester::entry_of(const Packet& packet) {
   if (recent != nullptr) {
     const StreamKey& key = recent->key;
     if (key.sender == sender && key.group == packet.destination && key.source == packet.source &&
-        key.kind == kind_of(packet) && key.too_short == too_short(packet.payload_length))
+        key.kind == kind_of(packet))
       return *recent;
   }
   recent = &find_entry(multicast_key(packet), packet);
@@ -150,13 +143,12 @@ StreamDigester::Entry& StreamDigester::entry_of(const Packet& packet) {
   entry.stream_digest->ipoib_mgid = packet.ipoib_mgid;
   entry.stream_digest->ipoib_source_gid = packet.ipoib_source_gid;
   ArrivalLog& log = entry.stream_digest->log;
-  entry.sequenced = options_.sequence && !key.too_short && key.kind != StreamKey::Kind::unicast;
-  if (entry.sequenced) {
-    log.number_bits = std::min(options_.sequence->width * 8, 63U);
-  } else if (key.kind != StreamKey::Kind::udp && !mirror) {
+  if (key.kind != StreamKey::Kind::udp && !mirror) {
     log.number_bits = wire::kPsnBits;
     log.first_number = packet.psn;
   }
+  entry.stream_digest->feed = feed_digest_for(packet, options_, entries_.size(), log);
+  entry.feed = entry.stream_digest->feed.get();
   return entry;
 }
 
@@ -209,36 +201,10 @@ void StreamDigester::add(const Packet& packet, const wire::Frame& frame, Time ti
   const uint64_t identity = udp || mirror ? uint64_t{arrival.body} << 16 | arrival.ip_id : arrival.number;
   digest_.data_samples.offer(mix(entry.stream_hash, identity), arrival);
 
-  if (entry.sequenced) {
-    add_sequenced(log, arrival, packet.payload);
-  } else {
+  if (entry.feed == nullptr) {
     log.add(arrival);
-  }
-}
-
-[[gnu::noinline]] void StreamDigester::add_sequenced(ArrivalLog& log, Arrival arrival, Bytes payload) const {
-  const SequenceField& field = *options_.sequence;
-  if (too_short(static_cast<uint32_t>(payload.size()))) log.number_bits = 0;  // the snap length cut it off
-  if (log.number_bits == 0) return log.add(arrival);
-
-  uint64_t number = 0;
-  for (uint32_t i = 0; i < field.width; ++i) {
-    number = number << 8 | payload[field.offset + (field.little_endian ? field.width - 1 - i : i)];
-  }
-  if (log.size() == 0) log.first_number = number;
-  arrival.number = static_cast<uint32_t>(number);
-  if (!field.mold) return log.add(arrival);
-
-  // Each message has at least its two length bytes. A heartbeat or an end of session gives the next number.
-  const uint32_t count = be16(&payload[18]);
-  if (count == 0 || count > (arrival.length - kMoldHeaderSize) / 2) {
-    arrival.flags |= Arrival::kAnnouncement;
-    --arrival.number;
-    return log.add(arrival);
-  }
-  for (uint32_t i = 0; i < count; ++i, ++arrival.number) {
-    log.add(arrival);
-    arrival.flags |= Arrival::kContinuation;
+  } else if (!entry.feed->add(log, arrival, wire::feeds::datagram_of(packet), spool_)) {
+    entry.feed = nullptr;
   }
 }
 
@@ -257,8 +223,7 @@ void StreamDigester::add(const wire::MessageBatch& batch, Time time, FrameRef at
   uint8_t marking_index = 0;
   for (size_t i = 0; i < batch.size(); ++i) {
     const wire::BatchEntry entry = batch.entry(i);
-    if (i == 0 || key.too_short != too_short(entry.length)) {
-      key.too_short = too_short(entry.length);
+    if (i == 0) {
       const auto [found, is_new] = program_streams_.try_emplace({key, batch.sent, batch.pid, batch.qpn});
       if (is_new)
         found->second =

@@ -33,17 +33,15 @@ class StreamDigester {
     uint64_t stream_hash = 0;
     PackedMarking last_marking{~uint64_t{0}};
     uint8_t last_marking_index = 0;
-    bool sequenced = false;
+    FeedDigest* feed = nullptr;  // null once it is known to have no protocol
   };
 
   void add_whole(const wire::Packet& packet, const std::optional<wire::PayloadSummary>& summary, Time time,
                  FrameRef at, uint32_t interface);
-  void add_sequenced(ArrivalLog& log, Arrival arrival, Bytes payload) const;
   StreamKey multicast_key(const wire::Packet& packet) const;
   Entry& entry_of(const wire::Packet& packet);
   Entry& find_entry(const StreamKey& key, const wire::Packet& packet);
   StreamDigest* new_stream(const StreamKey& key, PlaceKind kind, const Gid& mgid, uint16_t mlid);
-  bool too_short(uint32_t length) const;
 
   Digest& digest_;
   const Options& options_;

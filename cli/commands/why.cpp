@@ -67,9 +67,13 @@ int run_why(const WhyArguments& arguments) {
       1) {
     throw Error("choose the message with one of --psn, --message and --time");
   }
-  if (arguments.psn && !arguments.analysis.sequence.empty())
-    throw Error("with --sequence, choose the message by its number with --message");
-  const auto analysis = run_analysis(arguments.analysis.inputs, arguments.analysis.parsed());
+  analyzer::Options options = arguments.analysis.parsed();
+  if (arguments.psn) {
+    if (std::ranges::any_of(options.sequences, [](const auto& rule) { return rule.protocol != nullptr; }))
+      throw Error("with --sequence, choose the message by its number with --message");
+    options.sequences = {analyzer::SequenceRule::parse("none")};
+  }
+  const auto analysis = run_analysis(arguments.analysis.inputs, options);
   if (analysis->streams.empty())
     throw Error(arguments.analysis.groups.empty()
                     ? "the inputs hold no multicast data"

@@ -265,7 +265,7 @@ analyzer::Options options_of(uint8_t flags) {
   if ((flags & 4) != 0) options.lossless_priorities = {0, 3};
   constexpr std::array kSequences = {"", "0:8", "2:1:le", "moldudp64"};
   if (const size_t choice = flags >> 3 & 3)
-    options.sequence = analyzer::SequenceField::parse(kSequences[choice]);
+    options.sequences = {analyzer::SequenceRule::parse(kSequences[choice])};
   return options;
 }
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "analyzer/core/feed.hpp"
 #include "analyzer/domains/feed/domain.hpp"
 #include "analyzer/domains/feed/kinds.hpp"
 #include "base/text.hpp"
@@ -76,6 +77,10 @@ void restarts(const Analysis& analysis, Conclusions& out) {
       const bool repeats = same_opening != nullptr && same_opening->run->when.to < start.run->when.from &&
                            same_opening->run->messages > 1;
       if (same_qp == nullptr && !repeats) continue;
+      // A reset or a new session tells the receivers, so they see nothing twice.
+      const Feed* const feed = start.stream->feed.get();
+      if (same_qp != nullptr && feed != nullptr && feed->announced_runs + 1 >= start.stream->runs.size())
+        continue;
       const Start& earlier = same_qp != nullptr ? *same_qp : *same_opening;
       if (!finding) {
         finding = about_sender(kSenderRestart, *start.stream);

@@ -157,7 +157,10 @@ class ContentMatcher final : public Matcher {
 
 std::unique_ptr<Matcher> match_by_content(const MatchInput& input, std::unique_ptr<Matcher> numbered,
                                           std::vector<IntervalSet> wanted) {
-  return std::make_unique<ContentMatcher>(input, std::move(numbered), std::move(wanted));
+  const bool has_gaps = numbered && input.fill_gaps;
+  std::unique_ptr<Matcher> all =
+      std::make_unique<ContentMatcher>(input, std::move(numbered), std::move(wanted));
+  return has_gaps ? without_filled_gaps(std::move(all)) : std::move(all);
 }
 
 }  // namespace mcscope::analyzer

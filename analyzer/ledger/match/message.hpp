@@ -35,6 +35,8 @@ struct Message {
   std::vector<ExtraCopy> extras;
   FrameRef before_gap;  // where there is no origin: the last message that was seen
 
+  uint64_t count = 1;  // where there is no origin, it may stand for this many numbers from `number`
+
   const Arrival& first() const { return at[origin].first; }
 };
 
@@ -77,5 +79,8 @@ std::unique_ptr<Matcher> match_by_number(const MatchInput& input);
 // place can have received messages; empty if that is not known.
 std::unique_ptr<Matcher> match_by_content(const MatchInput& input, std::unique_ptr<Matcher> numbered,
                                           std::vector<IntervalSet> wanted);
+
+// Of match_by_content()'s messages, leaves out the gaps in the numbers that unnumbered logs fill.
+std::unique_ptr<Matcher> without_filled_gaps(std::unique_ptr<Matcher> all);
 
 }  // namespace mcscope::analyzer

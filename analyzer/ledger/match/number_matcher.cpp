@@ -1,16 +1,21 @@
 // Matches by PSN or sequence number. Within a run each log is nearly sorted, so the logs are merged like
 // sorted lists, with the few arrivals that are out of order set aside beforehand.
 #include <algorithm>
+#include <utility>
 
 #include "analyzer/core/clock_reader.hpp"
+#include "analyzer/core/feed.hpp"
 #include "analyzer/ledger/match/runs.hpp"
 
 namespace mcscope::analyzer {
 namespace {
 
 constexpr int64_t kEnd = INT64_MAX;
-// A wider gap is a sender that chose a new starting number, not a million losses in a row.
+// Unless its protocol is known, a wider gap is a sender that chose a new starting number.
 constexpr int64_t kWidestFilledGap = 1 << 22;
+
+// A gap is judged in this many parts at most, each at its own time.
+constexpr int64_t kGapParts = 1024;
 
 struct Numbered {
   int64_t number;
@@ -24,6 +29,7 @@ class WrapGuide {
   void note(Time time, int64_t number) { marks_.emplace_back(time, number); }
   bool empty() const { return marks_.empty(); }
   int64_t span() const { return marks_.back().second - marks_.front().second; }
+  Interval when() const { return {marks_.front().first, marks_.back().first}; }
   bool covers(Time time) const { return marks_.front().first <= time && time <= marks_.back().first; }
   int64_t number_at(Time time) const {
     const auto next = std::partition_point(marks_.begin(), marks_.end(),
@@ -82,6 +88,10 @@ class NumberCursor {
 
   Time next_time() const { return head.number == kEnd ? after_run_ : head.arrival.time; }
   uint32_t log() const { return log_; }
+  // The run's first number that came in order.
+  int64_t first() const { return jumps_.empty() ? kEnd : jumps_[0].second; }
+  // When a heartbeat last said that nothing new had been sent.
+  Time idle_until() const { return idle_until_; }
 
   Numbered head{kEnd, {}};
 
@@ -103,6 +113,26 @@ class NumberCursor {
     return index;
   }
 
+  // A short number may have wrapped between this log's first arrival and the guide's first or last.
+  int64_t number_outside(uint64_t index, const WrapGuide& guide) {
+    Arrival last = arrivals_[index];
+    int64_t climbed = 0;
+    while (clock_.to_common(last.time) < guide.when().from && ++index < end_) {
+      const Arrival& arrival = arrivals_.at(index);
+      const int64_t step = number_step(last.number, arrival.number, bits_);
+      if (step <= 0 || (arrival.flags & (Arrival::kOutside | Arrival::kBadIcrc)) != 0) continue;
+      climbed += step;
+      last = arrival;
+    }
+    const Time time = clock_.to_common(last.time);
+    const int64_t base = guide.number_at(time);
+    const int64_t range = int64_t{1} << bits_;
+    int64_t step = number_step(base, last.number, bits_);
+    if (time < guide.when().from && step > range / 16) step -= range;
+    if (time > guide.when().to && step < -range / 16) step += range;
+    return base + step - climbed;
+  }
+
   // Sets aside what comes late, and notes where unwrapping needs the guide.
   void survey(WrapGuide& guide) {
     const ArrivalLog& log = input_->logs.places[log_].log;
@@ -117,22 +147,27 @@ class NumberCursor {
     const int64_t between_marks = std::min<int64_t>(quarter / 8, 4096);
     for (uint64_t index = index_; index < end_ && !(plain && top); ++index) {
       if (top && !wraps) index = pass_orderly(index, *top, leads ? marked + between_marks : kEnd);
-      const Arrival& arrival = arrivals_.at(index);
+      const Arrival arrival = arrivals_[index];
       const bool announcement = (arrival.flags & Arrival::kAnnouncement) != 0;
-      if (!top && announcement) continue;
+      const bool repair = (arrival.flags & Arrival::kRepair) != 0;
+      if ((arrival.flags & Arrival::kOutside) != 0 || (!top && repair)) continue;
       const auto near = [&](int64_t base) { return base + number_step(base, arrival.number, bits_); };
-      int64_t number =
-          top     ? near(*top)
-          : leads ? near(index == 0 || bits_ > 32 ? static_cast<int64_t>(log.first_number) : arrival.number)
-                  : 0;
+      int64_t number = top     ? near(*top)
+                       : leads ? near(bits_ > 32 && (arrival.flags & Arrival::kNewRun) == 0
+                                          ? static_cast<int64_t>(log.first_number)
+                                          : arrival.number)
+                               : 0;
       if (!leads && (!top || (wraps && arrival.time - last_time > kMillisecond))) {
         const Time time = clock_.to_common(arrival.time);
         if (!top || guide.covers(time))
           number = std::max(top ? number : INT64_MIN, near(guide.number_at(time)));
+        if (!top && !guide.covers(time) && input_->stream.feed && bits_ <= 16)
+          number = number_outside(index, guide);
       }
       last_time = arrival.time;
       if (is_stray(arrival) || (top && number < *top)) {
-        if (!announcement)
+        // A repair for another receiver may be of a message from before this capture.
+        if (!announcement && !(repair && number < first()))
           strays_.emplace_back(Numbered{number, arrival}).arrival.time = clock_.to_common(arrival.time);
         continue;
       }
@@ -166,7 +201,7 @@ class NumberCursor {
     while (index_ < end_) {
       const uint64_t index = index_++;
       const Arrival& arrival = arrivals_.at(index);
-      if (is_stray(arrival)) continue;
+      if (is_stray(arrival) || (arrival.flags & Arrival::kOutside) != 0) continue;
       const bool jumps = next_jump_ < jumps_.size() && jumps_[next_jump_].first == index;
       const int64_t number =
           jumps ? jumps_[next_jump_++].second : top_ + number_step(top_, arrival.number, bits_);
@@ -177,7 +212,11 @@ class NumberCursor {
         head.number = top_ = number;
         return;
       }
-      if ((head.arrival.flags & Arrival::kAnnouncement) == 0) add_copy(head.arrival, false, *message);
+      if ((head.arrival.flags & Arrival::kAnnouncement) == 0) {
+        add_copy(head.arrival, false, *message);
+      } else {
+        idle_until_ = head.arrival.time;
+      }
     }
     head.number = kEnd;
   }
@@ -195,13 +234,16 @@ class NumberCursor {
     if (sight.state != Sight::State::present) {
       sight.state = corrupt ? Sight::State::corrupt : Sight::State::present;
       sight.first = arrival;
-      sight.late = late && !corrupt;
+      sight.late = late && !corrupt && (arrival.flags & Arrival::kRepair) == 0;
       return;
     }
     // The application's own heartbeats and retransmissions are new datagrams, not the network's copies.
-    const bool sent_again = input_->stream.numbering == Numbering::sequence &&
-                            (arrival.ip_id != sight.first.ip_id || !same_content(arrival, sight.first) ||
-                             arrival.time - sight.first.time > 100 * kMillisecond);
+    const Feed* const feed =
+        input_->stream.numbering == Numbering::sequence ? input_->stream.feed.get() : nullptr;
+    const bool sent_again =
+        feed != nullptr && (((arrival.flags | sight.first.flags) & Arrival::kRepair) != 0 ||
+                            arrival.ip_id != sight.first.ip_id || !same_content(arrival, sight.first) ||
+                            (feed->is_custom() && arrival.time - sight.first.time > 100 * kMillisecond));
     if (!corrupt && !sent_again) message.extras.push_back({log_, arrival});
   }
 
@@ -215,6 +257,7 @@ class NumberCursor {
   int64_t top_ = 0;
   int64_t stray_number_ = kEnd;
   Time after_run_ = kForever;
+  Time idle_until_ = kAlways;
   std::vector<Numbered> strays_;
   std::vector<std::pair<uint64_t, int64_t>> jumps_;
   size_t next_stray_ = 0;
@@ -229,6 +272,8 @@ class NumberMatcher final : public Matcher {
     }
     runs_ = starts_[cursors_[0].log()].size() - 1;
     message_.at.resize(starts_.size(), Sight{.next = kForever});
+    const Feed* const feed = input.stream.feed.get();
+    if (feed != nullptr && (!feed->is_custom() || feed->has_count || feed->has_session)) widest_gap_ = kEnd;
     start_run();
   }
 
@@ -241,8 +286,8 @@ class NumberMatcher final : public Matcher {
       if (number == kEnd) {
         if (++message_.run == runs_) return nullptr;
         start_run();
-      } else if (input_.fill_gaps && last_ && number > *last_ + 1 && number - *last_ <= kWidestFilledGap &&
-                 fill_budget_ > 0) {
+      } else if (input_.fill_gaps && last_ && number > *last_ + 1 && *last_ >= first_ &&
+                 number - *last_ <= widest_gap_) {
         return unseen(number);
       } else if (gather(number)) {
         return &message_;
@@ -263,6 +308,8 @@ class NumberMatcher final : public Matcher {
     for (NumberCursor* cursor : longest_first)
       cursor->start(starts_[cursor->log()][message_.run], starts_[cursor->log()][message_.run + 1], guide);
     last_.reset();
+    first_ = kEnd;
+    for (const NumberCursor& cursor : cursors_) first_ = std::min(first_, cursor.first());
   }
 
   // Whether it is a message: a number that came only in corrupt packets may itself be corrupt.
@@ -271,9 +318,15 @@ class NumberMatcher final : public Matcher {
     uint32_t origin = Message::kNowhere;
     Time time = kForever;
     bool announced = false;
+    FrameRef announcement;
+    Time announced_at = kAlways;
     bool alike = true;
     for (NumberCursor& cursor : cursors_) {
-      announced |= cursor.head.number == number;
+      if (cursor.head.number == number && (cursor.head.arrival.flags & Arrival::kAnnouncement) != 0) {
+        announced = true;
+        announcement = cursor.head.arrival.at();
+        announced_at = cursor.head.arrival.time;
+      }
       cursor.take(number, message_);
       const Sight& sight = message_.at[cursor.log()];
       if (sight.state != Sight::State::present) continue;
@@ -281,14 +334,25 @@ class NumberMatcher final : public Matcher {
       if (sight.first.time < time) time = sight.first.time, origin = cursor.log();
     }
     if (origin == Message::kNowhere) {
+      if (input_.fill_gaps && announced && (!last_ || *last_ < first_)) {
+        // A run that begins with a heartbeat goes on from there.
+        last_ = number;
+        message_.time = announced_at;
+        message_.before_gap = announcement;
+        return false;
+      }
       if (!(input_.fill_gaps && last_ && (announced || number == *last_ + 1))) return false;
       time = message_.time;
+      for (const NumberCursor& cursor : cursors_) {
+        if (cursor.idle_until() < announced_at) time = std::max(time, cursor.idle_until());
+      }
     }
     last_ = number;
     message_.number = number;
     message_.origin = origin;
     message_.time = time;
-    fill_budget_ += 64;
+    message_.count = 1;
+    part_budget_ += 16;
     if (!alike) separate();
     return true;
   }
@@ -339,18 +403,30 @@ class NumberMatcher final : public Matcher {
     return &other_;
   }
 
-  // Nobody saw the next number; it is taken to have been sent at its share of the time until `following`.
+  // Nobody saw the next numbers; they are taken to have been sent at their share of the time until
+  // `following`.
   const Message* unseen(int64_t following) {
     Time next_time = kForever;
     for (const NumberCursor& cursor : cursors_) {
       message_.at[cursor.log()] = {.next = cursor.next_time()};
       next_time = std::min(next_time, cursor.next_time());
     }
-    if (next_time != kForever) message_.time += (next_time - message_.time) / (following - *last_);
-    message_.number = ++*last_;
+    const int64_t absent = following - *last_ - 1;
+    if (std::exchange(gap_end_, following) != following || message_.origin != Message::kNowhere) {
+      part_size_ = part_budget_ > 0 ? (absent + kGapParts - 1) / kGapParts : absent;
+      for (const NumberCursor& cursor : cursors_) {
+        if (cursor.idle_until() < next_time) message_.time = std::max(message_.time, cursor.idle_until());
+      }
+    }
+    const int64_t count = std::min(part_size_, absent);
+    if (next_time != kForever)
+      message_.time += (next_time - message_.time) / ((absent + count - 1) / count + 1);
+    message_.number = *last_ + 1;
+    message_.count = count;
+    *last_ += count;
     message_.origin = Message::kNowhere;
     message_.extras.clear();
-    --fill_budget_;
+    --part_budget_;
     return &message_;
   }
 
@@ -359,7 +435,11 @@ class NumberMatcher final : public Matcher {
   std::vector<NumberCursor> cursors_;
   size_t runs_ = 0;
   std::optional<int64_t> last_;
-  int64_t fill_budget_ = 4 * kWidestFilledGap;  // keeps a file of wild numbers from taking hours
+  int64_t first_ = 0;  // what came late from before it opens no gap
+  int64_t widest_gap_ = kWidestFilledGap;
+  int64_t gap_end_ = 0;
+  int64_t part_size_ = 1;
+  int64_t part_budget_ = 1024 * kGapParts;  // keeps a file of wild numbers from taking hours
   Message message_;
   std::vector<Message> others_;
   Message other_;

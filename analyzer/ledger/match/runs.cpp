@@ -34,11 +34,23 @@ class RestartFinder {
 
   void find(std::vector<Restart>& restarts) {
     std::optional<Time> previous;
+    Time last_word = kAlways;  // of the heartbeats
     for (uint64_t index = 0; index < size_; ++index) {
       const Arrival& arrival = arrivals_.at(index);
-      if (skipped(arrival)) continue;
+      const bool announced = (arrival.flags & Arrival::kNewRun) != 0;
+      if (!announced && skipped(arrival)) {
+        if ((arrival.flags & (Arrival::kOutside | Arrival::kRepair | Arrival::kBadIcrc)) != 0) continue;
+        if (previous) top_ += std::max<int64_t>(0, number_step(top_, arrival.number, bits_));
+        last_word = arrival.time;
+        continue;
+      }
       int64_t number = top_ + number_step(top_, arrival.number, bits_);
-      if (!previous) {
+      if (!previous || announced) {
+        const Time before = std::max(previous.value_or(kAlways), last_word);
+        if (announced && before != kAlways) {
+          const Clock& clock = input_.clock(log_);
+          restarts.push_back({log_, index, clock.to_common(before), clock.to_common(arrival.time), true});
+        }
         number = begin_run(arrival);
       } else if (number <= top_) {
         if (const auto proven = judge(index, arrival, number)) {
@@ -69,7 +81,8 @@ class RestartFinder {
 
   bool skipped(const Arrival& arrival) const {
     return arrival.flags != 0 &&
-           (input_.is_corrupt(log_, arrival) || (arrival.flags & Arrival::kAnnouncement) != 0);
+           (input_.is_corrupt(log_, arrival) ||
+            (arrival.flags & (Arrival::kAnnouncement | Arrival::kOutside | Arrival::kRepair)) != 0);
   }
 
   int64_t begin_run(const Arrival& arrival) {
@@ -117,6 +130,7 @@ class RestartFinder {
     int64_t widest = 1;
     for (examined_up_to_ = index + 1; examined_up_to_ < size_; ++examined_up_to_) {
       const Arrival arrival = ahead[examined_up_to_];
+      if ((arrival.flags & Arrival::kNewRun) != 0) break;
       if (skipped(arrival)) continue;
       const int64_t next = climbed + number_step(climbed, arrival.number, bits_);
       if (next > top_)

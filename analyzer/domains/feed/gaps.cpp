@@ -1,0 +1,53 @@
+#include "analyzer/domains/feed/gaps.hpp"
+
+#include <algorithm>
+
+#include "analyzer/domains/feed/kinds.hpp"
+
+namespace mcscope::analyzer {
+
+NumberGap NumberGap::part(int64_t from, int64_t to) const {
+  NumberGap cut = *this;
+  cut.first = from;
+  cut.last = to;
+  cut.count = std::min<uint64_t>(count, to - from + 1);
+  return cut;
+}
+
+std::vector<NumberGap> gaps_of(const Analysis& analysis, StreamId id) {
+  const Stream& stream = analysis.streams[id];
+  std::vector<uint64_t> run_ends;
+  for (const Stream::Run& run : stream.runs)
+    run_ends.push_back((run_ends.empty() ? stream.first_message : run_ends.back()) + run.messages);
+  std::vector<NumberGap> all;
+  for (const Row& row : rows_of(analysis, id)) {
+    for (const Span& span : row.spans) {
+      if (!span.unseen || !span.numbered || span.outcome > Outcome::unknown) continue;
+      const auto run =
+          static_cast<size_t>(std::ranges::upper_bound(run_ends, span.first_message) - run_ends.begin());
+      const bool lost =
+          span.outcome == Outcome::missing && (span.cause == kUpstreamLoss || span.cause == kLineLoss);
+      all.push_back({std::min(run, run_ends.size() - 1), span.first_number, span.last_number, span.messages,
+                     span.when, span.frame, lost});
+    }
+  }
+  std::ranges::sort(
+      all, {}, [](const NumberGap& gap) { return std::tuple(!gap.lost, gap.run, gap.first, ~gap.count); });
+  std::vector<NumberGap> gaps;
+  for (const NumberGap& gap : all) {
+    NumberGap* const last = gaps.empty() ? nullptr : &gaps.back();
+    if (last == nullptr || last->lost != gap.lost || last->run != gap.run || gap.first > last->last + 1) {
+      gaps.push_back(gap);
+    } else if (gap.last > last->last) {
+      const bool folded = gap.folded() || last->folded();
+      last->count = folded && gap.first <= last->last
+                        ? std::max(last->count, gap.count)
+                        : last->count + gap.part(last->last + 1, gap.last).count;
+      last->last = gap.last;
+      last->when = last->when.with(gap.when);
+    }
+  }
+  return gaps;
+}
+
+}  // namespace mcscope::analyzer

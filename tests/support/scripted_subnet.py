@@ -16,7 +16,7 @@ SA, DIRECTED = 0x03, 0x81
 GET, SET, REPORT, DELETE, GET_RESPONSE, DELETE_RESPONSE = 0x01, 0x02, 0x06, 0x15, 0x81, 0x95
 TO_JOIN, TO_CREATE = 0x10083, 0x133F7
 FULL, NON_MEMBER, SEND_ONLY, SEND_ONLY_FULL = 1, 2, 4, 8
-NO_RESOURCES, INVALID, TOO_FEW_COMPONENTS = 0x100, 0x200, 0x600
+NO_RESOURCES, INVALID, TOO_FEW_COMPONENTS, UNSUPPORTED = 0x100, 0x200, 0x600, 0x000C
 BROADCAST = "ff12:401b:ffff::ffff:ffff"
 SM_LID, FIRST_MLID, PERMISSIVE = 1, 0xC000, 0xFFFF
 SPINES = 2
@@ -110,6 +110,7 @@ class Subnet:
         self.capacity = capacity
         self.sm = Capture()
         self.routes_itself = True
+        self.writes_seen = True
         self.groups: dict[str, Group] = {}
         self.leaves = [Switch(f"leaf{n}", 0x0002C90300B00000 + n, bytes([1, 1, n + 1] if n else [1]))
                        for n in range(leaves)]
@@ -185,15 +186,27 @@ class Subnet:
             self.smp(host.route, GET, 0x16, b"".join(key.to_bytes(2, "big") for key in host.pkeys))
         self.wait(0.3)
 
+    def _table_block(self, switch: Switch, method: int, mlid: int, position: int) -> None:
+        first = mlid & ~31
+        masks = [sum(1 << port % 16 for port in switch.table.get(first + n, ()) if port // 16 == position)
+                 for n in range(32)]
+        self.smp(switch.route, method, 0x1B, struct.pack(">32H", *masks), position << 28 | (first - FIRST_MLID) // 32)
+
     def write_entry(self, switch: Switch, mlid: int, ports: Iterable[int]) -> None:
         before = switch.table.get(mlid)
         switch.table[mlid] = after = set(ports)
-        first = mlid & ~31
         for position in range(max(switch.cables) // 16 + 1) if before is None else {port // 16
                                                                                     for port in before ^ after}:
-            masks = [sum(1 << port % 16 for port in switch.table.get(first + n, ()) if port // 16 == position)
-                     for n in range(32)]
-            self.smp(switch.route, SET, 0x1B, struct.pack(">32H", *masks), position << 28 | (first - FIRST_MLID) // 32)
+            if self.writes_seen:
+                self._table_block(switch, SET, mlid, position)
+
+    def read_tables(self, mlid: int) -> None:
+        """As a snapshot does, a second after and before anything else."""
+        self.wait(1)
+        for switch in self.leaves + self.spines:
+            for position in range(max(switch.cables) // 16 + 1):
+                self._table_block(switch, GET, mlid, position)
+        self.wait(1)
 
     def route(self, group: Group) -> None:
         entries: dict[Switch, set[int]] = {switch: set() for switch in self.leaves + self.spines

@@ -66,6 +66,7 @@ Causes::Causes(const Analysis& analysis, const HostState& state) : analysis_(ana
     const QpState* sender = state.sender_of(stream, stream.when.from);
     const QueueState* queue = sender != nullptr ? state.queue_of(*sender) : nullptr;
     if (queue != nullptr && queue->posted() == 0) mere_senders_.insert(sender);
+    if (const auto limited = limited_sender(analysis, stream)) limited_senders_[&stream] = *limited;
   }
   for (const Obstacle& obstacle : state.obstacles) {
     const QpState& qp = state.qps[obstacle.qp];
@@ -79,7 +80,15 @@ Duration Causes::slack(const Misdelivery& message) const {
   return message.reached_port == true ? 0 : analysis_.point_of(message.place).clock.uncertainty;
 }
 
+bool Causes::both_limited(const Misdelivery& message) const {
+  const auto sender = limited_senders_.find(&message.stream);
+  return sender != limited_senders_.end() &&
+         limited_receiver(analysis_, message.stream, sender->second, analysis_.places[message.place].point);
+}
+
 Code Causes::of_missing(const Misdelivery& message) const {
+  if (analysis_.places[message.place].kind != PlaceKind::qp && both_limited(message)) return kPkeyMismatch;
+  if (state_.qps.empty()) return {};
   const QpState* qp = state_.qp_at(message.place, message.time);
   if (qp != nullptr && (mere_senders_.contains(qp) || !is_meant_for(*qp, message))) return Reason::not_wanted;
   const QpState* sender = state_.sender_of(message.stream, message.time);

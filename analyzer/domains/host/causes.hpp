@@ -5,6 +5,7 @@
 
 #include "analyzer/domains/host/domain.hpp"
 #include "analyzer/domains/host/state/host.hpp"
+#include "analyzer/domains/host/state/partitions.hpp"
 
 namespace mcscope::analyzer::host {
 
@@ -17,6 +18,7 @@ class Causes {
   Code of_duplicate(const Misdelivery& message) const;
 
  private:
+  bool both_limited(const Misdelivery& message) const;
   Code at_port(const Misdelivery& message) const;
   Code at_qp(const Misdelivery& message, const QpState& qp) const;
   Code of_obstacle(const Misdelivery& message, const QpState& qp, bool ip_membership) const;
@@ -31,6 +33,7 @@ class Causes {
   std::multimap<std::pair<PointId, Gid>, Interval> without_ip_join_;
   // They never post a buffer: librdmacm attaches the QP of every full member, a sender's too.
   std::set<const QpState*> mere_senders_;
+  std::map<const Stream*, LimitedMember> limited_senders_;
 };
 
 }  // namespace mcscope::analyzer::host

@@ -52,7 +52,7 @@ class HostDomain final : public Domain {
   void prepare_causes() override { causes_.emplace(analysis_, *state_); }
 
   Code cause_of_missing(const Misdelivery& message) const override {
-    return causes_ && !state_->qps.empty() ? causes_->of_missing(message) : Code{};
+    return causes_ ? causes_->of_missing(message) : Code{};
   }
 
   Code cause_of_duplicate(const Misdelivery& message) const override {

@@ -52,9 +52,10 @@ bool concerns(const Tally& tally, const QpState& qp, const Obstacle& obstacle) {
 
 void report_obstacle(const Analysis& analysis, const QpState& qp, const Obstacle& obstacle, const Tally* lost,
                      Conclusions& out) {
-  Finding finding = lost != nullptr ? finding_from(analysis, *lost, obstacle.code, obstacle.confidence)
+  Finding finding = lost != nullptr ? finding_about(analysis, *lost, obstacle.code, obstacle.confidence)
                                     : finding_about(qp, obstacle.code);
   finding.qpn = qp.qpn;
+  finding.fault = qp.process;
   finding.confidence = obstacle.confidence;
   if (lost == nullptr) {
     finding.mgid = obstacle.group;
@@ -111,7 +112,7 @@ void report_keys(const Analysis& analysis, const HostState& state, const Tally& 
                  Conclusions& out) {
   const QpState* qp = state.qp_at(lost.place, lost.when.from);
   if (qp == nullptr) return;
-  Finding finding = finding_from(analysis, lost, code, Confidence::proven);
+  Finding finding = finding_about(analysis, lost, code, Confidence::proven);
   const bool is_qkey = code == kQkeyMismatch;
   const auto key_text = [&](uint32_t key) { return fmt::format("{:#0{}x}", key, is_qkey ? 10 : 6); };
   uint32_t own = 0;
@@ -149,7 +150,7 @@ void report_stopped(const Analysis& analysis, const HostState& state, const Tall
   const QpState* qp = state.qp_at(lost.place, lost.when.from);
   if (qp == nullptr || qp->failures.empty()) return;
   const auto& failure = qp->failures.front();
-  Finding finding = finding_from(analysis, lost, kQpNotReady, Confidence::likely);
+  Finding finding = finding_about(analysis, lost, kQpNotReady, Confidence::likely);
   finding.summary =
       fmt::format("{} missed {} of {} after a completion with status {} stopped it", qp_text(analysis, *qp),
                   counted(lost.count, "message"), group_text(lost.mgid), failure.record.status);
@@ -285,6 +286,8 @@ void diagnose_failed_joins(const Analysis& analysis, const HostState& state, Con
       return other.code == kMlidExhausted ||
              (other.code == kPortGroupLimit && (!other.point || other.point == join.point)) ||
              (other.code == kAttachFailed && other.point == join.point) ||
+             (other.code->stage == Stage::join && other.severity == Severity::error && other.gid &&
+              other.point == join.point && (!other.mgid || stands_for(*other.mgid, join.group()))) ||
              (other.gid && other.mgid && stands_for(*other.mgid, join.group()) &&
               other.severity == Severity::error &&
               (other.code == kJoinRejected || other.code == kJoinUnanswered ||

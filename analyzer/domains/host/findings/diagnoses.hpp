@@ -1,5 +1,6 @@
 #pragma once
 
+#include "analyzer/core/tally.hpp"
 #include "analyzer/domains/host/domain.hpp"
 #include "analyzer/domains/host/state/host.hpp"
 
@@ -22,7 +23,13 @@ Diagnosis diagnose_copies;
 Diagnosis diagnose_counters;
 Diagnosis ask_about_unseen;
 
+// These have files of their own.
+Diagnosis diagnose_limited_members;
+Diagnosis state_coverage;
+
 // A proven error about the QP.
 Finding finding_about(const QpState& qp, Code code);
+// From what the ledger counted at a QP or its port.
+Finding finding_about(const Analysis& analysis, const Tally& sum, Code code, Confidence confidence);
 
 }  // namespace mcscope::analyzer::host

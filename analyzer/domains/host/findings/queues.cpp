@@ -50,7 +50,7 @@ void report_stalled(const Analysis& analysis, const HostState& state, Conclusion
       buffers = std::max(buffers, sample.posted - std::min(sample.posted, sample.completed));
     if (queue->samples.back().completed != 0) buffers = std::max<uint64_t>(buffers, qp->receive_depth);
     if (unread.count <= buffers) continue;
-    Finding finding = finding_from(analysis, unread, kReceiveQueueEmpty, Confidence::likely);
+    Finding finding = finding_about(analysis, unread, kReceiveQueueEmpty, Confidence::likely);
     finding.count = unread.count - buffers;
     finding.summary =
         fmt::format("{} did not poll for the last {} of {}, and had {}: at least {} found none",
@@ -111,7 +111,7 @@ std::string too_small_text(uint32_t buffer, uint32_t message, bool raw_packet) {
 
 void report_doubled(const Analysis& analysis, const HostState& state, const Tally& doubled,
                     Confidence confidence, Conclusions& out) {
-  Finding finding = finding_from(analysis, doubled, kHostDuplicate, confidence);
+  Finding finding = finding_about(analysis, doubled, kHostDuplicate, confidence);
   finding.summary = fmt::format(
       "{} got {} of {} that {}", analysis.place_name(doubled.place),
       counted(doubled.count, "extra copy", "extra copies"), group_text(doubled.mgid),
@@ -139,7 +139,7 @@ void diagnose_empty_queues(const Analysis& analysis, const HostState& state, Con
     if (queue == nullptr) continue;
     const bool certain = queue->posted() == 0 || reached_port(analysis, lost);
     Finding finding =
-        finding_from(analysis, lost, kReceiveQueueEmpty, certain ? Confidence::proven : Confidence::likely);
+        finding_about(analysis, lost, kReceiveQueueEmpty, certain ? Confidence::proven : Confidence::likely);
     finding.summary = fmt::format("{} had no receive buffer for {} of {}", qp_text(analysis, *qp),
                                   counted(lost.count, "message"), group_text(lost.mgid));
     finding.fix = kEmptyFix;
@@ -166,7 +166,7 @@ void diagnose_failed_receives(const Analysis& analysis, const HostState& state, 
     const QpState* qp = state.qp_at(lost.place, lost.when.from);
     const QueueState* queue = qp != nullptr ? state.queue_of(*qp) : nullptr;
     if (queue == nullptr) continue;
-    Finding finding = finding_from(analysis, lost, kBufferTooSmall, Confidence::proven);
+    Finding finding = finding_about(analysis, lost, kBufferTooSmall, Confidence::proven);
     finding.summary = fmt::format(
         "{} lost {} of {}: {}", qp_text(analysis, *qp), counted(lost.count, "message"), group_text(lost.mgid),
         too_small_text(queue->smallest, longest_of(analysis, lost), qp->raw_packet));
@@ -244,7 +244,7 @@ void diagnose_oversize(const Analysis& analysis, const HostState& state, Conclus
       return sender != nullptr && !sender->oversize.empty();
     };
     if (qp == nullptr || std::ranges::all_of(lost.rows, by_sender)) continue;
-    Finding finding = finding_from(analysis, lost, kOverMtu, Confidence::likely);
+    Finding finding = finding_about(analysis, lost, kOverMtu, Confidence::likely);
     finding.summary = fmt::format("{} missed {} of {}: they have up to {} bytes, above its port's MTU of {}",
                                   qp_text(analysis, *qp), counted(lost.count, "message"),
                                   group_text(lost.mgid), longest_of(analysis, lost), qp->mtu.value_or(0));

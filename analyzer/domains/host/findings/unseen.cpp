@@ -96,6 +96,14 @@ void diagnose_counters(const Analysis& analysis, const HostState& state, Conclus
     const std::string& name = analysis.points[point].name;
     for (const CounterMeaning& meaning : kCounters) {
       const CounterRise* counter = state.counter(point, meaning.name);
+      if (counter != nullptr && counter->unattributed != 0) {
+        out.open_questions.push_back(
+            {fmt::format(
+                 "{}'s {} rose by {} while the capture itself overflowed, and it cannot tell the capture's "
+                 "queue from the programs'",
+                 name, meaning.name, grouped(counter->unattributed)),
+             "start the receiver under `mcscope run`, or capture with --group or --headers-only"});
+      }
       if (counter == nullptr || counter->rise == 0 || has_host_finding(analysis, out, point, meaning.code))
         continue;
       const bool matches = counter->rise == involved.arrived;

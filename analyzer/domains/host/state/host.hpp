@@ -84,6 +84,7 @@ struct QpState {
   bool destroyed = false;  // else `life` ends with the recording
   FrameRef at;
   bool raw_packet = false;
+  bool of_agent = false;  // the mirror's, which attaches without joining, on purpose
   std::optional<bool> ethernet;
   std::optional<uint32_t> mtu;
   MulticastLimits limits;
@@ -113,6 +114,7 @@ struct ProcessJoin {
   uint32_t pid = 0;
   std::string process;
   bool tapped = false;
+  bool of_agent = false;
   Interval when;
   bool left = false;
   bool confirmed = false;  // the program was told that it had joined
@@ -139,13 +141,17 @@ struct CounterRise {
   uint64_t rise = 0;
   Interval when{kForever, kAlways};
   FrameRef at;
+  uint64_t unattributed = 0;  // more, in times when the capture's own queue overflowed
 };
 
 struct HostState {
   std::vector<QpState> qps;  // in the order in which they appeared
   std::vector<QueueState> queues;
   std::vector<ProcessJoin> joins;
+  std::vector<ProcessJoin> resolved;  // rdma_cm IDs that name a group; they may or may not have joined it
   std::vector<Obstacle> obstacles;
+  std::map<PointId, bool>
+      sees_rdma;  // of the points that an agent captured: whether verbs traffic shows there
   std::map<std::pair<PointId, std::string>, CounterRise> counters;  // of the recording that saw most
   std::multimap<PlaceId, size_t> qps_by_place;
   std::multimap<std::pair<PointId, uint32_t>, size_t> qps_by_number;

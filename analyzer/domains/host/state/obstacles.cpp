@@ -57,10 +57,9 @@ class Finder {
 
   void run() {
     for (const ProcessJoin& join : state_.joins) not_attached(join);
-    for (const ProcessJoin& id : facts_.resolved) never_ready(id);
+    for (const ProcessJoin& id : state_.resolved) never_ready(id);
     for (size_t qp = 0; qp < state_.qps.size(); ++qp) {
-      // The mirror source attaches without joining, on purpose.
-      if (!state_.qps[qp].tapped && state_.qps[qp].process == "mcscope") continue;
+      if (state_.qps[qp].of_agent) continue;
       for (const RefusedAttach& refusal : state_.qps[qp].refusals) refused(qp, refusal);
       for (const Attachment& attachment : state_.qps[qp].attachments) {
         not_ready(qp, attachment);
@@ -115,7 +114,7 @@ class Finder {
   }
 
   void not_attached(const ProcessJoin& join) {
-    if (join.record.send_only || join.failure || join.process == "mcscope" || sends(join)) return;
+    if (join.record.send_only || join.failure || join.of_agent || sends(join)) return;
     if (!join.tapped && !facts_.attaches_probed.contains(join.recording)) return;
     const auto index = listener_of(join);
     if (!index) return;

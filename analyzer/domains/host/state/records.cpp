@@ -27,8 +27,12 @@ void Records::observe(const Observation& seen) {
   const uint16_t type = seen.event->type();
   if (type >= kFirstProgramType && type < kFirstKernelType) return observe_program(seen);
   if (type >= kFirstKernelType && type <= kLastKernelType) return observe_kernel(seen);
-  if (const auto start = seen.event->as<wire::CaptureStart>())
+  if (const auto start = seen.event->as<wire::CaptureStart>()) {
     recording.program = start->vantage == wire::Vantage::program;
+    if (start->vantage == wire::Vantage::wire && start->backend != "pcap") sniffed_.insert(seen.point);
+    if (start->vantage == wire::Vantage::wire || start->vantage == wire::Vantage::mirror)
+      state_.sees_rdma[seen.point] |= start->sees_rdma;
+  }
   if (const auto status = seen.event->as<wire::TapStatus>(); status && status->tap == wire::host_tap::kAttach)
     recording.probed = recording.probed.value_or(true) && status->active;
 }
@@ -131,11 +135,11 @@ void Records::take(const Observation& seen, const wire::CmId& id) {
   const OfDevice key{seen.point, id.device, id.cm_id};
   if (const auto found = resolved_.find(key); found != resolved_.end()) {
     if (id.present) return;
-    facts_.resolved[found->second].when.to = seen.time;
+    state_.resolved[found->second].when.to = seen.time;
     resolved_.erase(found);
   } else if (id.present && id.destination && id.destination->is_multicast()) {
-    resolved_[key] = facts_.resolved.size();
-    facts_.resolved.push_back({.point = seen.point,
+    resolved_[key] = state_.resolved.size();
+    state_.resolved.push_back({.point = seen.point,
                                .recording = seen.recording,
                                .pid = id.pid,
                                .process = printable(id.process),
@@ -180,8 +184,19 @@ void Records::take(const Observation& seen, const wire::RdmaCounter& reading) {
   CounterRise& counter = recordings_[seen.recording].counters[reading.name];
   if (counter.rise == 0) counter.at = seen.at;
   if (reading.rise == 0) return;
+  const Interval when{before(seen, reading.age), seen.time};
+  // A sniffer's queue counts into the same counter as the programs' QPs. Both are read now and then, so the
+  // two readings of one overflow may lie a little apart.
+  const auto own_overflow = [&](const BlindInterval& blind) {
+    return blind.count && blind.when.overlaps({when.from - kSameCall, when.to + kSameCall});
+  };
+  if (reading.name == "out_of_buffer" && sniffed_.contains(seen.point) &&
+      std::ranges::any_of(analysis_.places[seen.point].blind, own_overflow)) {
+    counter.unattributed += reading.rise;
+    return;
+  }
   counter.rise += reading.rise;
-  counter.when = {std::min(counter.when.from, before(seen, reading.age)), seen.time};
+  counter.when = counter.when.with(when);
 }
 
 void Records::attach(QpState& qp, const Attachment& attachment) {
@@ -276,6 +291,17 @@ void Records::drop_doubles() {
   });
 }
 
+// The name helps where an agent gave no pid, or had one of a container's.
+void Records::mark_agents() {
+  const auto is_agent = [&](const auto& one) {
+    return !one.tapped && (agent_pids_.contains({one.point, one.pid}) || one.process == "mcscope" ||
+                           one.process == "mcscope-agent");
+  };
+  for (QpState& qp : state_.qps) qp.of_agent = is_agent(qp);
+  for (auto* joins : {&state_.joins, &state_.resolved})
+    for (ProcessJoin& join : *joins) join.of_agent = is_agent(join);
+}
+
 KernelFacts Records::finish() {
   const auto close = [&](Interval& when, uint32_t recording) {
     if (when.to == kForever) when.to = std::max(when.from, end_of(recording));
@@ -293,7 +319,7 @@ KernelFacts Records::finish() {
     qp.limits = {port->second.max_mcast_grp, port->second.max_mcast_qp_attach,
                  port->second.max_total_mcast_qp_attach};
   }
-  for (auto* joins : {&state_.joins, &facts_.resolved})
+  for (auto* joins : {&state_.joins, &state_.resolved})
     for (ProcessJoin& join : *joins) close(join.when, join.recording);
   for (ListedGroup& listed : facts_.groups) close(listed.membership.when, listed.recording);
   for (const auto& [number, recording] : recordings_) {
@@ -307,10 +333,11 @@ KernelFacts Records::finish() {
     }
     for (const auto& [name, counter] : recording.counters) {
       CounterRise& most = state_.counters[{recording.point, name}];
-      if (counter.rise >= most.rise) most = counter;
+      if (counter.rise + counter.unattributed >= most.rise + most.unattributed) most = counter;
     }
   }
   drop_doubles();
+  mark_agents();
   for (size_t index = 0; index < state_.qps.size(); ++index)
     state_.qps_by_number.emplace(std::pair(state_.qps[index].point, state_.qps[index].qpn), index);
   return std::move(facts_);

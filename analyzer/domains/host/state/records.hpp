@@ -24,7 +24,6 @@ struct KernelFacts {
   std::map<PointId, Evidence> ip_lists_seen;
   std::set<uint32_t> attaches_probed;                      // recordings
   std::set<std::tuple<PointId, uint32_t, Gid>> addressed;  // pids that made an address handle for a group
-  std::vector<ProcessJoin> resolved;  // rdma_cm IDs that name a group; they may or may not have joined it
 };
 
 class Records {
@@ -90,11 +89,14 @@ class Records {
   Time before(const Observation& seen, Duration age) const;
   Time end_of(uint32_t recording) const;
   void drop_doubles();
+  void mark_agents();
 
   const Analysis& analysis_;
   HostState& state_;
   std::vector<AddressClaim> claims_;
   KernelFacts facts_;
+  std::set<PointId> sniffed_;
+  std::set<std::pair<PointId, uint32_t>> agent_pids_;
   FrameRef current_;
   std::map<uint32_t, Digest> recordings_;
   std::map<std::pair<uint32_t, uint32_t>, std::string> names_;

@@ -1,5 +1,7 @@
 #include "wire/flow_control.hpp"
 
+#include "wire/lldp.hpp"
+
 namespace mcscope::wire {
 namespace {
 
@@ -13,18 +15,6 @@ constexpr uint32_t kIeeeApplications = 0x0080c2'0c;
 constexpr uint32_t kCee = 0x001b21'02;
 constexpr uint8_t kCeePfcTlv = 3;
 constexpr uint8_t kDscpSelector = 5;
-
-// LLDP and CEE both pack a 7-bit type and a 9-bit length; type 0 ends the list.
-template <class Visit>
-void for_each_tlv(Bytes bytes, Visit visit) {
-  while (bytes.size() >= 2) {
-    const auto type = static_cast<uint8_t>(bytes[0] >> 1);
-    const size_t length = be16(bytes.data()) & 0x1ff;
-    if (type == 0 || bytes.size() - 2 < length) return;
-    visit(type, bytes.subspan(2, length));
-    bytes = bytes.subspan(2 + length);
-  }
-}
 
 void read_applications(Bytes body, Dcbx& dcbx) {
   for (size_t at = 1; at + 3 <= body.size(); at += 3) {

@@ -137,6 +137,10 @@ class Domain {
   virtual std::vector<AddressClaim> identify() const { return {}; }
   // 3. Finishes its state, and says who wanted what.
   virtual DomainFacts settle(Memberships& /*members*/) { return {}; }
+  //    The priority that a stream has at a point on Ethernet, for counters that count by priority.
+  virtual std::optional<uint8_t> priority_of(StreamId /*stream*/, PointId /*point*/) const {
+    return std::nullopt;
+  }
   // 4. The ledger has counted. Its rows have no causes yet.
   virtual void prepare_causes() {}
   // 5. The cause, or nothing. The first domain that answers wins. They are called from several threads.

@@ -37,6 +37,7 @@ struct FabricPort {
   History<wire::mad::PortState> state;
   History<uint8_t> mtu;  // codes
   History<uint32_t> rate_mbps;
+  History<wire::mad::LinkMode> mode;
   std::map<uint16_t, History<std::vector<uint16_t>>> pkey_blocks;  // the keys in use, by block
   // For packets that leave here, by the port where they came in: 0 on an adapter, kAnyPort for all.
   static constexpr uint8_t kAnyPort = 0xff;

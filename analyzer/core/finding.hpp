@@ -73,7 +73,8 @@ class Code {
 struct Location {
   std::string node;
   std::optional<uint32_t> port;
-  bool operator==(const Location&) const = default;
+  std::vector<Location> alternatives;  // other links that fit the evidence as well
+  bool operator==(const Location& other) const { return node == other.node && port == other.port; }
 };
 
 // One per cause and place. Its texts are plain, and what they quote from a capture has been through

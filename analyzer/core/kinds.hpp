@@ -143,6 +143,17 @@ inline constexpr FindingKind kMembershipLost{
     "IPoIB joins again by itself. Other programs must, on RDMA_CM_EVENT_MULTICAST_ERROR or "
     "IBV_EVENT_CLIENT_REREGISTER, and must use the new MLID."};
 
+inline constexpr FindingKind kAttachFailed{
+    "attach-failed", Stage::host, Severity::error, "The host refused an attach or a flow rule",
+    "An adapter holds at most max_mcast_grp groups, max_mcast_qp_attach QPs in each, and "
+    "max_total_mcast_qp_attach in all. Beyond that an attach fails, mostly with ENOMEM, while the "
+    "subnet's MLID pool has room and other hosts go on joining. Many programs do not check.\n\n"
+    "It is raised from the call's result, once for each process and errno; `count` is the number of "
+    "refused calls. It names the limit if the recorded attachments reach one. Older attachments count "
+    "against the limits but cannot be listed. The kernel's log shows it for IPoIB and rdma_cm.\n\n"
+    "Use fewer QPs or groups on the device, or raise its limits. EINVAL means a QP that is not UD, a GID "
+    "that is not multicast, or on InfiniBand an MLID below 0xc000."};
+
 inline constexpr FindingKind kHostDuplicate{
     "host-duplicate", Stage::host, Severity::error, "One copy reached the port, and a QP completed it twice",
     "Each attached QP gets its own copy, which is correct and not this finding. Here one QP got two: "
@@ -153,8 +164,9 @@ inline constexpr FindingKind kHostDuplicate{
     "Remove the second rule or attach; the finding lists those of the QP."};
 
 inline constexpr std::array kSharedKinds{
-    &kCaptureLoss,   &kCaptureDuplicate, &kFabricLoss,     &kFabricDuplicate, &kReordered,
-    &kCorruptPacket, &kLateJoin,         &kUnexplained,    &kJoinRejected,    &kJoinUnanswered,
-    &kMlidExhausted, &kPortGroupLimit,   &kMembershipLost, &kHostDuplicate,   &kFragmentLoss};
+    &kCaptureLoss,    &kCaptureDuplicate, &kFabricLoss,    &kFabricDuplicate,
+    &kReordered,      &kCorruptPacket,    &kLateJoin,      &kUnexplained,
+    &kJoinRejected,   &kJoinUnanswered,   &kMlidExhausted, &kPortGroupLimit,
+    &kMembershipLost, &kAttachFailed,     &kHostDuplicate, &kFragmentLoss};
 
 }  // namespace mcscope::analyzer

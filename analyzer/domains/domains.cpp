@@ -4,6 +4,7 @@
 #include "analyzer/domains/feed/domain.hpp"
 #include "analyzer/domains/host/domain.hpp"
 #include "analyzer/domains/ip/domain.hpp"
+#include "analyzer/domains/link/domain.hpp"
 #include "analyzer/domains/mirror/domain.hpp"
 #include "analyzer/domains/path/domain.hpp"
 #include "analyzer/domains/qos/domain.hpp"
@@ -17,7 +18,7 @@ namespace {
 // This is the order of precedence among causes. A missing membership or route comes before what the host did,
 // and both come before counters, which cover all traffic and name no packet.
 constexpr std::array kDomains{&kMirrorDomain, &kRecordingDomain, &kPathDomain, &kFeedDomain, &kSubnetDomain,
-                              &kHostDomain,   &kSocketDomain,    &kIpDomain,   &kQosDomain};
+                              &kHostDomain,   &kSocketDomain,    &kIpDomain,   &kLinkDomain, &kQosDomain};
 
 }  // namespace
 

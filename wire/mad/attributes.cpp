@@ -1,7 +1,6 @@
 // Where each field lies.
 #include <algorithm>
 
-#include "wire/mad/counters.hpp"
 #include "wire/mad/sa.hpp"
 #include "wire/mad/smp.hpp"
 
@@ -32,6 +31,22 @@ uint32_t lane_mbps(uint8_t speed, uint8_t extended_speed) {
     case 8: return 100'000;
     default: return 0;
   }
+}
+
+// The widest and fastest that the port both supports and has enabled.
+LinkMode link_mode(const uint8_t* port_info) {
+  LinkMode mode{.lanes = lanes(port_info[31]),
+                .lane_mbps = lane_mbps(high_nibble(port_info[35]), high_nibble(port_info[62]))};
+  const int widths = port_info[29] & port_info[30];
+  const int speeds = high_nibble(port_info[32]) & low_nibble(port_info[35]);
+  const int extended_speeds = low_nibble(port_info[62]) & port_info[63];
+  for (int bit = 1; bit <= 16; bit *= 2) {
+    mode.most_lanes = std::max(mode.most_lanes, lanes(static_cast<uint8_t>(widths & bit)));
+    mode.most_lane_mbps =
+        std::max(mode.most_lane_mbps,
+                 lane_mbps(static_cast<uint8_t>(speeds & bit), static_cast<uint8_t>(extended_speeds & bit)));
+  }
+  return mode;
 }
 
 }  // namespace
@@ -143,7 +158,8 @@ PortInfo PortInfo::parse(SmpData data) {
           .state = static_cast<PortState>(std::min<uint8_t>(low_nibble(at[32]), 4)),
           .mtu = high_nibble(at[36]),
           .rate_mbps = lanes(at[31]) * lane_mbps(high_nibble(at[35]), high_nibble(at[62])),
-          .client_reregister = (at[51] & 0x80) != 0};
+          .client_reregister = (at[51] & 0x80) != 0,
+          .mode = link_mode(at)};
 }
 
 PkeyBlock PkeyBlock::parse(uint32_t modifier, SmpData data) {
@@ -176,20 +192,6 @@ SmInfo SmInfo::parse(SmpData data) {
           .activity = be32(data.data() + 16),
           .priority = high_nibble(data[20]),
           .state = low_nibble(data[20])};
-}
-
-std::optional<PortCounters> PortCounters::parse(const Header& header, Bytes mad) {
-  constexpr size_t kDataOffset = 64;
-  constexpr size_t kSize = 44;
-  if (header.management_class != kPerformanceClass || header.attribute != kAttribute ||
-      mad.size() < kDataOffset + kSize)
-    return std::nullopt;
-  const uint8_t* at = mad.data() + kDataOffset;
-  return PortCounters{.port = at[1],
-                      .receive_errors = be16(at + 8),
-                      .transmit_discards = be16(at + 14),
-                      .buffer_overruns = low_nibble(at[19]),
-                      .transmit_wait = be32(at + 40)};
 }
 
 }  // namespace mcscope::wire::mad

@@ -50,6 +50,17 @@ struct SwitchInfo {
 enum class PortState : uint8_t { no_change, down, init, armed, active };
 
 // The modifier is the port's number.
+// A link's width and speed, and the best that one end allows. 0 is unknown.
+struct LinkMode {
+  uint32_t lanes = 0;
+  uint32_t lane_mbps = 0;
+  uint32_t most_lanes = 0;
+  uint32_t most_lane_mbps = 0;
+
+  uint32_t rate_mbps() const { return lanes * lane_mbps; }
+  bool operator==(const LinkMode&) const = default;
+};
+
 struct PortInfo {
   static constexpr uint16_t kAttribute = 0x15;
 
@@ -61,6 +72,7 @@ struct PortInfo {
   uint8_t mtu = 0;         // the code of the one in use
   uint32_t rate_mbps = 0;  // width times lane speed, as SA rates count it; 0 if unknown
   bool client_reregister = false;
+  LinkMode mode;
 
   static PortInfo parse(SmpData data);
 };

@@ -39,17 +39,6 @@ inline constexpr FindingKind kNoIpMembership{
     "capture` both read, lack the group. If nothing went missing, it is a warning.\n\n"
     "Join through rdma_cm, or keep a UDP socket with IP_ADD_MEMBERSHIP on the RoCE netdev."};
 
-inline constexpr FindingKind kAttachFailed{
-    "attach-failed", Stage::host, Severity::error, "The host refused an attach or a flow rule",
-    "An adapter holds at most max_mcast_grp groups, max_mcast_qp_attach QPs in each, and "
-    "max_total_mcast_qp_attach in all. Beyond that an attach fails, mostly with ENOMEM, while the "
-    "subnet's MLID pool has room and other hosts go on joining. Many programs do not check.\n\n"
-    "It is raised from the call's result, once for each process and errno; `count` is the number of "
-    "refused calls. It names the limit if the recorded attachments reach one. Older attachments count "
-    "against the limits but cannot be listed.\n\n"
-    "Use fewer QPs or groups on the device, or raise its limits. EINVAL means a QP that is not UD, a GID "
-    "that is not multicast, or on InfiniBand an MLID below 0xc000."};
-
 inline constexpr FindingKind kQkeyMismatch{
     "qkey-mismatch", Stage::host, Severity::error, "The packets' Q_Key is not the QP's",
     "A UD QP silently drops packets whose Q_Key differs from its own. rdma_cm's UDP port space uses "
@@ -111,8 +100,8 @@ inline constexpr FindingKind kOwnLoopback{
     "Create the QP with IBV_QP_CREATE_BLOCK_SELF_MCAST_LB, or join as a send-only member and do not "
     "attach."};
 
-inline constexpr std::array kHostKinds{&kQpNotAttached, &kQpNotReady,   &kNoIpMembership,    &kAttachFailed,
-                                       &kQkeyMismatch,  &kPkeyMismatch, &kReceiveQueueEmpty, &kBufferTooSmall,
-                                       &kOverMtu,       &kOwnLoopback};
+inline constexpr std::array kHostKinds{&kQpNotAttached,  &kQpNotReady,   &kNoIpMembership,
+                                       &kQkeyMismatch,   &kPkeyMismatch, &kReceiveQueueEmpty,
+                                       &kBufferTooSmall, &kOverMtu,      &kOwnLoopback};
 
 }  // namespace mcscope::analyzer

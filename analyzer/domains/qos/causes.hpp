@@ -1,4 +1,4 @@
-// Blames loss on an adapter, a link or a pause storm, where counters and pauses account for it.
+// Blames loss on a pause storm that held up its class.
 #pragma once
 
 #include "analyzer/domains/qos/domain.hpp"
@@ -6,22 +6,13 @@
 
 namespace mcscope::analyzer {
 
-class LossCauses {
+class StormCauses {
  public:
-  // After Analysis::qos is set.
   void settle(const Analysis& analysis);
   Code explain(const Misdelivery& message) const;
 
  private:
-  struct Windows {
-    IntervalSet adapter;
-    IntervalSet link;
-    IntervalSet storm;
-  };
-
-  void settle_place(const Analysis& analysis, PlaceId place);
-
-  std::map<std::pair<const Stream*, PlaceId>, Windows> windows_;
+  std::map<std::pair<const Stream*, PlaceId>, IntervalSet> storms_;
 };
 
 }  // namespace mcscope::analyzer

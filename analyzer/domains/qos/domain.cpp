@@ -4,9 +4,9 @@
 #include "analyzer/domains/qos/domain.hpp"
 #include "analyzer/domains/qos/kinds.hpp"
 #include "analyzer/domains/qos/state/backpressure.hpp"
-#include "analyzer/domains/qos/state/counters.hpp"
 #include "analyzer/domains/qos/state/flows.hpp"
 #include "analyzer/domains/qos/state/port_qos.hpp"
+#include "analyzer/domains/qos/state/pushback.hpp"
 #include "analyzer/domains/qos/text/formats.hpp"
 #include "base/text.hpp"
 #include "wire/events/host.hpp"
@@ -30,15 +30,13 @@ void append_all(std::vector<T>& list, const std::vector<T>& more) {
 class QosDomain : public Domain {
  public:
   explicit QosDomain(const Analysis& analysis)
-      : analysis_(analysis),
-        port_settings_(analysis.points.size()),
-        backpressure_(analysis),
-        flows_(analysis) {}
+      : analysis_(analysis), port_settings_(analysis), backpressure_(analysis), flows_(analysis) {}
 
   void read(const TextInput& text) override {
     if (qos_text_format(text).empty()) return;
     Complaints& complaints = facts_.warnings;
-    if (auto port_qos = read_mlnx_qos(text, complaints)) port_settings_.add_pasted(std::move(*port_qos));
+    for (PastedQos& pasted : read_mlnx_qos(text, complaints))
+      port_settings_.add_pasted(std::move(pasted), text);
     append_all(state_->gid_tables, read_show_gids(text, complaints));
     append_all(state_->partitions, read_partitions(text, complaints));
     append_all(state_->policy, read_qos_policy(text, complaints));
@@ -56,21 +54,24 @@ class QosDomain : public Domain {
   }
 
   DomainFacts settle(Memberships& /*members*/) override {
-    port_settings_.settle(analysis_.options, *state_);
+    state_->settings = port_settings_.settle();
     flows_.settle(*state_);
     state_->backpressure = backpressure_.settle();
-    add_fabric_counters(analysis_, *state_);
+    add_transmit_waits(analysis_, *state_);
     std::ranges::stable_sort(state_->backpressure, {},
                              [](const Backpressure& each) { return each.when.from; });
-    std::ranges::stable_sort(state_->rises, {}, [](const DropRise& each) { return each.when.from; });
     add_to_timeline();
     facts_.state = &std::as_const(*state_);
     return std::move(facts_);
   }
 
-  void prepare_causes() override { loss_causes_.settle(analysis_); }
+  void prepare_causes() override { storm_causes_.settle(analysis_); }
 
-  Code cause_of_missing(const Misdelivery& message) const override { return loss_causes_.explain(message); }
+  Code cause_of_missing(const Misdelivery& message) const override { return storm_causes_.explain(message); }
+
+  std::optional<uint8_t> priority_of(StreamId stream, PointId point) const override {
+    return priority_at(*state_, stream, point);
+  }
 
   Conclusions diagnose() const override {
     Conclusions out;
@@ -86,7 +87,7 @@ class QosDomain : public Domain {
     const auto frame = wire::decode_pause(seen.packet.payload);
     if (!frame) return;
     if (frame->global) {
-      port_settings_.set_global_pause(seen.point, true);
+      port_settings_.set_global_pause(seen, true);
       return backpressure_.add_pause(seen, std::nullopt, frame->quanta[0].value_or(0));
     }
     for (uint8_t priority = 0; priority < kPriorities; ++priority) {
@@ -106,7 +107,7 @@ class QosDomain : public Domain {
       port_settings_.add_dcb(seen, *dcb);
     } else if (const auto link = event.as<wire::LinkSettings>()) {
       if (link->bits_per_second) backpressure_.set_link_speed(seen.point, *link->bits_per_second);
-      if (link->global_pause) port_settings_.set_global_pause(seen.point, *link->global_pause);
+      if (link->global_pause) port_settings_.set_global_pause(seen, *link->global_pause);
     } else if (const auto port = event.as<wire::RdmaPort>(); port && port->bits_per_second != 0) {
       backpressure_.set_link_speed(seen.point, port->bits_per_second);
       state_->link_bits_per_second[seen.point] = port->bits_per_second;
@@ -123,29 +124,9 @@ class QosDomain : public Domain {
   void observe_counter(const Observation& seen, const std::string& name, uint64_t rise, Duration age) {
     const auto meaning = rise == 0 ? std::nullopt : wire::meaning_of_counter(name);
     if (!meaning) return;
-    const Interval when = ending_at(seen.time, age);
-    DropRise::Kind kind{};
-    switch (meaning->kind) {
-      case CounterMeaning::Kind::port_discard: kind = DropRise::Kind::adapter_discard; break;
-      case CounterMeaning::Kind::ring_discard: kind = DropRise::Kind::ring_discard; break;
-      case CounterMeaning::Kind::link_error: kind = DropRise::Kind::link_error; break;
-      default:
-        if (meaning->priority) port_settings_.add_pause(seen, *meaning->priority);
-        return backpressure_.add_counter(seen, *meaning, rise, when);
-    }
-    // Two recordings of one port, such as a capture and a program's, read the same counters.
-    Reader& reader = counter_readers_[{seen.point, name}];
-    if (reader.recording != seen.recording && when.from < reader.until) return;
-    reader = {seen.recording, when.to};
-    state_->rises.push_back({.kind = kind,
-                             .point = seen.point,
-                             .port = analysis_.points[seen.point].name,
-                             .direction = meaning->direction,
-                             .priority = meaning->priority,
-                             .counter = name,
-                             .when = when,
-                             .rise = rise,
-                             .at = seen.at});
+    if (meaning->kind <= CounterMeaning::Kind::link_error) return;  // loss is the link domain's
+    if (meaning->priority) port_settings_.add_pause(seen, *meaning->priority);
+    backpressure_.add_counter(seen, *meaning, rise, ending_at(seen.time, age));
   }
 
   void observe_gid(const Observation& seen, const wire::GidEntry& entry) {
@@ -192,19 +173,13 @@ class QosDomain : public Domain {
     }
   }
 
-  struct Reader {
-    uint32_t recording = 0;
-    Time until = kAlways;
-  };
-
   const Analysis& analysis_;
   std::shared_ptr<QosState> state_ = std::make_shared<QosState>();
   PortQosTracker port_settings_;
   BackpressureTracker backpressure_;
   FlowTracker flows_;
   DomainFacts facts_;
-  LossCauses loss_causes_;
-  std::map<std::pair<PointId, std::string>, Reader> counter_readers_;
+  StormCauses storm_causes_;
   Duration gid_poll_interval_ = kSecond;
 };
 

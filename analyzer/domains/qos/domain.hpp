@@ -1,4 +1,4 @@
-// Priorities, flow control, counters and speed.
+// Priorities, flow control and speed.
 #pragma once
 
 #include "analyzer/core/domain.hpp"

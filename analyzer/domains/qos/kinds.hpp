@@ -6,20 +6,6 @@
 
 namespace mcscope::analyzer {
 
-inline constexpr FindingKind kAdapterDrop{
-    "adapter-drop", Stage::host, Severity::error,
-    "The adapter discarded packets before any capture could see them",
-    "A port that has no buffer for a packet drops it and counts it: rx_discards_phy or rx_prioN_discards "
-    "on mlx5, and for UDP also rx_out_of_buffer. A sender's port counts what it could not send in "
-    "tx_discards_phy or PortXmitDiscards.\n\n"
-    "Missing messages are blamed on the adapter if such a counter rose while they were sent, and by about "
-    "as many as went missing. Counters cover all of a port's traffic and name no packet, so this is never "
-    "proven. A rise with no missing message to match is a warning, or only a note where the ledger shows "
-    "that the multicast arrived.\n\n"
-    "Put the traffic in a class with PFC, so that the port can pause its neighbour. Check the adapter's "
-    "PCIe width and speed (lspci -vv) and its NUMA node. For rx_out_of_buffer, enlarge the ring with "
-    "ethtool -G."};
-
 inline constexpr FindingKind kUntaggedPriority{
     "untagged-priority", Stage::priority, Severity::warning,
     "Frames carry no priority bits where a class is expected",
@@ -118,7 +104,7 @@ inline constexpr FindingKind kGroupRateLimit{
     "no longer join."};
 
 inline constexpr std::array kQosKinds{
-    &kAdapterDrop, &kUntaggedPriority, &kLossyPriority,     &kPriorityRewritten,       &kSlMismatch,
-    &kGidChanged,  &kPauseStorm,       &kSenderNotAttached, &kReplicationBackpressure, &kGroupRateLimit};
+    &kUntaggedPriority, &kLossyPriority,     &kPriorityRewritten,       &kSlMismatch,    &kGidChanged,
+    &kPauseStorm,       &kSenderNotAttached, &kReplicationBackpressure, &kGroupRateLimit};
 
 }  // namespace mcscope::analyzer

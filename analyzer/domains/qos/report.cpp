@@ -41,7 +41,8 @@ std::string asked_text(const Asked& asked) {
 
 // Most networks mark nothing and promise nothing, and a table of zeros would only be in the way.
 bool priorities_matter(const QosState& qos) {
-  return qos.network.has_lossless_class() || std::ranges::any_of(qos.flows, [](const FlowPriority& flow) {
+  return qos.shown().network.has_lossless_class() ||
+         std::ranges::any_of(qos.flows, [](const FlowPriority& flow) {
            const Marking& marking = flow.seen.marking;
            return marking.vlan || marking.traffic_class.value_or(0) != 0 || marking.sl.value_or(0) != 0 ||
                   flow.asked.sl.value_or(0) != 0;
@@ -99,11 +100,11 @@ Table port_qos_table(const Analysis& analysis) {
         {where, port_qos.lossless_evidence.note, std::string(trust.empty() ? "unknown" : trust)});
   };
   for (PointId point = 0; point < analysis.points.size(); ++point) {
-    const PortQos& port_qos = analysis.state<QosState>()->port_settings[point];
+    const PortQos& port_qos = analysis.state<QosState>()->shown().ports[point];
     if (port_qos.lossless && !port_qos.borrowed) add(analysis.points[point].name, port_qos);
   }
-  if (table.rows.empty() && analysis.state<QosState>()->network.lossless)
-    add("any port", analysis.state<QosState>()->network);
+  if (table.rows.empty() && analysis.state<QosState>()->shown().network.lossless)
+    add("any port", analysis.state<QosState>()->shown().network);
   return table;
 }
 
@@ -287,9 +288,9 @@ void add_qos_json(const Analysis& analysis, JsonWriter& report) {
   if (!analysis.state<QosState>()) return;
   const QosState& qos = *analysis.state<QosState>();
   report.begin_list("classes");
-  report.add(port_qos_json(qos.network, nullptr));
+  report.add(port_qos_json(qos.shown().network, nullptr));
   for (PointId point = 0; point < analysis.points.size(); ++point) {
-    report.add(port_qos_json(qos.port_settings[point], analysis.points[point].name));
+    report.add(port_qos_json(qos.shown().ports[point], analysis.points[point].name));
   }
   report.begin_list("priorities");
   for (const FlowPriority& flow : qos.flows) report.add(flow_json(analysis, flow));
@@ -304,14 +305,6 @@ void add_qos_json(const Analysis& analysis, JsonWriter& report) {
   }
   report.begin_list("flow_control");
   for (const Backpressure& pressure : qos.backpressure) report.add(backpressure_json(pressure));
-  report.begin_list("discards");
-  for (const DropRise& rise : qos.rises) {
-    report.add({{"port", rise.port},
-                {"counter", rise.counter},
-                {"from", rfc3339(rise.when.from)},
-                {"to", rfc3339(rise.when.to)},
-                {"rise", rise.rise}});
-  }
   report.begin_list("throughput");
   for (StreamId id = 0; id < analysis.streams.size(); ++id) report.add(throughput_json(analysis, id));
 }

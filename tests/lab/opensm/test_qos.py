@@ -86,7 +86,7 @@ def test_counters_name_the_link_that_loses(tmp_path):
                 lab.console(f'PerformanceSet "leaf2"[8] PortCounters.PortRcvErrors={errors}')
         assert snapshot.returncode == 0
     report = analyze(path)
-    assert alarms(report) == {"fabric-loss"}
-    finding, = findings(report, "fabric-loss")
-    assert "the link from spine" in finding["summary"] and "port 3 to leaf2 port" in finding["summary"]
+    assert alarms(report) == {"link-errors"}
+    finding, = findings(report, "link-errors")
+    assert "leaf2 port" in finding["summary"] and "towards spine" in finding["summary"]
     assert 0 < finding["count"] <= errors

@@ -18,7 +18,7 @@ TextInput text_of(std::string_view content) {
   return text;
 }
 
-TEST(MlnxQos, TheLastOutputCounts) {
+TEST(MlnxQos, EachOutputIsRead) {
   Complaints complaints;
   const PortQos port_qos =
       read_mlnx_qos(
@@ -26,7 +26,8 @@ TEST(MlnxQos, TheLastOutputCounts) {
                   "$ mlnx_qos -i eth0 --trust dscp\nPriority trust state: dscp\n\tprio:5 dscp:09,08,\n"
                   "PFC configuration:\n  priority 0 1 2 3 4 5 6 7\n  enabled 0 0 0 1 0 1 0 0\n"),
           complaints)
-          .value_or(PortQos{});
+          .at(1)
+          .port_qos;
   EXPECT_EQ(port_qos.lossless, 0x28);
   EXPECT_EQ(port_qos.lossless_evidence.at.frame, 9);
   EXPECT_EQ(port_qos.trust, Trust::dscp);
@@ -38,7 +39,7 @@ TEST(MlnxQos, SurvivesMailAndTerminals) {
   for (const char* line :
        {"Priority\u00a0trust state:\u00a0dscp", "\x1b[32mPriority trust state: dscp\x1b[0m"}) {
     Complaints complaints;
-    EXPECT_EQ(read_mlnx_qos(text_of(line), complaints).value_or(PortQos{}).trust, Trust::dscp) << line;
+    EXPECT_EQ(read_mlnx_qos(text_of(line), complaints).at(0).port_qos.trust, Trust::dscp) << line;
     EXPECT_THAT(complaints, IsEmpty());
   }
 }
@@ -46,7 +47,7 @@ TEST(MlnxQos, SurvivesMailAndTerminals) {
 TEST(MlnxQos, ACutTableIsNotReadAsPfcOff) {
   Complaints complaints;
   EXPECT_FALSE(
-      read_mlnx_qos(text_of("PFC configuration:\n enabled 0 0 0"), complaints).value_or(PortQos{}).lossless);
+      read_mlnx_qos(text_of("PFC configuration:\n enabled 0 0 0"), complaints).at(0).port_qos.lossless);
   EXPECT_THAT(complaints, ElementsAre(HasSubstr("pasted.txt:2: PFC needs")));
 }
 

@@ -56,7 +56,7 @@ void diagnose_qos(const Analysis& analysis, Conclusions& out) {
   if (!analysis.state<QosState>()) return;
   for (const auto diagnosis :
        {diagnose_priority_class, diagnose_rewriting, diagnose_gid_changes, diagnose_service_levels,
-        diagnose_pause_storms, diagnose_counters, diagnose_speed}) {
+        diagnose_pause_storms, diagnose_partitions, diagnose_speed}) {
     diagnosis(analysis, out);
   }
 }

@@ -1,4 +1,4 @@
-// The Priority and Speed diagnoses, and loss that counters account for. Analysis::qos is set when they run.
+// The Priority and Speed diagnoses.
 #pragma once
 
 #include "analyzer/domains/qos/domain.hpp"
@@ -11,8 +11,8 @@ void diagnose_rewriting(const Analysis& analysis, Conclusions& out);
 void diagnose_gid_changes(const Analysis& analysis, Conclusions& out);
 void diagnose_service_levels(const Analysis& analysis, Conclusions& out);
 void diagnose_pause_storms(const Analysis& analysis, Conclusions& out);
-void diagnose_counters(const Analysis& analysis,
-                       Conclusions& out);  // adapter-drop, and links that lose packets
+// What partitions.conf says about a refused broadcast group, and about partitions without a P_Key.
+void diagnose_partitions(const Analysis& analysis, Conclusions& out);
 void diagnose_speed(const Analysis& analysis, Conclusions& out);
 
 // "10.0.0.1 QP 17 to 239.1.1.1", "unicast from 10.0.0.1 to 10.0.0.2"

@@ -6,7 +6,7 @@
 #include "analyzer/core/tally.hpp"
 #include "analyzer/domains/qos/findings/diagnoses.hpp"
 #include "analyzer/domains/qos/kinds.hpp"
-#include "analyzer/domains/qos/state/counters.hpp"
+#include "analyzer/domains/qos/state/pushback.hpp"
 #include "base/text.hpp"
 
 namespace mcscope::analyzer {

@@ -76,6 +76,7 @@ class ClassDiagnosis {
       }
     }
     explain_losses(out);
+    ask_about_disputes(out);
     findings_.move_to(out);
   }
 
@@ -83,7 +84,7 @@ class ClassDiagnosis {
   using Host = std::pair<char, uint64_t>;  // by its point, or by its MAC
 
   const PortQos& qos_at(const FlowPriority& entry) const {
-    return qos_.port_settings[analysis_.places[entry.place].point];
+    return qos_.settings[entry.settings].ports[analysis_.places[entry.place].point];
   }
 
   std::optional<PointId> sender_of(const FlowPriority& entry) const {
@@ -111,7 +112,7 @@ class ClassDiagnosis {
 
   void check_origin(Flow flow, const FlowPriority& origin) {
     const PortQos& own = qos_at(origin);
-    const PortQos& port_qos = own.has_lossless_class() ? own : qos_.network;
+    const PortQos& port_qos = own.has_lossless_class() ? own : qos_.settings[origin.settings].network;
     const bool by_dscp = own.trust == Trust::dscp && dscp_of(origin);
     const FlowPriority* same_group = origin.stream ? marked_sibling(origin, origin.destination) : nullptr;
     const FlowPriority* unicast = origin.stream ? marked_sibling(origin, {}) : nullptr;
@@ -153,6 +154,12 @@ class ClassDiagnosis {
         finding.details.emplace_back("the same host's unicast is lossless; only its multicast is not");
     }
     cite(finding, own.trust_evidence);
+    note_change(origin, finding);
+    if (lacks_tag && may_be_vlan_device(flow, origin)) {
+      finding.confidence = std::min(finding.confidence, Confidence::likely);
+      finding.details.emplace_back(
+          "the file does not name its netdev; a capture on a VLAN device would hide the tag");
+    }
     finding.fix = fix_for(origin, *target, by_dscp, same_group != nullptr ? same_group : unicast, finding);
     findings_.add(
         analysis_,
@@ -220,7 +227,34 @@ class ClassDiagnosis {
           .evidence = {sighting(entry)}};
       cite(finding, qos_at(entry).lossless_evidence);
       cite(finding, qos_at(origin).lossless_evidence);
+      note_change(entry, finding);
       findings_.add(analysis_, fmt::format("at {} {}", point, priority), entry, finding);
+    }
+  }
+
+  static void note_change(const FlowPriority& entry, Finding& finding) {
+    if (entry.partly)
+      finding.details.emplace_back(
+          "the setting changed while the traffic ran, so this holds for only part of it");
+  }
+
+  bool may_be_vlan_device(Flow flow, const FlowPriority& origin) const {
+    return qos_.gid_table_of(origin) == nullptr && std::ranges::all_of(flow, [&](const FlowPriority& entry) {
+             return analysis_.point_of(entry.place).port.empty();
+           });
+  }
+
+  void ask_about_disputes(Conclusions& out) const {
+    for (const FlowPriority& entry : qos_.flows) {
+      if (!entry.priority || (qos_at(entry).disputed >> *entry.priority & 1) == 0) continue;
+      if (entry.stream && is_housekeeping(analysis_.streams[*entry.stream])) continue;
+      const std::string& point = analysis_.point_of(entry.place).name;
+      return out.open_questions.push_back(
+          {fmt::format("the mlnx_qos outputs disagree on PFC for priority {}, which the traffic uses, and do "
+                       "not say which of them held at {}",
+                       *entry.priority, point),
+           fmt::format("give one output for each host, with the host in the file's name, as in {}-qos.txt",
+                       point)});
     }
   }
 

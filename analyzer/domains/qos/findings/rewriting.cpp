@@ -86,8 +86,8 @@ Finding rewritten(const Analysis& analysis, const Field& field, const FlowPriori
   const bool falls_out = before.lossless.value_or(false) && !after.lossless.value_or(true);
   if (falls_out) finding.details.emplace_back("that takes it out of the lossless class");
   if (after.lossless.value_or(false) && after.priority &&
-      analysis.state<QosState>()->port_settings[point].is_lossless(*after.priority) &&
-      analysis.state<QosState>()->port_settings[point].trust != Trust::unknown) {
+      analysis.state<QosState>()->settings[after.settings].ports[point].is_lossless(*after.priority) &&
+      analysis.state<QosState>()->settings[after.settings].ports[point].trust != Trust::unknown) {
     finding.severity = Severity::info;
     finding.details.emplace_back("it still arrives in a lossless class");
   }

@@ -10,7 +10,7 @@
 #include "analyzer/core/fabric_routes.hpp"
 #include "analyzer/domains/qos/findings/diagnoses.hpp"
 #include "analyzer/domains/qos/kinds.hpp"
-#include "analyzer/domains/qos/state/counters.hpp"
+#include "analyzer/domains/qos/state/pushback.hpp"
 #include "base/text.hpp"
 
 namespace mcscope::analyzer {

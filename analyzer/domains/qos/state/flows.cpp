@@ -60,6 +60,21 @@ void judge(FlowPriority& entry, const PortQos& port_qos) {
   }
 }
 
+void judge_over_time(FlowPriority& entry, PointId point, const QosState& state) {
+  const auto harm = [](const FlowPriority& each) { return !each.lossless ? 1 : *each.lossless ? 0 : 2; };
+  const FlowPriority unjudged = entry;
+  const size_t first = state.settings_at(entry.seen.when.from), last = state.settings_at(entry.seen.when.to);
+  bool ever_lossless = false;
+  for (size_t index = first; index <= last; ++index) {
+    FlowPriority then = unjudged;
+    then.settings = index;
+    judge(then, state.settings[index].ports[point]);
+    ever_lossless |= harm(then) == 0;
+    if (index == first || harm(then) > harm(entry)) entry = std::move(then);
+  }
+  entry.partly = ever_lossless && harm(entry) != 0;
+}
+
 }  // namespace
 
 void FlowTracker::add_unicast(const Observation& seen) {
@@ -147,7 +162,7 @@ void FlowTracker::add_flow(FlowPriority flow, const std::vector<Stream::Sighting
     } else {
       entry.untagged = entry.at_sender && slot != nullptr && table->point && !slot->vlan;
     }
-    judge(entry, state.port_settings[analysis_.places[entry.place].point]);
+    judge_over_time(entry, analysis_.places[entry.place].point, state);
   }
 }
 
@@ -170,6 +185,9 @@ void FlowTracker::settle(QosState& state) const {
     }
     add_flow({.source = source, .destination = destination, .qpn = qpn}, sightings, sender, state);
   }
+  Time end = state.flows.empty() ? kForever : kAlways;
+  for (const FlowPriority& flow : state.flows) end = std::max(end, flow.seen.when.to);
+  state.reported = state.settings_at(end);
 }
 
 }  // namespace mcscope::analyzer

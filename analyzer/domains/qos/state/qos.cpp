@@ -33,6 +33,12 @@ bool PolicyRule::names(uint16_t pkey) const {
                              [&](const auto& range) { return range.first <= pkey && pkey <= range.second; });
 }
 
+size_t QosState::settings_at(Time time) const {
+  const auto after = std::upper_bound(settings.begin() + 1, settings.end(), time,
+                                      [](Time at, const QosSettings& each) { return at < each.from; });
+  return static_cast<size_t>(after - settings.begin()) - 1;
+}
+
 std::vector<Flow> QosState::by_flow() const {
   std::vector<Flow> pieces;
   for (auto from = flows.begin(); from != flows.end();) {

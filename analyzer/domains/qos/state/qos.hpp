@@ -20,12 +20,17 @@ struct PortQos {
   // Whether the other priorities are known to have none. A pause frame vouches for its own only.
   bool complete = false;
   bool borrowed = false;  // only other points said so
+  uint8_t disputed = 0;  // the priorities on which pasted texts disagree, none of which is surely this port's
   Evidence lossless_evidence;
   bool global_pause = false;  // 802.3x pause is on, which protects every priority alike
   Trust trust = Trust::unknown;
   Evidence trust_evidence;
   std::map<uint8_t, uint8_t> dscp_priorities;  // where absent, a DSCP's priority is its top three bits
 
+  // Of the settings alone, wherever they were seen.
+  bool operator==(const PortQos& other) const {
+    return lossless == other.lossless && trust == other.trust && dscp_priorities == other.dscp_priorities;
+  }
   bool has_lossless_class() const { return lossless.value_or(0) != 0; }
   bool is_lossless(uint8_t priority) const { return (lossless.value_or(0) >> priority & 1) != 0; }
   uint8_t priority_of_dscp(uint8_t dscp) const {
@@ -70,6 +75,7 @@ struct GidChange {
 struct PartitionLine {
   uint16_t pkey = 0;  // kPartitionBits of it
   bool ipoib = false;
+  std::string unnumbered;  // the partition's name, if it has no P_Key and so gets one from OpenSM
   std::optional<Gid> mgid;
   std::optional<uint8_t> sl;
   FrameRef at;
@@ -110,6 +116,9 @@ struct FlowPriority {
   bool untagged = false;
   std::optional<uint8_t> priority;  // on Ethernet, the one that this marking gets here
   std::optional<bool> lossless;     // absent where nothing tells
+  // In QosState::settings. If they changed while it ran, those that leave it worst off.
+  size_t settings = 0;
+  bool partly = false;  // under the others it was lossless
 };
 
 using Flow = std::span<const FlowPriority>;  // the entries of one flow
@@ -136,35 +145,27 @@ struct Backpressure {
   FrameRef at;
 };
 
-// The rise of a discard or error counter between two readings.
-struct DropRise {
-  enum class Kind : uint8_t { adapter_discard, ring_discard, link_error, switch_discard };
-
-  Kind kind = Kind::adapter_discard;
-  std::optional<PointId> point;  // absent for a switch's port
-  std::string port;
-  std::string link;  // both ends, where the topology is known
-  std::optional<FabricPortId> fabric_port;
-  wire::Direction direction = wire::Direction::in;
-  std::optional<uint8_t> priority;
-  std::string counter;
-  Interval when;
-  uint64_t rise = 0;
-  FrameRef at;  // the later reading
+// What is in force from one change to the next.
+struct QosSettings {
+  Time from = kAlways;
+  PortQos network;             // all sources together
+  std::vector<PortQos> ports;  // by point; what a point does not say itself is taken from `network`
 };
 
 struct QosState {
-  PortQos network;                     // all sources together
-  std::vector<PortQos> port_settings;  // by point; what a point does not say itself is taken from `network`
-  std::vector<FlowPriority> flows;     // by stream and place, then the unicast flows
+  std::vector<QosSettings> settings;                 // by time; the first is in force from kAlways
+  size_t reported = 0;                               // those of them under which the traffic ended
+  std::vector<FlowPriority> flows;                   // by stream and place, then the unicast flows
   std::vector<Backpressure> backpressure;            // by start
-  std::vector<DropRise> rises;                       // by start
   std::map<PointId, uint64_t> link_bits_per_second;  // of RDMA ports
   std::vector<GidTable> gid_tables;
   std::vector<GidChange> gid_changes;
   std::vector<PartitionLine> partitions;
   std::vector<PolicyRule> policy;  // in the order in which OpenSM tries them
 
+  const QosSettings& shown() const { return settings[reported]; }
+  // The index of the settings in force.
+  size_t settings_at(Time time) const;
   // `flows`, cut into the entries of each flow.
   std::vector<Flow> by_flow() const;
   // The table that holds the flow's source address.

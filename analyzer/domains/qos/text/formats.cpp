@@ -10,17 +10,6 @@
 
 namespace mcscope::analyzer {
 
-std::vector<std::string_view> words_of(std::string_view line) {
-  constexpr std::string_view kBlanks = " \t";
-  std::vector<std::string_view> words;
-  for (size_t from = line.find_first_not_of(kBlanks); from != std::string_view::npos;) {
-    const size_t to = line.find_first_of(kBlanks, from);
-    words.push_back(line.substr(from, to - from));
-    from = line.find_first_not_of(kBlanks, to);
-  }
-  return words;
-}
-
 std::string plain_line(std::string_view line) {
   std::string plain = as_written(line.substr(0, line.find('#')));
   for (char& letter : plain) {
@@ -46,7 +35,7 @@ void complain(Complaints& complaints, const TextInput& text, size_t index, std::
 std::string qos_text_format(const TextInput& text) {
   // A text that a reader complains about is of its format too, so that the complaint is heard.
   Complaints complaints;
-  if (read_mlnx_qos(text, complaints) || !complaints.empty()) return "mlnx_qos";
+  if (!read_mlnx_qos(text, complaints).empty() || !complaints.empty()) return "mlnx_qos";
   if (!read_show_gids(text, complaints).empty() || !complaints.empty()) return "show_gids";
   if (!read_qos_policy(text, complaints).empty() || !complaints.empty()) return "qos-policy.conf";
   if (!read_partitions(text, complaints).empty() || !complaints.empty()) return "partitions.conf";

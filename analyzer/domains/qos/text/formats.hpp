@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analyzer/core/domain.hpp"
+#include "analyzer/core/pasted.hpp"
 #include "analyzer/domains/qos/state/qos.hpp"
 
 namespace mcscope::analyzer {
@@ -10,8 +11,13 @@ namespace mcscope::analyzer {
 // "PATH:LINE: what is wrong", for lines that belong to a format but cannot be read.
 using Complaints = std::vector<std::string>;
 
-// mlnx_qos. Where it was run several times, the last output counts.
-std::optional<PortQos> read_mlnx_qos(const TextInput& text, Complaints& complaints);
+struct PastedQos {
+  PortQos port_qos;
+  std::shared_ptr<const Origin> origin;
+};
+
+// mlnx_qos: each of its outputs.
+std::vector<PastedQos> read_mlnx_qos(const TextInput& text, Complaints& complaints);
 // show_gids: a table for each port.
 std::vector<GidTable> read_show_gids(const TextInput& text, Complaints& complaints);
 // OpenSM's partitions.conf.
@@ -23,7 +29,6 @@ std::vector<PolicyRule> read_qos_policy(const TextInput& text, Complaints& compl
 std::optional<uint16_t> vlan_in_name(std::string_view netdev);
 
 // What the readers share.
-std::vector<std::string_view> words_of(std::string_view line);
 // In lower case, trimmed, and without its # comment.
 std::string plain_line(std::string_view line);
 // As C's strtoul reads it, which OpenSM uses: a leading 0 means octal.

@@ -72,27 +72,32 @@ std::optional<uint16_t> vlan_in_name(std::string_view netdev) {
   return static_cast<uint16_t>(*id);
 }
 
-std::optional<PortQos> read_mlnx_qos(const TextInput& text, Complaints& complaints) {
+std::vector<PastedQos> read_mlnx_qos(const TextInput& text, Complaints& complaints) {
   constexpr std::string_view kTrust = "priority trust state:";
-  PortQos port_qos;
+  std::vector<PastedQos> outputs;
   std::optional<size_t> pfc_heading;
-  bool recognised = false;
-  for (size_t index = 0; index < text.lines.size(); ++index) {
-    const std::string line = plain_line(text.lines[index]);
-    const FrameRef at{text.input, index + 1};
+  for (const PastedLine& pasted : pasted_lines(text)) {
+    const std::string line = plain_line(pasted.text);
+    const size_t index = pasted.number - 1;
+    const FrameRef at{text.input, pasted.number};
+    if (line.starts_with(kTrust) || line.starts_with("pfc configuration")) {
+      const PastedQos* last = outputs.empty() ? nullptr : &outputs.back();
+      if (last == nullptr || last->origin != pasted.origin || last->port_qos.lossless ||
+          (line.starts_with(kTrust) && last->port_qos.trust != Trust::unknown))
+        outputs.push_back({.origin = pasted.origin});
+    }
+    if (outputs.empty()) continue;
+    PortQos& port_qos = outputs.back().port_qos;
     if (line.starts_with(kTrust)) {
-      recognised = true;
       const std::string_view state = trim(std::string_view(line).substr(kTrust.size()));
       port_qos.trust = state == "dscp" ? Trust::dscp : state == "pcp" ? Trust::pcp : Trust::unknown;
       port_qos.trust_evidence = {at, state == "dscp" ? "mlnx_qos: trusts DSCP" : "mlnx_qos: trusts PCP"};
-      port_qos.dscp_priorities.clear();
       if (port_qos.trust == Trust::unknown)
         complain(complaints, text, index, "the trust state is not pcp or dscp");
-    } else if (recognised && line.starts_with("prio:")) {
+    } else if (line.starts_with("prio:")) {
       if (!read_dscp_row(line, port_qos))
         complain(complaints, text, index, "not a priority with its DSCP values");
     } else if (line.starts_with("pfc configuration")) {
-      recognised = true;
       pfc_heading = index;
     } else if (pfc_heading && line.starts_with("enabled")) {
       pfc_heading.reset();
@@ -104,7 +109,7 @@ std::optional<PortQos> read_mlnx_qos(const TextInput& text, Complaints& complain
     }
   }
   if (pfc_heading) complain(complaints, text, *pfc_heading, "the PFC table has no `enabled` row");
-  return recognised ? std::optional(port_qos) : std::nullopt;
+  return outputs;
 }
 
 std::vector<GidTable> read_show_gids(const TextInput& text, Complaints& complaints) {

@@ -1,6 +1,8 @@
 // OpenSM's partitions.conf: "NAME=PKEY, FLAG, ... : MEMBERS;", where members may be "mgid=GID, FLAG, ..."
 // lines.
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "analyzer/domains/qos/text/formats.hpp"
 #include "base/text.hpp"
@@ -49,7 +51,8 @@ class PartitionReader {
   std::vector<PartitionLine> read() {
     if (std::ranges::none_of(text_.lines, names_members)) return {};
     for (index_ = 0; index_ < text_.lines.size(); ++index_) {
-      const std::string line = plain_line(text_.lines[index_]);
+      std::string line = plain_line(text_.lines[index_]);
+      line.erase(0, line.find_first_not_of("> "));  // a mail's quote marks
       const std::vector<std::string_view> statements = split(line, ';');
       for (size_t number = 0; number < statements.size(); ++number) {
         if (number != 0) pkey_.reset(), open_ = false;
@@ -91,17 +94,37 @@ class PartitionReader {
     }
 
     const Setting& partition = settings.front();
-    const auto pkey = partition.value.empty() && partition.name == "default"
-                          ? std::optional<uint64_t>(kPartitionBits)
-                          : c_number(partition.value);
+    const std::string name(partition.name);
+    // OpenSM takes a name that begins with a digit for the P_Key.
+    const bool numbered = !partition.value.empty() || name.find_first_of("0123456789") == 0;
+    const auto pkey = numbered ? c_number(partition.value.empty() ? partition.name : partition.value) : 0;
     pkey_.reset();
-    if (pkey && *pkey <= UINT16_MAX) {
-      pkey_ = static_cast<uint16_t>(*pkey & kPartitionBits);
-      add(settings, std::nullopt);
-    } else if (!partition.value.empty()) {  // without one, OpenSM makes up a P_Key that the file cannot tell
-      complain(complaints_, text_, index_, "the P_Key is not a 16-bit number");
-    }
+    if (!pkey || *pkey > UINT16_MAX)
+      return complain(complaints_, text_, index_, "the P_Key is not a 16-bit number");
+    const bool given = (*pkey & kPartitionBits) != 0;
+    const bool made_up = !given && !pkeys_.contains(name);
+    pkey_ = given     ? static_cast<uint16_t>(*pkey & kPartitionBits)
+            : made_up ? first_free_pkey()
+                      : pkeys_[name];
+    pkeys_.try_emplace(name, *pkey_);
+    taken_.insert(*pkey_);
+    const size_t added = lines_.size();
+    add(settings, std::nullopt);
+    if (made_up && added < lines_.size()) lines_[added].unnumbered = printable(as_spelt(name));
     if (const auto rest = trim(statement.substr(colon + 1)); rest.starts_with("mgid")) read_group(rest);
+  }
+
+  // What OpenSM gives a new partition that has none.
+  uint16_t first_free_pkey() {
+    while (next_pkey_ < kPartitionBits - 1 && taken_.contains(next_pkey_)) ++next_pkey_;
+    return next_pkey_;
+  }
+
+  // The statements are in lower case.
+  std::string as_spelt(const std::string& name) const {
+    const std::string line(trim(as_written(text_.lines[index_])));
+    const size_t at = plain_line(line).find(name);
+    return at == std::string::npos ? name : line.substr(at, name.size());
   }
 
   void read_group(std::string_view statement) {
@@ -130,8 +153,11 @@ class PartitionReader {
   const TextInput& text_;
   Complaints& complaints_;
   size_t index_ = 0;
-  bool open_ = false;             // members may follow
-  std::optional<uint16_t> pkey_;  // of the definition that is open
+  bool open_ = false;                                                   // members may follow
+  std::optional<uint16_t> pkey_;                                        // of the definition that is open
+  std::map<std::string, uint16_t> pkeys_{{"default", kPartitionBits}};  // by name
+  std::set<uint16_t> taken_;
+  uint16_t next_pkey_ = 1;
   std::vector<PartitionLine> lines_;
   // Faults only if the text turns out to be of this format.
   std::vector<std::pair<size_t, std::string_view>> doubtful_;

@@ -33,8 +33,9 @@ std::string name_groups(std::vector<Gid> groups, Finding& finding);
 void diagnose_refusals(const FabricCase& of);  // join-rejected, port-group-limit
 void diagnose_silence(const FabricCase& of);   // join-unanswered
 void diagnose_absent_sm(const FabricCase& of);
-void diagnose_pool(const FabricCase& of);     // mlid-exhausted
-void diagnose_outages(const FabricCase& of);  // membership-lost, group-deleted, shared-join-left
+void diagnose_pool(const FabricCase& of);        // mlid-exhausted
+void diagnose_outages(const FabricCase& of);     // membership-lost, group-deleted, shared-join-left
+void diagnose_kernel_log(const FabricCase& of);  // after those above, to which it may add
 void diagnose_send_only(const FabricCase& of);
 void diagnose_similar_groups(const FabricCase& of);
 void diagnose_stale_mlids(const FabricCase& of);

@@ -28,6 +28,10 @@ bool is_link_control(const Gid& mgid) {
                        : is_solicited_node(mgid) || mgid.guid() <= 0x1'0003;
 }
 
+bool is_for_routers(const Gid& mgid) {
+  return is_link_control(mgid) && (mgid.guid() == 0x2 || mgid.guid() == 0x16);
+}
+
 Gid likeness_of(const Gid& mgid) {
   Gid like = mgid;
   like.bytes[1] = 0;

@@ -11,6 +11,8 @@ std::string_view group_kind(const Gid& mgid);
 bool is_solicited_node(const Gid& mgid);
 // Every interface in every partition is in these.
 bool is_link_control(const Gid& mgid);
+// All routers, and the IGMP and MLD routers. Every host sends to these, and most subnets have no listener.
+bool is_for_routers(const Gid& mgid);
 // Equal for MGIDs that differ only in flags, scope, IPoIB or rdma_cm signature, or partition.
 Gid likeness_of(const Gid& mgid);
 

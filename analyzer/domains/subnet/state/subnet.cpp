@@ -79,6 +79,15 @@ void Subnet::read(FabricFacts facts, InputId input) {
     fabric_->log.push_back(
         {{input, line.line}, line.error, printable(line.message), line.mgid, line.port_guid});
   }
+  for (const auto& line : facts.kernel_log) {
+    KernelLogged& logged = fabric_->kernel_log.emplace_back(KernelLogged{line, {input, line.line}});
+    for (std::string* text : {&logged.host, &logged.netdev, &logged.message}) *text = printable(*text);
+  }
+  if (!facts.waiting_ports.empty()) {
+    fabric_->unread.push_back(
+        {fmt::format("{} has a link, but no SM has activated it", printable(facts.waiting_ports[0].name)),
+         "run `sminfo` to see whether an SM is running"});
+  }
   texts_.emplace_back(std::move(facts), input);
 }
 

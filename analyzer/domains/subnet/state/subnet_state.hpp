@@ -8,6 +8,7 @@
 #include "analyzer/domains/subnet/state/pool.hpp"
 #include "analyzer/domains/subnet/state/table_readings.hpp"
 #include "analyzer/domains/subnet/state/transaction.hpp"
+#include "analyzer/domains/subnet/text/facts.hpp"
 
 namespace mcscope::analyzer {
 
@@ -24,6 +25,11 @@ struct LoggedError {
   std::string message;  // printable
   std::optional<Gid> mgid;
   uint64_t port_guid = 0;
+};
+
+// Its texts are printable.
+struct KernelLogged : FabricFacts::KernelLine {
+  FrameRef at;
 };
 
 // A QP's attachment to an InfiniBand group.
@@ -91,6 +97,7 @@ struct SubnetState : FabricState {
   std::vector<Dispute> disputes;
   std::vector<CheckedRoute> routes;  // by group, each one's end first
   std::vector<LoggedError> log;
+  std::vector<KernelLogged> kernel_log;
   std::vector<GroupAttachment> attachments;
   std::vector<OpenQuestion> unread;        // what a table or a snapshot failed to show
   std::optional<FrameRef> overlong_table;  // where an SA table first passed the limit

@@ -124,6 +124,7 @@ PortRef Topology::target(View& view, const Observation& seen, const mad::Smp& sm
 void Topology::node_info(View& view, const Observation& seen, const mad::Smp& smp) {
   const auto info = mad::NodeInfo::parse(smp.data);
   if (info.node_guid == 0) return;
+  join_nodes(info.node_guid, info.port_guid);
   const NodeId id = node_with_guid(info.node_guid);
   FabricNode& node = fabric_.nodes[id];
   node.is_switch = info.type == mad::NodeInfo::kSwitch;
@@ -158,6 +159,7 @@ void Topology::port_info(PortRef ref, const mad::PortInfo& info, Stamp now) {
   if (info.state != mad::PortState::down) {
     if (mad::mtu_bytes(info.mtu) != 0) known.mtu.set(now.time, now.at, info.mtu);
     if (info.rate_mbps != 0) known.rate_mbps.set(now.time, now.at, info.rate_mbps);
+    if (info.mode.lanes != 0) known.mode.set(now.time, now.at, info.mode);
   }
   // A link that is back before the SM looks keeps its memberships.
   if (info.state == mad::PortState::down && !was_down) link_went_down(ref, now);
@@ -311,11 +313,16 @@ void Topology::observe_smp(const Observation& seen, const mad::Header& header) {
 void Topology::observe_counters(const Observation& seen, const mad::Header& header) {
   if (header.method != mad::method::kGetResponse || header.status != 0 || !is_unicast(seen.packet.slid))
     return;
+  if (mad::has_extended_errors(header, seen.packet.payload)) extended_errors_.insert(seen.packet.slid);
   const auto counters = mad::PortCounters::parse(header, seen.packet.payload);
   if (!counters || counters->port == mad::PortCounters::kAllPorts) return;
   PortRef ref = port_with_lid(seen.packet.slid);
   if (fabric_.nodes[ref.node].is_switch || counters->port != 0) ref.number = counters->port;
-  port(ref).counters.push_back({seen.time, seen.at, *counters});
+  if (counters->extended && !extended_errors_.contains(seen.packet.slid)) return;
+  std::vector<FabricPort::Counters>& readings = port(ref).counters;
+  // The 64-bit counters are read right after the narrow ones, and never fill up.
+  if (counters->extended && !readings.empty() && !readings.back().values.extended) readings.pop_back();
+  readings.push_back({seen.time, seen.at, *counters});
 }
 
 void Topology::observe_host(const Observation& seen) {
@@ -344,27 +351,44 @@ void Topology::observe_host(const Observation& seen) {
   }
 }
 
+// Some tools print no node GUID, and a port's stands in. Whichever comes second joins the first.
+void Topology::join_nodes(uint64_t node_guid, uint64_t port_guid) {
+  const auto known = fabric_.port_by_guid.find(port_guid);
+  if (known != fabric_.port_by_guid.end()) node_by_guid_.try_emplace(node_guid, known->second.node);
+}
+
+NodeId Topology::node_in_text(uint64_t guid) {
+  return guid >= FabricFacts::kByLid ? port_with_lid(static_cast<uint16_t>(guid)).node : node_with_guid(guid);
+}
+
 void Topology::read_nodes(const FabricFacts& facts, InputId input) {
+  for (const auto& fact : facts.ports) join_nodes(fact.node_guid, fact.guid);
   for (const auto& fact : facts.nodes) {
     if (fact.guid == 0) continue;
-    FabricNode& node = fabric_.nodes[node_with_guid(fact.guid)];
+    FabricNode& node = fabric_.nodes[node_in_text(fact.guid)];
     node.is_switch = node.is_switch || fact.is_switch;
     node.port_count = std::max(node.port_count, fact.port_count);
-    if (!fact.description.empty()) node.description = printable(fact.description);
+    if (!fact.description.empty() && (!fact.makeshift_name || node.description.empty()))
+      node.description = printable(fact.description);
   }
   for (const auto& fact : facts.ports) {
     if (fact.node_guid == 0) continue;
-    const PortRef ref{node_with_guid(fact.node_guid), fact.number};
+    const PortRef ref{node_in_text(fact.node_guid), fact.number};
     if (!fabric_.nodes[ref.node].is_switch || fact.number == 0) {
       if (fact.guid != 0) set_guid(ref, fact.guid);
       set_lid(ref, fact.lid);
     }
     if (fact.rate_mbps != 0) port(ref).rate_mbps.set(kAlways, {input, fact.line}, fact.rate_mbps);
+    // Not every tool says what the link could be.
+    const auto* known = port(ref).mode.at(kForever);
+    const bool adds_nothing =
+        known != nullptr && known->value.rate_mbps() == fact.rate_mbps && fact.mode.most_lanes == 0;
+    if (fact.mode.lanes != 0 && !adds_nothing) port(ref).mode.set(kAlways, {input, fact.line}, fact.mode);
   }
   for (const auto& fact : facts.links) {
     if (fact.node_guid == 0 || fact.peer_guid == 0) continue;
-    const PortRef one{node_with_guid(fact.node_guid), fact.port};
-    link(one, {node_with_guid(fact.peer_guid), fact.peer_port});
+    const PortRef one{node_in_text(fact.node_guid), fact.port};
+    link(one, {node_in_text(fact.peer_guid), fact.peer_port});
   }
 }
 

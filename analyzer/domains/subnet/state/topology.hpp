@@ -54,6 +54,8 @@ class Topology {
   void sm_info(const wire::mad::SmInfo& info, Stamp now);
 
   NodeId node_with_guid(uint64_t guid);
+  NodeId node_in_text(uint64_t guid);
+  void join_nodes(uint64_t node_guid, uint64_t port_guid);
   PortRef port_with_lid(uint16_t lid);
   FabricPort& port(PortRef ref) { return fabric_.nodes[ref.node].ports[ref.number]; }
   void set_guid(PortRef ref, uint64_t guid);
@@ -63,6 +65,7 @@ class Topology {
   SubnetState& fabric_;
   MemberTable& member_table_;
   absl::flat_hash_map<uint64_t, NodeId> node_by_guid_;
+  absl::flat_hash_set<uint16_t> extended_errors_;  // the LIDs that have 64-bit error counters
   std::map<PointId, View> views_;
   std::optional<NodeId> first_switch_;  // from the SM
   std::optional<Master> master_;

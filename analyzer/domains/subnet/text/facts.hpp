@@ -7,18 +7,23 @@
 #include <vector>
 
 #include "wire/mad/sa.hpp"
+#include "wire/mad/smp.hpp"
 
 namespace mcscope::analyzer {
 
 struct TextInput;
 
 struct FabricFacts {
+  // In the place of a node's GUID, for a node that the text knows only by this LID.
+  static constexpr uint64_t kByLid = 0xffff'ffff'ffff'0000;
+
   struct Node {
     uint64_t line = 0;
     uint64_t guid = 0;
     bool is_switch = false;
     std::string description;
     uint8_t port_count = 0;
+    bool makeshift_name = false;  // any other input's is better
   };
   // An adapter's port, a switch's port 0 (which has its LID), or a switch's port with a cable.
   struct Port {
@@ -28,6 +33,7 @@ struct FabricFacts {
     uint64_t guid = 0;
     uint16_t lid = 0;
     uint32_t rate_mbps = 0;  // 40,000 for 4xQDR
+    wire::mad::LinkMode mode;
   };
   // May be given from either end, or both.
   struct Link {
@@ -86,6 +92,25 @@ struct FabricFacts {
     bool send_only = false;
   };
 
+  // What a host's kernel logged about a join or an attach. It names the netdev, but not the port.
+  struct KernelLine {
+    enum class Kind : uint8_t { join_failed, attach_failed, joined, link_ready, no_pkey, too_long };
+
+    uint64_t line = 0;
+    Kind kind = Kind::join_failed;
+    std::string host;
+    std::string netdev;  // empty for rdma_cm
+    std::optional<Gid> mgid;
+    int error = 0;  // errno
+    bool send_only = false;
+    std::string message;
+  };
+  // An adapter's port in ibstat that has a link, but that no SM has activated.
+  struct WaitingPort {
+    uint64_t line = 0;
+    std::string name;
+  };
+
   std::vector<Node> nodes;
   std::vector<Port> ports;
   std::vector<Link> links;
@@ -94,10 +119,12 @@ struct FabricFacts {
   std::vector<Table> tables;
   std::vector<LogLine> log;
   std::vector<IpoibJoin> ipoib_joins;
+  std::vector<KernelLine> kernel_log;
+  std::vector<WaitingPort> waiting_ports;
   std::vector<std::string> warnings;  // what could not be read, each with its path and line
 };
 
-// Empty for text of no such format. In text/fabric/.
+// Empty for text of no such format.
 FabricFacts read_fabric_text(const TextInput& text);
 
 }  // namespace mcscope::analyzer

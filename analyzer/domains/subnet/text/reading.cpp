@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
+#include <map>
 
 #include "analyzer/core/domain.hpp"
 #include "analyzer/core/pasted.hpp"
@@ -15,12 +15,11 @@ namespace fabric_text {
 namespace {
 
 constexpr size_t kMostWarnings = 5;
-constexpr size_t kHalfGidDigits = 18;  // with 0x
 
 Reading read_all(const TextInput& text) {
   Reading reading(text);
-  for (const auto read :
-       {read_topology, read_sa_records, read_sa_dump, read_ipoib_groups, read_tables, read_log}) {
+  for (const auto read : {read_topology, read_iblinkinfo, read_ibstat, read_ibdiagnet, read_kernel_log,
+                          read_sa_records, read_sa_dump, read_ipoib_groups, read_tables, read_log}) {
     read(reading);
   }
   return reading;
@@ -28,23 +27,7 @@ Reading read_all(const TextInput& text) {
 
 }  // namespace
 
-bool Line::is_elision() const {
-  const size_t first = text.find_first_not_of("[<(- ");
-  if (first == std::string::npos) return false;
-  const std::string_view inner =
-      std::string_view(text).substr(first, text.find_last_not_of("]>)- ") + 1 - first);
-  return inner.starts_with("...") || inner == "snip" || inner == "cut";
-}
-
-Reading::Reading(const TextInput& text) : path_(text.path) {
-  for (size_t index = 0; index < text.lines.size(); ++index) {
-    const std::string line = as_written(text.lines[index]);
-    const size_t first = line.find_first_not_of("> \t");
-    if (first == std::string::npos) continue;
-    const size_t end = line.find_last_not_of(" \t") + 1;
-    lines_.push_back({index + 1, line.substr(first, end - first), line.size() - end});
-  }
-}
+Reading::Reading(const TextInput& text) : path_(text.path), lines_(pasted_lines(text)) {}
 
 void Reading::recognise(std::string_view format) {
   if (std::ranges::find(formats_, format) == formats_.end()) formats_.emplace_back(format);
@@ -64,63 +47,14 @@ FabricFacts Reading::take_facts() {
   return std::move(facts);
 }
 
-std::string_view Scanner::rest() { return rest_ = trim(rest_); }
-
-bool Scanner::take(std::string_view literal) {
-  if (!rest().starts_with(literal)) return false;
-  rest_.remove_prefix(literal.size());
-  return true;
-}
-
-bool Scanner::seek(std::string_view literal) {
-  const size_t at = rest_.find(literal);
-  if (at == std::string_view::npos) return false;
-  rest_.remove_prefix(at + literal.size());
-  return true;
-}
-
-std::optional<uint64_t> Scanner::number(int base, uint64_t most) {
-  std::string_view digits = rest();
-  if (base == 16 && (digits.starts_with("0x") || digits.starts_with("0X"))) digits.remove_prefix(2);
-  uint64_t value = 0;
-  const char* end = digits.data() + digits.size();
-  const auto [stop, error] = std::from_chars(digits.data(), end, value, base);
-  if (error != std::errc{} || value > most) return std::nullopt;
-  if (stop != end && std::isalnum(static_cast<unsigned char>(*stop)) != 0) return std::nullopt;
-  rest_.remove_prefix(stop - rest_.data());
-  return value;
-}
-
-std::optional<Gid> Scanner::gid() {
-  if (rest().starts_with("0x")) {
-    Scanner ahead = *this;
-    const auto prefix = ahead.hex();
-    if (!prefix || !ahead.take(":")) return std::nullopt;
-    const size_t before = ahead.rest().size();
-    const auto guid = ahead.hex();
-    if (!guid || before - ahead.rest_.size() != kHalfGidDigits) return std::nullopt;
-    *this = ahead;
-    return Gid::from_halves(*prefix, *guid);
-  }
-  const std::string_view text = rest_.substr(0, rest_.find_first_of(" \t,()"));
-  const auto found = text.find(':') == std::string_view::npos ? std::nullopt : Gid::parse(text);
-  if (found) rest_.remove_prefix(text.size());
-  return found;
-}
-
-std::string_view Scanner::word() {
-  const size_t end = rest().find_first_of(" \t");
-  const std::string_view found = rest_.substr(0, end);
-  rest_.remove_prefix(found.size());
-  return found;
-}
-
-std::optional<std::string_view> Scanner::enclosed(char open, char close) {
-  const size_t end = rest().rfind(close);
-  if (!rest_.starts_with(open) || end == 0 || end == std::string_view::npos) return std::nullopt;
-  const std::string_view found = rest_.substr(1, end - 1);
-  rest_.remove_prefix(end + 1);
-  return found;
+uint32_t lane_mbps_of(std::string_view speed) {
+  static const std::map<std::string_view, uint32_t> kLanes{
+      {"SDR", 2'500},  {"DDR", 5'000},   {"QDR", 10'000},  {"FDR10", 10'000}, {"FDR", 14'000},
+      {"EDR", 25'000}, {"HDR", 50'000},  {"NDR", 100'000}, {"XDR", 200'000},  {"2", 2'500},
+      {"5", 5'000},    {"10", 10'000},   {"14", 14'000},   {"25", 25'000},    {"50", 50'000},
+      {"53", 50'000},  {"100", 100'000}, {"106", 100'000}, {"200", 200'000},  {"212", 200'000}};
+  const auto found = kLanes.find(speed.substr(0, speed.find('.')));
+  return found == kLanes.end() ? 0 : found->second;
 }
 
 }  // namespace fabric_text

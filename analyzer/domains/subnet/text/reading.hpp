@@ -2,20 +2,15 @@
 // the lines that are its own, so one file may hold several outputs between prompts and prose.
 #pragma once
 
+#include "analyzer/core/pasted.hpp"
+#include "analyzer/core/scanner.hpp"
 #include "analyzer/domains/subnet/text/facts.hpp"
 
 namespace mcscope::analyzer::fabric_text {
 
 constexpr size_t kGuidDigits = 16;
 
-struct Line {
-  uint64_t number = 0;
-  std::string text;     // without indentation, a mail's quote marks and trailing blanks; never empty
-  size_t trailing = 0;  // how many blanks there were
-
-  // "...", "[...]" or "<snip>": what follows may belong to something else.
-  bool is_elision() const;
-};
+using Line = PastedLine;
 
 class Reading {
  public:
@@ -37,31 +32,14 @@ class Reading {
   std::vector<std::pair<uint64_t, std::string>> warnings_;
 };
 
-// Takes a line apart from the left. Each step skips blanks first, and takes nothing if it fails.
-class Scanner {
- public:
-  explicit Scanner(std::string_view text) : rest_(text) {}
-
-  bool take(std::string_view literal);
-  // Moves behind the next occurrence.
-  bool seek(std::string_view literal);
-  std::optional<uint64_t> decimal(uint64_t most = UINT64_MAX) { return number(10, most); }
-  // With or without 0x.
-  std::optional<uint64_t> hex(uint64_t most = UINT64_MAX) { return number(16, most); }
-  // As an IPv6 address, or as two halves: 0xfe80000000000000:0x0002c90300a10021.
-  std::optional<Gid> gid();
-  std::string_view word();
-  // From `open`, which comes next, to the last `close`.
-  std::optional<std::string_view> enclosed(char open, char close);
-  std::string_view rest();
-
- private:
-  std::optional<uint64_t> number(int base, uint64_t most);
-
-  std::string_view rest_;
-};
+// A lane's speed as the SA counts it, from "QDR" or from Gb/s such as "14.0625". 0 if it is unknown.
+uint32_t lane_mbps_of(std::string_view speed);
 
 void read_topology(Reading& reading);
+void read_iblinkinfo(Reading& reading);
+void read_ibstat(Reading& reading);
+void read_ibdiagnet(Reading& reading);
+void read_kernel_log(Reading& reading);
 void read_sa_records(Reading& reading);
 void read_sa_dump(Reading& reading);
 void read_ipoib_groups(Reading& reading);

@@ -44,17 +44,12 @@ std::optional<PortId> port_id(Scanner& scan) {
   return port;
 }
 
-// "4xQDR" or "4x EDR"; 0 if it is unknown.
-uint32_t rate_mbps(Scanner& scan) {
-  static const std::map<std::string_view, uint32_t> lanes{
-      {"SDR", 2'500},  {"DDR", 5'000},  {"QDR", 10'000},  {"FDR10", 10'000}, {"FDR", 14'000},
-      {"EDR", 25'000}, {"HDR", 50'000}, {"NDR", 100'000}, {"XDR", 200'000}};
+// "4xQDR" or "4x EDR"
+wire::mad::LinkMode link_mode(Scanner& scan) {
   for (const uint32_t width : {1, 2, 4, 8, 12}) {
-    if (!scan.take(std::to_string(width) + "x")) continue;
-    const auto lane = lanes.find(scan.word());
-    return lane == lanes.end() ? 0 : width * lane->second;
+    if (scan.take(std::to_string(width) + "x")) return {width, lane_mbps_of(scan.word())};
   }
-  return 0;
+  return {};
 }
 
 // A LID that ends its line may have lost digits.
@@ -110,16 +105,16 @@ class TopologyReader {
   }
 
   // A switch's LID and GUID are those of its port 0.
-  void port(const Line& line, NodeId id, PortId end, uint16_t lid, uint32_t rate) {
+  void port(const Line& line, NodeId id, PortId end, uint16_t lid, wire::mad::LinkMode mode) {
     if (id.is_switch && end.number != 0) {
-      port(line, id, {}, lid, 0);
+      port(line, id, {}, lid, {});
       end.guid = lid = 0;
     }
     FabricFacts::Port& found = ports_[{id.guid, end.number}];
     if (found.line == 0) found = {.line = line.number, .node_guid = id.guid, .number = end.number};
     if (end.guid != 0) found.guid = end.guid;
     if (lid != 0) found.lid = lid;
-    if (rate != 0) found.rate_mbps = rate;
+    if (mode.rate_mbps() != 0) found.rate_mbps = mode.rate_mbps(), found.mode = mode;
   }
 
   void link(const Line& line, NodeId near, PortId near_port, NodeId far, PortId far_port) {
@@ -144,7 +139,7 @@ class TopologyReader {
     if (current_->is_switch) {
       scan.seek("port 0");
       port(line, *current_, {0, switch_port_guid_ != 0 ? switch_port_guid_ : current_->guid}, lid_after(scan),
-           0);
+           {});
     }
     switch_port_guid_ = 0;
   }
@@ -178,9 +173,9 @@ class TopologyReader {
     if (scan.take("lmc")) scan.decimal();
     node(line, *peer, scan.enclosed('"', '"').value_or(""));
     const uint16_t peer_lid = lid_after(scan);
-    const uint32_t rate = rate_mbps(scan);
-    port(line, *current_, *near, own_lid, rate);
-    port(line, *peer, *far, peer_lid, rate);
+    const wire::mad::LinkMode mode = link_mode(scan);
+    port(line, *current_, *near, own_lid, mode);
+    port(line, *peer, *far, peer_lid, mode);
     link(line, *current_, *near, *peer, *far);
   }
 
@@ -201,11 +196,11 @@ class TopologyReader {
     return ListedEnd{{*guid, is_switch}, {static_cast<uint8_t>(*number), *guid}, static_cast<uint16_t>(*lid)};
   }
 
-  void add(const Line& line, const ListedEnd& end, std::string_view description, uint32_t rate) {
+  void add(const Line& line, const ListedEnd& end, std::string_view description, wire::mad::LinkMode mode) {
     FabricFacts::Node& found = node(line, end.node, description);
     found.port_count = std::max(found.port_count, end.port.number);
-    if (end.node.is_switch) port(line, end.node, {0, end.node.guid}, end.lid, 0);
-    port(line, end.node, end.port, end.lid, rate);
+    if (end.node.is_switch) port(line, end.node, {0, end.node.guid}, end.lid, {});
+    port(line, end.node, end.port, end.lid, mode);
   }
 
   // CA 134 1 0x7cfe9003003b4bde 4x EDR - SW 1719 10 0x7cfe9003009ce5b0 ( 'o0001 HCA-1' - 'leaf' )
@@ -217,10 +212,10 @@ class TopologyReader {
     reading_.recognise("ibnetdiscover --ports");
     listing_ = true;
     const auto near = listed_end(scan);
-    const uint32_t rate = rate_mbps(scan);
+    const wire::mad::LinkMode mode = link_mode(scan);
     if (near && !scan.take("-")) {
       if (const auto description = Scanner(scan.rest()).enclosed('\'', '\''))
-        return add(line, *near, *description, 0);
+        return add(line, *near, *description, {});
     }
     const auto far = near ? listed_end(scan) : std::nullopt;
     if (!far)
@@ -229,8 +224,8 @@ class TopologyReader {
     const std::string_view names = scan.enclosed('\'', '\'').value_or("");
     const size_t between = names.find("' - '");
     const bool named = between != std::string_view::npos;
-    add(line, *near, named ? names.substr(0, between) : "", rate);
-    add(line, *far, named ? names.substr(between + 5) : "", rate);
+    add(line, *near, named ? names.substr(0, between) : "", mode);
+    add(line, *far, named ? names.substr(between + 5) : "", mode);
     link(line, near->node, near->port, far->node, far->port);
   }
 

@@ -92,7 +92,7 @@ void Reassembly::give_up(const Key& key, const Assembly& assembly) {
 }
 
 std::vector<PartialDatagram> Reassembly::partial(const Interval& frames) const {
-  constexpr Duration kEdge = 100 * kMillisecond;
+  constexpr Duration kEdge = 2 * kMillisecond;  // fragments come back to back
   std::vector<PartialDatagram> all = given_up_;
   for (const auto& [key, assembly] : assemblies_) {
     if (const auto remains = remains_of(key, assembly)) all.push_back(*remains);

@@ -10,6 +10,7 @@
 #include <sys/ioctl.h>
 
 #include <algorithm>
+#include <bit>
 #include <filesystem>
 #include <set>
 
@@ -45,6 +46,13 @@ std::vector<PortNames> all_rdma_ports() {
   return ports;
 }
 
+uint8_t bits_in(const sockaddr& mask) {
+  if (mask.sa_family == AF_INET)
+    return static_cast<uint8_t>(std::popcount(reinterpret_cast<const sockaddr_in&>(mask).sin_addr.s_addr));
+  const Gid wide = Gid::from_bytes(reinterpret_cast<const sockaddr_in6&>(mask).sin6_addr.s6_addr);
+  return static_cast<uint8_t>(std::popcount(wide.prefix()) + std::popcount(wide.guid()));
+}
+
 std::vector<wire::PortAddress> netdev_addresses(const std::string& netdev) {
   ifaddrs* first = nullptr;
   if (getifaddrs(&first) != 0) throw os_error("the addresses of " + netdev);
@@ -62,6 +70,8 @@ std::vector<wire::PortAddress> netdev_addresses(const std::string& netdev) {
       const auto* link = reinterpret_cast<sockaddr_ll*>(entry->ifa_addr);
       if (link->sll_halen == 6 && be48(link->sll_addr) != 0) address.mac = be48(link->sll_addr);
     }
+    if (address.address && entry->ifa_netmask != nullptr)
+      address.prefix_length = bits_in(*entry->ifa_netmask);
     // `ip address add GROUP autojoin` lists a membership as an address.
     if (address.mac || (address.address && !address.address->is_multicast())) found.push_back(address);
   }

@@ -80,9 +80,11 @@ struct PortAddress {
   std::optional<Gid> address;  // IP or GID
   std::optional<Mac> mac;
   std::optional<uint16_t> lid;
+  std::optional<uint8_t> prefix_length;  // of an IP address's subnet
 
   void fields(FieldVisitor& visit) {
     visit(1, "address", address), visit(2, "mac", mac), visit(3, "lid", lid);
+    visit(4, "prefix_length", prefix_length);
   }
 };
 

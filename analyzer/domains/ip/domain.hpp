@@ -1,4 +1,4 @@
-// IGMP and MLD.
+// IP multicast between the hosts: IGMP and MLD, snooping switches, routers and fragments.
 #pragma once
 
 #include "analyzer/core/domain.hpp"
@@ -6,7 +6,5 @@
 namespace mcscope::analyzer {
 
 extern const DomainType kIpDomain;
-
-void diagnose_expired_memberships(const Analysis& analysis, Conclusions& out);
 
 }  // namespace mcscope::analyzer

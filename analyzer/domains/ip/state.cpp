@@ -1,35 +1,43 @@
 #include "analyzer/domains/ip/state.hpp"
 
-#include <algorithm>
+namespace mcscope::analyzer::ip {
 
-namespace mcscope::analyzer {
-namespace {
-
-const IpState::Seen* last_before(const std::vector<IpState::Seen>& list, Time time) {
-  const auto next = std::partition_point(list.begin(), list.end(),
-                                         [&](const IpState::Seen& seen) { return seen.time <= time; });
-  return next == list.begin() ? nullptr : &next[-1];
+const Querier& Signalling::querier_of(PointId point, const Gid& group) const {
+  return entry_or_empty(queriers, {point, group.is_ipv4()});
 }
 
-const IpState::Querier kNoQuerier;
-
-}  // namespace
-
-const IpState::Querier& IpState::querier_of(PointId point, const Gid& group) const {
-  const auto found = queriers.find({point, group.is_ipv4()});
-  return found == queriers.end() ? kNoQuerier : found->second;
+bool knows_reporter(const Point& point, const Gid& group) {
+  return std::ranges::any_of(point.addresses, [&](const Gid& address) {
+    return group.is_ipv4() ? address.is_ipv4() : address.prefix() >> 48 == 0xfe80;
+  });
 }
 
-const IpState::Seen* IpState::expired_report(PointId point, const Gid& group, Time time) const {
-  const auto found = reports.find({point, group});
-  const Seen* report = found == reports.end() ? nullptr : last_before(found->second, time);
-  const Querier& querier = querier_of(point, group);
-  // Switches differ a little in when they time a membership out.
-  if (report == nullptr || time - report->time < querier.interval * 3 / 2) return nullptr;
-  const Seen* query = last_before(querier.queries, time);
-  return query == nullptr || query->time <= report->time || time - query->time > querier.interval * 3 / 2
-             ? report
-             : nullptr;
+bool is_link_local(const Gid& group) {
+  return group.is_ipv4() ? group.ipv4() >> 8 == 0xe00000 : (group.bytes[1] & 0xf) <= 2;
 }
 
-}  // namespace mcscope::analyzer
+bool is_switched_as_ip(const Stream& stream) {
+  return stream.mgid == stream.group && !pkey_of(stream.mgid) &&
+         stream.sightings[0].markings[0].marking.transport != wire::Transport::infiniband;
+}
+
+const char* protocol_for(const Gid& group) { return group.is_ipv4() ? "IGMP" : "MLD"; }
+
+const Stream::Sighting* sighting_at(const Stream& stream, PlaceId place) {
+  const auto found = std::ranges::lower_bound(stream.sightings, place, {}, &Stream::Sighting::place);
+  return found != stream.sightings.end() && found->place == place ? &*found : nullptr;
+}
+
+// Loss makes a stream look slower, so the best of a few places counts.
+Duration pace_of(const Stream& stream, PlaceId place) {
+  Duration pace = kForever;
+  for (const Stream::Sighting* seen :
+       {&stream.sightings.front(), &stream.sightings.back(), sighting_at(stream, place),
+        sighting_at(stream, stream.sender_point.value_or(place))}) {
+    if (seen != nullptr && seen->packets > 1)
+      pace = std::min(pace, (seen->when.to - seen->when.from) / static_cast<Duration>(seen->packets - 1));
+  }
+  return pace == kForever ? 0 : std::min(pace, 3600 * kSecond);
+}
+
+}  // namespace mcscope::analyzer::ip

@@ -22,6 +22,17 @@ def swap_twenty(frames: list[Frame]) -> list[Frame]:
     return sorted(moved, key=lambda frame: frame.time)
 
 
+def queued(frames: list[Frame]) -> list[Frame]:
+    """A queue fills to 80 ms behind PSN 12, stands, and drains by PSN 34."""
+    drained = next(frame.time for frame in frames if frame.psn == 34)
+
+    def delay(frame: Frame) -> float:
+        psn = frame.psn or 0
+        return min(0.08, 0.04 * (psn - 12), 0.8 * (drained - frame.time) / 1e9) if 12 < psn < 34 else 0
+
+    return sorted((frame.later(delay(frame)) for frame in frames), key=lambda frame: frame.time)
+
+
 def write_with_drops(path: Path, frames: list[Frame], dropped: range) -> None:
     """A pcapng file whose packet after the hole carries the drop count, as capture cards write it."""
     def block(kind: int, body: bytes) -> bytes:
@@ -38,6 +49,7 @@ def write_with_drops(path: Path, frames: list[Frame], dropped: range) -> None:
 
 def main() -> None:
     derive("reordered", h3=swap_twenty)
+    derive("delayed", h3=queued)
     derive("psn-gap", lambda frames: [frame for frame in frames if frame.psn not in range(10, 15)])
     derive("corrupt-packet", h3=lambda frames: [f.patched(80, b"\x5a") if f.psn == 12 else f for f in frames])
 

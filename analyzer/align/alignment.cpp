@@ -5,7 +5,10 @@
 #include <algorithm>
 #include <set>
 
+#include "analyzer/align/brief_ports.hpp"
 #include "analyzer/align/naming.hpp"
+#include "analyzer/align/offloads.hpp"
+#include "analyzer/align/recorded_twice.hpp"
 #include "analyzer/digest/stream_digester.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -50,10 +53,12 @@ void move_to_common_clock(Place& place, const Clock& clock) {
 }  // namespace
 
 Alignment::Alignment(Analysis& analysis, const std::vector<const FileDigester*>& files, Spool& spool)
-    : analysis_(analysis) {
+    : analysis_(analysis), spool_(spool) {
   make_points(files);
   make_places(files);
   collect_logs(spool);
+  fold_brief_ports(streams, spool);
+  drop_recorded_twice(analysis, streams, spool);
 }
 
 void Alignment::make_points(const std::vector<const FileDigester*>& files) {
@@ -175,12 +180,13 @@ Stream Alignment::describe(const StreamLogs& logs) const {
   const StreamKey& key = logs.key;
   Stream stream{.mgid = key.group, .group = key.group, .source = key.source, .when = {kForever, kAlways}};
   if (key.kind == StreamKey::Kind::udp) {
-    stream.source_port = static_cast<uint16_t>(key.sender >> 16);
+    if (!logs.many_ports) stream.source_port = static_cast<uint16_t>(key.sender >> 16);
     stream.group_port = static_cast<uint16_t>(key.sender);
   } else {
     stream.qpn = key.sender;
   }
-  if (const auto gids = ipoib_gids_.find(key); gids != ipoib_gids_.end()) {
+  const auto gids = logs.many_ports ? ipoib_gids_.lower_bound(key) : ipoib_gids_.find(key);
+  if (gids != ipoib_gids_.end() && gids->first.group == key.group && gids->first.source == key.source) {
     if (!gids->second.first.empty()) stream.mgid = gids->second.first;
     if (!gids->second.second.empty()) stream.source_port_gid = gids->second.second;
   }
@@ -245,6 +251,7 @@ void Alignment::describe_streams() {
   if (analysis_.when.to < analysis_.when.from) analysis_.when = {0, 0};
 
   for (StreamLogs& logs : std::exchange(streams, {})) {
+    split_offloads(analysis_, logs, spool_);
     Stream stream = describe(logs);
     const wire::GroupFilter& filter = analysis_.options.groups;
     bool wanted = filter.admits(stream.mgid);

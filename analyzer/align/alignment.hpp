@@ -12,11 +12,17 @@ struct PlaceLog {
   PlaceId place = 0;
   ArrivalLog log;
   bool numbered = false;  // its numbers identify its messages
+  // Frames that the recording holds twice, and the log only once.
+  uint64_t recorded_twice = 0;
+  FrameRef first_recorded_twice;
 };
 
 struct StreamLogs {
   StreamKey key;
   std::vector<PlaceLog> places;
+  bool many_ports = false;  // the key has no source port
+  bool split = false;       // some arrivals are segments of a joined datagram
+  bool indistinct = false;  // and nothing tells which, so that a difference between two places proves nothing
 };
 
 struct PlacedDigest {
@@ -50,6 +56,7 @@ class Alignment {
 
   Analysis& analysis_;
   FeedNumbering feeds_;
+  Spool& spool_;
   bool aligned_ = false;
   std::map<std::tuple<PointId, PlaceKind, uint32_t, uint32_t>, PlaceId> other_places_;
   std::map<std::pair<PlaceId, uint32_t>, bool> watched_by_;

@@ -7,9 +7,12 @@ namespace mcscope::analyzer {
 // One message's time on a point's clock, and how much later it is on the common one.
 using ClockPair = Clock::Knot;
 
-// Offset and drift by medians, so that queueing and a few wrong pairs do not move them; a line for each
-// stretch between steps of the clock. `pairs` is not empty.
-Clock fit_clock(std::vector<ClockPair> pairs);
+// Which side of the pairs a queue can hold up: not the sender's.
+enum class Queued : uint8_t { either, own, other };
+
+// Offset and drift by the medians of the pairs that no queue held up; a line for each stretch between steps
+// of the clock. `pairs` is not empty.
+Clock fit_clock(std::vector<ClockPair> pairs, Queued side = Queued::either);
 
 // Where each message could be one of several: the largest set of pairs that agree on an offset. Of sets about
 // as large, the one nearest the hint wins; without one, of equally large sets that with the smallest offset.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "analyzer/align/clock_fit.hpp"
 
@@ -12,6 +13,8 @@ namespace {
 
 // The sightings of each message identity at one point. Several mean a restart, a wrap or a heartbeat.
 using Sightings = absl::flat_hash_map<uint64_t, std::vector<Arrival>>;
+
+using Likeness = bool (*)(const Arrival&, const Arrival&);
 
 constexpr size_t kMostSightings = 64;
 
@@ -24,7 +27,7 @@ void add_sighting(Sightings& sightings, uint64_t id, const Arrival& arrival, boo
 
 // The pairs of messages that each side saw once; or, where messages repeat, those that agree on an offset.
 std::vector<ClockPair> pair_up(const Sightings& own, const Sightings& aligned, Duration tolerance,
-                               std::optional<Duration> hint = {}) {
+                               std::optional<Duration> hint = {}, Likeness alike = same_content) {
   size_t repeated = 0;
   std::vector<ClockPair> unique;
   std::vector<ClockPair> possible;
@@ -34,7 +37,7 @@ std::vector<ClockPair> pair_up(const Sightings& own, const Sightings& aligned, D
     const size_t before = possible.size();
     for (const Arrival& here : mine) {
       for (const Arrival& there : found->second) {
-        if (same_content(here, there)) possible.push_back({here.time, there.time - here.time});
+        if (alike(here, there)) possible.push_back({here.time, there.time - here.time});
       }
     }
     if (possible.size() == before + 1) unique.push_back(possible.back());
@@ -60,57 +63,154 @@ std::vector<ClockPair> pair_up(const Sightings& own, const Sightings& aligned, D
     if (near.size() <= agreeing.size()) break;
     agreeing = std::move(near);
   }
-  return agreeing;
+  // The level that most pairs agree on may be a queue's. If unique ones make it, the others are right too.
+  std::sort(unique.begin(), unique.end(), by_time);
+  const auto is_unique = [&](const ClockPair& pair) {
+    return std::ranges::binary_search(unique, pair, by_time);
+  };
+  const auto shared = static_cast<size_t>(std::ranges::count_if(agreeing, is_unique));
+  return shared >= 3 && shared * 2 >= agreeing.size() ? unique : agreeing;
+}
+
+// Offloads change a datagram's length and leave its checksum undone, but keep its start.
+std::vector<ClockPair> pair_by_start(const ArrivalLog& mine, const ArrivalLog& theirs, const Clock& clock) {
+  constexpr uint64_t kProbes = 256;
+  ArrivalReader own(mine);
+  ArrivalReader other(theirs);
+  Sightings probes;
+  for (uint64_t i = 0; i < mine.size(); i += i < kProbes ? 1 : 1 + mine.size() / kProbes)
+    add_sighting(probes, own[i].head, own[i]);
+  Sightings found;
+  for (uint64_t i = 0; i < theirs.size(); ++i) {
+    Arrival arrival = other[i];
+    if (!probes.contains(arrival.head)) continue;
+    arrival.time = clock.to_common(arrival.time);
+    add_sighting(found, arrival.head, arrival);
+  }
+  std::vector<ClockPair> pairs = pair_up(probes, found, kMillisecond, {}, same_start);
+  // Heads are short, and agree by chance in long logs.
+  const size_t least = 3 + std::min<size_t>(theirs.size() / 8192, 16);
+  return largest_agreement(pairs, 10 * kMillisecond).size() >= least ? pairs : std::vector<ClockPair>{};
 }
 
 class Aligner {
  public:
   Aligner(Analysis& analysis, const Alignment& alignment)
-      : analysis_(analysis), states_(analysis.points.size()) {
-    for (const auto& [digest, point] : alignment.digests) states_[point].digests.push_back(digest);
-    for (const StreamLogs& stream : alignment.streams) {
-      for (const PlaceLog& entry : stream.places) {
-        State& state = states_[analysis.places[entry.place].point];
-        state.arrivals += entry.log.size();
-        state.logs.emplace_back(&stream, &entry);
+      : analysis_(analysis), states_(analysis.points.size()), links_(alignment.streams.size()) {
+    for (size_t stream = 0; stream < alignment.streams.size(); ++stream) {
+      for (const PlaceLog& entry : alignment.streams[stream].places) {
+        const PointId point = analysis.places[entry.place].point;
+        states_[point].arrivals += entry.log.size();
+        states_[point].logs.push_back({stream, &entry, &alignment.streams[stream].key});
+        add_link(stream, point);
       }
+    }
+    absl::flat_hash_map<uint64_t, size_t> by_control;
+    std::map<std::string, size_t> by_boot;
+    const auto share = [&](auto& known, const auto& key, PointId point) {
+      const auto [found, is_new] = known.try_emplace(key, links_.size());
+      if (is_new) links_.emplace_back();
+      add_link(found->second, point);
+    };
+    for (const auto& [digest, point] : alignment.digests) {
+      states_[point].digests.push_back(digest);
+      for (const auto& sample : digest->control_samples.samples()) share(by_control, sample.id, point);
+      if (digest->start && !digest->start->boot_id.empty()) share(by_boot, digest->start->boot_id, point);
     }
   }
 
   void run() {
-    std::vector<PointId> order(states_.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::stable_sort(order.begin(), order.end(),
+    order_.resize(states_.size());
+    std::iota(order_.begin(), order_.end(), 0);
+    std::stable_sort(order_.begin(), order_.end(),
                      [&](PointId a, PointId b) { return states_[a].arrivals > states_[b].arrivals; });
-    for (const PointId reference : order) {
+    for (size_t rank = 0; rank < order_.size(); ++rank) {
+      states_[order_[rank]].rank = rank;
+      if (analysis_.options.same_clock) untried_.back().insert(rank);
+    }
+    for (const PointId reference : order_) {
       if (states_[reference].aligned) continue;
       data_.clear();
       control_.clear();
-      members_.clear();
-      if (order.size() > 1) accept(reference, {});
-      // Each way is tried only for the points that the better ones leave.
-      using Way = std::optional<Clock> (Aligner::*)(PointId) const;
-      constexpr std::array<Way, 4> kWays = {&Aligner::by_samples, &Aligner::by_search, &Aligner::by_control,
-                                            &Aligner::by_declaration};
-      for (size_t way = 0; way < kWays.size() && order.size() > 1;) {
-        const size_t before = members_.size();
-        for (const PointId point : order) {
-          if (states_[point].aligned) continue;
-          if (const auto clock = (this->*kWays[way])(point)) accept(point, *clock);
-        }
-        way = members_.size() > before ? 0 : way + 1;
-      }
+      boots_.clear();
+      reference_ = reference;
+      accept(reference, {});
+      grow_domain();
       ++domain_;
     }
   }
 
  private:
+  static constexpr size_t kWays = 4;
+
+  // Something that points share, and may be aligned by: a stream, a join or a kernel.
+  struct Link {
+    std::vector<PointId> waiting;
+    bool touched = false;  // by a point that was aligned since `waiting` were last tried
+    // Of a stream: the logs that are aligned in `domain`.
+    uint32_t domain = 0;
+    std::vector<const PlaceLog*> aligned;
+  };
+  struct OwnLog {
+    size_t link;
+    const PlaceLog* entry;
+    const StreamKey* key;
+  };
   struct State {
     std::vector<const Digest*> digests;
-    std::vector<std::pair<const StreamLogs*, const PlaceLog*>> logs;
+    std::vector<OwnLog> logs;
+    std::vector<size_t> links;
     uint64_t arrivals = 0;
+    size_t rank = 0;
     bool aligned = false;
   };
+
+  void add_link(size_t link, PointId point) {
+    std::vector<PointId>& waiting = links_[link].waiting;
+    if (!waiting.empty() && waiting.back() == point) return;
+    waiting.push_back(point);
+    states_[point].links.push_back(link);
+  }
+
+  // Each way is tried only for the points that the better ones leave, and that share something with a point
+  // that was aligned since their last try.
+  void grow_domain() {
+    using Way = std::optional<Clock> (Aligner::*)(PointId) const;
+    constexpr std::array<Way, kWays> kByPreference = {&Aligner::by_samples, &Aligner::by_search,
+                                                      &Aligner::by_control, &Aligner::by_declaration};
+    for (size_t way = 0; way < kWays;) {
+      for (const size_t index : std::exchange(touched_, {})) {
+        Link& link = links_[index];
+        link.touched = false;
+        std::erase_if(link.waiting, [&](PointId point) { return states_[point].aligned; });
+        for (const PointId point : link.waiting) {
+          for (std::set<size_t>& ranks : untried_) ranks.insert(states_[point].rank);
+        }
+      }
+      bool grew = false;
+      for (const size_t rank : std::exchange(untried_[way], {})) {
+        const PointId point = order_[rank];
+        const auto clock = states_[point].aligned ? std::nullopt : (this->*kByPreference[way])(point);
+        if (clock) accept(point, *clock);
+        grew = grew || clock;
+      }
+      way = grew ? 0 : way + 1;
+    }
+  }
+
+  bool sends(PointId point) const {
+    return std::ranges::any_of(states_[point].logs, [&](const OwnLog& own) { return sends(point, own); });
+  }
+  bool sends(PointId point, const OwnLog& own) const {
+    return analysis_.points[point].owns(own.key->source) ||
+           analysis_.places[own.entry->place].kind == PlaceKind::sending;
+  }
+
+  // Against the reference point, whose samples the others' only fill in.
+  Queued queued_side(PointId point) const {
+    const bool own = sends(point);
+    return own == reference_sends_ ? Queued::either : own ? Queued::other : Queued::own;
+  }
 
   Sightings samples_of(PointId point, ClockSampler Digest::*sampler, const Clock& clock = {},
                        const Sightings* except = nullptr) const {
@@ -126,12 +226,37 @@ class Aligner {
   }
 
   void accept(PointId point, Clock clock) {
+    State& state = states_[point];
     clock.domain = domain_;
-    data_.merge(samples_of(point, &Digest::data_samples, clock, &data_));
-    control_.merge(samples_of(point, &Digest::control_samples, clock, &control_));
+    state.aligned = true;
+    if (point == reference_) reference_sends_ = sends(point);
+    if (states_.size() > 1) {
+      data_.merge(samples_of(point, &Digest::data_samples, clock, &data_));
+      control_.merge(samples_of(point, &Digest::control_samples, clock, &control_));
+    }
     analysis_.points[point].clock = std::move(clock);
-    states_[point].aligned = true;
-    members_.push_back(point);
+    for (const OwnLog& own : state.logs) {
+      Link& link = links_[own.link];
+      if (std::exchange(link.domain, domain_) != domain_) link.aligned.clear();
+      link.aligned.push_back(own.entry);
+    }
+    for (const size_t link : state.links) {
+      if (!std::exchange(links_[link].touched, true)) touched_.push_back(link);
+    }
+    for (const Digest* digest : state.digests) {
+      if (digest->start && !digest->start->boot_id.empty()) boots_.try_emplace(digest->start->boot_id, point);
+    }
+  }
+
+  // A few of a stream's aligned logs: the busiest points', and the latest, which reach furthest from them.
+  std::vector<const PlaceLog*> partners(const OwnLog& own) const {
+    constexpr ptrdiff_t kAtEachEnd = 3;
+    const Link& link = links_[own.link];
+    if (link.domain != domain_) return {};
+    if (std::ssize(link.aligned) <= 2 * kAtEachEnd) return link.aligned;
+    std::vector<const PlaceLog*> chosen(link.aligned.begin(), link.aligned.begin() + kAtEachEnd);
+    chosen.insert(chosen.end(), link.aligned.end() - kAtEachEnd, link.aligned.end());
+    return chosen;
   }
 
   std::optional<Clock> by_samples(PointId point) const {
@@ -139,7 +264,7 @@ class Aligner {
     // Identical payloads without numbers make one identity, whose copies were merged; the search pairs those.
     if (own.size() < 3) return std::nullopt;
     const auto pairs = pair_up(own, data_, kMillisecond, offset_by_control(point));
-    return pairs.size() < 3 ? std::nullopt : std::optional(fit_clock(pairs));
+    return pairs.size() < 3 ? std::nullopt : std::optional(fit_clock(pairs, queued_side(point)));
   }
 
   // Looks for some of the point's messages in the others' whole logs. This finds what sampling cannot: a
@@ -149,16 +274,18 @@ class Aligner {
     std::vector<ClockPair> pairs;
     std::vector<ClockPair> guesses;
     bool any_blurred = false;
-    for (const auto& [stream, mine] : states_[point].logs) {
-      for (const PlaceLog& theirs : stream->places) {
+    for (const OwnLog& own : states_[point].logs) {
+      const PlaceLog* mine = own.entry;
+      for (const PlaceLog* partner : partners(own)) {
+        if (pairs.size() >= kEnough) break;
+        const PlaceLog& theirs = *partner;
         const PointId other = analysis_.places[theirs.place].point;
-        if (pairs.size() >= kEnough || !states_[other].aligned ||
-            analysis_.points[other].clock.domain != domain_)
-          continue;
         const bool numbered = mine->log.number_bits != 0 && theirs.log.number_bits != 0;
         const bool distinct = numbered || mine->log.repeats * 2 < mine->log.size();
         const Clock& clock = analysis_.points[other].clock;
         auto found = search(mine->log, theirs.log, numbered, clock);
+        if (found.empty() && own.key->kind == StreamKey::Kind::udp)
+          found = pair_by_start(mine->log, theirs.log, clock);
         // A program's polls blur the rhythm; there, equally many identical messages pair in order.
         const bool blurred = !distinct && (analysis_.places[mine->place].kind != PlaceKind::wire ||
                                            analysis_.places[theirs.place].kind != PlaceKind::wire);
@@ -169,7 +296,7 @@ class Aligner {
         into.insert(into.end(), found.begin(), found.end());
       }
     }
-    if (!pairs.empty()) return fit_clock(std::move(pairs));
+    if (!pairs.empty()) return fit_clock(std::move(pairs), queued_side(point));
     // Identical messages pair by their rhythm alone, which is weaker than a shared join or a shared clock.
     if (guesses.empty()) return std::nullopt;
     if (auto clock = by_declaration(point)) return clock;
@@ -194,16 +321,13 @@ class Aligner {
     constexpr uint64_t kAtEachEnd = 64;
     ArrivalReader own(mine);
     ArrivalReader other(theirs);
-    const auto whole = [](const Arrival& arrival) {
-      return arrival.held >= std::min<size_t>(arrival.length, wire::Fingerprint::kBodyBytes);
-    };
-    const bool equally_held = own[0].held == other[0].held || (whole(own[0]) && whole(other[0]));
-    const bool heads = std::min(own[0].held, other[0].held) >= wire::Fingerprint::kHeadBytes;
+    const uint8_t cut = std::min(mine.least_cut, theirs.least_cut);
+    const bool bodies = std::max(mine.most_held, theirs.most_held) <= cut;
+    const bool sums = mine.summed == mine.size() && theirs.summed == theirs.size();
     const auto identity = [&](const Arrival& arrival) {
-      return mix(arrival.length, numbered       ? arrival.number
-                                 : equally_held ? arrival.body
-                                 : heads        ? arrival.head
-                                                : 0);
+      const uint32_t start = bodies ? arrival.body : cut >= wire::Fingerprint::kHeadBytes ? arrival.head : 0;
+      return numbered ? mix(arrival.length, arrival.number)
+                      : mix(uint64_t{start} << 16 | arrival.length, sums ? arrival.sum() : 0);
     };
     Sightings probes;
     for (uint64_t i = 0; i < mine.size();) {
@@ -241,15 +365,9 @@ class Aligner {
 
   // Recordings made under one running kernel read one clock.
   std::optional<Clock> by_declaration(PointId point) const {
-    for (const PointId other : members_) {
-      for (const Digest* theirs : states_[other].digests) {
-        for (const Digest* mine : states_[point].digests) {
-          if (mine->start && theirs->start && !mine->start->boot_id.empty() &&
-              mine->start->boot_id == theirs->start->boot_id) {
-            return analysis_.points[other].clock;
-          }
-        }
-      }
+    for (const Digest* digest : states_[point].digests) {
+      const auto other = digest->start ? boots_.find(digest->start->boot_id) : boots_.end();
+      if (other != boots_.end()) return analysis_.points[other->second].clock;
     }
     if (!analysis_.options.same_clock) return std::nullopt;
     return Clock{.uncertainty = 10 * kMillisecond};
@@ -257,9 +375,16 @@ class Aligner {
 
   Analysis& analysis_;
   std::vector<State> states_;
+  std::vector<Link> links_;  // the streams' come first
+  std::vector<size_t> touched_;
+  std::vector<PointId> order_;                   // the busiest first
+  std::array<std::set<size_t>, kWays> untried_;  // by way: indexes into order_
   uint32_t domain_ = 0;
-  std::vector<PointId> members_;  // of the domain
-  Sightings data_;                // their samples, on the common clock
+  // Of the domain: its first point, its kernels, and its points' samples on the common clock.
+  PointId reference_ = 0;
+  bool reference_sends_ = false;
+  std::map<std::string, PointId> boots_;
+  Sightings data_;
   Sightings control_;
 };
 

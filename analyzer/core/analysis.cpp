@@ -144,8 +144,9 @@ std::string with_port(const std::string& address, const Gid& gid, uint16_t port)
 
 std::string sender_text(const Stream& stream) {
   const std::string address = stream.source.short_text();
-  return stream.qpn ? fmt::format("{} QP {}", address, *stream.qpn)
-                    : with_port(address, stream.source, stream.source_port.value_or(0));
+  if (stream.qpn) return fmt::format("{} QP {}", address, *stream.qpn);
+  return stream.source_port ? with_port(address, stream.source, *stream.source_port)
+                            : address + " (many ports)";
 }
 
 std::string group_text(const Stream& stream) {

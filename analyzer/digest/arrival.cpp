@@ -13,6 +13,29 @@ uint8_t ArrivalLog::marking_index(const Marking& marking, Time time, FrameRef at
   return static_cast<uint8_t>(index);
 }
 
+void ArrivalLog::note_size(uint16_t length, uint8_t held) {
+  shortest = std::min(shortest, length);
+  longest = std::max(longest, length);
+  if (held == Arrival::kInnerSegment) return;
+  most_held = std::max(most_held, held);
+  if (held == Arrival::kFirstSegment) {
+    least_cut = std::min<uint8_t>(least_cut, wire::Fingerprint::kHeadBytes);
+  } else if (held < length && (held != 0 || size() == 0)) {
+    least_cut = std::min(least_cut, held);
+  }
+}
+
+ArrivalLog ArrivalLog::emptied(Spool& spool) const {
+  ArrivalLog empty(spool);
+  empty.markings = markings;
+  for (MarkingUse& use : empty.markings) use.packets = 0;
+  empty.number_bits = number_bits;
+  empty.first_number = first_number;
+  empty.good_icrcs = good_icrcs;
+  empty.bad_icrcs = bad_icrcs;
+  return empty;
+}
+
 ArrivalLog interleave(const std::vector<const ArrivalLog*>& logs, Spool& spool) {
   struct Source {
     ArrivalReader reader;

@@ -22,6 +22,10 @@ struct Arrival {
     kHasWordBits = 128,
   };
 
+  // Values of `held` for what was cut out of a joined datagram: only the head is known, or only the length.
+  static constexpr uint8_t kFirstSegment = wire::Fingerprint::kBodyBytes + 1;
+  static constexpr uint8_t kInnerSegment = wire::Fingerprint::kBodyBytes + 2;
+
   Time time;  // on its point's own clock
   uint32_t frame_low;
   uint8_t frame_high;
@@ -36,6 +40,7 @@ struct Arrival {
   uint16_t ip_id;
 
   FrameRef at() const { return {input, uint64_t{frame_high} << 32 | frame_low}; }
+  bool is_inner_segment() const { return held == kInnerSegment; }
   // The Internet checksum's sum of the whole payload, which even a cut frame tells by its UDP header.
   uint16_t sum() const { return static_cast<uint16_t>(number); }
   // A bit for each 4 bytes that follow the head.
@@ -54,6 +59,12 @@ inline bool same_content(const Arrival& a, const Arrival& b) {
   const uint32_t words =
       (both & Arrival::kHasWordBits) != 0 ? (1U << (held - wire::Fingerprint::kHeadBytes) / 4) - 1 : 0;
   return a.head == b.head && ((a.word_bits() ^ b.word_bits()) & words) == 0;
+}
+
+// Whether one could be the other's first segment.
+inline bool same_start(const Arrival& a, const Arrival& b) {
+  if (a.held == b.held) return a.body == b.body;
+  return std::min(a.held, b.held) >= wire::Fingerprint::kHeadBytes && a.head == b.head;
 }
 
 // The distance between two numbers that wrap at `bits`, by the shorter way.
@@ -76,10 +87,11 @@ class ArrivalLog {
       count_step(arrival);
     }
     summed += (arrival.flags & Arrival::kSummed) != 0;
+    if (arrival.length != last_.length || arrival.held != last_.held) note_size(arrival.length, arrival.held);
     MarkingUse& use = markings[arrival.marking];
     use.packets += (arrival.flags & Arrival::kContinuation) == 0;
     use.when.to = when.to = std::max(when.to, arrival.time);
-    last_ = {arrival.number, arrival.body, arrival.ip_id};
+    last_ = {arrival.number, arrival.body, arrival.ip_id, arrival.length, arrival.held, arrival.flags};
     // Field by field: loading the whole, so soon after its parts were stored, would stall.
     new (chunks_.extend(sizeof arrival)) Arrival{
         arrival.time, arrival.frame_low, arrival.frame_high, arrival.marking, arrival.input,  arrival.number,
@@ -103,6 +115,9 @@ class ArrivalLog {
   // The index of a marking. Past kMaxMarkings, all further ones count as the last.
   uint8_t marking_index(const Marking& marking, Time time, FrameRef at);
 
+  // A log of the same stream and place, to which arrivals of this one can be added again.
+  ArrivalLog emptied(Spool& spool) const;
+
   uint64_t size() const { return chunks_.size() / sizeof(Arrival); }
   const ChunkLog& chunks() const { return chunks_; }
 
@@ -113,6 +128,10 @@ class ArrivalLog {
   uint64_t good_icrcs = 0;
   uint64_t bad_icrcs = 0;
   uint64_t summed = 0;
+  uint16_t shortest = UINT16_MAX;  // payload
+  uint16_t longest = 0;
+  uint8_t least_cut = wire::Fingerprint::kBodyBytes;  // the least `held` that is short of the payload
+  uint8_t most_held = 0;
   // How often an arrival, against the one before it:
   uint64_t numbers_back = 0;     // has the same or a lower number
   uint64_t numbers_leaping = 0;  // has a number far away
@@ -130,16 +149,22 @@ class ArrivalLog {
     }
     ip_ids_changed += arrival.ip_id != last_.ip_id;
     ip_ids_back += static_cast<int16_t>(arrival.ip_id - last_.ip_id) < 0;
-    repeats += arrival.body == last_.body;
+    repeats += arrival.body == last_.body &&
+               ((arrival.flags & last_.flags & Arrival::kSummed) == 0 || arrival.number == last_.number);
     stamps_stalled += arrival.time <= when.to && (arrival.flags & Arrival::kContinuation) == 0;
   }
+
+  void note_size(uint16_t length, uint8_t held);
 
   ChunkLog chunks_;
   struct {
     uint32_t number;
     uint32_t body;
     uint16_t ip_id;
-  } last_{};
+    uint16_t length;
+    uint8_t held;
+    uint8_t flags;
+  } last_{.held = UINT8_MAX};
 };
 
 // Reads a log at any index, and quickly at the next.
@@ -159,6 +184,7 @@ class ArrivalReader {
     return *reinterpret_cast<const Arrival*>(piece_.bytes.data() + (offset - piece_.start));
   }
   Arrival operator[](uint64_t index) { return at(index); }
+  uint64_t size() const { return chunks_->size() / sizeof(Arrival); }
 
  private:
   const ChunkLog* chunks_;

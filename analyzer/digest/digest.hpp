@@ -110,6 +110,8 @@ struct Digest {
 
   wire::Vantage vantage() const { return start ? start->vantage : wire::Vantage::wire; }
   Interval watched() const;
+  // Whether a frame that is stamped in the past was here before, as where overlapping cuts are joined.
+  bool has_recorded(const wire::Packet& packet, Time time) const;
 };
 
 }  // namespace mcscope::analyzer

@@ -22,11 +22,9 @@ std::shared_ptr<FeedDigest> feed_digest_for(const wire::Packet& packet, const Op
 }
 
 ArrivalLog log_like(const ArrivalLog& log, Spool& spool) {
-  ArrivalLog fresh(spool);
-  fresh.markings = log.markings;
-  for (MarkingUse& use : fresh.markings) use.packets = 0;
-  fresh.good_icrcs = log.good_icrcs;
-  fresh.bad_icrcs = log.bad_icrcs;
+  ArrivalLog fresh = log.emptied(spool);
+  fresh.number_bits = 0;
+  fresh.first_number = 0;
   return fresh;
 }
 

@@ -181,7 +181,8 @@ void FileDigester::add(std::span<const wire::ReadFrame> frames,
   Digest& digest = builder.digest;
   const FrameRef at{id_, frame.number};
   const Time stamp = bounded(frame.time);
-  if (stamp - builder.steps < builder.last_time - kSetBack && !digest.start && packet.kind != Kind::event) {
+  if (stamp - builder.steps < builder.last_time - kSetBack && !digest.start && packet.kind != Kind::event &&
+      !digest.has_recorded(packet, stamp - builder.steps)) {
     builder.steps = std::max(stamp - builder.last_time, kAlways / 4);
   }
   const Time time = bounded(stamp - builder.steps);

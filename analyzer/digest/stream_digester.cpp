@@ -56,7 +56,7 @@ Arrival arrival_of(Time time, FrameRef at, const wire::Fingerprint& fingerprint,
           .input = static_cast<uint16_t>(at.input),
           .body = fingerprint.body,
           .head = fingerprint.head,
-          .held = fingerprint.held,
+          .held = std::min<uint8_t>(fingerprint.held, wire::Fingerprint::kBodyBytes),
           .length = static_cast<uint16_t>(length)};
 }
 
@@ -198,6 +198,7 @@ void StreamDigester::add(const Packet& packet, const wire::Frame& frame, Time ti
     log.bad_icrcs += icrc == wire::Icrc::bad;
     if (icrc == wire::Icrc::bad) arrival.flags = Arrival::kBadIcrc;
   }
+  if (udp && log.number_bits == 0) entry.checker.add_checks(arrival, packet);
   const uint64_t identity = udp || mirror ? uint64_t{arrival.body} << 16 | arrival.ip_id : arrival.number;
   digest_.data_samples.offer(mix(entry.stream_hash, identity), arrival);
 

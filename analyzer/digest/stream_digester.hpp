@@ -5,6 +5,7 @@
 
 #include "analyzer/core/options.hpp"
 #include "analyzer/digest/digest.hpp"
+#include "analyzer/digest/payload_checks.hpp"
 #include "wire/events/delivery.hpp"
 
 namespace mcscope::analyzer {
@@ -34,6 +35,7 @@ class StreamDigester {
     PackedMarking last_marking{~uint64_t{0}};
     uint8_t last_marking_index = 0;
     FeedDigest* feed = nullptr;  // null once it is known to have no protocol
+    PayloadChecker checker;
   };
 
   void add_whole(const wire::Packet& packet, const std::optional<wire::PayloadSummary>& summary, Time time,

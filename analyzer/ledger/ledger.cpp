@@ -119,6 +119,12 @@ class LedgerMaker {
     const StreamLogs& logs = alignment_.streams[id];
     add_up({analysis_, stream, logs, kept_.fill_gaps[id]}, analysis_.domains, stream, rows);
     for (Row& row : rows) count_corrupt(row, logs);
+    for (const PlaceLog& entry : logs.places) {
+      if (entry.recorded_twice == 0) continue;
+      const auto row = std::ranges::find(rows, entry.place, &Row::place);
+      if (row->capture_duplicates == 0) row->first_capture_duplicate = entry.first_recorded_twice;
+      row->capture_duplicates += entry.recorded_twice;
+    }
   }
 
   void count_corrupt(Row& row, const StreamLogs& logs) const {

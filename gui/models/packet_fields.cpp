@@ -314,14 +314,15 @@ Selection selection_of_frame(const Scene& scene, InputId input, const StoredFram
     selection.place = static_cast<PlaceId>(point - analysis.points.data());
   }
   const wire::Packet packet = wire::decode(stored.frame());
-  for (StreamId id = 0; id < analysis.streams.size() && !selection.stream; ++id) {
+  for (StreamId id = 0; id < analysis.streams.size(); ++id) {
     const analyzer::Stream& stream = analysis.streams[id];
     if (stream.source != packet.source || stream.group != packet.destination) continue;
-    const bool same_ports =
-        stream.source_port == packet.source_port && stream.group_port == packet.destination_port;
+    const bool same_ports = stream.source_port.value_or(packet.source_port) == packet.source_port &&
+                            stream.group_port == packet.destination_port;
     if (packet.kind == Kind::rdma_multicast ? stream.qpn != packet.source_qpn : !same_ports) continue;
     selection.stream = id;
     selection.group = stream.mgid;
+    if (stream.qpn || stream.source_port) break;  // a stream of many ports yields to the port's own
   }
   return selection;
 }

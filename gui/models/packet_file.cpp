@@ -51,7 +51,7 @@ bool is_from(const wire::Packet& packet, const Sender& sender) {
   if (packet.source != sender.source) return false;
   if (packet.kind == wire::Kind::rdma_multicast) return sender.qpn == packet.source_qpn;
   return packet.kind != wire::Kind::udp_multicast || packet.fragment_offset != 0 ||
-         sender.port == packet.source_port;
+         (!sender.qpn && sender.port.value_or(packet.source_port) == packet.source_port);
 }
 
 }  // namespace

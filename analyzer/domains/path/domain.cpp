@@ -1,5 +1,7 @@
 #include "analyzer/domains/path/domain.hpp"
 
+#include "analyzer/domains/path/kinds.hpp"
+
 namespace mcscope::analyzer {
 namespace {
 
@@ -12,6 +14,7 @@ class PathDomain final : public Domain {
     diagnose_losses(analysis_, out);
     diagnose_copies_and_order(analysis_, out);
     diagnose_late_joins(analysis_, out);
+    diagnose_delays(analysis_, out);
     return out;
   }
 
@@ -21,6 +24,6 @@ class PathDomain final : public Domain {
 
 }  // namespace
 
-const DomainType kPathDomain{make_domain<PathDomain>};
+const DomainType kPathDomain{make_domain<PathDomain>, kPathKinds};
 
 }  // namespace mcscope::analyzer

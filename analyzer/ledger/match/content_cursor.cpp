@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "analyzer/align/log_search.hpp"
+
 namespace mcscope::analyzer {
 namespace {
 
@@ -17,13 +19,14 @@ constexpr Duration kOnePoll = 20 * kMicrosecond;
 ContentCursor::ContentCursor(const MatchInput& input, uint32_t log, IntervalSet wanted)
     : input_(&input),
       log_(log),
-      clock_(&input.clock(log)),
+      clock_(input.clock(log)),
       arrivals_(input.logs.places[log].log),
       size_(input.logs.places[log].log.size()),
       wanted_(std::move(wanted)),
       completions_(input.place(log).kind == PlaceKind::qp || input.place(log).kind == PlaceKind::mirror),
       sends_(input.place(log).kind == PlaceKind::sending),
-      sees_ip_ids_(input.sees_ip_ids(log)) {}
+      sees_ip_ids_(input.sees_ip_ids(log)),
+      compares_ip_ids_(sees_ip_ids_) {}
 
 std::tuple<int, bool, bool, int64_t> ContentCursor::rank() {
   const ArrivalLog& log = input_->logs.places[log_].log;
@@ -50,8 +53,75 @@ void ContentCursor::start(MessageWindow& window, const StreamTraits& traits, boo
   traits_ = traits;
   leads_ = leads;
   slack_ = 2 * traits.uncertainty + (completions_ ? 200 * kMicrosecond : kMillisecond);
+  timed_ = !leads && !completions_ && !sends_ && input_->place(traits.leader).kind == PlaceKind::wire &&
+           input_->clock(traits.leader).domain == input_->clock(log_).domain;
+  jitter_ = input_->clock(log_).uncertainty + input_->clock(traits.leader).uncertainty + 3 * kMicrosecond;
   // On a wire, time is the better guide, and copies may make up for losses.
   shortfall_ = static_cast<int64_t>(completions_ ? traits.longest - size_ : traits.longest);
+}
+
+IntactFields ContentCursor::calibrate(const ContentCursor& leader) {
+  constexpr uint64_t kProbes = 6;
+  constexpr uint64_t kReach = 256;
+  const ArrivalLog& own = input_->logs.places[log_].log;
+  const ArrivalLog& theirs = input_->logs.places[leader.log_].log;
+  const Clock& their_clock = input_->clock(leader.log_);
+  const bool ip_ids = sees_ip_ids_ && leader.sees_ip_ids_;
+  const bool sums = own.summed != 0 && theirs.summed != 0;
+  IntactFields intact{.ip_ids = ip_ids};
+  ArrivalReader others(theirs);
+  const uint64_t begin =
+      ip_ids || sums ? first_from(arrivals_, input_->clock(log_), their_clock.to_common(theirs.when.from))
+                     : size_;
+  const uint64_t end = ip_ids || sums
+                           ? first_from(arrivals_, input_->clock(log_),
+                                        their_clock.to_common(theirs.when.to) + kMillisecond, begin)
+                           : size_;
+  // Of the probes whose payload starts alike at the leader, how many are there with the same field, too.
+  int found = 0;
+  int same_id = 0;
+  int summed = 0;
+  int same_sum = 0;
+  uint64_t near = 0;
+  const auto probe = [&](uint64_t index) {
+    Arrival arrival = arrival_at(index);
+    if (arrival.is_inner_segment()) return;
+    const bool has_sum =
+        sums && (std::exchange(arrival.flags, arrival.flags & ~Arrival::kSummed) & Arrival::kSummed) != 0;
+    near = first_from(others, their_clock, arrival.time - slack_, near);
+    bool any = false;
+    bool id = false;
+    bool sum = false;
+    for (uint64_t step = 0; step < 2 * kReach && !((id || !ip_ids) && (sum || !has_sum) && any); ++step) {
+      const uint64_t at = step < kReach ? near + step : near - 1 - (step - kReach);
+      if (at >= theirs.size()) step = step < kReach ? kReach - 1 : 2 * kReach;
+      if (at >= theirs.size() || others.at(at).is_inner_segment() || !same_content(arrival, others.at(at)))
+        continue;
+      const Arrival& other = others.at(at);
+      any = true;
+      id = id || other.ip_id == arrival.ip_id;
+      sum = sum || (other.flags & Arrival::kSummed) == 0 || other.sum() == arrival.sum();
+    }
+    found += any;
+    same_id += id;
+    summed += any && has_sum;
+    same_sum += has_sum && sum;
+  };
+  // In one place of a short log, and in three of a long one.
+  const uint64_t stride = std::max<uint64_t>((end - begin) / 3, kReach);
+  for (uint64_t from = begin; from < end; from += stride) {
+    const int before = found;
+    for (uint64_t index = from; index < std::min(end, from + kReach / 4) && found - before < int{kProbes};
+         ++index)
+      probe(index);
+  }
+  // Among equal payloads, a probe that the leader lost is found with another's fields.
+  const bool distinct = theirs.repeats * 100 <= theirs.size();
+  intact.ip_ids = ip_ids && same_id * (distinct ? 4 : 12) >= found * 3;
+  intact.sums = same_sum * 4 >= summed;
+  compares_ip_ids_ = intact.ip_ids;
+  if (!intact.sums) kept_flags_ = static_cast<uint8_t>(~Arrival::kSummed);
+  return intact;
 }
 
 void ContentCursor::hold() { held_ = cursor_ > window_->begin() ? &window_->at(cursor_ - 1) : nullptr; }
@@ -64,7 +134,7 @@ void ContentCursor::resume() {
 
 bool ContentCursor::same(const Arrival& arrival, const Pending& pending) const {
   return same_content(arrival, pending.identity) && pending.has_content() &&
-         (!sees_ip_ids_ || !pending.has_ip_id || arrival.ip_id == pending.identity.ip_id);
+         (!compares_ip_ids_ || !pending.has_ip_id || arrival.ip_id == pending.identity.ip_id);
 }
 
 bool ContentCursor::wanted(const Pending& pending) const {
@@ -76,55 +146,99 @@ void ContentCursor::lay(Time horizon, uint64_t most, uint32_t run) {
   cursor_ = std::max(cursor_, window_->begin());
   size_t unbounded = 0;  // the first insertion that no later match bounds yet
   for (const uint64_t end = index_ + std::min(most, size_ - index_); index_ < end; ++index_) {
-    Arrival arrival = arrivals_[index_];
-    arrival.time = clock_->to_common(arrival.time);
-    const bool beyond = arrival.time > horizon;
-    if (beyond && !completions_) break;
+    const Arrival arrival = arrival_at(index_);
+    const bool beyond = arrival.time - lag_ > horizon;
+    if (beyond && !completions_ && !timed_) break;
     if (arrival.time - last_time_ > kOnePoll) batch_before_ = last_time_;
     last_time_ = arrival.time;
     if (input_->is_corrupt(log_, arrival)) continue;
 
     const Candidates found = candidates(arrival);
-    // A stalled program's completions must not wait for the window to reach the time at which it woke.
-    if (beyond && (found.match == nullptr || found.match->message.time > horizon)) break;
+    // What a stalled program or a queue held must not wait for the window to reach the time at which it came.
+    if (beyond &&
+        (found.match == nullptr || found.match->identity.time > horizon || (timed_ && found.interchangeable)))
+      break;
     if (found.match != nullptr) {
       for (; found.match->position >= cursor_ && unbounded < insertions_.size(); ++unbounded)
         insertions_[unbounded].before = found.match->position;
       match(arrival, *found.match, found.interchangeable);
     } else if (found.original != nullptr) {
       found.original->message.extras.push_back({log_, arrival});
+      last_ = {found.original, found.original->serial};
     } else {
       insertions_.push_back({&create(arrival, run), INT64_MAX});
     }
   }
 }
 
-ContentCursor::Candidates ContentCursor::candidates(const Arrival& arrival) const {
-  const Interval due{(completions_ ? batch_before_ : arrival.time) - slack_,
-                     arrival.time + (sends_ ? kSecond : slack_)};
-  if (cursor_ < window_->end()) {
-    Pending& next = window_->at(cursor_);
-    const bool in_time =
-        next.message.time <= due.to && (next.message.time >= due.from || skipped_ >= shortfall_);
-    if (in_time && same(arrival, next) && wanted(next)) return {&next};
-  }
-
+Pending* ContentCursor::only_equal(const Arrival& arrival, bool& several) const {
   constexpr int kLongestChain = 64;
   Pending* equal = nullptr;
   Pending* pending = window_->newest_like(arrival);
   for (int steps = 0; steps < kLongestChain && pending != nullptr; ++steps, pending = pending->older.get()) {
-    if (same(arrival, *pending) && std::exchange(equal, pending) != nullptr)
-      return among_equals(arrival, due);
+    if (same(arrival, *pending) && std::exchange(equal, pending) != nullptr) break;
   }
-  if (equal == nullptr) return {};
-  if (!lacks(*equal)) return {nullptr, is_copy(arrival, *equal, true) ? equal : nullptr};
-  const bool identified = traits_.mostly_distinct || completions_ || (sees_ip_ids_ && equal->has_ip_id);
-  return {identified || std::abs(equal->message.time - arrival.time) < kLongestDelay ? equal : nullptr};
+  several = pending != nullptr;
+  return several ? nullptr : equal;
+}
+
+ContentCursor::Candidates ContentCursor::candidates(const Arrival& arrival) {
+  if (arrival.is_inner_segment()) return for_inner_segment(arrival);
+  const Interval due{(completions_ ? batch_before_ : arrival.time) - slack_,
+                     arrival.time + (sends_ ? kSecond : slack_)};
+  if (cursor_ < window_->end()) {
+    Pending& next = window_->at(cursor_);
+    const bool labelled = traits_.mostly_distinct || (compares_ip_ids_ && next.has_ip_id);
+    const bool in_time =
+        timed_ ? std::abs(arrival.time - lag_ - next.identity.time) <= (labelled ? slack_ : jitter_)
+               : next.message.time <= due.to && (next.message.time >= due.from || skipped_ >= shortfall_);
+    if (in_time && same(arrival, next) && wanted(next)) return {&next};
+  }
+
+  bool several = false;
+  Pending* equal = only_equal(arrival, several);
+  Candidates found;
+  if (several) {
+    found = among_equals(arrival, due);
+  } else if (equal != nullptr && !lacks(*equal)) {
+    if (is_copy(arrival, *equal, true) && !replays(arrival, *equal)) found.original = equal;
+  } else if (equal != nullptr) {
+    const Duration delay = arrival.time - equal->identity.time;
+    const bool in_line = timed_ && equal->position >= cursor_ && std::abs(delay) < kLongestQueue;
+    if (traits_.mostly_distinct || completions_ || (compares_ip_ids_ && equal->has_ip_id) || in_line ||
+        std::abs(delay - lag_) < kLongestDelay)
+      found.match = equal;
+  }
+  if (traits_.inner_segments && found.match == nullptr && found.original == nullptr) {
+    if (Pending* segment = inner_segment_for(arrival)) return {segment};
+  }
+  return found;
+}
+
+// A sender that starts over repeats its payloads from the first on, and perhaps its IP IDs too.
+bool ContentCursor::replays(const Arrival& arrival, const Pending& pending) {
+  if (arrival.time - pending.message.at[log_].first.time < kSecond) return false;
+  // A leader that still watches would show it too.
+  if (!leads_ && input_->place(traits_.leader).watched.contains(arrival.time)) return false;
+  if (index_ + 2 < size_ && same_content(arrival, arrivals_[0]))
+    replaying_ = same_content(arrivals_[index_ + 1], arrivals_[1]) &&
+                 same_content(arrivals_[index_ + 2], arrivals_[2]);
+  return replaying_;
 }
 
 // The first equal message that is due; else one that is overdue, a copy of the last, or one that was not
 // wanted here.
-ContentCursor::Candidates ContentCursor::among_equals(const Arrival& arrival, const Interval& due) const {
+ContentCursor::Candidates ContentCursor::among_equals(const Arrival& arrival, const Interval& due) {
+  // This log may tell apart what the leader's cannot.
+  if (Pending* previous = last_.get();
+      previous != nullptr && !completions_ && !lacks(*previous) && same(arrival, *previous)) {
+    const ArrivalLog& own = input_->logs.places[log_].log;
+    if (own.repeats * 4 < size_ && own.summed == size_ &&
+        (previous->identity.flags & Arrival::kSummed) == 0 &&
+        same_content(arrival, previous->message.at[log_].first) && is_copy(arrival, *previous, false))
+      return {nullptr, previous};
+  }
+  if (const auto timed = timed_ ? by_timing(arrival) : std::nullopt) return *timed;
   Pending* passed = nullptr;
   Pending* unwanted = nullptr;
   for (int64_t position = cursor_; position < window_->end() && window_->at(position).message.time <= due.to;
@@ -183,13 +297,29 @@ Pending* ContentCursor::next_in_line(const Arrival& arrival) const {
   return nullptr;
 }
 
+// Whether they may have, at the pace of the last few.
+bool ContentCursor::ip_ids_wrapped_since(const Pending& pending) {
+  constexpr uint64_t kSteps = 8;
+  if (index_ <= kSteps) return true;
+  std::array<int, kSteps> steps{};
+  for (uint64_t back = 0; back < kSteps; ++back)
+    steps[back] =
+        static_cast<uint16_t>(arrivals_[index_ - back - 1].ip_id - arrivals_[index_ - back - 2].ip_id);
+  std::ranges::sort(steps);
+  return steps[kSteps / 2] * std::max<int64_t>(cursor_ - pending.position, 1) > 1 << 14;
+}
+
 // Whether an arrival that equals a message which this place already has is that message again, or a new send.
-bool ContentCursor::is_copy(const Arrival& arrival, const Pending& pending, bool only_equal) const {
+bool ContentCursor::is_copy(const Arrival& arrival, const Pending& pending, bool unique) {
   const Arrival& first = pending.message.at[log_].first;
   const Duration age = arrival.time - first.time;
   const std::vector<MarkingUse>& markings = input_->logs.places[log_].log.markings;
   if (sends_) return false;
-  if (sees_ip_ids_ && arrival.ip_id == first.ip_id) return age < kSecond;
+  const bool distinct = unique && traits_.mostly_distinct;
+  // Some senders count only within one segmented send, from 0.
+  if (sees_ip_ids_ && arrival.ip_id == first.ip_id && (arrival.ip_id != 0 || distinct))
+    return age < kSecond ||
+           (age < kLatestCopy && !input_->at_sender(log_) && (distinct || !ip_ids_wrapped_since(pending)));
   if (differing_vantage(markings[arrival.marking].marking, markings[first.marking].marking))
     return age < kQuickRepeat;
   if (input_->at_sender(log_)) return false;
@@ -205,19 +335,27 @@ bool ContentCursor::is_copy(const Arrival& arrival, const Pending& pending, bool
         completions_ && place.kind == PlaceKind::wire && place.point == input_->place(log_).point;
     const Interval since{sight.first.time, std::max(sight.first.time, arrival.time - slack_)};
     const auto was_blind = [&](const BlindInterval& blind) { return blind.when.overlaps(since); };
-    if ((input_->at_sender(log) || own_port) && (age < kSecond || completions_) &&
-        place.watched.covers(since) && std::none_of(place.blind.begin(), place.blind.end(), was_blind)) {
-      return true;
-    }
+    if (!place.watched.covers(since) || std::any_of(place.blind.begin(), place.blind.end(), was_blind))
+      continue;
+    if ((input_->at_sender(log) || own_port) && (age < kSecond || completions_ || unique)) return true;
   }
   if (!witnessed) return false;
-  return (only_equal && traits_.mostly_distinct && age < kSecond) ||
+  return (distinct && age < kLatestCopy) ||
          (!completions_ && age < std::min(kQuickRepeat, traits_.spacing / 4));
 }
 
 void ContentCursor::match(const Arrival& arrival, Pending& pending, bool interchangeable) {
   Message& message = pending.message;
   const bool behind = pending.position < cursor_;
+  if (pending.identity.is_inner_segment() && !arrival.is_inner_segment()) {
+    window_->identify(pending, arrival);
+    pending.has_ip_id = compares_ip_ids_;
+  }
+  // Which segment of a joined datagram an arrival is, is a guess.
+  interchangeable = interchangeable || pending.segment;
+  ++pending.holders;
+  last_ = {&pending, pending.serial};
+  if (timed_ && !behind) lag_ = arrival.time - pending.identity.time;
   message.at[log_] = {arrival, 0, Sight::State::present, behind && !interchangeable};
   if (arrival.time < message.time && !completions_) {
     message.time = arrival.time;
@@ -234,9 +372,11 @@ void ContentCursor::match(const Arrival& arrival, Pending& pending, bool interch
 
 Pending& ContentCursor::create(const Arrival& arrival, uint32_t run) {
   Arrival identity = arrival;
-  identity.flags = 0;
+  identity.flags &= Arrival::kSummed | Arrival::kHasWordBits;
+  identity.time -= lag_;
   Pending& pending = window_->create(identity, cursor_);
-  pending.has_ip_id = sees_ip_ids_;
+  pending.has_ip_id = compares_ip_ids_;
+  last_ = {&pending, pending.serial};
   Message& message = pending.message;
   message.run = run;
   message.number.reset();

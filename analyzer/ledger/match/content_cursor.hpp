@@ -1,6 +1,7 @@
 // One log without numbers, laid against the window of messages as one text is laid against another.
 #pragma once
 
+#include "analyzer/core/clock_reader.hpp"
 #include "analyzer/ledger/match/message_window.hpp"
 
 namespace mcscope::analyzer {
@@ -11,6 +12,14 @@ struct StreamTraits {
   Duration uncertainty = 0;
   Duration spacing = 0;  // the mean time between messages
   bool mostly_distinct = false;
+  bool inner_segments = false;  // some log has them
+  uint32_t leader = 0;          // log
+};
+
+// Which fields of a log's arrivals are still as at the leader's place.
+struct IntactFields {
+  bool ip_ids = true;  // a firewall may rewrite them
+  bool sums = true;    // a cut frame's comes from a checksum that an adapter may not have finished yet
 };
 
 class ContentCursor {
@@ -21,11 +30,13 @@ class ContentCursor {
   // The best leader, which sorts first, has each message once and in order.
   std::tuple<int, bool, bool, int64_t> rank();
   void start(MessageWindow& window, const StreamTraits& traits, bool leads);
+  // Compares a few arrivals with the leader's, and from then on relies only on the fields that agree.
+  IntactFields calibrate(const ContentCursor& leader);
 
   // Matches at most `most` arrivals up to `horizon`. Those that are new messages are left in insertions().
   void lay(Time horizon, uint64_t most, uint32_t run);
   const std::vector<MessageWindow::Insertion>& insertions() const { return insertions_; }
-  // Inserting renumbers the window, so each lane holds on to its last match meanwhile.
+  // Inserting renumbers the window, so each cursor holds on to its last match meanwhile.
   void hold();
   void resume();
 
@@ -33,8 +44,11 @@ class ContentCursor {
   bool done() const { return index_ == size_; }
   // Of the arrival so many after the next; kForever past the end.
   Time time_ahead(uint64_t count) {
-    return index_ + count < size_ ? clock_->to_common(arrivals_.at(index_ + count).time) : kForever;
+    return index_ + count < size_ ? clock_.to_common(arrivals_.at(index_ + count).time) : kForever;
   }
+  // The same, less the delay that its messages have lately had.
+  Time due_ahead(uint64_t count) { return index_ + count < size_ ? time_ahead(count) - lag_ : kForever; }
+  bool compares_ip_ids() const { return compares_ip_ids_; }
 
  private:
   struct Candidates {
@@ -43,32 +57,66 @@ class ContentCursor {
     bool interchangeable = false;  // the match is one of several equal messages, so it says nothing of order
   };
 
+  // On the common clock, and without what cannot be relied on.
+  Arrival arrival_at(uint64_t index) {
+    Arrival arrival = arrivals_[index];
+    arrival.time = clock_.to_common(arrival.time);
+    arrival.flags &= kept_flags_;
+    return arrival;
+  }
   bool has_quick_repeats();
   bool same(const Arrival& arrival, const Pending& pending) const;
   bool lacks(const Pending& pending) const { return pending.message.at[log_].state != Sight::State::present; }
   bool wanted(const Pending& pending) const;
-  Candidates candidates(const Arrival& arrival) const;
-  Candidates among_equals(const Arrival& arrival, const Interval& due) const;
+  // The window's only message with this content; `several` if there are more, or may be.
+  Pending* only_equal(const Arrival& arrival, bool& several) const;
+  Candidates candidates(const Arrival& arrival);
+  Candidates among_equals(const Arrival& arrival, const Interval& due);
   Candidates look_back(const Arrival& arrival, Pending* overdue) const;
   Pending* next_in_line(const Arrival& arrival) const;
-  bool is_copy(const Arrival& arrival, const Pending& pending, bool only_equal) const;
+  bool is_copy(const Arrival& arrival, const Pending& pending, bool unique);
+  bool ip_ids_wrapped_since(const Pending& pending);
+  bool replays(const Arrival& arrival, const Pending& pending);
   void match(const Arrival& arrival, Pending& pending, bool interchangeable);
   Pending& create(const Arrival& arrival, uint32_t run);
 
+  // In content_timing.cpp: which of several equal messages an arrival on a wire is.
+  std::optional<Candidates> by_timing(const Arrival& arrival);
+  bool is_open(const Arrival& arrival, const Pending& pending) const {
+    return same(arrival, pending) && lacks(pending);
+  }
+  std::optional<Candidates> before_anchor(const Arrival& arrival);
+  bool keeps_rhythm(uint64_t index, int64_t position);
+  int64_t passable(int64_t position);
+
+  // In content_segments.cpp: where one side shows joined datagrams.
+  Candidates for_inner_segment(const Arrival& arrival);
+  Pending* inner_segment_for(const Arrival& arrival);
+
   const MatchInput* input_;
   uint32_t log_;
-  const Clock* clock_;
+  ClockReader clock_;
   ArrivalReader arrivals_;
   uint64_t size_;
   IntervalSet wanted_;
   bool completions_;  // stamped when the program polled, which may be long after they arrived
   bool sends_;        // stamped before they left
   bool sees_ip_ids_;
+  bool compares_ip_ids_;  // with other places'
+  uint8_t kept_flags_ = UINT8_MAX;
 
   MessageWindow* window_ = nullptr;
   StreamTraits traits_;
   bool leads_ = false;
+  bool timed_ = false;  // a follower on a wire, whose stamps tell equal messages apart
+  bool replaying_ = false;
   Duration slack_ = 0;
+  Duration jitter_ = 0;  // of a stamp against the leader's, when nothing holds either up
+  Duration lag_ = 0;     // of its last match behind the leader
+  Pending::Link last_;   // its last arrival's message
+  uint64_t none_passable_before_ = 0;
+  std::optional<int64_t>
+      lacking_;  // how many of the leader's messages it lacks up to its end, by their count
   uint64_t index_ = 0;
   int64_t cursor_ = 0;     // the position after its furthest match
   int64_t shortfall_ = 0;  // how many of the leader's messages it must lack

@@ -3,31 +3,47 @@
 #include <algorithm>
 
 #include "analyzer/ledger/match/content_cursor.hpp"
+#include "analyzer/ledger/match/late_copies.hpp"
 
 namespace mcscope::analyzer {
 namespace {
 
-StreamTraits traits_of(const MatchInput& input, const ArrivalLog& leader) {
+// Repeats that keep their IP ID are copies, and say nothing of what was sent.
+bool is_mostly_distinct(const ArrivalLog& log, uint64_t leaders_size) {
+  const uint64_t same_ids =
+      log.number_bits == 0 && log.ip_ids_changed * 4 > log.size() ? log.size() - 1 - log.ip_ids_changed : 0;
+  return log.size() >= 8 && log.size() * 4 >= leaders_size &&
+         (log.repeats - std::min(log.repeats, same_ids)) * 100 <= log.size();
+}
+
+StreamTraits traits_of(const MatchInput& input, uint32_t leading) {
+  const ArrivalLog& leader = input.logs.places[leading].log;
   StreamTraits traits{.spacing = (leader.when.to - leader.when.from) / static_cast<Duration>(leader.size()),
-                      .mostly_distinct = leader.repeats * 100 <= leader.size() && leader.size() >= 8};
+                      .inner_segments = input.logs.split,
+                      .leader = leading};
   for (uint32_t log = 0; log < input.logs.places.size(); ++log) {
+    traits.mostly_distinct =
+        traits.mostly_distinct || is_mostly_distinct(input.logs.places[log].log, leader.size());
     traits.longest = std::max(traits.longest, input.logs.places[log].log.size());
     traits.uncertainty = std::max(traits.uncertainty, input.clock(log).uncertainty);
   }
   return traits;
 }
 
-MessageWindow window_for(const MatchInput& input, size_t most) {
-  size_t hashed_bytes = wire::Fingerprint::kBodyBytes;
-  bool ip_ids_everywhere = true;
-  uint64_t longest = 0;
-  for (uint32_t log = 0; log < input.logs.places.size(); ++log) {
-    const Arrival first = ArrivalReader(input.logs.places[log].log)[0];
-    if (first.held < first.length) hashed_bytes = std::min<size_t>(hashed_bytes, first.held);
-    ip_ids_everywhere = ip_ids_everywhere && input.sees_ip_ids(log);
-    longest = std::max(longest, input.logs.places[log].log.size());
+ContentKey key_of(const MatchInput& input, IntactFields intact) {
+  uint8_t cut = wire::Fingerprint::kBodyBytes;
+  uint8_t held = 0;
+  for (uint32_t index = 0; index < input.logs.places.size(); ++index) {
+    const ArrivalLog& log = input.logs.places[index].log;
+    cut = std::min(cut, log.least_cut);
+    held = std::max(held, log.most_held);
+    intact.sums = intact.sums && log.summed == log.size();
+    intact.ip_ids = intact.ip_ids && input.sees_ip_ids(index) && !input.logs.places[index].numbered;
   }
-  return {std::min(longest, most), hashed_bytes, ip_ids_everywhere};
+  return {.body = held <= cut,
+          .head = cut >= wire::Fingerprint::kHeadBytes,
+          .sum = intact.sums,
+          .ip_id = intact.ip_ids};
 }
 
 class ContentMatcher final : public Matcher {
@@ -36,8 +52,7 @@ class ContentMatcher final : public Matcher {
       : input_(input),
         numbered_(std::move(numbered)),
         first_follower_(numbered_ ? 0 : 1),
-        slice_(std::clamp<int64_t>((1 << 15) / std::ssize(input.logs.places), 1024, 4096)),
-        window_(window_for(input, 4 * slice_)) {
+        slice_(std::clamp<int64_t>((1 << 15) / std::ssize(input.logs.places), 1024, 4096)) {
     const std::vector<PlaceLog>& logs = input.logs.places;
     std::multimap<std::tuple<int, bool, bool, int64_t>, ContentCursor> ranked;
     for (uint32_t log = 0; log < logs.size(); ++log) {
@@ -49,17 +64,29 @@ class ContentMatcher final : public Matcher {
     for (auto& [rank, cursor] : ranked) cursors_.push_back(std::move(cursor));
     const auto first_numbered =
         std::find_if(logs.begin(), logs.end(), [](const PlaceLog& entry) { return entry.numbered; });
-    const StreamTraits traits =
-        traits_of(input, numbered_ ? first_numbered->log : logs[cursors_[0].log()].log);
+    const StreamTraits traits = traits_of(
+        input, numbered_ ? static_cast<uint32_t>(first_numbered - logs.begin()) : cursors_[0].log());
     for (size_t i = 0; i < cursors_.size(); ++i) cursors_[i].start(window_, traits, i < first_follower_);
+    IntactFields intact;
+    for (ContentCursor& cursor : std::span(cursors_).subspan(1)) {
+      const IntactFields own = cursor.calibrate(cursors_[0]);
+      intact = {intact.ip_ids && own.ip_ids, intact.sums && own.sums};
+    }
+    window_ = {std::min<size_t>(traits.longest, 4 * slice_), key_of(input, intact)};
+    if (!numbered_ && traits.mostly_distinct && logs.size() > 1)
+      late_copies_.emplace(input_, window_, cursors_);
   }
 
   const Message* next() override {
-    while (window_.begin() >= ready_end_) {
-      if (horizon_ == kForever) return nullptr;
-      slide();
+    while (true) {
+      while (window_.begin() >= ready_end_) {
+        if (horizon_ == kForever) return nullptr;
+        slide();
+      }
+      const bool was_copy = window_.at(window_.begin()).holders == 0;
+      const Message& message = window_.take();
+      if (!was_copy) return &message;
     }
-    return &window_.take();
   }
 
  private:
@@ -70,14 +97,15 @@ class ContentMatcher final : public Matcher {
     const auto followers = std::span(cursors_).subspan(first_follower_);
     // Each must get on by one arrival at least, even if its stamps go back.
     for (ContentCursor& cursor : followers)
-      horizon_ = std::min(horizon_, std::max(cursor.time_ahead(0), cursor.time_ahead(slice_)));
+      horizon_ = std::min(horizon_, std::max(cursor.due_ahead(0), cursor.due_ahead(slice_)));
     for (ContentCursor& cursor : followers) lay(cursor, horizon_, UINT64_MAX);
 
     int64_t passed = window_.end();
-    while (passed > window_.begin() && window_.at(passed - 1).message.time > horizon_) --passed;
+    while (passed > window_.begin() && window_.at(passed - 1).identity.time > horizon_) --passed;
     // With stamps that never advance, the window must still slide.
     ready_end_ =
         horizon_ == kForever ? window_.end() : std::max(passed - 2 * slice_, window_.end() - 32 * slice_);
+    if (late_copies_) late_copies_->fold(std::min(ready_end_ + slice_, window_.end()));
     if (ready_end_ > window_.begin()) note_next_arrivals();
   }
 
@@ -93,6 +121,7 @@ class ContentMatcher final : public Matcher {
       const bool seen = message->origin != Message::kNowhere;
       Pending& pending =
           window_.create(seen ? message->first() : Arrival{.flags = Arrival::kAnnouncement}, window_.end());
+      pending.identity.time = message->time;
       pending.message = *message;
       window_.append(pending);
       run_ = message->run;
@@ -101,7 +130,7 @@ class ContentMatcher final : public Matcher {
       leader_horizon_ = kForever;
     } else if (window_.begin() < window_.end()) {
       leader_horizon_ = std::min(
-          window_.at(std::max(window_.begin(), window_.end() - slice_ / 2)).message.time, kForever - 1);
+          window_.at(std::max(window_.begin(), window_.end() - slice_ / 2)).identity.time, kForever - 1);
     }
   }
 
@@ -128,7 +157,8 @@ class ContentMatcher final : public Matcher {
         if (present(sight)) next = sight.first.time;
       }
     }
-    // Messages that only a lane saw lie between the numbered logs' arrivals as their successors do.
+    // Messages that only a log without numbers saw lie between the numbered logs' arrivals as their
+    // successors do.
     for (int64_t position = std::min(ready_end_ + 1, window_.end());
          first_follower_ == 0 && position-- > window_.begin();) {
       Message& message = window_.at(position).message;
@@ -143,10 +173,11 @@ class ContentMatcher final : public Matcher {
 
   MatchInput input_;
   std::unique_ptr<Matcher> numbered_;
-  size_t first_follower_;  // 1 if the first lane leads, 0 if the numbered logs do
+  size_t first_follower_;  // 1 if the first cursor leads, 0 if the numbered logs do
   int64_t slice_;
-  MessageWindow window_;
+  MessageWindow window_{1, {}};
   std::vector<ContentCursor> cursors_;
+  std::optional<LateCopies> late_copies_;
   int64_t ready_end_ = 0;  // the messages before this position may be given out
   Time leader_horizon_ = kAlways;
   Time horizon_ = kAlways;

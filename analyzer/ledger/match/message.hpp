@@ -9,6 +9,9 @@
 
 namespace mcscope::analyzer {
 
+// A queue or a pause may hold up a place's messages for this long.
+constexpr Duration kLongestQueue = 10 * kSecond;
+
 // A message at one of its stream's logs. Times are on the common clock.
 struct Sight {
   enum class State : uint8_t { absent, present, corrupt };

@@ -1,11 +1,21 @@
 #include "analyzer/ledger/match/message_window.hpp"
 
+#include <algorithm>
+
 namespace mcscope::analyzer {
 
-Pending::Link& MessageWindow::bucket_of(const Arrival& arrival) {
-  uint64_t content = hashed_bytes_ >= wire::Fingerprint::kHeadBytes ? arrival.head : 0;
-  if (hashed_bytes_ == wire::Fingerprint::kBodyBytes) content = arrival.body;
-  return buckets_[mix(content << 16 | arrival.length, by_ip_id_ ? arrival.ip_id : 0) & (buckets_.size() - 1)];
+int64_t MessageWindow::position_at(Time time, int64_t from) const {
+  const auto first = order_.end() - (end() - from);
+  return from + (std::partition_point(first, order_.end(),
+                                      [&](const Pending* pending) { return pending->identity.time < time; }) -
+                 first);
+}
+
+void MessageWindow::identify(Pending& pending, const Arrival& arrival) {
+  const Time time = pending.identity.time;
+  pending.identity = arrival;
+  pending.identity.time = time;
+  pending.older = std::exchange(bucket_of(arrival), {&pending, pending.serial});
 }
 
 Pending& MessageWindow::create(const Arrival& identity, int64_t position) {
@@ -14,6 +24,8 @@ Pending& MessageWindow::create(const Arrival& identity, int64_t position) {
   free_.pop_back();
   pending.identity = identity;
   pending.has_ip_id = false;
+  pending.segment = identity.is_inner_segment();
+  pending.holders = 1;
   pending.position = position;
   pending.serial = ++serials_;
   if (pending.has_content()) pending.older = std::exchange(bucket_of(identity), {&pending, pending.serial});
@@ -30,7 +42,7 @@ void MessageWindow::insert(const std::vector<Insertion>& insertions) {
     const Pending& added = *insertion.pending;
     const auto precedes = [&](const Pending* other) {
       return other->position < added.position ||
-             (other->position < insertion.before && other->message.time <= added.message.time);
+             (other->position < insertion.before && other->identity.time <= added.identity.time);
     };
     for (; old != moved_.end() && precedes(*old); ++old) order_.push_back(*old);
     order_.push_back(insertion.pending);

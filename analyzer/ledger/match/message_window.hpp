@@ -7,10 +7,15 @@
 
 namespace mcscope::analyzer {
 
+// The same content, and even the same IP ID, after longer than this is a new message.
+constexpr Duration kLatestCopy = 30 * kSecond;
+
 struct Pending {
   Message message;
-  Arrival identity{};      // the first copy that was matched, which all others must equal
+  Arrival identity{};  // the first copy that was matched, which all others must equal; timed as at the leader
   bool has_ip_id = false;  // `identity` came from a place that sees IP IDs
+  bool segment = false;    // it was first known only as a part of a joined datagram
+  uint32_t holders = 0;    // the logs without numbers that have it; 0 once it proved to be a copy
   int64_t position = 0;    // counts on as the window slides
   uint64_t serial = 0;     // 0 while unused
 
@@ -24,7 +29,21 @@ struct Pending {
   Link older;  // the last one before it with the same hash
 
   bool has_content() const {
-    return (identity.flags & (Arrival::kAnnouncement | Arrival::kContinuation)) == 0;
+    return (identity.flags & (Arrival::kAnnouncement | Arrival::kContinuation)) == 0 &&
+           !identity.is_inner_segment();
+  }
+};
+
+// An index can use only what all of a stream's logs hold.
+struct ContentKey {
+  bool body = false;
+  bool head = false;
+  bool sum = false;
+  bool ip_id = false;
+
+  uint64_t of(const Arrival& arrival) const {
+    const uint64_t start = body ? arrival.body : head ? arrival.head : 0;
+    return mix(start << 16 | arrival.length, (sum ? arrival.number << 16 : 0) | (ip_id ? arrival.ip_id : 0));
   }
 };
 
@@ -36,18 +55,22 @@ class MessageWindow {
     int64_t before;
   };
 
-  // The index can use only what all logs hold: `hashed_bytes` of the payload, and perhaps IP IDs.
-  MessageWindow(size_t expected_size, size_t hashed_bytes, bool by_ip_id)
-      : buckets_(std::bit_ceil(expected_size) * 2), hashed_bytes_(hashed_bytes), by_ip_id_(by_ip_id) {}
+  MessageWindow(size_t expected_size, ContentKey key)
+      : buckets_(std::bit_ceil(expected_size) * 2), key_(key) {}
 
   int64_t begin() const { return begin_; }
   int64_t end() const { return begin_ + static_cast<int64_t>(order_.size() - first_); }
   Pending& at(int64_t position) const { return *order_[first_ + (position - begin_)]; }
+  const ContentKey& key() const { return key_; }
+  // The first position, from `from` on, of a message that is no earlier than `time` by the leader's stamps.
+  int64_t position_at(Time time, int64_t from) const;
   // The start of a chain, by `older`, that holds every message with this content and a few others.
   Pending* newest_like(const Arrival& arrival) { return bucket_of(arrival).get(); }
 
   // Indexed at once; it has its place in the order after append() or insert().
   Pending& create(const Arrival& identity, int64_t position);
+  // Gives a message that had no content the arrival's.
+  void identify(Pending& pending, const Arrival& arrival);
   void append(Pending& pending) { order_.push_back(&pending); }
   // Renumbers what follows the insertions, which are in order.
   void insert(const std::vector<Insertion>& insertions);
@@ -55,14 +78,15 @@ class MessageWindow {
   const Message& take();
 
  private:
-  Pending::Link& bucket_of(const Arrival& arrival);
+  Pending::Link& bucket_of(const Arrival& arrival) {
+    return buckets_[key_.of(arrival) & (buckets_.size() - 1)];
+  }
 
   std::deque<Pending> pool_;
   std::vector<Pending*> free_;
   uint64_t serials_ = 0;
   std::vector<Pending::Link> buckets_;
-  size_t hashed_bytes_;
-  bool by_ip_id_;
+  ContentKey key_;
   std::vector<Pending*> order_;  // from `first_` on
   size_t first_ = 0;
   int64_t begin_ = 0;

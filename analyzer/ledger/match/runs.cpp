@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analyzer/align/log_search.hpp"
 #include "base/parallel.hpp"
 
 namespace mcscope::analyzer {
@@ -12,13 +13,22 @@ constexpr Duration kQuickestRestart = 10 * kMillisecond;
 // Numbers this close belong together, although some between them went to other groups or were lost.
 constexpr int64_t kNear = 16;
 constexpr int64_t kLongReplay = 64;
+constexpr int64_t kLeastQuickRun = 2;
+
+enum class Sign : uint8_t {
+  quick,  // the run is gone over again so soon that only other places can tell it from copies
+  likely,
+  proven,  // a number came again with other content, or the sender's own port shows it
+};
 
 struct Restart {
   size_t log;
   uint64_t index;
   Time before;  // the old run's last arrival here, on the common clock
   Time after;   // the new run's first
-  bool proven;  // a number came again with other content
+  uint32_t last_number;
+  uint32_t first_number;
+  Sign sign;
 };
 
 // Judges one place's backward steps.
@@ -49,20 +59,22 @@ class RestartFinder {
         const Time before = std::max(previous.value_or(kAlways), last_word);
         if (announced && before != kAlways) {
           const Clock& clock = input_.clock(log_);
-          restarts.push_back({log_, index, clock.to_common(before), clock.to_common(arrival.time), true});
+          restarts.push_back({log_, index, clock.to_common(before), clock.to_common(arrival.time),
+                              static_cast<uint32_t>(top_), arrival.number, Sign::proven});
         }
         number = begin_run(arrival);
       } else if (number <= top_) {
-        if (const auto proven = judge(index, arrival, number)) {
+        if (const auto sign = judge(index, arrival, number)) {
           const Clock& clock = input_.clock(log_);
-          restarts.push_back(
-              {log_, index, clock.to_common(*previous), clock.to_common(arrival.time), *proven});
+          restarts.push_back({log_, index, clock.to_common(*previous), clock.to_common(arrival.time),
+                              static_cast<uint32_t>(top_), arrival.number, *sign});
           number = begin_run(arrival);
         } else {
           last_back_ = number;
         }
       }
       previous = arrival.time;
+      run_size_ += number > top_;
       top_ = std::max(top_, number);
       Remembered& slot = recent_[number & (recent_.size() - 1)];
       if (slot.run == run_ && slot.number >= number) continue;
@@ -87,13 +99,14 @@ class RestartFinder {
 
   int64_t begin_run(const Arrival& arrival) {
     ++run_;
+    run_size_ = 1;
     started_ = arrival.time;
     last_back_.reset();
     return first_ = top_ = arrival.number;
   }
 
-  // Nothing for a duplicate or a late message; else whether the restart is proven.
-  std::optional<bool> judge(uint64_t index, const Arrival& arrival, int64_t number) {
+  // Nothing for a duplicate or a late message.
+  std::optional<Sign> judge(uint64_t index, const Arrival& arrival, int64_t number) {
     const Remembered& slot = recent_[number & (recent_.size() - 1)];
     const Arrival* original = slot.run == run_ && slot.number == number ? &slot.arrival : nullptr;
     const bool from_start = number <= first_ + kNear || arrival.number <= 1;
@@ -105,20 +118,28 @@ class RestartFinder {
     const bool renumbered =
         original != nullptr && from_start && original->ip_id != arrival.ip_id && age >= kMillisecond;
     if (index < examined_up_to_ && !differs) return std::nullopt;
-    if (!differs && !renumbered && top_ - number < kLongReplay && (!from_start || age < kQuickestRestart))
+    const bool quick = from_start && age < kQuickestRestart && top_ - number >= kLeastQuickRun - 1 &&
+                       (original == nullptr || original->marking == arrival.marking);
+    if (!differs && !renumbered && !quick && top_ - number < kLongReplay &&
+        (!from_start || age < kQuickestRestart))
       return std::nullopt;
     // A longer second path delivers its last copies after the stream's end.
     if (!differs && last_back_ && number > *last_back_ && number - *last_back_ <= kNear) return std::nullopt;
 
     const auto replayed = replay_length(index, number);
     if (!replayed) return std::nullopt;
-    if (differs) return true;
+    if (differs) return Sign::proven;
+    // Late copies are a few of the run's messages, and a restart goes through them all.
+    const bool dense = replayed_span_ / *replayed <= 2 * ((top_ - first_ + 1) / run_size_);
+    const bool from_first = number <= first_ + 1 || arrival.number <= 1 || *replayed >= kNear / 2;
+    if (!renumbered && original != nullptr && !(dense && from_first)) return std::nullopt;
     const bool again_from_start =
         from_start && age >= kQuickestRestart && (*replayed >= 2 || (age >= kSecond && top_ == first_));
     const bool long_replay =
         *replayed >= kLongReplay && (original == nullptr || age >= kQuickestRestart || from_start);
     const bool before_the_start = original == nullptr && number < first_ - kLongReplay;
-    if (renumbered || again_from_start || long_replay || before_the_start) return false;
+    if (renumbered || again_from_start || long_replay || before_the_start) return Sign::likely;
+    if (quick && *replayed >= kLeastQuickRun) return input_.at_sender(log_) ? Sign::proven : Sign::quick;
     return std::nullopt;
   }
 
@@ -128,6 +149,7 @@ class RestartFinder {
     int64_t climbed = number;
     int64_t length = 1;
     int64_t widest = 1;
+    replayed_span_ = 1;
     for (examined_up_to_ = index + 1; examined_up_to_ < size_; ++examined_up_to_) {
       const Arrival arrival = ahead[examined_up_to_];
       if ((arrival.flags & Arrival::kNewRun) != 0) break;
@@ -139,6 +161,7 @@ class RestartFinder {
       if (next > climbed) {
         widest = std::max(widest, next - climbed);
         climbed = next;
+        replayed_span_ = climbed - number + 1;
         ++length;
       }
     }
@@ -157,6 +180,8 @@ class RestartFinder {
   Time started_ = 0;
   std::optional<int64_t> last_back_;
   uint64_t examined_up_to_ = 0;
+  int64_t run_size_ = 0;       // messages
+  int64_t replayed_span_ = 0;  // numbers, of the last replay that was measured
 };
 
 std::vector<Restart> find_restarts(const MatchInput& input) {
@@ -176,101 +201,136 @@ std::vector<Restart> find_restarts(const MatchInput& input) {
   return all;
 }
 
-uint64_t first_index_from(const MatchInput& input, size_t log, Time time) {
-  ArrivalReader arrivals(input.logs.places[log].log);
-  uint64_t low = 0;
-  for (uint64_t high = input.logs.places[log].log.size(); low < high;) {
-    const uint64_t middle = low + (high - low) / 2;
-    if (input.clock(log).to_common(arrivals[middle].time) < time) {
-      low = middle + 1;
+// One restart, as all the places that noticed it saw it.
+struct Cut {
+  Interval silence;
+  std::map<size_t, const Restart*> seen;  // by log
+};
+
+// Places that saw one restart were all silent at its moment, unless a queue held one of them up.
+std::vector<Cut> gather_cuts(const MatchInput& input, const std::vector<Restart>& restarts) {
+  std::vector<Cut> cuts;
+  std::vector<size_t> next_cut(input.logs.places.size());  // by log: the first after its last
+  for (const Restart& restart : restarts) {
+    size_t& next = next_cut[restart.log];
+    const Duration slack = 2 * input.clock(restart.log).uncertainty;
+    const auto alike = [&](const Cut& cut) {
+      const Restart& theirs = *cut.seen.begin()->second;
+      const uint32_t bits = input.stream.number_bits;
+      return std::abs(number_step(theirs.last_number, restart.last_number, bits)) <= kNear &&
+             std::abs(number_step(theirs.first_number, restart.first_number, bits)) <= kNear;
+    };
+    const auto in_silence = [&](const Cut& cut) { return restart.before <= cut.silence.to + slack; };
+    const auto held_up = [&](const Cut& cut) {
+      return !in_silence(cut) && restart.before - cut.silence.to < kLongestQueue && alike(cut);
+    };
+    // A place that began to watch later has not missed the cuts before.
+    const Time began = input.clock(restart.log).to_common(input.logs.places[restart.log].log.when.from);
+    while (next < cuts.size() && cuts[next].silence.from < began - slack &&
+           cuts[next].silence.to < began + slack)
+      ++next;
+    size_t joins = cuts.size();
+    if (next < cuts.size() && held_up(cuts[next]) && (next + 1 == cuts.size() || !in_silence(cuts.back()))) {
+      joins = next;
+    } else if (next < cuts.size() && in_silence(cuts.back())) {
+      Interval& silence = cuts[--joins].silence;
+      silence.from = std::min(std::max(silence.from, restart.before), silence.to);
     } else {
-      high = middle;
+      cuts.push_back({{restart.before, restart.after}, {}});
     }
+    cuts[joins].seen[restart.log] = &restart;
+    next = joins + 1;
   }
-  return low;
+  return cuts;
 }
 
-// What looks like a restart at one place is delayed copies, or numbers that wrapped during its silence, if
-// another place saw the sender simply carry on.
-bool contradicted(const MatchInput& input, const Restart& restart, const std::vector<Restart>& all) {
-  const Clock& own = input.clock(restart.log);
-  int saw_nothing = 0;
-  bool shared = false;
-  for (size_t log = 0; log < input.logs.places.size(); ++log) {
-    const PlaceLog& other = input.logs.places[log];
-    const Clock& clock = input.clock(log);
-    if (log == restart.log || !other.numbered || clock.domain != own.domain) continue;
-    const Duration slack = own.uncertainty + clock.uncertainty + kMillisecond;
-    const bool agrees = std::any_of(all.begin(), all.end(), [&](const Restart& theirs) {
-      return theirs.log == log && theirs.before - slack <= restart.after &&
-             restart.before - slack <= theirs.after;
-    });
-    const uint64_t index = first_index_from(input, log, restart.after);
-    shared = shared || agrees;
-    if (agrees || index == 0) continue;
-    ArrivalReader arrivals(other.log);
-    const Arrival last = arrivals[index - 1];
-    if (index == other.log.size()) {
-      const bool saw_the_end = clock.to_common(last.time) >= restart.before - slack;
-      if (restart.proven || !input.place(log).watched.covers({restart.before, restart.after + slack}))
-        continue;
-      if (input.at_sender(log)) return true;
-      saw_nothing += saw_the_end;
-      continue;
+// Goes through the cuts in order, with a bookmark in each log.
+class RunSplitter {
+ public:
+  explicit RunSplitter(const MatchInput& input)
+      : input_(input), starts_(input.logs.places.size()), bookmarks_(starts_.size()) {
+    for (size_t log = 0; log < starts_.size(); ++log) {
+      readers_.emplace_back(input.logs.places[log].log);
+      if (input.logs.places[log].numbered) starts_[log].push_back(0);
     }
-    const int64_t step = number_step(last.number, arrivals[index].number, input.stream.number_bits);
-    const Time time = clock.to_common(last.time);
-    if (step > 0 && step <= kNear && time >= restart.before - slack &&
-        time < restart.after - 2 * own.uncertainty)
-      return true;
   }
-  // One other may simply have left the group.
-  return saw_nothing >= 2 && !shared && !input.at_sender(restart.log);
-}
+
+  void add(const Cut& cut) {
+    if (contradicted(cut)) return;
+    for (size_t log = 0; log < starts_.size(); ++log) {
+      if (starts_[log].empty()) continue;
+      const auto own = cut.seen.find(log);
+      const Duration early =
+          std::min((cut.silence.to - cut.silence.from) / 2, kQuickestRestart + input_.clock(log).uncertainty);
+      const uint64_t last = starts_[log].back();
+      starts_[log].push_back(
+          own != cut.seen.end() ? std::max(own->second->index, last)
+                                : first_from(readers_[log], input_.clock(log), cut.silence.to - early, last));
+    }
+  }
+
+  std::vector<std::vector<uint64_t>> finish() {
+    for (size_t log = 0; log < starts_.size(); ++log) {
+      if (!starts_[log].empty()) starts_[log].push_back(readers_[log].size());
+    }
+    return std::move(starts_);
+  }
+
+ private:
+  // What looks like a restart at some places is delayed copies, or numbers that wrapped during their silence,
+  // if another place saw the sender simply carry on.
+  bool contradicted(const Cut& cut) {
+    const Restart* best = nullptr;
+    const auto weight = [&](const Restart* restart) {
+      return std::tuple(input_.at_sender(restart->log), restart->sign, -restart->after);
+    };
+    for (const auto& [log, restart] : cut.seen)
+      best = best == nullptr || weight(restart) > weight(best) ? restart : best;
+    const bool at_sender = input_.at_sender(best->log);
+    if (best->sign == Sign::quick && cut.seen.size() == 1) return true;
+    const Clock& own = input_.clock(best->log);
+    int saw_nothing = 0;
+    for (size_t log = 0; log < starts_.size() && !at_sender; ++log) {
+      const Clock& clock = input_.clock(log);
+      if (starts_[log].empty() || clock.domain != own.domain || cut.seen.contains(log)) continue;
+      const Duration slack = own.uncertainty + clock.uncertainty + kMillisecond;
+      ArrivalReader& arrivals = readers_[log];
+      bookmarks_[log] = first_from(arrivals, clock, cut.silence.to, bookmarks_[log]);
+      const uint64_t index = first_from(arrivals, clock, best->after, bookmarks_[log]);
+      if (index == 0) continue;
+      const Arrival last = arrivals[index - 1];
+      const Time time = clock.to_common(last.time);
+      if (index == arrivals.size()) {
+        if (best->sign == Sign::proven ||
+            !input_.place(log).watched.covers({best->before, best->after + slack}))
+          continue;
+        if (input_.at_sender(log)) return true;
+        saw_nothing += time >= best->before - slack;
+        continue;
+      }
+      const int64_t step = number_step(last.number, arrivals[index].number, input_.stream.number_bits);
+      if (step > 0 && step <= kNear && time >= best->before - slack &&
+          time < best->after - 2 * own.uncertainty)
+        return true;
+    }
+    // One other may simply have left the group.
+    return best->sign == Sign::quick ? saw_nothing > 0 : saw_nothing >= 2 && cut.seen.size() == 1;
+  }
+
+  const MatchInput& input_;
+  std::vector<std::vector<uint64_t>> starts_;
+  std::vector<uint64_t> bookmarks_;
+  std::vector<ArrivalReader> readers_;
+};
 
 }  // namespace
 
 std::vector<std::vector<uint64_t>> split_into_runs(const MatchInput& input) {
-  const std::vector<PlaceLog>& logs = input.logs.places;
-  const std::vector<Restart> found = find_restarts(input);
-  std::vector<Restart> restarts;
-  std::copy_if(found.begin(), found.end(), std::back_inserter(restarts),
-               [&](const Restart& r) { return !contradicted(input, r, found); });
-  std::stable_sort(restarts.begin(), restarts.end(),
-                   [](const Restart& a, const Restart& b) { return a.after < b.after; });
-
-  // Places that saw one restart were all silent at its moment.
-  struct Cut {
-    Interval silence;
-    std::map<size_t, uint64_t> indexes;
-  };
-  std::vector<Cut> cuts;
-  for (const Restart& restart : restarts) {
-    const Duration slack = input.clock(restart.log).uncertainty;
-    if (cuts.empty() || cuts.back().indexes.contains(restart.log) ||
-        cuts.back().silence.to + slack < restart.before) {
-      cuts.push_back({{restart.before, restart.after}, {}});
-    }
-    cuts.back().silence.from =
-        std::min(std::max(cuts.back().silence.from, restart.before), cuts.back().silence.to);
-    cuts.back().indexes[restart.log] = restart.index;
-  }
-
-  std::vector<std::vector<uint64_t>> starts(logs.size());
-  for (size_t log = 0; log < logs.size(); ++log) {
-    if (!logs[log].numbered) continue;
-    starts[log].push_back(0);
-    for (const Cut& cut : cuts) {
-      const auto own = cut.indexes.find(log);
-      const Duration early =
-          std::min((cut.silence.to - cut.silence.from) / 2, kQuickestRestart + input.clock(log).uncertainty);
-      const uint64_t index =
-          own != cut.indexes.end() ? own->second : first_index_from(input, log, cut.silence.to - early);
-      starts[log].push_back(std::max(index, starts[log].back()));
-    }
-    starts[log].push_back(logs[log].log.size());
-  }
-  return starts;
+  std::vector<Restart> restarts = find_restarts(input);
+  std::ranges::stable_sort(restarts, {}, &Restart::after);
+  RunSplitter splitter(input);
+  for (const Cut& cut : gather_cuts(input, restarts)) splitter.add(cut);
+  return splitter.finish();
 }
 
 }  // namespace mcscope::analyzer

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "analyzer/align/alignment.hpp"
+
+namespace mcscope::analyzer {
+
+// With UDP_SEGMENT or UDP_GRO, a capture shows several datagrams as one. Where another place shows them
+// apart, this cuts such arrivals into their segments, and takes the numbers from all of the stream's logs. It
+// needs the clocks.
+void split_offloads(const Analysis& analysis, StreamLogs& stream, Spool& spool);
+
+}  // namespace mcscope::analyzer

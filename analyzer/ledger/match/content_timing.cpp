@@ -1,0 +1,126 @@
+// Equal messages can be told apart only by order and time. An arrival that is later than the next of them was
+// either held up, or follows a loss.
+#include <algorithm>
+
+#include "analyzer/align/log_search.hpp"
+#include "analyzer/ledger/match/content_cursor.hpp"
+
+namespace mcscope::analyzer {
+
+// Nothing where timing does not decide.
+std::optional<ContentCursor::Candidates> ContentCursor::by_timing(const Arrival& arrival) {
+  if (const auto anchored = before_anchor(arrival)) return anchored;
+  const Time expected = arrival.time - lag_;
+  const Time latest = std::max(expected, arrival.time) + slack_;
+  const auto open = [&](int64_t position) {
+    return is_open(arrival, window_->at(position)) && wanted(window_->at(position));
+  };
+  int64_t first = cursor_;
+  while (first < window_->end() && window_->at(first).identity.time <= latest && !open(first)) ++first;
+  if (first == window_->end() || window_->at(first).identity.time > latest) return std::nullopt;
+  const Duration late = expected - window_->at(first).identity.time;
+  if (late < -jitter_ && keeps_rhythm(index_ + 1, cursor_)) {  // one too many
+    Pending* previous = last_.get();
+    return Candidates{nullptr,
+                      previous != nullptr && same(arrival, *previous) && is_copy(arrival, *previous, false)
+                          ? previous
+                          : nullptr};
+  }
+  int64_t chosen = first;
+  if (late > jitter_) {
+    const int64_t on_time = window_->position_at(expected - jitter_, first);
+    if (on_time < window_->end() && open(on_time) &&
+        window_->at(on_time).identity.time <= expected + jitter_ && keeps_rhythm(index_ + 1, on_time + 1)) {
+      chosen = on_time;
+    } else {
+      for (chosen += passable(first); !open(chosen);) --chosen;
+    }
+  }
+  if (arrival.time - window_->at(chosen).identity.time > kLongestQueue) return std::nullopt;
+  return Candidates{&window_->at(chosen), nullptr, true};
+}
+
+// A heartbeat lies before the next distinct message, and leaves room there for the heartbeats between them.
+std::optional<ContentCursor::Candidates> ContentCursor::before_anchor(const Arrival& arrival) {
+  constexpr uint64_t kLookAhead = 32;
+  const Pending* anchor = nullptr;
+  size_t run = 1;
+  for (uint64_t index = index_ + 1; index < std::min(size_, index_ + kLookAhead) && anchor == nullptr;
+       ++index) {
+    const Arrival later = arrival_at(index);
+    if (later.is_inner_segment()) return std::nullopt;
+    bool several = false;
+    if (same_content(later, arrival)) {
+      ++run;
+    } else if (const Pending* equal = only_equal(later, several);
+               equal != nullptr && equal->position >= cursor_) {
+      anchor = equal;
+    }
+  }
+  if (anchor == nullptr) return std::nullopt;
+  const Time expected = arrival.time - lag_;
+  const auto distance = [&](const Pending* pending) { return std::abs(pending->identity.time - expected); };
+  Pending* best = nullptr;
+  for (int64_t position = anchor->position; position-- > cursor_;) {
+    Pending& pending = window_->at(position);
+    if (!is_open(arrival, pending) || (run > 1 && run-- > 1)) continue;
+    if (best != nullptr && distance(&pending) > distance(best)) break;
+    best = &pending;
+  }
+  // A copy, followed by the loss of the next heartbeat, fits too.
+  const Pending* previous = last_.get();
+  const bool quick_repeat = previous != nullptr && same(arrival, *previous) && !lacks(*previous) &&
+                            arrival.time - previous->message.at[log_].first.time < traits_.spacing / 4;
+  if (best == nullptr || (quick_repeat && best->identity.time > std::max(expected, arrival.time) + slack_))
+    return std::nullopt;
+  return Candidates{best, nullptr, true};
+}
+
+// Whether the arrivals from `index` on have their messages, from `position` on, at the present delay. After a
+// loss they do, and not when a queue lets go of what it held.
+bool ContentCursor::keeps_rhythm(uint64_t index, int64_t position) {
+  constexpr uint64_t kConfirming = 12;
+  if (jitter_ * 4 > traits_.spacing) return false;
+  const uint64_t end = std::min(size_, index + kConfirming);
+  uint64_t out_of_step = 0;
+  for (uint64_t at = index; at < end; ++at) {
+    const Time expected = arrival_at(at).time - lag_;
+    const int64_t next = window_->position_at(expected - jitter_, position);
+    if (next == window_->end()) break;
+    if (window_->at(next).identity.time <= expected + jitter_) {
+      position = next + 1;
+    } else {
+      ++out_of_step;
+    }
+  }
+  return out_of_step * 4 <= end - index;
+}
+
+// How many messages, from `position` on, can have been lost: no later arrival may precede its message, and
+// the log must be shorter than the leader's by as many.
+int64_t ContentCursor::passable(int64_t position) {
+  constexpr uint64_t kLookAhead = 1024;
+  if (index_ < none_passable_before_) return 0;
+  if (!lacking_) {
+    const Clock& leaders_clock = input_->clock(traits_.leader);
+    const ArrivalLog& leader = input_->logs.places[traits_.leader].log;
+    ArrivalReader theirs(leader);
+    const uint64_t sent = first_from(theirs, leaders_clock, arrival_at(size_ - 1).time + jitter_);
+    // Either they ended together, perhaps in a queue, or what came after the leader's end does not count.
+    const uint64_t own =
+        first_from(arrivals_, input_->clock(log_), leaders_clock.to_common(leader.when.to) + slack_);
+    lacking_ = size_ == leader.size() ? 0 : static_cast<int64_t>(sent) - static_cast<int64_t>(own);
+  }
+  int64_t most = *lacking_ - skipped_ - (position - cursor_);
+  int64_t reached = position;
+  for (uint64_t ahead = 0; ahead < kLookAhead && index_ + ahead < size_ && most > 0; ++ahead) {
+    const Time time = arrival_at(index_ + ahead).time - std::min<Duration>(lag_, 0) + jitter_;
+    while (reached < window_->end() && window_->at(reached).identity.time <= time) ++reached;
+    if (reached == window_->end() && ahead > 0) break;
+    most = std::min(most, reached - position - static_cast<int64_t>(ahead) - 1);
+    if (most <= 0) none_passable_before_ = index_ + ahead;
+  }
+  return std::max<int64_t>(most, 0);
+}
+
+}  // namespace mcscope::analyzer

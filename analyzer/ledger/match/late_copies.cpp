@@ -1,0 +1,198 @@
+#include "analyzer/ledger/match/late_copies.hpp"
+
+#include <algorithm>
+
+namespace mcscope::analyzer {
+namespace {
+
+bool holds(const Pending& pending, uint32_t log) {
+  return pending.message.at[log].state == Sight::State::present;
+}
+
+}  // namespace
+
+bool LateCopies::History::had_once(const Arrival& arrival, Time time) {
+  constexpr size_t kMostRemembered = 1 << 20;
+  for (; next_ < arrivals_.size(); ++next_) {
+    const Arrival& earlier = arrivals_.at(next_);
+    const Time then = clock_.to_common(earlier.time);
+    if (then >= time) break;
+    if (then < time - kLatestCopy) continue;
+    if (newer_.size() == kMostRemembered || then - newer_since_ > kLatestCopy) {
+      older_ = std::exchange(newer_, {});
+      newer_since_ = then;
+    }
+    ++newer_[key_.of(earlier)];
+  }
+  const auto count_in = [&](const auto& counts) {
+    const auto found = counts.find(key_.of(arrival));
+    return found == counts.end() ? 0 : found->second;
+  };
+  return count_in(newer_) + count_in(older_) == 1;
+}
+
+LateCopies::LateCopies(const MatchInput& input, MessageWindow& window,
+                       const std::vector<ContentCursor>& cursors)
+    : input_(input), window_(window), compares_ip_ids_(cursors.size()) {
+  for (const ContentCursor& cursor : cursors) {
+    by_rank_.push_back(cursor.log());
+    compares_ip_ids_[cursor.log()] = cursor.compares_ip_ids();
+  }
+}
+
+void LateCopies::fold(int64_t end) {
+  const uint32_t leader = by_rank_[0];
+  const bool sender_leads = input_.at_sender(leader);
+  for (next_ = std::max(next_, window_.begin()); next_ < end; ++next_) {
+    Pending& pending = window_.at(next_);
+    if (pending.holders == by_rank_.size() || pending.holders == 0 || !pending.has_content() ||
+        (sender_leads && holds(pending, leader)))
+      continue;
+    const bool rare = pending.holders == 1 || !holds(pending, leader);
+    if (!rare && window_.key().ip_id) continue;
+    const auto witness =
+        std::ranges::find_if(by_rank_, [&](uint32_t log) { return is_witness(log, pending); });
+    if (witness == by_rank_.end()) continue;
+    Pending* twin = twin_of(pending);
+    if (twin != nullptr) {
+      // After the others' end, a run from the first message on is the sender's.
+      const bool watched = input_.place(*witness).watched.contains(pending.message.time);
+      if (!watched && twin->position == replayed_) {
+        ++replayed_;
+        continue;
+      }
+      const bool told_apart = compares_ip_ids_[*witness] && twin->has_ip_id && pending.has_ip_id &&
+                              twin->identity.ip_id != pending.identity.ip_id;
+      const auto has_twin = [&](uint32_t log) { return holds(*twin, log) && is_witness(log, pending); };
+      if (!told_apart && std::ranges::any_of(by_rank_, has_twin) && !sends_twice(*witness))
+        move_copies(pending, twin, next_);
+    } else if (Pending* beat = pending.holders == 1 ? heartbeat_out_of_turn(pending, *witness) : nullptr) {
+      move_copies(pending, beat, next_);
+    } else if (rare && window_.begin() > 0 &&
+               input_.place(*witness).watched.overlaps(
+                   {pending.message.time - kLongestQueue, pending.message.time}) &&
+               left_the_window(pending, *witness)) {
+      move_copies(pending, nullptr, next_);
+    }
+  }
+}
+
+bool LateCopies::is_witness(uint32_t log, const Pending& pending) const {
+  const Place& place = input_.place(log);
+  const Time time = pending.message.time;
+  return !holds(pending, log) && place.kind == PlaceKind::wire &&
+         input_.clock(log).domain == input_.clock(pending.message.origin).domain &&
+         std::ranges::none_of(place.blind,
+                              [&](const BlindInterval& blind) { return blind.when.contains(time); });
+}
+
+// Some feeds send everything twice, for safety. Then a second send that one place lacks was lost.
+bool LateCopies::sends_twice(uint32_t log) {
+  constexpr uint64_t kSampled = 1024;
+  const auto [known, is_new] = sends_twice_.try_emplace(log);
+  if (!is_new) return known->second;
+  ArrivalReader arrivals(input_.logs.places[log].log);
+  absl::flat_hash_map<uint64_t, uint32_t> counts;
+  for (uint64_t index = 0; index < std::min(arrivals.size(), kSampled); ++index)
+    ++counts[window_.key().of(arrivals.at(index))];
+  const auto twice = std::ranges::count_if(counts, [](const auto& entry) { return entry.second == 2; });
+  return known->second = static_cast<size_t>(twice) * 4 > counts.size();
+}
+
+// The window's only other message with this content, if it is earlier.
+Pending* LateCopies::twin_of(const Pending& pending) const {
+  constexpr int kLongestChain = 64;
+  Pending* twin = nullptr;
+  Pending* other = window_.newest_like(pending.identity);
+  for (int steps = 0; other != nullptr; ++steps, other = other->older.get()) {
+    if (steps == kLongestChain) return nullptr;
+    if (other == &pending || !other->has_content() || !same_content(pending.identity, other->identity))
+      continue;
+    // Further late copies are no sign of a heartbeat.
+    if (other->position > pending.position && other->holders <= pending.holders &&
+        other->message.origin == pending.message.origin && other->holders < by_rank_.size())
+      continue;
+    if (std::exchange(twin, other) != nullptr) return nullptr;
+  }
+  return twin != nullptr && twin->position < pending.position &&
+                 pending.message.time - twin->message.time < kLatestCopy
+             ? twin
+             : nullptr;
+}
+
+// A heartbeat that a steady stream has no room for was not lost elsewhere. This gives the last one before it.
+Pending* LateCopies::heartbeat_out_of_turn(const Pending& pending, uint32_t witness) const {
+  constexpr int64_t kReach = 8;
+  const uint32_t holder = pending.message.origin;
+  if (input_.sees_ip_ids(holder) && compares_ip_ids_[witness] && compares_ip_ids_[holder]) return nullptr;
+  Pending* beat = nullptr;
+  std::vector<Duration> gaps;
+  std::optional<Time> last;
+  Duration own_gap = 0;
+  bool passed = false;
+  for (int64_t position = std::max(window_.begin(), pending.position - kReach);
+       position < std::min(window_.end(), pending.position + kReach); ++position) {
+    Pending& other = window_.at(position);
+    passed = passed || &other == &pending;
+    if (!holds(other, witness)) continue;
+    if (!passed && holds(other, holder) && other.has_content() &&
+        same_content(other.identity, pending.identity))
+      beat = &other;
+    const Time time = other.message.at[witness].first.time;
+    if (last) gaps.push_back(time - *last);
+    if (last && passed && own_gap == 0) own_gap = time - *last;
+    last = time;
+  }
+  if (gaps.size() < kReach || own_gap == 0) return nullptr;
+  const auto [least, most] = std::ranges::minmax(gaps);
+  return most * 2 < least * 3 ? beat : nullptr;
+}
+
+bool LateCopies::left_the_window(const Pending& pending, uint32_t witness) {
+  const ContentKey& key = window_.key();
+  if (!key.body && !key.sum && !key.ip_id) return false;  // 16 bits do not tell so many apart
+  // A message whose IP ID lies between its neighbours' is in its place, which spares the reading of a
+  // history.
+  if (key.ip_id && pending.position > window_.begin()) {
+    const auto step =
+        static_cast<uint16_t>(pending.identity.ip_id - window_.at(pending.position - 1).identity.ip_id);
+    if (step > 0 && step < 4 && window_.at(pending.position - 1).holders > pending.holders) return false;
+  }
+  const Time before = window_.at(window_.begin()).identity.time + kMillisecond;
+  return history(witness).had_once(pending.identity, before);
+}
+
+LateCopies::History& LateCopies::history(uint32_t log) {
+  return histories_.try_emplace(log, input_.logs.places[log].log, input_.clock(log), window_.key())
+      .first->second;
+}
+
+// Without its original, a copy is counted with the last message that its place has. A first copy that late
+// has been counted as missing.
+void LateCopies::move_copies(Pending& from, Pending* original, int64_t position) {
+  const Time before = window_.at(window_.begin()).identity.time + kMillisecond;
+  for (const uint32_t log : by_rank_) {
+    if (!holds(from, log)) continue;
+    Sight& sight = from.message.at[log];
+    Pending* to = original;
+    if (to == nullptr && history(log).had_once(from.identity, before)) {
+      for (int64_t back = position; to == nullptr && back-- > window_.begin();) {
+        if (holds(window_.at(back), log)) to = &window_.at(back);
+      }
+    }
+    if (to != nullptr && holds(*to, log)) {
+      to->message.extras.push_back({log, sight.first});
+    } else if (to != nullptr) {
+      to->message.at[log] = {sight.first, 0, Sight::State::present, true};
+      ++to->holders;
+    }
+    for (const ExtraCopy& extra : from.message.extras) {
+      if (to != nullptr && extra.log == log) to->message.extras.push_back(extra);
+    }
+    sight.state = Sight::State::absent;
+  }
+  from.holders = 0;
+  from.identity.flags |= Arrival::kAnnouncement;  // nothing matches it any more
+}
+
+}  // namespace mcscope::analyzer

@@ -4,6 +4,7 @@ namespace mcscope::cli {
 
 // Each is defined in commands/, in the file of its name.
 Command analyze_command();
+Command check_command();
 Command why_command();
 Command explain_command();
 Command merge_command();
@@ -17,9 +18,9 @@ Command describe_command();
 
 std::vector<Command> all_commands() {
   return {
-      analyze_command(), why_command(),    explain_command(),  merge_command(),
-      capture_command(), run_command(),    snapshot_command(), collect_command(),
-      doctor_command(),  extcap_command(), describe_command(),
+      analyze_command(), check_command(),   why_command(),    explain_command(),
+      merge_command(),   capture_command(), run_command(),    snapshot_command(),
+      collect_command(), doctor_command(),  extcap_command(), describe_command(),
   };
 }
 

@@ -60,11 +60,11 @@ class Agent:
         self.process.send_signal(signal.SIGCONT)
 
 
-def socket_in(network: Namespace, family: int, kind: int) -> socket.socket:
+def socket_in(network: Namespace, family: int, kind: int, protocol: int = 0) -> socket.socket:
     def make() -> socket.socket:
         with open(f"/run/netns/{network.name}") as handle:
             assert ctypes.CDLL(None).setns(handle.fileno(), 0) == 0
-        return socket.socket(family, kind)
+        return socket.socket(family, kind, protocol)
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(make).result()
 

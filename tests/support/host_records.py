@@ -22,6 +22,7 @@ RECORDS = {
     69: ("rdma_counter", "device port name value rise age"),
     130: ("socket_drops", "inode pid process group port total rise age queued overflow"),
     131: ("transmit_drops", "netdev ipoib rise age"),
+    133: ("group_join", "inode present age netdev group"),
 }
 TEXTS = {"tap", "reason", "process", "device", "netdev", "name"}
 ADDRESSES = {"mgid", "group", "source", "destination", "gid"}

@@ -91,12 +91,13 @@ struct GroupJoin {
   // Senders, joined by commas. A netdev's list shows those that some join asks for, and that all joins block.
   std::string included;
   std::string excluded;
-  bool only_included = false;  // no other sender is admitted
+  bool only_included = false;   // no other sender is admitted
+  std::string partly_excluded;  // those that some of a netdev's joins block
 
   void fields(FieldVisitor& visit) {
     visit(1, "inode", inode), visit(2, "present", present), visit(3, "age", age), visit(4, "netdev", netdev);
     visit(5, "group", group), visit(6, "included", included), visit(7, "excluded", excluded);
-    visit(8, "only_included", only_included);
+    visit(8, "only_included", only_included), visit(9, "partly_excluded", partly_excluded);
   }
 };
 

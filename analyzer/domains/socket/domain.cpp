@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "analyzer/domains/socket/account.hpp"
 #include "analyzer/domains/socket/domain.hpp"
 #include "analyzer/domains/socket/kinds.hpp"
 #include "analyzer/domains/socket/state.hpp"
@@ -30,6 +31,7 @@ class SocketDomain final : public Domain {
   explicit SocketDomain(const Analysis& analysis) : analysis_(analysis) {}
 
   void observe(const Observation& seen) override {
+    stack_reader_.observe(seen);
     if (seen.event == nullptr) return;
     if (const auto reading = seen.event->as<wire::SocketDrops>()) note(seen, *reading);
     if (const auto reading = seen.event->as<wire::TransmitDrops>()) {
@@ -57,14 +59,32 @@ class SocketDomain final : public Domain {
     return drops->second.contains(message.time) ? kSenderDrop : Code{};
   }
 
+  std::vector<CountedPlace> count() override {
+    std::vector<CountedPlace> places;
+    for (const auto& [point, stack] : stack_reader_.stacks()) {
+      HostAccount& account = accounts_.emplace_back(HostAccount{&analysis_, point, &stack});
+      follow_feeds(account);
+      find_losses(account, state_.sockets);
+      find_mismatches(account, stack_reader_.stacks());
+      std::ranges::move(socket_rows(account), std::back_inserter(places));
+    }
+    return places;
+  }
+
   Conclusions diagnose() const override {
     Conclusions out;
     diagnose_socket(analysis_, out);
+    for (const HostAccount& account : accounts_) {
+      report_losses(account, out);
+      out.findings.insert(out.findings.end(), account.mismatches.begin(), account.mismatches.end());
+      out.open_questions.insert(out.open_questions.end(), account.questions.begin(), account.questions.end());
+    }
+    out.coverage = socket_coverage(analysis_, accounts_);
     return out;
   }
 
   std::vector<Journey::Step> steps(const Stream& stream, const MessageRecord& message) const override {
-    return socket_steps(analysis_, stream, message);
+    return socket_steps(analysis_, accounts_, stream, message);
   }
 
  private:
@@ -79,6 +99,7 @@ class SocketDomain final : public Domain {
     DroppingSocket& socket = entry->second;
     if (first) {
       socket = {.point = seen.point,
+                .inode = reading.inode,
                 .pid = reading.pid,
                 .process = printable(reading.process),
                 .group = reading.group,
@@ -111,6 +132,8 @@ class SocketDomain final : public Domain {
 
   const Analysis& analysis_;
   SocketState state_;
+  StackReader stack_reader_;
+  std::vector<HostAccount> accounts_;
   std::map<std::pair<PointId, uint64_t>, DroppingSocket> sockets_;  // by inode
   std::map<PointId, DroppingNetdev> netdevs_;
   std::map<SenderKey, IntervalSet> sender_drops_;

@@ -58,7 +58,8 @@ void report_socket(const DroppingSocket& socket, const Analysis& analysis, Concl
 
   Finding finding{.code = kSocketDrop, .severity = Severity::error, .point = socket.point};
   if (offered.groups.size() == 1) finding.mgid = *offered.groups.begin();
-  finding.count = cite(finding, socket.drops, "the socket's drop counter");
+  finding.count = cite(finding, socket.drops, "the socket's drop counter") - socket.corrupt;
+  if (finding.count == 0) return;
   if (offered.first)
     finding.evidence.push_back(
         {*offered.first, fmt::format("{} reached {}", counted(offered.packets, "datagram"), point)});

@@ -17,6 +17,7 @@ struct KernelDrops {
 // A UDP socket that dropped datagrams while it was watched.
 struct DroppingSocket {
   PointId point = 0;
+  uint64_t inode = 0;
   uint32_t pid = 0;  // 0 if its owner is not known
   std::string process;
   std::optional<Gid> group;  // absent if it is bound to any address
@@ -24,6 +25,7 @@ struct DroppingSocket {
   std::vector<KernelDrops> drops;
   uint64_t dropped_before = 0;  // the recording began
   uint32_t most_queued = 0;     // bytes
+  uint64_t corrupt = 0;         // of its drops, those with a bad checksum
   bool overflow = false;
 
   bool hears(const Stream& stream) const {

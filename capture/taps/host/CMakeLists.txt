@@ -13,14 +13,19 @@ if(MCSCOPE_BPF)
   string(REGEX REPLACE "^x86_64$" "x86" architecture "${CMAKE_SYSTEM_PROCESSOR}")
   string(REGEX REPLACE "^aarch64$" "arm64" architecture "${architecture}")
   list(TRANSFORM LIBBPF_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
-  set(object "${CMAKE_CURRENT_BINARY_DIR}/probes.bpf.o")
-  add_custom_command(OUTPUT "${object}"
-    COMMAND "${BPF_CLANG}" -target bpf -O2 -g -Wall -Werror -D__TARGET_ARCH_${architecture} ${includes}
-      -idirafter "/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}" "-ffile-prefix-map=${PROJECT_SOURCE_DIR}=."
-      -c "${CMAKE_CURRENT_SOURCE_DIR}/bpf/probes.bpf.c" -o "${object}"
-    DEPENDS bpf/probes.bpf.c bpf/kernel_types.h bpf/reports.h VERBATIM)
-  mcscope_module(probes bpf/attachment_list.cpp bpf/probe_tap.cpp bpf/probes.cpp bpf/object.c)
+  file(GLOB headers CONFIGURE_DEPENDS bpf/*.h)
+  foreach(name probes sockets)
+    set(object "${CMAKE_CURRENT_BINARY_DIR}/${name}.bpf.o")
+    list(APPEND bpf_objects "${object}")
+    add_custom_command(OUTPUT "${object}"
+      COMMAND "${BPF_CLANG}" -target bpf -O2 -g -Wall -Werror -D__TARGET_ARCH_${architecture} ${includes}
+        -idirafter "/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}" "-ffile-prefix-map=${PROJECT_SOURCE_DIR}=."
+        -c "${CMAKE_CURRENT_SOURCE_DIR}/bpf/${name}.bpf.c" -o "${object}"
+      DEPENDS bpf/${name}.bpf.c ${headers} VERBATIM)
+  endforeach()
+  mcscope_sources(probe_sources bpf)
+  mcscope_module(probes ${probe_sources} bpf/object.c)
   set_source_files_properties(bpf/object.c PROPERTIES
-    OBJECT_DEPENDS "${object}" COMPILE_DEFINITIONS "PROBES_OBJECT=\"${object}\"")
+    OBJECT_DEPENDS "${bpf_objects}" COMPILE_DEFINITIONS "OBJECTS=\"${CMAKE_CURRENT_BINARY_DIR}\"")
   target_link_libraries(probes-module PRIVATE PkgConfig::LIBBPF)
 endif()

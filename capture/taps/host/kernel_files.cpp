@@ -14,9 +14,19 @@
 namespace mcscope::capture {
 namespace {
 
-using Words = std::vector<std::string_view>;
+uint32_t count_in(std::string_view word) { return static_cast<uint32_t>(parse_number(word).value_or(0)); }
 
-Words words_of(std::string_view text, std::string_view separators = " \t\n") {
+std::vector<std::string> linked_netdevs(const std::string& netdev, std::string_view prefix) {
+  std::vector<std::string> linked;
+  for (const std::string& name : names_in("/sys/class/net/" + netdev)) {
+    if (name.starts_with(prefix)) linked.push_back(name.substr(prefix.size()));
+  }
+  return linked;
+}
+
+}  // namespace
+
+Words words_of(std::string_view text, std::string_view separators) {
   Words words;
   for (size_t at = 0; (at = text.find_first_not_of(separators, at)) != std::string_view::npos;) {
     words.push_back(text.substr(at, text.find_first_of(separators, at) - at));
@@ -31,11 +41,6 @@ std::optional<uint32_t> parse_hex(std::string_view text) {
   return error == std::errc{} && end == text.end() ? std::optional(value) : std::nullopt;
 }
 
-uint32_t count_in(std::string_view word) { return static_cast<uint32_t>(parse_number(word).value_or(0)); }
-
-// How an address is printed: byte by byte, or as 32-bit numbers in the host's order.
-enum class Order : uint8_t { bytes, host_words };
-
 std::optional<Gid> parse_address(std::string_view digits, Order order) {
   if (digits.size() != 8 && digits.size() != 32) return std::nullopt;
   Gid address = Gid::from_ipv4(0);
@@ -49,16 +54,6 @@ std::optional<Gid> parse_address(std::string_view digits, Order order) {
 }
 
 bool is_wildcard(const Gid& address) { return address.empty() || address == Gid::from_ipv4(0); }
-
-std::vector<std::string> linked_netdevs(const std::string& netdev, std::string_view prefix) {
-  std::vector<std::string> linked;
-  for (const std::string& name : names_in("/sys/class/net/" + netdev)) {
-    if (name.starts_with(prefix)) linked.push_back(name.substr(prefix.size()));
-  }
-  return linked;
-}
-
-}  // namespace
 
 KernelFile::KernelFile(std::filesystem::path path) : path_(std::move(path)) {}
 
@@ -191,56 +186,6 @@ std::vector<wire::HostGroup> parse_ipoib_groups(std::string_view text) {
     }
   }
   return groups;
-}
-
-std::vector<wire::SocketDrops> parse_udp_drops(std::string_view text) {
-  enum Column : uint8_t { kAddress = 1, kPort = 2, kQueued = 7, kInode = 13, kDrops = 16 };
-  std::vector<wire::SocketDrops> sockets;
-  for (const std::string_view line : split(text, '\n')) {
-    if (trim(line).ends_with(" 0")) continue;
-    const Words words = words_of(line, " :");
-    if (words.size() <= kDrops) continue;
-    const auto address = parse_address(words[kAddress], Order::host_words);
-    const auto port = parse_hex(words[kPort]);
-    const auto drops = parse_number(words[kDrops]);
-    if (!address || !port || !drops || !(address->is_multicast() || is_wildcard(*address))) continue;
-    sockets.push_back({.inode = parse_number(words[kInode]).value_or(0),
-                       .group = is_wildcard(*address) ? std::nullopt : address,
-                       .port = static_cast<uint16_t>(*port),
-                       .total = *drops,
-                       .queued = parse_hex(words[kQueued]).value_or(0)});
-  }
-  return sockets;
-}
-
-// snmp has a line of names and a line of values for each protocol; snmp6 has a name and a value on each line.
-UdpErrors parse_udp_errors(std::string_view text) {
-  UdpErrors errors;
-  const auto count = [&](std::string_view name, std::string_view value) {
-    if (name == "InErrors") errors.all += parse_number(value).value_or(0);
-    if (name == "RcvbufErrors" || name == "MemErrors") errors.overflows += parse_number(value).value_or(0);
-  };
-  Words names;
-  for (const std::string_view line : split(text, '\n')) {
-    if (!line.starts_with("Udp")) continue;
-    const Words words = words_of(line);
-    if (words.size() == 2 && words[0].starts_with("Udp6")) count(words[0].substr(4), words[1]);
-    if (words[0] != "Udp:") continue;
-    for (size_t i = 0; i < std::min(names.size(), words.size()); ++i) count(names[i], words[i]);
-    names = words;
-  }
-  return errors;
-}
-
-std::map<std::string, uint64_t> parse_transmit_drops(std::string_view text) {
-  constexpr size_t kColumn = 12;
-  std::map<std::string, uint64_t> drops;
-  for (const std::string_view line : split(text, '\n')) {
-    const Words words = words_of(line, " :");
-    if (words.size() <= kColumn) continue;
-    if (const auto count = parse_number(words[kColumn])) drops.emplace(words[0], *count);
-  }
-  return drops;
 }
 
 }  // namespace mcscope::capture

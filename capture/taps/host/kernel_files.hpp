@@ -6,7 +6,6 @@
 
 #include "base/descriptor.hpp"
 #include "wire/events/host.hpp"
-#include "wire/events/socket.hpp"
 
 namespace mcscope::capture {
 
@@ -45,6 +44,14 @@ std::string process_name(uint32_t pid);
 // From the first 24 bytes of an AF_INET, AF_INET6 or AF_IB sockaddr. Nothing for a wildcard.
 std::optional<Gid> address_in(Bytes socket_address);
 
+using Words = std::vector<std::string_view>;
+Words words_of(std::string_view text, std::string_view separators = " \t\n");
+std::optional<uint32_t> parse_hex(std::string_view text);
+// How an address is printed: byte by byte, or as 32-bit numbers in the host's order.
+enum class Order : uint8_t { bytes, host_words };
+std::optional<Gid> parse_address(std::string_view digits, Order order);
+bool is_wildcard(const Gid& address);
+
 // The parsers skip lines that they do not understand.
 std::vector<wire::HostGroup> parse_igmp(std::string_view text);
 std::vector<wire::HostGroup> parse_igmp6(std::string_view text);
@@ -52,15 +59,5 @@ std::vector<wire::HostGroup> parse_igmp6(std::string_view text);
 std::vector<wire::HostGroup> parse_ipoib_groups(std::string_view text);
 // The MGID in an IPoIB link address, with or without colons.
 std::optional<Gid> ipoib_mgid(std::string_view address);
-// The sockets of /proc/net/udp or udp6 that can receive multicast and have dropped something.
-std::vector<wire::SocketDrops> parse_udp_drops(std::string_view text);
-struct UdpErrors {
-  uint64_t all = 0;        // every drop at a socket counts here
-  uint64_t overflows = 0;  // datagrams that found no room
-};
-// From /proc/net/snmp, snmp6 or both.
-UdpErrors parse_udp_errors(std::string_view text);
-// Each netdev's tx_dropped, from /proc/net/dev.
-std::map<std::string, uint64_t> parse_transmit_drops(std::string_view text);
 
 }  // namespace mcscope::capture

@@ -21,6 +21,14 @@ std::unique_ptr<Tap> open_from_module(const TapOptions& options, Recorder& recor
 template <const std::string_view& name>
 constexpr TapKind kFromModule{name, open_from_module<name>};
 
+template <const std::string_view& name>
+std::unique_ptr<Tap> open_socket_probe(const TapOptions& options, Recorder& recorder) {
+  std::unique_ptr<Tap> opened;
+  if (!options.netdev.empty())
+    module_function<OpenHostTap>("probes", "mcscope_open_socket_probes")(name, options, recorder, opened);
+  return opened;
+}
+
 }  // namespace
 
 std::vector<TapKind> host_tap_kinds() {
@@ -31,6 +39,8 @@ std::vector<TapKind> host_tap_kinds() {
           kFromModule<tap::kKernelMad>,
           kFromModule<tap::kTables>,
           {tap::kIpGroups, open_ip_groups_tap},
+          {wire::kDropsTap, open_socket_probe<wire::kDropsTap>},
+          {wire::kSocketJoinsTap, open_socket_probe<wire::kSocketJoinsTap>},
           {wire::kSocketTap, open_sockets_tap}};
 }
 

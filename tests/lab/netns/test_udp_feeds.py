@@ -27,7 +27,7 @@ def lab(running_lab):
 
 
 def row(report, point):
-    (found,) = (one for one in report["deliveries"] if one["point"] == point)
+    (found,) = (one for one in report["deliveries"] if (one["point"], one["place"]) == (point, "wire"))
     return found
 
 

@@ -1,10 +1,14 @@
 // Carries the compiled probes inside the module.
-__asm__(
-    ".section .rodata\n"
-    ".balign 8\n"
-    ".globl mcscope_probes_start, mcscope_probes_end\n"
-    ".hidden mcscope_probes_start, mcscope_probes_end\n"
-    "mcscope_probes_start: .incbin \"" PROBES_OBJECT
-    "\"\n"
-    "mcscope_probes_end:\n"
-    ".previous\n");
+#define EMBED(name)                                         \
+  __asm__(                                                  \
+      ".section .rodata\n.balign 8\n"                       \
+      ".globl mcscope_" name "_start, mcscope_" name        \
+      "_end\n"                                              \
+      ".hidden mcscope_" name "_start, mcscope_" name       \
+      "_end\n"                                              \
+      "mcscope_" name "_start: .incbin \"" OBJECTS "/" name \
+      ".bpf.o\"\n"                                          \
+      "mcscope_" name "_end:\n.previous\n")
+
+EMBED("probes");
+EMBED("sockets");

@@ -3,7 +3,6 @@
 #include <bpf/bpf.h>
 #include <fmt/core.h>
 
-#include <cstdio>
 #include <filesystem>
 
 #include "base/error.hpp"
@@ -15,12 +14,6 @@ namespace {
 
 constexpr std::string_view kAnyLeave = "cm_any_leave";
 constexpr std::string_view kAskedLeave = "cm_asked_leave";
-
-[[gnu::format(printf, 2, 0)]] int print_if_asked(libbpf_print_level level, const char* format,
-                                                 va_list arguments) {
-  if (level == LIBBPF_DEBUG || std::getenv("MCSCOPE_BPF_LOG") == nullptr) return 0;
-  return std::vfprintf(stderr, format, arguments);
-}
 
 }  // namespace
 

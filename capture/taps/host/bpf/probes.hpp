@@ -1,14 +1,13 @@
 // One set of the kernel probes, loaded and attached for as long as it lives.
 #pragma once
 
-#include <bpf/libbpf.h>
-
 #include <cstring>
 #include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "capture/taps/host/bpf/libbpf.hpp"
 #include "capture/taps/host/bpf/reports.h"
 
 namespace mcscope::capture {
@@ -34,12 +33,6 @@ class Probes {
   uint64_t lost() const;
 
  private:
-  struct Release {
-    void operator()(bpf_object* object) const { bpf_object__close(object); }
-    void operator()(bpf_link* link) const { bpf_link__destroy(link); }
-    void operator()(ring_buffer* ring) const { ring_buffer__free(ring); }
-  };
-
   bool wanted(const bpf_program* program) const;
   void load();
   void attach();

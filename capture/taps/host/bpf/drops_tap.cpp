@@ -1,0 +1,170 @@
+// The kernel counts the multicast datagrams that it drops, by flow and reason; this reads the counts.
+#include <netinet/in.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <fstream>
+#include <map>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "capture/taps/host/bpf/socket_program.hpp"
+#include "capture/taps/host/bpf/socket_reports.h"
+#include "capture/taps/socket/netdevs.hpp"
+#include "wire/events/recording.hpp"
+
+namespace mcscope::capture {
+namespace {
+
+constexpr Duration kDropsInterval = 100 * kMillisecond;
+// A flow that has had no drop for this long makes room for others.
+constexpr Duration kFlowPatience = 10 * kSecond;
+
+// The numbers differ between kernels, and vendors add reasons to old ones.
+std::map<uint32_t, std::string> read_drop_reasons() {
+  std::map<uint32_t, std::string> names;
+  btf* loaded = btf__load_vmlinux_btf();
+  if (libbpf_get_error(loaded) != 0) return names;
+  const std::unique_ptr<btf, Release> types(loaded);
+  const int id = btf__find_by_name_kind(loaded, "skb_drop_reason", BTF_KIND_ENUM);
+  if (id <= 0) return names;
+  const btf_type* type = btf__type_by_id(loaded, static_cast<uint32_t>(id));
+  for (const struct btf_enum& value : std::span(btf_enum(type), btf_vlen(type))) {
+    constexpr std::string_view kPrefix = "SKB_DROP_REASON_";
+    const std::string_view name = btf__name_by_offset(loaded, value.name_off);
+    if (name.starts_with(kPrefix)) names.emplace(value.val, name.substr(kPrefix.size()));
+  }
+  return names;
+}
+
+// Empty where the kernel hides its addresses.
+std::string function_at(uint64_t address) {
+  std::ifstream symbols("/proc/kallsyms");
+  std::string best;
+  uint64_t best_start = 0;
+  for (std::string line; std::getline(symbols, line);) {
+    const uint64_t start = std::strtoull(line.c_str(), nullptr, 16);
+    if (start > address || start <= best_start) continue;
+    best_start = start;
+    best = line;
+  }
+  best.erase(0, best.rfind(' ') + 1);
+  return best.substr(0, best.find_first_of(".\t"));
+}
+
+class DropsTap final : public Tap {
+ public:
+  DropsTap(const TapOptions& options, Recorder& recorder)
+      : netdev_(options.netdev), groups_(options.groups), recorder_(recorder) {
+    struct stat own {};
+    if (stat("/proc/self/ns/net", &own) != 0) throw os_error("/proc/self/ns/net");
+    const uint32_t index = DROP_NAMESPACE;
+    const uint64_t inode = own.st_ino;
+    if (bpf_map_update_elem(state_, &index, &inode, BPF_ANY) != 0) throw os_error("cannot start the probe");
+    read_ = wall_clock();
+  }
+
+  void record_state() override {}
+  Duration interval() const override { return kDropsInterval; }
+
+  void poll() override {
+    const Time began = wall_clock();
+    std::vector<std::pair<drop_flow, uint64_t>> rises;
+    std::vector<drop_flow> idle;
+    drop_flow flow{};
+    for (bool first = true; bpf_map_get_next_key(counts_, first ? nullptr : &flow, &flow) == 0;
+         first = false) {
+      drop_count count{};
+      if (bpf_map_lookup_elem(counts_, &flow, &count) != 0) continue;
+      Known& known = known_.try_emplace(key_of(flow), Known{0, began}).first->second;
+      if (count.datagrams != known.datagrams) {
+        rises.emplace_back(flow, count.datagrams - known.datagrams);
+        known = {count.datagrams, began};
+      } else if (began - known.changed > kFlowPatience) {
+        idle.push_back(flow);
+      }
+    }
+    for (const drop_flow& each : idle) {
+      bpf_map_delete_elem(counts_, &each);
+      known_.erase(key_of(each));
+    }
+    const Time now = wall_clock();
+    for (const auto& [each, rise] : rises) record(each, rise, now);
+    note_uncounted();
+    read_ = began;
+  }
+
+ private:
+  struct Known {
+    uint64_t datagrams = 0;
+    Time changed = 0;
+  };
+  using Key = std::array<uint8_t, sizeof(drop_flow)>;
+  static Key key_of(const drop_flow& flow) { return std::bit_cast<Key>(flow); }
+
+  void record(const drop_flow& flow, uint64_t rise, Time now) {
+    wire::FlowDrops drops{.netdev = netdevs_.name_of(flow.ifindex),
+                          .source = std::bit_cast<Gid>(flow.source),
+                          .group = std::bit_cast<Gid>(flow.group),
+                          .source_port = ntohs(flow.source_port),
+                          .rise = rise,
+                          .age = now - read_};
+    if (!groups_.admits(drops.group) || !is_receiving(drops.netdev)) return;
+    if (flow.later_fragment == 0) drops.port = ntohs(flow.port);
+    if (!reasons_) reasons_ = read_drop_reasons();
+    if (const auto reason = reasons_->find(flow.reason); reason != reasons_->end())
+      drops.reason = reason->second;
+    // Linux 5.17 has reasons, but not yet for netfilter.
+    if (std::ranges::none_of(*reasons_, [](const auto& entry) { return entry.second == "NETFILTER_DROP"; })) {
+      const auto [function, first] = functions_.try_emplace(flow.function);
+      if (first) function->second = function_at(flow.function);
+      drops.function = function->second;
+    }
+    recorder_.record(now, std::move(drops));
+  }
+
+  bool is_receiving(const std::string& name) {
+    const auto [entry, first] = receives_.try_emplace(name);
+    if (first) {
+      const std::vector<wire::ReceivingNetdev> receiving = netdevs_.receiving(netdev_);
+      entry->second =
+          receiving.empty() || std::ranges::count(receiving, name, &wire::ReceivingNetdev::netdev) != 0;
+    }
+    return entry->second;
+  }
+
+  // A gap in the tap's status tells the analyzer that its silence proves nothing.
+  void note_uncounted() {
+    const uint32_t index = DROP_UNCOUNTED;
+    uint64_t uncounted = 0;
+    bpf_map_lookup_elem(state_, &index, &uncounted);
+    if (uncounted == uncounted_) return;
+    const std::string tap(wire::kDropsTap);
+    recorder_.record(wire::TapStatus{
+        .tap = tap, .reason = "too many flows to count " + counted(uncounted - uncounted_, "drop")});
+    recorder_.record(wire::TapStatus{.tap = tap, .active = true});
+    uncounted_ = uncounted;
+  }
+
+  SocketProgram program_{"count_drop"};
+  int counts_ = program_.map("drop_counts");
+  int state_ = program_.map("drop_state");
+  std::string netdev_;
+  wire::GroupFilter groups_;
+  Recorder& recorder_;
+  Netdevs netdevs_;
+  std::map<Key, Known> known_;
+  std::map<std::string, bool> receives_;
+  std::optional<std::map<uint32_t, std::string>> reasons_;
+  std::map<uint64_t, std::string> functions_;
+  uint64_t uncounted_ = 0;
+  Time read_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Tap> open_drops_tap(const TapOptions& options, Recorder& recorder) {
+  return std::make_unique<DropsTap>(options, recorder);
+}
+
+}  // namespace mcscope::capture

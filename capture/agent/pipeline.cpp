@@ -60,9 +60,12 @@ class alignas(64) Pipeline::Producer {
     }
     if (coarse_clock() >= next_tick_) tick();
     const Duration stop_at = pipeline_.stop_at_.load(std::memory_order_relaxed);
-    if (caught_up() < stop_at) return true;
-    // A queue that never runs dry ends when its packets are younger than the request to stop.
-    return !burst.empty() && vouched_ < wall_clock() - (steady_clock() - stop_at);
+    if (stop_at == kForever) return true;
+    // A queue that never runs dry ends when its packets are younger than the request to stop. Stamps from
+    // the future show only that the clock was set back.
+    const Time now = wall_clock();
+    const bool younger = !burst.empty() && vouched_ >= now - (steady_clock() - stop_at);
+    return caught_up() < stop_at ? !(younger && vouched_ <= now) : !burst.empty() && !younger;
   }
 
   void advance_mark(Duration latency) {

@@ -58,7 +58,7 @@ struct Inflow {
   // "eth0", or what is known instead.
   std::string netdev_text() const;
   // How many of its datagrams may have come in that time, or surely did; its Series has steps.
-uint64_t arrivals(const Interval& during, bool surely = false) const;
+  uint64_t arrivals(const Interval& during, bool surely = false) const;
 };
 
 // Datagrams that the kernel dropped.

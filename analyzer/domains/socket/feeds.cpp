@@ -141,8 +141,9 @@ std::string Inflow::netdev_text() const {
 
 uint64_t Inflow::arrivals(const Interval& during, bool surely) const {
   uint64_t sum = 0;
-  for_each_step(
-      *this, [&](const Interval& step, uint64_t datagrams) { sum += (surely ? holds(during, step) : step.overlaps(during)) ? datagrams : 0; });
+  for_each_step(*this, [&](const Interval& step, uint64_t datagrams) {
+    sum += (surely ? holds(during, step) : step.overlaps(during)) ? datagrams : 0;
+  });
   return sum;
 }
 

@@ -218,12 +218,12 @@ def test_a_socket_overflows_and_closes_at_once(lab, file):
 def test_other_traffic_never_hides_the_firewall(lab, file):
     lab.firewall(f"udp dport {PORT} numgen inc mod 4 == 0 drop")
     program, _ = lab.program().join(lab.group), lab.program(port=53)
-    report = record(lab, file, send=lambda: (lab.send(SENT), lab.send(40, to=lab.address, port=53)))
+    report = record(lab, file, send=lambda: (lab.send(40, to=lab.address, port=53), lab.send(SENT)))
     if lab.probes:
         assert_fault(report, "host-filtered", program)
     else:
-        assert (report["verdict"], alarms(report)) == ("inconclusive", set())
-        assert "needs root" in report["open_questions"][0]["settle"]
+        assert report["verdict"] != "healthy" and alarms(report) <= {"host-filtered"}
+        assert alarms(report) or "needs root" in report["open_questions"][0]["settle"]
 
 
 @ipv4

@@ -370,7 +370,9 @@ Table journey_table(const ScenePtr& scene, const analyzer::Journey& journey) {
 
 std::vector<Cell> journey_stages(const analyzer::Journey& journey) {
   std::vector<Cell> stages;
-  for (const std::string_view stage : {"join", "route", "send", "wire", "qp"}) {
+  // A UDP datagram ends at a socket.
+  const bool to_socket = std::ranges::count(journey.steps, "socket", &analyzer::Journey::Step::stage) != 0;
+  for (const std::string_view stage : {"join", "route", "send", "wire", to_socket ? "socket" : "qp"}) {
     Cell cell{.text = stage_title(stage), .detail = "not recorded"};
     std::vector<std::string> places;
     for (const auto& step : journey.steps) {

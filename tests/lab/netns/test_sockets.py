@@ -102,7 +102,8 @@ def test_rp_filter_refuses_one_of_two_senders(lab, file, mode, route):
     lab.shell(f"sysctl -qw net.ipv4.conf.all.rp_filter={mode}; {route}")
     program, other = lab.program(lab.group).join(lab.group), lab.program(lab.other_group).join(lab.other_group)
     report = record(lab, file, send=lambda: (lab.send(SENT, source="10.99.0.1"), lab.send(25, to=lab.other_group)))
-    assert_fault(report, "reverse-path", program, "ip route add 10.99.0.1 dev eth0", "eth1" if mode == 1 else "no route")
+    assert_fault(report, "reverse-path", program, "ip route add 10.99.0.1 dev eth0",
+                 "eth1" if mode == 1 else "no route")
     assert other.read() == 25 and 25 in [row["received"] for row in sockets(report)]
     keep_as_sample(lab, "reverse-path", file)
 
@@ -242,7 +243,8 @@ def test_healthy_listeners(lab, file):
     lab.firewall("tcp dport 23 drop")
     programs = lab.program().join(lab.group), lab.program(lab.group).join(lab.group), lab.program(port=PORT + 1)
     # It reads one of the group's ports, and another group is only flooded to it.
-    report = record(lab, file, send=lambda: (lab.send(SENT), lab.send(9, port=PORT + 2), lab.send(7, to=lab.other_group)))
+    report = record(lab, file, send=lambda: (lab.send(SENT), lab.send(9, port=PORT + 2),
+                                             lab.send(7, to=lab.other_group)))
     assert [program.read() for program in programs] == [SENT, SENT, 0]
     assert_healthy(report, SENT, SENT)
     keep_as_sample(lab, "healthy-socket", file)

@@ -137,7 +137,7 @@ bool Engine::read(Progress& progress, bool following) {
 }
 
 InputId Engine::add_input(const std::string& path) {
-  state_->add({input_at(path)});
+  state_->add({InputFile{path}});
   state_->sources.back().finished = true;
   return static_cast<InputId>(state_->sources.size() - 1);
 }
@@ -182,7 +182,7 @@ std::shared_ptr<const Analysis> Engine::conclude(Progress& progress) const {
       if (source.text) domain->read(*source.text);
     }
   }
-  replay(analysis, alignment.digests, analysis.domains);
+  replay(analysis, alignment, analysis.domains);
   for (const auto& domain : analysis.domains) add(analysis, domain->identify());
   find_senders(analysis);
   MembershipTable members(analysis, alignment);

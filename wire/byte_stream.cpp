@@ -11,19 +11,16 @@
 
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
+#include "wire/archive.hpp"
 
 namespace mcscope::wire {
 
-class ByteStream::Source {
- public:
-  virtual ~Source() = default;
-  // 0 at the end of what is there.
-  virtual size_t read(uint8_t* into, size_t size) = 0;
-  // Moves to `offset` or before it, and says where to.
-  virtual uint64_t seek_towards(uint64_t offset) = 0;
-  virtual uint64_t consumed() const = 0;
-  virtual std::string fault() const { return {}; }
-};
+void check_expansion(const std::string& name, uint64_t produced, uint64_t consumed) {
+  if (produced <= (256U << 20) || produced / ByteStream::kMaxExpansion <= consumed) return;
+  throw Error(fmt::format(
+      "{}: expands more than {} times, which no capture does; decompress it yourself if it is one", name,
+      ByteStream::kMaxExpansion));
+}
 
 namespace {
 
@@ -38,7 +35,7 @@ bool starts_with(Bytes bytes, std::string_view magic, size_t at = 0) {
 }
 
 // Read rather than mapped: a mapped file that shrinks kills its reader.
-class FileSource final : public ByteStream::Source {
+class FileSource final : public ByteSource {
  public:
   FileSource(const std::string& path, std::string name)
       : name_(std::move(name)),
@@ -64,7 +61,7 @@ class FileSource final : public ByteStream::Source {
   uint64_t position_ = 0;
 };
 
-class MemorySource final : public ByteStream::Source {
+class MemorySource final : public ByteSource {
  public:
   explicit MemorySource(Bytes memory) : memory_(memory) {}
 
@@ -82,9 +79,11 @@ class MemorySource final : public ByteStream::Source {
   size_t position_ = 0;
 };
 
-class Decompressor : public ByteStream::Source {
+// libarchive reads gzip and zstd too, but it drops the last 64 KiB of a file that was cut, does not check
+// gzip's CRC, and cannot go on in a file that has grown.
+class Decompressor : public ByteSource {
  public:
-  Decompressor(std::string name, std::unique_ptr<Source> source, Bytes start)
+  Decompressor(std::string name, std::unique_ptr<ByteSource> source, Bytes start)
       : name_(std::move(name)),
         source_(std::move(source)),
         input_(start.begin(), start.end()),
@@ -130,17 +129,12 @@ class Decompressor : public ByteStream::Source {
 
  private:
   size_t count(size_t made) {
-    produced_ += made;
-    if (produced_ > (256U << 20) && produced_ / ByteStream::kMaxExpansion > consumed() - pending_.size()) {
-      throw Error(fmt::format(
-          "{}: expands more than {} times, which no capture does; decompress it yourself if it is one", name_,
-          ByteStream::kMaxExpansion));
-    }
+    check_expansion(name_, produced_ += made, consumed() - pending_.size());
     return made;
   }
 
   std::string name_;
-  std::unique_ptr<Source> source_;
+  std::unique_ptr<ByteSource> source_;
   Buffer input_;
   Bytes pending_;
   uint64_t produced_ = 0;
@@ -148,7 +142,7 @@ class Decompressor : public ByteStream::Source {
 
 class GzipSource final : public Decompressor {
  public:
-  GzipSource(std::string name, std::unique_ptr<Source> source, Bytes start)
+  GzipSource(std::string name, std::unique_ptr<ByteSource> source, Bytes start)
       : Decompressor(std::move(name), std::move(source), start) {
     if (inflateInit2(&stream_, MAX_WBITS + 16) != Z_OK) throw std::bad_alloc();
   }
@@ -201,7 +195,8 @@ class ZstdSource final : public Decompressor {
 }  // namespace
 
 ByteStream::ByteStream(const std::string& path)
-    : name_(path == "-" ? "standard input" : path), source_(std::make_unique<FileSource>(path, name_)) {
+    : name_(path == "-" ? "standard input" : path), source_(Archive::member_at(path)) {
+  if (!source_) source_ = std::make_unique<FileSource>(path, name_);
   detect_compression();
 }
 
@@ -213,16 +208,19 @@ ByteStream::ByteStream(std::string name, Bytes memory)
 ByteStream::~ByteStream() = default;
 
 void ByteStream::detect_compression() {
-  const Bytes start = peek(4);
+  const Bytes start = peek(10);
   const bool skippable_frame =
       start.size() >= 4 && (load<uint32_t>(start.data()) & ~0xfU) == ZSTD_MAGIC_SKIPPABLE_START;
   if (starts_with(start, "\x1f\x8b")) {
     source_ = std::make_unique<GzipSource>(name_, std::move(source_), start);
   } else if (starts_with(start, "\x28\xb5\x2f\xfd") || skippable_frame) {
     source_ = std::make_unique<ZstdSource>(name_, std::move(source_), start);
+  } else if (auto decompressor = library_decompressor(name_, source_, start)) {
+    source_ = std::move(decompressor);
   } else {
     return;
   }
+  compressed_ = true;
   end_ = 0;
 }
 
@@ -285,11 +283,11 @@ std::string describe_content(Bytes start) {
   };
   static constexpr std::array kKnown = {
       Magic{"\177ELF", "a program"},
-      Magic{"PK\3\4", "a zip archive; unpack it first"},
-      Magic{"ustar", "a tar archive; unpack it first", 257},
-      Magic{"\3757zXZ", "compressed with xz; pipe it through xzcat"},
-      Magic{"BZh", "compressed with bzip2; pipe it through bzcat"},
-      Magic{"\x04\x22\x4d\x18", "compressed with lz4; pipe it through lz4cat"},
+      Magic{"PK\3\4", "a zip archive"},
+      Magic{"ustar", "a tar archive", 257},
+      Magic{"7z\xbc\xaf", "a 7-Zip archive; unpack it first"},
+      Magic{"Rar!", "a RAR archive; unpack it first"},
+      Magic{"\3757zXZ", "compressed twice"},
       Magic{"\x1f\x8b", "compressed twice"},
       Magic{"\x89PNG", "a PNG image"},
       Magic{"\xff\xd8\xff", "a JPEG image"},

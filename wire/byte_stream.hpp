@@ -1,4 +1,4 @@
-// A file, pipe or piece of memory, read through a window and decompressed if it is gzip or zstd.
+// A file, pipe, archive's member or piece of memory, read through a window and decompressed.
 #pragma once
 
 #include <memory>
@@ -7,6 +7,8 @@
 #include "base/bytes.hpp"
 
 namespace mcscope::wire {
+
+class ByteSource;
 
 class ByteStream {
  public:
@@ -27,6 +29,7 @@ class ByteStream {
   void skip(size_t size) { begin_ += size; }
 
   const std::string& name() const { return name_; }
+  bool compressed() const { return compressed_; }
   uint64_t offset() const { return window_offset_ + begin_; }
   // Of the file itself, before decompression.
   uint64_t consumed() const;
@@ -37,15 +40,14 @@ class ByteStream {
   // Gives back the window's memory at the end of a file.
   void rest();
 
-  class Source;
-
  private:
   void detect_compression();
   void fill(size_t size);
   void grow(size_t most);
 
   std::string name_;
-  std::unique_ptr<Source> source_;
+  std::unique_ptr<ByteSource> source_;
+  bool compressed_ = false;
   std::unique_ptr<uint8_t[]> window_;
   size_t capacity_ = 0;
   size_t begin_ = 0;

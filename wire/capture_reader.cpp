@@ -121,8 +121,9 @@ class CaptureReader::Parser {
   enum class Step : uint8_t { frame, more, end };
   struct Section {
     bool swapped = false;
-    uint32_t first_interface = 0;
-    uint32_t interfaces = 0;
+    std::vector<uint32_t> interfaces;  // those that it declares
+    size_t merged_files = 0;           // that mergecap made it of, at least
+    std::array<std::optional<uint32_t>, 4> card_ports;
   };
   struct Decoding {
     LinkType link;
@@ -142,7 +143,7 @@ class CaptureReader::Parser {
     pcap_tick_ = u32(header) == kPcapNanoseconds ? 1 : 1000;
     interfaces_.push_back({.link = static_cast<LinkType>(u32(header + 20) & 0xffff)});
     for (ReadFrame& frame : batch_) frame.link = interfaces_[0].link;
-    sections_[0].swapped = swapped_;
+    sections_[0] = {swapped_, {0}};
     stream_->skip(kPcapHeaderSize);
   }
 
@@ -171,8 +172,30 @@ class CaptureReader::Parser {
     return Step::frame;
   }
 
+  // A capture card writes all its ports as one interface, and each record's flags say which it came by.
+  void select_card_port(uint8_t port) {
+    Section& section = sections_[section_];
+    if (section.interfaces.size() != 1) return;
+    std::optional<uint32_t>& index = section.card_ports[port];
+    if (!index) {
+      index = frame_->interface;
+      InterfaceInfo info = interfaces_[*index];
+      if (info.description.starts_with(pcapng::kRecordingPrefix)) return;
+      if (info.card_port) {
+        index = static_cast<uint32_t>(interfaces_.size());
+        info.dropped.reset();
+        interfaces_.push_back(std::move(info));
+        decodings_.resize(interfaces_.size());
+      }
+      interfaces_[*index].card_port = port;
+    }
+    frame_->interface = *index;
+  }
+
   void read_erf_header() {
+    if (!next_generation_) frame_->interface = 0;
     if (frame_->bytes.size() < 16) return;
+    select_card_port(frame_->bytes[9] & 3);
     frame_->dropped_before += be16(&frame_->bytes[12]);
     const auto stamp = load<uint64_t>(frame_->bytes.data());
     if (next_generation_ || stamp == 0) return;
@@ -244,8 +267,8 @@ class CaptureReader::Parser {
 
   const Decoding* select_interface(uint32_t local) {
     const Section& section = sections_[section_];
-    if (local >= section.interfaces) return nullptr;
-    frame_->interface = section.first_interface + local;
+    if (local >= section.interfaces.size()) return nullptr;
+    frame_->interface = section.interfaces[local];
     frame_->direction = Direction::unknown;
     frame_->summary.reset();
     frame_->link = decodings_[frame_->interface].link;
@@ -280,7 +303,7 @@ class CaptureReader::Parser {
     constexpr size_t kMostOptions = 64;
     if (type == pcapng::kSectionBlock || type == pcapng::kInterfaceBlock ||
         type == pcapng::kStatisticsBlock || body.size() < kFixed ||
-        u32(body.data()) >= sections_[section_].interfaces)
+        u32(body.data()) >= sections_[section_].interfaces.size())
       return false;
     const size_t held = u32(&body[12]);
     const size_t room = body.size() - kFixed;
@@ -305,7 +328,7 @@ class CaptureReader::Parser {
     if (stream_->offset() < described_up_to_) return;  // read before a seek
     described_up_to_ = stream_->offset() + 1;
     if (type == pcapng::kSectionBlock) {
-      sections_.push_back({swapped_, static_cast<uint32_t>(interfaces_.size())});
+      sections_.push_back({.swapped = swapped_, .merged_files = merged_files_in(body)});
     } else if (type == pcapng::kInterfaceBlock && body.size() >= 8) {
       read_interface(body);
     } else if (type == pcapng::kStatisticsBlock && body.size() >= 12) {
@@ -315,6 +338,23 @@ class CaptureReader::Parser {
       throw Error(fmt::format("{}: at byte {}: more than the limit of {} interfaces or sections",
                               stream_->name(), stream_->offset(), kMaxInterfaces));
     }
+  }
+
+  size_t merged_files_in(Bytes section_body) const {
+    constexpr size_t kFixed = 16;
+    constexpr uint16_t kComment = 1;
+    constexpr uint16_t kApplication = 4;
+    size_t files = 0;
+    bool by_mergecap = false;
+    for_each_option(
+        section_body.subspan(std::min(kFixed, section_body.size())), [&](uint16_t code, Bytes value) {
+          const std::string_view text(reinterpret_cast<const char*>(value.data()), value.size());
+          by_mergecap = by_mergecap || (code == kApplication && text.starts_with("Mergecap"));
+          size_t at = code == kComment ? text.rfind("File created by merging:") : std::string_view::npos;
+          while (at != std::string_view::npos && (at = text.find("\nFile", at + 1)) != std::string_view::npos)
+            ++files;
+        });
+    return files == 0 && by_mergecap ? 2 : files;
   }
 
   void read_interface(Bytes body) {
@@ -333,15 +373,17 @@ class CaptureReader::Parser {
         decoding.scale.offset_seconds = static_cast<int64_t>(u64(value.data()));
       }
     });
+    Section& section = sections_[section_];
+    section.interfaces.push_back(static_cast<uint32_t>(interfaces_.size()));
     interfaces_.push_back(std::move(info));
     decodings_.push_back(decoding);
-    ++sections_[section_].interfaces;
+    interfaces_[section.interfaces[0]].flattened = section.merged_files > section.interfaces.size();
   }
 
   void read_statistics(Bytes body) {
     const Section& section = sections_[section_];
-    if (u32(body.data()) >= section.interfaces) return;
-    const uint32_t index = section.first_interface + u32(body.data());
+    if (u32(body.data()) >= section.interfaces.size()) return;
+    const uint32_t index = section.interfaces[u32(body.data())];
     InterfaceInfo& info = interfaces_[index];
     std::optional<uint64_t> dropped;
     for_each_option(body.subspan(12), [&](uint16_t code, Bytes value) {

@@ -15,7 +15,8 @@ struct InterfaceInfo {
   std::string name;
   std::string description;
   uint32_t section = 0;
-  bool flattened = false;  // mergecap wrote it, and made one interface of several files'
+  bool flattened = false;            // mergecap wrote its section, with fewer interfaces than it had files
+  std::optional<uint8_t> card_port;  // in an ERF file, each port of the card counts as an interface
   // From statistics blocks, where the file has them.
   std::optional<Time> start;
   std::optional<Time> end;

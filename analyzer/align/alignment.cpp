@@ -8,6 +8,7 @@
 #include "analyzer/align/brief_ports.hpp"
 #include "analyzer/align/naming.hpp"
 #include "analyzer/align/offloads.hpp"
+#include "analyzer/align/points.hpp"
 #include "analyzer/align/recorded_twice.hpp"
 #include "analyzer/digest/stream_digester.hpp"
 #include "base/error.hpp"
@@ -55,14 +56,14 @@ void move_to_common_clock(Place& place, const Clock& clock) {
 Alignment::Alignment(Analysis& analysis, const std::vector<const FileDigester*>& files, Spool& spool)
     : analysis_(analysis), spool_(spool) {
   make_points(files);
-  make_places(files);
+  make_places();
   collect_logs(spool);
   fold_brief_ports(streams, spool);
   drop_recorded_twice(analysis, streams, spool);
 }
 
 void Alignment::make_points(const std::vector<const FileDigester*>& files) {
-  const std::vector<NamedDigest> named = name_digests(files);
+  const std::vector<NamedDigest> named = name_digests(files, analysis_.options);
   std::map<std::string, PointId> ids;
   for (const NamedDigest& entry : named) ids[entry.point];
   if (ids.size() > kMaxPoints)
@@ -72,26 +73,40 @@ void Alignment::make_points(const std::vector<const FileDigester*>& files) {
     analysis_.points.push_back({.name = name});
     analysis_.places.push_back({.point = id});
   }
-  for (const auto& [digest, name] : named) {
+  std::set<InputId> needed;
+  for (const auto& [file, digest, name, copy_of, repeats_until] : named) {
     const PointId id = ids[name];
-    digests.push_back({digest, id});
-    std::vector<PointId>& by_interface = analysis_.inputs[digest->input].points;
-    by_interface.resize(std::max(by_interface.size(), files[digest->input]->interface_count()), id);
+    Input& input = analysis_.inputs[digest->input];
+    std::vector<PointId>& by_interface = input.points;
+    by_interface.resize(std::max(by_interface.size(), file->interface_count()), id);
     for (const uint32_t interface : digest->interfaces) by_interface[interface] = id;
 
+    if (copy_of != nullptr) {
+      input.copy_of = copy_of->input;
+      continue;
+    }
+    needed.insert(digest->input);
+    digests.push_back({digest, id});
+    repeated_until.push_back(repeats_until);
+
     Point& point = analysis_.points[id];
-    if (digest->start && (point.backend.empty() || digest->vantage() == wire::Vantage::wire)) {
+    if (digest->start && !digest->closed && input.cut_short)
+      point.broken_off.push_back({digest->frames.to, {digest->input, input.packets}});
+    if (digest->start && (point.backend.empty() ||
+                          (digest->vantage() == wire::Vantage::wire && !digest->start->port.empty()))) {
       point.host = printable(digest->start->host);
       point.port = printable(digest->start->port);
       point.backend = printable(digest->start->backend);
     }
   }
+  for (const InputId input : needed) analysis_.inputs[input].copy_of.reset();
+  seams_.resize(ids.size());
+  for (const auto& [name, seam] : seams_between_parts(named)) seams_[ids[name]].push_back(seam);
   learn_addresses(analysis_, digests);
 }
 
-void Alignment::make_places(const std::vector<const FileDigester*>& files) {
+void Alignment::make_places() {
   udp_only.resize(analysis_.points.size());
-  std::map<std::pair<PointId, uint32_t>, Interval> parts;
   for (uint32_t index = 0; index < digests.size(); ++index) {
     const auto& [digest, point] = digests[index];
     if (digest->vantage() == wire::Vantage::mirror) program_place(PlaceKind::mirror, index, 0, 0);
@@ -103,14 +118,9 @@ void Alignment::make_places(const std::vector<const FileDigester*>& files) {
     udp_only[point] = (digest->ipoib_device || (digest->start && !digest->start->sees_rdma)) &&
                       (wire.watched.empty() || udp_only[point]);
     add_recording(wire, *digest, {});
-    if (const auto part = files[digest->input]->file().part) parts[{point, *part}] = digest->watched();
   }
-  // One capture was split, so nothing was missed between consecutive parts.
-  for (const auto& [key, watched] : parts) {
-    const auto next = parts.find({key.first, key.second + 1});
-    if (next != parts.end() && watched.from <= watched.to && next->second.from <= next->second.to) {
-      analysis_.places[key.first].watched.add({watched.to, next->second.from});
-    }
+  for (PointId point = 0; point < seams_.size(); ++point) {
+    for (const Interval& seam : seams_[point]) analysis_.places[point].watched.add(seam);
   }
 }
 

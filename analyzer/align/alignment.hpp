@@ -41,13 +41,14 @@ class Alignment {
   PlaceId program_place(PlaceKind kind, uint32_t digest, uint32_t pid, uint32_t qpn);
 
   std::vector<PlacedDigest> digests;
+  std::vector<Time> repeated_until;    // by digest: an earlier part of its capture has its frames up to then
   std::vector<StreamLogs> streams;     // as Analysis::streams, once they are described
   std::vector<StreamLogs> unreported;  // other groups' and unicast sends, which may explain gaps in PSNs
   std::vector<bool> udp_only;  // by point: its capture is above the adapter, where RDMA traffic does not pass
 
  private:
   void make_points(const std::vector<const FileDigester*>& files);
-  void make_places(const std::vector<const FileDigester*>& files);
+  void make_places();
   void collect_logs(Spool& spool);
   void choose_numbering(StreamLogs& logs);
   // Whether the stream is only a damaged header's invention.
@@ -58,6 +59,7 @@ class Alignment {
   FeedNumbering feeds_;
   Spool& spool_;
   bool aligned_ = false;
+  std::vector<std::vector<Interval>> seams_;  // by point
   std::map<std::tuple<PointId, PlaceKind, uint32_t, uint32_t>, PlaceId> other_places_;
   std::map<std::pair<PlaceId, uint32_t>, bool> watched_by_;
   std::map<StreamKey, std::pair<Gid, Gid>> ipoib_gids_;

@@ -11,42 +11,6 @@
 namespace mcscope::analyzer {
 namespace {
 
-bool watches_a_port(const Digest& digest) {
-  return digest.vantage() == wire::Vantage::wire || digest.vantage() == wire::Vantage::mirror;
-}
-
-// The addresses that a program sent from, or else nothing.
-std::set<Gid> sending_addresses(const Digest& digest) {
-  std::set<Gid> addresses;
-  for (const StreamDigest& stream_digest : digest.streams) {
-    if (stream_digest.kind == PlaceKind::sending) addresses.insert(stream_digest.stream.source);
-  }
-  for (const wire::PortAddress& address : digest.addresses) {
-    if (address.address) addresses.insert(*address.address);
-  }
-  return addresses;
-}
-
-// A program's or a snapshot's file belongs to its host's capture: of several, the one with its address.
-const NamedDigest* capture_beside(const Digest& digest, const std::vector<NamedDigest>& all) {
-  const std::set<Gid> own = sending_addresses(digest);
-  const NamedDigest* best = nullptr;
-  bool several = false;
-  for (const NamedDigest& other : all) {
-    const auto& start = other.digest->start;
-    if (!start || !watches_a_port(*other.digest) || start->host != digest.start->host ||
-        start->boot_id != digest.start->boot_id) {
-      continue;
-    }
-    for (const wire::PortAddress& address : other.digest->addresses) {
-      if (address.address && own.contains(*address.address)) return &other;
-    }
-    several = several || (best != nullptr && best->point != other.point);
-    best = &other;
-  }
-  return several ? nullptr : best;
-}
-
 template <class T>
 void add_once(std::vector<T>& list, const T& value) {
   if (std::find(list.begin(), list.end(), value) == list.end()) list.push_back(value);
@@ -98,45 +62,15 @@ void find_senders(Analysis& analysis) {
   }
 }
 
-std::vector<NamedDigest> name_digests(const std::vector<const FileDigester*>& files) {
-  // One host's captures of several ports; a mirror's device and the netdev beside it count as one port.
-  std::map<std::pair<std::string, wire::Vantage>, std::set<std::string>> ports;
-  for (const FileDigester* file : files) {
-    for (const Digest* digest : file != nullptr ? file->digests() : std::vector<const Digest*>{}) {
-      const auto& start = digest->start;
-      if (start && start->point.empty() && watches_a_port(*digest))
-        ports[{start->host, start->vantage}].insert(start->port);
-    }
+std::set<Gid> sending_addresses(const Digest& digest) {
+  std::set<Gid> addresses;
+  for (const StreamDigest& stream_digest : digest.streams) {
+    if (stream_digest.kind == PlaceKind::sending) addresses.insert(stream_digest.stream.source);
   }
-
-  std::vector<NamedDigest> named;
-  std::vector<size_t> followers;
-  for (const FileDigester* file : files) {
-    if (file == nullptr) continue;
-    const auto digests = file->digests();
-    const auto busy =
-        std::count_if(digests.begin(), digests.end(), [](auto* r) { return r->carries_rdma && !r->start; });
-    for (const Digest* digest : digests) {
-      const auto& start = digest->start;
-      std::string name = file->file().point;
-      if (file->file().named_by_hand) {
-      } else if (!start) {
-        name = !digest->label.empty() ? digest->label : busy > 1 ? name + ":" + digest->interface_name : name;
-      } else if (!start->point.empty()) {
-        name = start->point;
-      } else if (!start->host.empty()) {
-        name =
-            ports[{start->host, start->vantage}].size() > 1 ? start->host + ":" + start->port : start->host;
-        if (!watches_a_port(*digest)) followers.push_back(named.size());
-      }
-      named.push_back({digest, printable(name)});
-    }
+  for (const wire::PortAddress& address : digest.addresses) {
+    if (address.address) addresses.insert(*address.address);
   }
-  for (const size_t index : followers) {
-    if (const NamedDigest* capture = capture_beside(*named[index].digest, named))
-      named[index].point = capture->point;
-  }
-  return named;
+  return addresses;
 }
 
 PointId point_named(const Analysis& analysis, const std::string& name, std::string_view option) {

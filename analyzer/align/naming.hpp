@@ -1,17 +1,14 @@
-// Which recordings are one point, and whose that point is.
+// Whose each point is.
 #pragma once
+
+#include <set>
 
 #include "analyzer/align/alignment.hpp"
 
 namespace mcscope::analyzer {
 
-struct NamedDigest {
-  const Digest* digest;
-  std::string point;
-};
-
-// `files` is indexed by input, with null for the text inputs.
-std::vector<NamedDigest> name_digests(const std::vector<const FileDigester*>& files);
+// Its port's addresses, and those that its program sent from.
+std::set<Gid> sending_addresses(const Digest& digest);
 
 // From the recordings' own word, the direction of their packets and --address. Throws if that names no point.
 void learn_addresses(Analysis& analysis, const std::vector<PlacedDigest>& digests);

@@ -6,8 +6,9 @@
 
 namespace mcscope::analyzer {
 
-void replay(const Analysis& analysis, const std::vector<PlacedDigest>& digests,
+void replay(const Analysis& analysis, const Alignment& alignment,
             const std::vector<std::shared_ptr<Domain>>& domains) {
+  const std::vector<PlacedDigest>& digests = alignment.digests;
   using Head = std::pair<Time, uint32_t>;
   std::priority_queue<Head, std::vector<Head>, std::greater<>> heads;
   std::vector<ControlReader> readers;
@@ -15,7 +16,10 @@ void replay(const Analysis& analysis, const std::vector<PlacedDigest>& digests,
     return analysis.points[digests[index].point].clock.to_common(readers[index].header().time);
   };
   for (uint32_t index = 0; index < digests.size(); ++index) {
-    if (readers.emplace_back(digests[index].digest->control).next()) heads.emplace(time_of(index), index);
+    ControlReader& reader = readers.emplace_back(digests[index].digest->control);
+    bool any = reader.next();
+    while (any && reader.header().time <= alignment.repeated_until[index]) any = reader.next();
+    if (any) heads.emplace(time_of(index), index);
   }
   while (!heads.empty()) {
     auto [time, index] = heads.top();

@@ -7,7 +7,7 @@ namespace mcscope::analyzer {
 
 // Shows the trackers all frames but multicast data, by the common clock, with the order within each recording
 // kept.
-void replay(const Analysis& analysis, const std::vector<PlacedDigest>& digests,
+void replay(const Analysis& analysis, const Alignment& alignment,
             const std::vector<std::shared_ptr<Domain>>& domains);
 
 }  // namespace mcscope::analyzer

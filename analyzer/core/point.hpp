@@ -18,6 +18,10 @@ struct Input {
   std::vector<PointId> points;  // of a capture: by interface, in the order in which the file declares them
   bool flattened = false;       // mergecap put several files' packets on one of its interfaces
   std::shared_ptr<const void> archive;  // of an archive's member: keeps it unpacked, for reading again
+  std::optional<InputId> copy_of;       // which has all its frames, so that this one is left out
+
+  // Whether that file is this input, or the archive that holds it.
+  bool comes_from(const std::string& file) const;
 };
 
 // A file in a folder or an archive that may be evidence, and could not be read.

@@ -129,7 +129,7 @@ void FileDigester::open_route(const wire::ReadFrame& frame,
     label = fmt::format("section {} {}", info.section, info.description);
   } else if (own_section_ == info.section) {
     label = fmt::format("section {}", info.section);
-  } else if (file_.named_by_hand) {
+  } else if (!file_.given_name.empty()) {
     label.clear();
   }
   Builder*& builder = builders_by_label_[label];
@@ -137,11 +137,15 @@ void FileDigester::open_route(const wire::ReadFrame& frame,
     builder = &new_builder();
     const bool by_name_alone = !info.name.empty() && namesakes == 0;
     builder->digest.interface_name = by_name_alone ? info.name : std::to_string(frame.interface);
+    if (info.card_port && (!by_name_alone || frame.interface > 0))
+      builder->digest.interface_name = std::to_string(*info.card_port);
     if (info.description.starts_with(wire::pcapng::kRecordingPrefix)) {
       builder->digest.label = info.description.substr(wire::pcapng::kRecordingPrefix.size());
     }
   }
   builder->digest.interfaces.push_back(frame.interface);
+  card_ports_ |= info.card_port && namesakes > 0;
+  flattened_ |= info.flattened;
   builder->digest.ipoib_device |= info.link == wire::LinkType::ipoib;
   routes_[frame.interface] = {builder, static_cast<uint32_t>(std::hash<std::string>{}(info.name) + namesakes),
                               info.name.ends_with(wire::pcapng::kTappedSuffix)};
@@ -280,10 +284,9 @@ void FileDigester::add_event(Route& route, const wire::ReadFrame& frame, const w
     builder.steps =
         std::clamp(builder.steps + std::clamp(step->step, kAlways, kForever), kAlways / 4, kForever / 4);
   } else if (const auto drops = event->as<wire::CaptureDrops>()) {
-    builder.note_blind({{time - std::clamp<Duration>(drops->age, 0, std::max<Time>(time, 0)), time},
-                        drops->count,
-                        printable(drops->reason),
-                        at});
+    const Interval when{time - std::clamp<Duration>(drops->age, 0, std::max<Time>(time, 0)), time};
+    if (drops->reason != wire::CaptureDrops::kLinkDown)
+      builder.note_blind({when, drops->count, printable(drops->reason), at});
   } else if (const auto address = event->as<wire::PortAddress>()) {
     digest.addresses.push_back(*address);
   }
@@ -331,7 +334,11 @@ void FileDigester::note_end(const wire::CaptureReader& reader, bool following) {
 }
 
 Input FileDigester::summary() const {
-  Input input{.path = file_.path, .packets = packets_, .malformed = malformed_, .cut_short = cut_short_};
+  Input input{.path = file_.path,
+              .packets = packets_,
+              .malformed = malformed_,
+              .cut_short = cut_short_,
+              .flattened = flattened_};
   for (const auto& builder : builders_) {
     if (builder->digest.drops) input.capture_drops = input.capture_drops.value_or(0) + *builder->digest.drops;
   }

@@ -24,6 +24,8 @@ class FileDigester {
   Input summary() const;
   std::vector<std::string> warnings() const;
   std::vector<const Digest*> digests() const;
+  // Whether its recordings are the ports of a capture card.
+  bool has_card_ports() const { return card_ports_; }
   size_t interface_count() const { return interface_count_; }
 
  private:
@@ -58,6 +60,8 @@ class FileDigester {
   std::map<wire::LinkType, uint64_t> unsupported_;
   std::vector<std::string> faults_;
   bool cut_short_ = false;
+  bool card_ports_ = false;
+  bool flattened_ = false;
 };
 
 }  // namespace mcscope::analyzer

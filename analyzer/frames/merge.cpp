@@ -11,6 +11,7 @@
 #include "wire/capture_reader.hpp"
 #include "wire/erf.hpp"
 #include "wire/events/recording.hpp"
+#include "wire/mad_keys.hpp"
 #include "wire/pcapng.hpp"
 
 namespace mcscope::analyzer {
@@ -28,11 +29,6 @@ struct MergedInput {
   uint32_t section = 0;
   Time last_time = 0;
 };
-
-std::optional<wire::Event> record_in(const wire::Frame& frame) {
-  const wire::Packet packet = wire::decode(frame);
-  return packet.kind == wire::Kind::event ? wire::Event::parse(packet.payload) : std::nullopt;
-}
 
 Buffer in_erf(const wire::Frame& frame) {
   Buffer record(wire::kErfHeaderSize);
@@ -57,7 +53,7 @@ class Merger {
     pcapng::append_section(out_);
     std::vector<MergedInput> inputs;
     for (InputId id = 0; id < analysis_.inputs.size(); ++id) {
-      if (analysis_.inputs[id].packets > 0)
+      if (analysis_.inputs[id].packets > 0 && !analysis_.inputs[id].copy_of)
         inputs.push_back({id, wire::CaptureReader(analysis_.inputs[id].path)});
     }
     // Each input keeps its own order, which is evidence.
@@ -130,7 +126,13 @@ class Merger {
 
   void copy(MergedInput& input, Time time) {
     wire::Frame frame = *input.frame;
-    const auto record = record_in(frame);
+    const wire::Packet packet = wire::decode(frame);
+    const auto record = packet.kind == wire::Kind::event ? wire::Event::parse(packet.payload) : std::nullopt;
+    if (packet.kind == wire::Kind::mad) {
+      without_keys_.assign(frame.bytes.begin(), frame.bytes.end());
+      frame.bytes = without_keys_;
+      wire::blank_keys(without_keys_, wire::decode(frame));
+    }
     auto start = record ? record->as<wire::CaptureStart>() : std::nullopt;
     const bool erf_counts_drops = frame.link == wire::LinkType::erf &&
                                   frame.bytes.size() >= wire::kErfHeaderSize && be16(&frame.bytes[12]) != 0;
@@ -219,6 +221,7 @@ class Merger {
   FrameIndex index_;
   const std::function<void(Bytes)>& write_;
   Buffer out_;
+  Buffer without_keys_;
   uint64_t frames_ = 0;
   std::map<std::tuple<std::string, std::string, wire::LinkType, size_t>, uint32_t> declared_;
   std::map<std::pair<InputId, std::pair<uint32_t, std::string>>, size_t> recordings_;

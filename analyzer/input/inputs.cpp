@@ -3,10 +3,11 @@
 #include <fmt/core.h>
 #include <iconv.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
-#include <map>
 #include <set>
 
 #include "base/error.hpp"
@@ -17,30 +18,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string without_extensions(std::string name) {
-  static const std::set<std::string_view> kKnown = {"gz",  "zst",  "zstd", "pcap", "pcapng",
-                                                    "cap", "ntar", "erf",  "dump", "dmp"};
-  bool stripped = false;
-  for (size_t dot = name.rfind('.'); dot != std::string::npos && dot > 0; dot = name.rfind('.')) {
-    // Host names and addresses have dots too, so an unknown ending counts only as the last.
-    const std::string_view ending = std::string_view(name).substr(dot + 1);
-    if (!kKnown.contains(ending) && (stripped || parse_number(ending))) break;
-    name.resize(dot);
-    stripped = true;
-  }
-  return name;
-}
-
-// NAME_00001_20261225120000
-std::optional<uint32_t> take_part_number(std::string& name) {
-  const auto pieces = split(name, '_');
-  if (pieces.size() < 3) return std::nullopt;
-  const std::string_view number = pieces[pieces.size() - 2];
-  const auto part = parse_number(number);
-  if (number.size() != 5 || !part || pieces.back().size() != 14 || !parse_number(pieces.back()))
-    return std::nullopt;
-  name.resize(name.size() - 21);
-  return static_cast<uint32_t>(*part);
+// `mcscope analyze . > report.txt` makes the file before the analysis starts.
+bool is_own_output(const struct stat& status) {
+  return std::ranges::any_of(std::array{STDOUT_FILENO, STDERR_FILENO}, [&](int stream) {
+    struct stat own {};
+    return fstat(stream, &own) == 0 && own.st_dev == status.st_dev && own.st_ino == status.st_ino;
+  });
 }
 
 class Finder {
@@ -52,10 +35,7 @@ class Finder {
     const std::string path = named ? argument.substr(equals + 1) : argument;
     const size_t first = files.size();
     add_path(path, false);
-    for (size_t i = first; named && i < files.size(); ++i) {
-      files[i].point = argument.substr(0, equals);
-      files[i].named_by_hand = true;
-    }
+    for (size_t i = first; named && i < files.size(); ++i) files[i].given_name = argument.substr(0, equals);
   }
 
   std::vector<InputFile> files;
@@ -63,16 +43,28 @@ class Finder {
  private:
   void add_path(const std::string& path, bool from_folder) {
     struct stat status {};
-    if ((path == "-" ? fstat(0, &status) : stat(path.c_str(), &status)) != 0 && !from_folder)
-      throw os_error(path);
+    if ((path == "-" ? fstat(0, &status) : stat(path.c_str(), &status)) != 0 && !from_folder) {
+      if (errno != ENOTDIR) throw os_error(path);
+      return add_member(path);
+    }
+    if (from_folder && is_own_output(status)) return;
     if (status.st_ino != 0 && !seen_.emplace(status.st_dev, status.st_ino).second) return;
     if (S_ISDIR(status.st_mode)) return add_folder(path);
     // Opening a pipe or device that merely lies in a folder could wait for ever.
     if (from_folder && status.st_ino != 0 && !S_ISREG(status.st_mode)) return;
-    InputFile file = input_at(path);
-    file.from_folder = from_folder;
-    file.size = S_ISREG(status.st_mode) ? status.st_size : 0;
-    files.push_back(std::move(file));
+    files.push_back({.path = path,
+                     .from_folder = from_folder,
+                     .size = static_cast<uint64_t>(S_ISREG(status.st_mode) ? status.st_size : 0)});
+  }
+
+  // run1.tar.gz/h2.pcap
+  void add_member(const fs::path& path) {
+    std::error_code ignored;
+    fs::path archive = path;
+    while (archive.has_relative_path() && !fs::exists(archive, ignored)) archive = archive.parent_path();
+    std::string member = path.lexically_relative(archive).lexically_normal();
+    if (member.ends_with('/')) member.pop_back();
+    files.push_back({.path = archive, .member = member == "." ? "" : member});
   }
 
   void add_folder(const std::string& folder) {
@@ -88,28 +80,6 @@ class Finder {
   std::set<std::pair<dev_t, ino_t>> seen_;
 };
 
-// Equal names in different folders gain as much of their folders' names as tells them apart.
-void tell_apart(std::vector<InputFile>& files) {
-  std::map<std::string, std::map<fs::path, std::vector<InputFile*>>> by_name;
-  for (InputFile& file : files) {
-    if (!file.named_by_hand)
-      by_name[file.point][fs::absolute(file.path).lexically_normal().parent_path()].push_back(&file);
-  }
-  for (auto& [name, folders] : by_name) {
-    std::set<std::string> names = {name};
-    for (size_t depth = 1; names.size() < folders.size(); ++depth) {
-      names.clear();
-      for (const auto& [folder, members] : folders) {
-        fs::path longer = name;
-        fs::path rest = folder;
-        for (size_t i = 0; i < depth; ++i, rest = rest.parent_path()) longer = rest.filename() / longer;
-        for (InputFile* file : members) file->point = longer.string();
-        names.insert(longer.string());
-      }
-    }
-  }
-}
-
 std::string from_utf16(Bytes bytes) {
   const std::unique_ptr<void, int (*)(iconv_t)> converter(iconv_open("UTF-8", "UTF-16"), iconv_close);
   std::string text(bytes.size() * 2, '\0');
@@ -124,17 +94,9 @@ std::string from_utf16(Bytes bytes) {
 
 }  // namespace
 
-InputFile input_at(const std::string& path) {
-  InputFile file{.path = path,
-                 .point = path == "-" ? "stdin" : without_extensions(fs::path(path).filename().string())};
-  file.part = take_part_number(file.point);
-  return file;
-}
-
 std::vector<InputFile> find_inputs(const std::vector<std::string>& arguments) {
   Finder finder;
   for (const std::string& argument : arguments) finder.add(argument);
-  tell_apart(finder.files);
   return std::move(finder.files);
 }
 

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <poll.h>
-#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <zstd.h>
 
@@ -79,17 +78,17 @@ OutputFile::OutputFile(const OutputOptions& options)
     find_earlier_ring();
     open(ring_path(name(), ++ring_number_));
   } else if (name() == "-") {
-    path_ = "standard output";
+    output_.path = "standard output";
     if (isatty(STDOUT_FILENO) != 0) throw Error("standard output is a terminal: pipe it, or give -w a file");
-    file_.reset(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3));
-    if (!file_) throw os_error(path_);
+    output_.file.reset(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3));
+    if (!output_.file) throw os_error(output_.path);
   } else {
     open(name());
   }
 }
 
 OutputFile::~OutputFile() {
-  if (created_ && size_ == 0) unlink(path_.c_str());
+  if (output_.created && size_ == 0) unlink(output_.path.c_str());
 }
 
 // Numbering goes on after an earlier run's files. Only --force lets them expire with the new ones.
@@ -109,64 +108,52 @@ void OutputFile::find_earlier_ring() {
 }
 
 void OutputFile::open(const std::string& path) {
-  Descriptor file(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  const bool created = static_cast<bool>(file);
-  if (!created && errno == EEXIST) file.reset(::open(path.c_str(), O_WRONLY | O_NOCTTY | O_CLOEXEC));
-  struct stat status {};
-  if (!file || fstat(file.get(), &status) != 0) throw os_error(path);
-  if (!created && !options_.force && (S_ISREG(status.st_mode) || S_ISBLK(status.st_mode))) {
-    throw Error(path + " exists; --force overwrites it");
-  }
-  file_ = std::move(file);
-  path_ = path;
-  created_ = created;
-  regular_ = S_ISREG(status.st_mode);
+  output_ = Output(path, Holds::packets, options_.force);
   size_ = sent_to_disk_ = 0;
 }
 
 void OutputFile::open_next() {
   close();
-  ring_.push_back(path_);
+  ring_.push_back(output_.path);
   for (; options_.ring_files != 0 && ring_.size() >= options_.ring_files; ring_.pop_front()) {
     unlink(ring_.front().c_str());
   }
   open(ring_path(name(), ++ring_number_));
 }
 
-void OutputFile::close() {
-  if (file_ && ::close(file_.release()) != 0) throw os_error(path_);
-}
+void OutputFile::close() { output_.close(); }
 
 // Each write is a whole zstd frame, so a file whose writer was killed is complete as far as it goes.
 Bytes OutputFile::compress(Bytes plain) {
   compressed_.resize(std::max(compressed_.size(), ZSTD_compressBound(plain.size())));
   const size_t size = ZSTD_compressCCtx(compressor_.get(), compressed_.data(), compressed_.size(),
                                         plain.data(), plain.size(), 1);
-  if (ZSTD_isError(size) != 0) throw Error(path_ + ": " + ZSTD_getErrorName(size));
+  if (ZSTD_isError(size) != 0) throw Error(output_.path + ": " + ZSTD_getErrorName(size));
   return {compressed_.data(), size};
 }
 
 void OutputFile::write(Bytes blocks) {
   if (blocks.empty()) return;
-  if (regular_ && !created_ && size_ == 0 && ftruncate(file_.get(), 0) != 0) throw os_error(path_);
+  if (size_ == 0) output_.clear();
   const Bytes bytes = compressor_ ? compress(blocks) : blocks;
   for (Bytes rest = bytes; !rest.empty();) {
-    const ssize_t written = ::write(file_.get(), rest.data(), rest.size());
+    const ssize_t written = ::write(output_.file.get(), rest.data(), rest.size());
     if (written >= 0) {
       rest = rest.subspan(written);
     } else if (errno == EAGAIN) {
-      pollfd writable{.fd = file_.get(), .events = POLLOUT};
+      pollfd writable{.fd = output_.file.get(), .events = POLLOUT};
       poll(&writable, 1, -1);
     } else if (const int code = errno; code != EINTR) {
       const auto end = static_cast<off_t>(size_);
-      if (!regular_ || ftruncate(file_.get(), end) != 0 || lseek(file_.get(), end, SEEK_SET) < 0)
-        file_.reset();
-      throw os_error(path_, code);
+      if (!output_.regular || ftruncate(output_.file.get(), end) != 0 ||
+          lseek(output_.file.get(), end, SEEK_SET) < 0)
+        output_.file.reset();
+      throw os_error(output_.path, code);
     }
   }
   size_ += bytes.size();
   total_size_ += bytes.size();
-  if (regular_) write_behind();
+  if (output_.regular) write_behind();
 }
 
 // Left alone, the kernel lets gigabytes of dirty pages push the host's applications out of the page cache,
@@ -177,12 +164,12 @@ void OutputFile::write_behind() {
   constexpr off_t kInFlight = 8 * kStretch;
   for (; size_ - sent_to_disk_ >= kStretch; sent_to_disk_ += kStretch) {
     const auto at = static_cast<off_t>(sent_to_disk_);
-    sync_file_range(file_.get(), at, kStretch, SYNC_FILE_RANGE_WRITE);
+    sync_file_range(output_.file.get(), at, kStretch, SYNC_FILE_RANGE_WRITE);
     if (at < kInFlight) continue;
     const bool failed =
-        sync_file_range(file_.get(), at - kInFlight, kStretch, SYNC_FILE_RANGE_WAIT_BEFORE) != 0;
-    if (failed && (errno == EIO || errno == ENOSPC)) throw os_error(path_);
-    posix_fadvise(file_.get(), at - kInFlight, kStretch, POSIX_FADV_DONTNEED);
+        sync_file_range(output_.file.get(), at - kInFlight, kStretch, SYNC_FILE_RANGE_WAIT_BEFORE) != 0;
+    if (failed && (errno == EIO || errno == ENOSPC)) throw os_error(output_.path);
+    posix_fadvise(output_.file.get(), at - kInFlight, kStretch, POSIX_FADV_DONTNEED);
   }
 }
 

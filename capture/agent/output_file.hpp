@@ -6,7 +6,7 @@
 #include <string>
 
 #include "base/bytes.hpp"
-#include "base/descriptor.hpp"
+#include "base/output.hpp"
 
 struct ZSTD_CCtx_s;
 
@@ -48,10 +48,7 @@ class OutputFile {
   void write_behind();
 
   OutputOptions options_;
-  std::string path_;
-  Descriptor file_;
-  bool regular_ = false;
-  bool created_ = false;
+  Output output_;
   uint64_t size_ = 0;
   uint64_t total_size_ = 0;
   uint64_t sent_to_disk_ = 0;

@@ -12,7 +12,9 @@
 #include <deque>
 
 #include "base/error.hpp"
+#include "base/output.hpp"
 #include "base/text.hpp"
+#include "capture/collect/failure_file.hpp"
 #include "capture/collect/remote_agent.hpp"
 #include "capture/collect/snapshots.hpp"
 #include "capture/os/clock.hpp"
@@ -116,13 +118,12 @@ class Progress {
 
 void prepare(const CollectPlan& plan) {
   if (!find_program("ssh")) throw Error("ssh is not installed: apt-get install openssh-client");
-  std::error_code error;
-  std::filesystem::create_directories(plan.folder, error);
-  if (error) throw os_error(plan.folder.string(), error.value());
+  make_folder(plan.folder);
   if (access(plan.folder.c_str(), W_OK) != 0) throw os_error(plan.folder.string());
   for (const Host& host : plan.hosts) {
-    if (!plan.force && std::filesystem::exists(file_of(host, plan))) {
-      throw Error(file_of(host, plan).string() + " exists; --force overwrites it");
+    for (const std::filesystem::path& file : {file_of(host, plan), failure_file_of(host, plan)}) {
+      if (!plan.force && std::filesystem::exists(file))
+        throw Error(file.string() + " exists; --force overwrites it");
     }
   }
   // Each host takes three pipes and a file.
@@ -155,6 +156,16 @@ std::vector<std::string> gather(const Agents& agents, const CollectPlan& plan, P
   progress.say(fmt::format("{} of {} finished{}", grouped(agents.size() - failed.size()),
                            counted(agents.size(), "host"),
                            failed.empty() ? "" : "; failed: " + listed(failed, 16)));
+  if (files.empty()) return files;
+  for (const RemoteAgent& agent : agents) {
+    const std::filesystem::path file = failure_file_of(agent.host(), plan);
+    if (agent.state() == State::failed) {
+      write_failure_file(agent.host(), plan, agent.failure());
+      files.push_back(file.string());
+    } else if (plan.force) {
+      unlink(file.c_str());
+    }
+  }
   return files;
 }
 

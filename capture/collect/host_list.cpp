@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
+#include <fstream>
 #include <map>
 
 #include "base/error.hpp"
@@ -15,7 +17,7 @@ namespace {
 using Names = std::vector<std::string>;
 
 [[noreturn]] void refuse(std::string_view part, std::string_view problem) {
-  throw Error(fmt::format("--hosts: '{}' {}", part, problem));
+  throw Error(fmt::format("--hosts: '{}' {}", printable(part), problem));
 }
 
 void check_count(size_t count, std::string_view part) {
@@ -98,13 +100,66 @@ Host host_of(const std::string& destination) {
   return host;
 }
 
+// A name that ends in a digit is a host's, even if a file has it too.
+std::string text_of(const std::string& argument) {
+  constexpr uintmax_t kLongestFile = 16 << 20;
+  std::error_code absent;
+  const bool path =
+      argument.find('/') != std::string::npos && argument.find_first_of("\n#=") == std::string::npos;
+  if (!path && (!std::filesystem::is_regular_file(argument, absent) ||
+                std::isdigit(static_cast<unsigned char>(argument.back())) != 0))
+    return argument;
+  std::ifstream file(argument, std::ios::binary);
+  if (!file) throw os_error("--hosts: " + argument);
+  std::string text(kLongestFile, '\0');
+  text.resize(file.read(text.data(), std::ssize(text)).gcount());
+  if (text.size() == kLongestFile || text.find('\0') != std::string::npos)
+    refuse(argument, "is no list of hosts");
+  return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;
+}
+
+bool is_count(std::string_view word) {
+  return !word.empty() && word.find_first_not_of("0123456789") == std::string::npos;
+}
+
+// A hostfile's line says more than ssh needs: "n1 slots=4 # rack 2" for Open MPI, "n1:4" for MPICH and Intel
+// MPI, and "n1 4 all.q@n1 UNDEFINED" for Grid Engine.
+Names destinations_in(std::string_view line) {
+  const std::vector<std::string_view> words = patterns_in(line.substr(0, line.find('#')));
+  Names patterns;
+  for (size_t at = 0; at < words.size(); ++at) {
+    std::string_view word = words[at];
+    const bool key = at + 1 < words.size() && words[at + 1].starts_with('=');
+    const bool value = at > 0 && words[at - 1].ends_with('=');
+    if (!patterns.empty() && (key || value || word.find('=') != std::string_view::npos)) {
+      const bool user = word.starts_with("user=") || word.starts_with("username=");
+      if (user) patterns.back().insert(0, std::string(word.substr(word.find('=') + 1)) + "@");
+      continue;
+    }
+    if (!patterns.empty() && is_count(word)) break;
+    if (const size_t colon = word.find(':');
+        colon != std::string_view::npos && is_count(word.substr(colon + 1)))
+      word = word.substr(0, colon);
+    patterns.emplace_back(word);
+  }
+  return patterns;
+}
+
+Names patterns_of(const std::string& argument) {
+  const std::string text = text_of(argument);
+  Names patterns;
+  for (const std::string_view line : split(text, '\n'))
+    std::ranges::move(destinations_in(line), std::back_inserter(patterns));
+  return patterns;
+}
+
 }  // namespace
 
 std::vector<Host> expand_hosts(const std::vector<std::string>& lists) {
   std::vector<Host> hosts;
   std::map<std::string, std::string> destinations;
   for (const std::string& list : lists) {
-    for (const std::string_view pattern : patterns_in(list)) {
+    for (const std::string& pattern : patterns_of(list)) {
       for (const std::string& destination : expand(pattern)) {
         Host host = host_of(destination);
         const auto [known, is_new] = destinations.emplace(host.name, destination);

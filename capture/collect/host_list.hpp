@@ -13,7 +13,7 @@ struct Host {
 };
 
 // Expands lists as Slurm and pdsh write them: "login1,rack[1-2]n[01-08,12]". A host that is named twice
-// counts once. Throws, naming the part that is wrong.
+// counts once. A list may also be an MPI hostfile, or the path of one. Throws, naming the part that is wrong.
 std::vector<Host> expand_hosts(const std::vector<std::string>& lists);
 
 }  // namespace mcscope::capture

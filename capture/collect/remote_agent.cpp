@@ -1,6 +1,5 @@
 #include "capture/collect/remote_agent.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -112,19 +111,13 @@ bool RemoteAgent::skip_greeting() {
 
 void RemoteAgent::store() {
   if (received_.empty()) return;
-  const auto failure = [&] { return os_error(file_of(host_, plan_).string()); };
-  if (!file_) {
-    const int flags = O_WRONLY | O_CREAT | O_CLOEXEC | (plan_.force ? O_TRUNC : O_EXCL);
-    file_.reset(open(file_of(host_, plan_).c_str(), flags, 0666));
-    if (!file_) throw failure();
+  if (!output_.file) {
+    output_ = Output(file_of(host_, plan_), Holds::packets, plan_.force);
+    output_.clear();
   }
-  for (std::string_view rest = received_; !rest.empty();) {
-    const ssize_t written = write(file_.get(), rest.data(), rest.size());
-    if (written < 0 && errno == EINTR) continue;
-    if (written < 0) throw failure();
-    rest.remove_prefix(written);
-    bytes_ += written;
-  }
+  write_all(output_.file, {reinterpret_cast<const uint8_t*>(received_.data()), received_.size()},
+            output_.path);
+  bytes_ += received_.size();
   received_.clear();
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/output.hpp"
 #include "capture/collect/collect.hpp"
 #include "capture/os/child.hpp"
 
@@ -45,7 +46,7 @@ class RemoteAgent {
   std::optional<Child> ssh_;
   State state_ = State::connecting;
   Time last_heard_;
-  Descriptor file_;
+  Output output_;
   uint64_t bytes_ = 0;
   bool had_nothing_ = false;
   std::string received_, messages_, failure_;

@@ -1,5 +1,6 @@
 #include "capture/os/port.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <ifaddrs.h>
 #include <linux/ethtool.h>
@@ -10,6 +11,7 @@
 #include <sys/ioctl.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <filesystem>
 #include <set>
@@ -190,8 +192,20 @@ Netdev::Netdev(const std::string& name)
 
 bool Netdev::exists() const { return ask(socket_, index_, SIOCGIFFLAGS).has_value(); }
 
-bool Netdev::link_up() const {
-  return (ask(socket_, index_, SIOCGIFFLAGS).value_or(ifreq{}).ifr_flags & IFF_RUNNING) != 0;
+bool Netdev::link_up() {
+  const ifreq answer = ask(socket_, index_, SIOCGIFFLAGS).value_or(ifreq{});
+  if (!known_losses_) {
+    // sysfs shows another namespace's netdevs if it was mounted there.
+    const std::string folder = fmt::format("/sys/class/net/{}/", std::string(answer.ifr_name));
+    if (parse_number(first_line(folder + "ifindex")) == index_)
+      carrier_losses_.reset(open((folder + "carrier_down_count").c_str(), O_RDONLY | O_CLOEXEC));
+  }
+  std::array<char, 24> text{};
+  if (carrier_losses_ && pread(carrier_losses_.get(), text.data(), text.size() - 1, 0) < 0)
+    carrier_losses_.reset();
+  const uint64_t losses = parse_number(trim(text.data())).value_or(0);
+  return losses <= std::exchange(known_losses_, losses).value_or(losses) &&
+         (answer.ifr_flags & IFF_RUNNING) != 0;
 }
 
 std::string Netdev::bus_address() const {

@@ -37,7 +37,8 @@ class Netdev {
   explicit Netdev(const std::string& name);
 
   bool exists() const;
-  bool link_up() const;
+  // False also if the link has been down and come back since the last call.
+  bool link_up();
   int mtu() const;
   // The adapter's, such as 0000:3b:00.0; empty for a virtual device.
   std::string bus_address() const;
@@ -45,6 +46,8 @@ class Netdev {
  private:
   Descriptor socket_;
   unsigned index_;
+  Descriptor carrier_losses_;  // the kernel's count, once link_up() has been called
+  std::optional<uint64_t> known_losses_;
 };
 
 // Records the port's MAC, IP addresses, GIDs and LID as PortAddress.

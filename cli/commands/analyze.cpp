@@ -1,10 +1,6 @@
-#include <algorithm>
-#include <filesystem>
-
 #include "base/error.hpp"
 #include "cli/analysis.hpp"
-#include "wire/byte_stream.hpp"
-#include "wire/capture_reader.hpp"
+#include "cli/report_file.hpp"
 
 namespace mcscope::cli {
 namespace {
@@ -14,37 +10,20 @@ struct AnalyzeArguments {
   bool json = false;
   bool timeline = false;
   bool everything = false;
+  bool force = false;
   std::string csv;
   std::string html;
   std::string fail_on;
 };
 
-// `--csv *.pcap` would otherwise replace the first capture with a report.
-void refuse_evidence(const std::string& path, const AnalyzeArguments& arguments) {
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(path, ignored)) return;
-  const auto& inputs = arguments.analysis.inputs;
-  const bool is_input = std::any_of(inputs.begin(), inputs.end(), [&](const std::string& input) {
-    return std::filesystem::equivalent(input, path, ignored);
-  });
-  if (is_input || wire::CaptureReader::recognises(wire::ByteStream(path).peek(24)))
-    throw Error(path + ": will not write a report over a capture or an input");
-}
-
-void write_report(const std::string& path, const std::string& text) {
-  if (path == "-") return print(text);
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "we"), std::fclose);
-  if (!file || std::fwrite(text.data(), 1, text.size(), file.get()) != text.size() ||
-      std::fflush(file.get()) != 0)
-    throw os_error(path);
-}
-
 int run_analyze(const AnalyzeArguments& arguments) {
   const int on_standard_output = int{arguments.json} + int{arguments.csv == "-"} + int{arguments.html == "-"};
   if (on_standard_output > 1)
     throw Error("only one of --json, --csv - and --html - can have standard output");
-  refuse_evidence(arguments.csv, arguments);
-  refuse_evidence(arguments.html, arguments);
+  if (!arguments.csv.empty() && arguments.csv == arguments.html)
+    throw Error("--csv and --html name the same file");
+  check_report_path(arguments.csv, analyzer::ReportKind::csv, arguments.force);
+  check_report_path(arguments.html, analyzer::ReportKind::html, arguments.force);
   analyzer::Options options = arguments.analysis.parsed();
   options.timeline = arguments.timeline;
   const auto analysis = run_analysis(arguments.analysis.inputs, options);
@@ -77,6 +56,7 @@ Command analyze_command() {
           {"--json", &arguments->json, "", "Print the report as JSON"},
           {"--csv", &arguments->csv, "FILE", "Also write the ledger as CSV; - for standard output"},
           {"--html", &arguments->html, "FILE", "Also write one self-contained page with plots"},
+          {"--force", &arguments->force, "", "Let --csv and --html replace a file that is no earlier report"},
           {"--timeline", &arguments->timeline, "", "List joins, leaves, attaches and MLID changes in order"},
           {"--all", &arguments->everything, "", "Do not shorten long lists"},
           {"--fail-on",

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "capture/os/child.hpp"
 #include "cli/command.hpp"
+#include "cli/report_file.hpp"
 #include "wire/group_filter.hpp"
 
 namespace mcscope::cli {
@@ -62,6 +63,7 @@ capture::CollectPlan plan_of(const CollectArguments& given) {
 [[noreturn]] void become_analyzer(const CollectArguments& given, const Words& files) {
   Words words = {"mcscope", "analyze"};
   if (given.json) words.emplace_back("--json");
+  if (given.plan.force) words.emplace_back("--force");
   pass_on(words, "--html", given.html);
   pass_on(words, "--fail-on", given.fail_on);
   for (const std::string& expectation : given.expectations) pass_on(words, "--expect", expectation);
@@ -71,6 +73,7 @@ capture::CollectPlan plan_of(const CollectArguments& given) {
 }
 
 int run_collect(const CollectArguments& given) {
+  check_report_path(given.html, analyzer::ReportKind::html, given.plan.force);
   const Words files = capture::collect(plan_of(given));
   if (files.empty()) throw Error("no host sent a capture");
   if (!given.no_analyze) become_analyzer(given, files);
@@ -92,7 +95,8 @@ Command collect_command() {
           "reported and the others go on. Ctrl-C stops every agent and keeps what was captured.",
       .options =
           {
-              {"--hosts", &given->hosts, "LIST", "Hosts, such as 'login1,node[01-16]'", true},
+              {"--hosts", &given->hosts, "LIST", "Hosts, such as 'login1,node[01-16]', or an MPI hostfile",
+               true},
               {"-o,--output", &given->folder, "DIR", "Write DIR/HOST.pcapng for each host", true},
               {"--duration", &given->duration, "SECONDS", "Capture for this long, rather than until Ctrl-C"},
               {"-i,--interface", &given->netdev, "NETDEV", "The netdev on each host"},

@@ -1,11 +1,12 @@
 #include "analyzer/frames/merge.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 
-#include <cstdio>
 #include <filesystem>
 
 #include "base/error.hpp"
+#include "base/output.hpp"
 #include "base/text.hpp"
 #include "cli/analysis.hpp"
 
@@ -22,11 +23,10 @@ void check_merged_inputs(const analyzer::Analysis& analysis, const std::string& 
   for (const analyzer::Input& input : analysis.inputs) {
     std::error_code absent;
     const std::string path = printable(input.path);
-    if (std::filesystem::equivalent(input.path, output, absent))
-      throw Error(path + ": it is both an input and the output");
+    if (input.comes_from(output)) throw Error(path + ": it is both an input and the output");
     if (!input.text_format.empty()) {
       fmt::print(stderr, "mcscope: {}: text is used for the comments, but cannot be merged\n", path);
-    } else if (!std::filesystem::is_regular_file(input.path, absent)) {
+    } else if (!input.archive && !std::filesystem::is_regular_file(input.path, absent)) {
       throw Error(path + ": merging reads each input twice, so it must be a file");
     }
   }
@@ -36,20 +36,18 @@ int run_merge(const MergeArguments& arguments) {
   const std::string& path = arguments.output;
   const bool to_stdout = path == "-";
   std::error_code absent;
-  if (!to_stdout && !arguments.force && std::filesystem::exists(path, absent)) {
+  if (!to_stdout && !arguments.force && std::filesystem::is_regular_file(path, absent)) {
     throw Error(printable(path) + ": it exists; give --force to replace it");
   }
   const auto analysis = run_analysis(arguments.analysis.inputs, arguments.analysis.parsed());
   check_merged_inputs(*analysis, path);
 
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(to_stdout ? stdout : std::fopen(path.c_str(), "wbe"),
-                                                   to_stdout ? std::fflush : std::fclose);
-  if (!file) throw os_error(printable(path));
-  const uint64_t frames = analyzer::merge(analysis, [&](Bytes bytes) {
-    if (std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size() ||
-        std::fflush(file.get()) != 0)
-      throw os_error(printable(path));
-  });
+  Output output = to_stdout ? Output() : Output(path, Holds::packets, arguments.force);
+  if (to_stdout) output.file.reset(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
+  output.clear();
+  const uint64_t frames =
+      analyzer::merge(analysis, [&](Bytes bytes) { write_all(output.file, bytes, printable(path)); });
+  output.close();
   fmt::print(stderr, "mcscope: wrote {} of {}, with {}\n", counted(frames, "frame"),
              counted(analysis->points.size(), "point"), counted(analysis->findings.size(), "finding"));
   return kDone;

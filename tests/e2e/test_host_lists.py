@@ -24,11 +24,19 @@ def collect(tmp_path):
     ("n[9-10,007]", "n007 n10 n9"),
     ("r[1-2]n[1,3].ib", "r1n1.ib r1n3.ib r2n1.ib r2n3.ib"),
     ("b, a\nroot@c,,a", "a b root@c"),
+    ("# rack 1, see a/b\r\nn1 slots=4 max_slots=8  # old\r\n\r\nn2\tslots = 4\nn1 slots=2\n#n3", "n1 n2"),
+    ("n1:4\nn2:16 ifhn=n2-ib\nfd00::1\nn3 username=bob", "bob@n3 fd00::1 n1 n2"),
+    ("n1 4 all.q@n1 UNDEFINED\nn2 8 all.q@n2 UNDEFINED", "n1 n2"),
 ])
 def test_lists_expand_as_in_slurm(collect, hosts, expected):
     asked, errors = collect(hosts)
     assert asked == expected.split()
     assert "ssh could not log in" in errors and "no host sent a capture" in errors
+
+
+def test_a_hostfile_is_read(collect, tmp_path):
+    (tmp_path / "hosts").write_text("\ufeffn1 slots=4\nn2 slots=4 # spare\n")
+    assert collect(tmp_path / "hosts")[0] == ["n1", "n2"]
 
 
 @pytest.mark.parametrize("hosts, words", [
@@ -40,7 +48,7 @@ def test_lists_expand_as_in_slurm(collect, hosts, expected):
     ("n[0-4294967295]", "more than 4,096"),
     ("a[1-99]b[1-99]", "more than 4,096"),
     ("a,-v", "'-v' is not a host name"),
-    ("../a", "not a host name"),
+    ("../a", "No such file"),
     ("a;b", "not a host name"),
     ("x@a,y@a", "the same host"),
     (",", "names no host"),

@@ -25,7 +25,8 @@ def test_each_sample_keeps_its_ledger(folder, tmp_path):
 
 
 @needs_shared
-@pytest.mark.parametrize("folder", sorted(SHARED.glob("captures/*/*/")), ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", sorted({path.parent for path in SHARED.glob("captures/*/*/*.pcap*")}),
+                         ids=lambda folder: folder.name)
 def test_each_shared_capture_keeps_its_ledger(folder, tmp_path):
     check_merge(sorted(folder.glob("*.pcap*")), tmp_path / "all.pcapng")
 

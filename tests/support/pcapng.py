@@ -48,17 +48,17 @@ def write(path: Path, *blocks: bytes) -> Path:
     return path
 
 
-def _record(kind: int, fields: dict[int, bytes]) -> bytes:
+def record(kind: int, fields: dict[int, bytes]) -> bytes:
     body = b"".join(struct.pack(">BH", number, len(value)) + value for number, value in fields.items())
     return packets.ethernet(bytes(6), 0x88b5, b"mcsc" + struct.pack(">BxHH", 1, kind, len(body)) + body)
 
 
 def capture_start(vantage: int = 0, point: str = "") -> bytes:
-    return _record(1, {1: point.encode(), 7: bytes([vantage])})
+    return record(1, {1: point.encode(), 7: bytes([vantage])})
 
 
 def capture_end() -> bytes:
-    return _record(2, {3: b"\1"})
+    return record(2, {3: b"\1"})
 
 
 def infiniband(psn: int) -> bytes:

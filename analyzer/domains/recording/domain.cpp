@@ -1,30 +1,70 @@
 #include "analyzer/domains/recording/domain.hpp"
 
+#include "analyzer/core/json_writer.hpp"
+#include "analyzer/core/kinds.hpp"
+#include "analyzer/domains/recording/kinds.hpp"
+#include "analyzer/domains/recording/link_down.hpp"
+#include "analyzer/domains/recording/missing_evidence.hpp"
+#include "base/text.hpp"
+
 namespace mcscope::analyzer {
 namespace {
 
 class RecordingDomain final : public Domain {
  public:
-  explicit RecordingDomain(const Analysis& analysis) : analysis_(analysis) {}
+  explicit RecordingDomain(const Analysis& analysis) : analysis_(analysis), outages_(analysis) {}
+
+  void observe(const Observation& seen) override {
+    if (seen.event == nullptr) return;
+    if (const auto drops = seen.event->as<wire::CaptureDrops>()) outages_.observe(seen, *drops);
+    if (const auto failure = seen.event->as<wire::CaptureFailure>())
+      failures_[seen.point] = {seen.at, printable(failure->reason)};
+  }
 
   DomainFacts settle(Memberships& /*members*/) override {
     DomainFacts facts;
     for (const PassedOver& file : analysis_.passed_over) facts.warnings.push_back(file.text());
+    for (const Input& input : analysis_.inputs) {
+      if (!input.copy_of) continue;
+      facts.warnings.push_back(
+          printable(input.path + ": left out, since it repeats " + analysis_.inputs[*input.copy_of].path));
+    }
+    if (analysis_.options.timeline) outages_.add_to(facts.timeline);
     return facts;
+  }
+
+  Code cause_of_missing(const Misdelivery& message) const override {
+    return outages_.explain(message) ? kLinkDown : Code();
+  }
+
+  Code cause_of_duplicate(const Misdelivery& message) const override {
+    return is_flattened(analysis_, message.stream, message.place) ? kCaptureDuplicate : Code();
+  }
+
+  void add_json(JsonWriter& report) const override {
+    report.list("passed_over", analysis_.passed_over, [](const PassedOver& file) {
+      return Json{{"path", file.path}, {"reason", file.reason}};
+    });
   }
 
   Conclusions diagnose() const override {
     Conclusions out;
+    outages_.diagnose(out);
+    diagnose_missing_captures(analysis_, failures_, out);
     diagnose_capture(analysis_, out);
+    ask_about_passed_over(analysis_, out);
+    ask_about_flattened_files(analysis_, out);
     return out;
   }
 
  private:
   const Analysis& analysis_;
+  LinkOutages outages_;
+  std::map<PointId, Evidence> failures_;
 };
 
 }  // namespace
 
-const DomainType kRecordingDomain{make_domain<RecordingDomain>};
+const DomainType kRecordingDomain{make_domain<RecordingDomain>, kRecordingKinds};
 
 }  // namespace mcscope::analyzer

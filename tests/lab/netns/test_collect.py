@@ -148,7 +148,25 @@ def test_one_host_dies_midway_and_ctrl_c_keeps_everything(cluster):
     assert cluster.agents() == []
     rows = {row["point"]: (row["sent"], row["received"], row["missing"]) for row in report["deliveries"]}
     assert rows == {"node01": (100, 100, 0), "node02": (100, 100, 0), "node03": (100, 50, 0)}
-    assert alarms(report) <= {"capture-loss"}
+    assert alarms(report) == {"capture-missing"} and report["verdict"] == "inconclusive"
+
+
+def test_a_dead_host_keeps_the_verdict_from_healthy(cluster):
+    (cluster.folder / "hostfile").write_text("# rack 1\nnode01 slots=4\nnode02 slots=4\nnode03 slots=4\n")
+    signal_all(cluster.nodes["node03"], signal.SIGKILL)
+    alive = ["node01", "node02"]
+    with cluster.collecting(cluster.folder / "hostfile", "--json") as collector:
+        cluster.wait_for("node01| Capturing on", "node02| Capturing on", "node03: failed")
+        wait_until(lambda: all(cluster.file(host).exists() for host in alive), cluster.progress)
+        cluster.send(0, 50, alive)
+        collector.terminate()
+        at_once = json.loads(collector.communicate(timeout=120)[0])
+    for report in at_once, analyze(cluster.folder / "out"):
+        finding, = (finding for finding in report["findings"] if finding["severity"] != "info")
+        assert (finding["code"], finding["point"], report["verdict"]) == ("capture-missing", "node03", "inconclusive")
+        assert "ssh could not log in" in finding["summary"]
+    assert analyze(*map(cluster.file, alive))["verdict"] == "healthy"
+    assert cluster.file("node01").stat().st_mode & 0o077 == 0
 
 
 def test_hosts_that_hang_or_are_absent_do_not_hold_up_the_rest(cluster):

@@ -39,13 +39,14 @@ class Path:
         now = time.time_ns()
         wait_until(lambda: any(entry.time > now for entry in entries(file or self.file, "progress")), "progress")
 
-    def row(self, *files):
-        """The receiver's row, in which nothing may be missing."""
+    def row(self, *files, link_down=0):
+        """The receiver's row, in which nothing may be missing but while its link was down."""
         assert self.reference.stop()["packets"] == self.sent
         report = analyze(self.reference.path, *(files or [self.file]), "--expect", f"{GROUP}=receiver")
-        assert alarms(report) <= {"capture-loss"}, json.dumps(report["findings"], indent=1)
+        assert alarms(report) <= {"capture-loss", "capture-missing", "link-down"}, json.dumps(report["findings"])
         row, = (row for row in report["deliveries"] if row["point"] == "receiver")
-        assert (row["sent"], row["missing"], row["duplicated"]) == (self.sent, 0, 0)
+        assert (row["sent"], row["missing"], row["duplicated"]) == (self.sent, link_down, 0)
+        assert row["causes"].get("link-down", 0) == link_down
         return row
 
 
@@ -122,7 +123,7 @@ def test_link_down(path, source):
     path.carry(100)
     assert agent.stop()["packets"] == 200
     assert {entry.fields["reason"] for entry in entries(path.file, "drops")} == {"the link was down"}
-    assert path.row()["unknown"] == 50
+    assert path.row(link_down=50)["unknown"] == 0
 
 
 @pytest.mark.parametrize("source", ["pcap", "dpdk"])

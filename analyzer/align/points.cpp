@@ -1,0 +1,162 @@
+#include "analyzer/align/points.hpp"
+
+#include <algorithm>
+
+#include "analyzer/align/file_names.hpp"
+#include "analyzer/align/file_series.hpp"
+#include "analyzer/align/host_identity.hpp"
+#include "analyzer/align/shared_frames.hpp"
+#include "base/text.hpp"
+
+namespace mcscope::analyzer {
+namespace {
+
+using Recordings = std::vector<NamedDigest*>;
+
+void find_copies(Recordings recordings) {
+  std::erase_if(recordings, [](const NamedDigest* each) { return each->copy_of != nullptr; });
+  std::ranges::stable_sort(recordings, {}, [](const NamedDigest* each) {
+    const Digest& digest = *each->digest;
+    return std::tuple(digest.frames.from / 1000, -(digest.frames.to / 1000), ~message_count(digest),
+                      !digest.closed);
+  });
+  Recordings running;
+  for (NamedDigest* recording : recordings) {
+    const Digest& part = *recording->digest;
+    std::erase_if(
+        running, [&](const NamedDigest* each) { return each->digest->frames.to + 1000 <= part.frames.from; });
+    for (const NamedDigest* earlier : running) {
+      const Digest& whole = *earlier->digest;
+      // Within one file, a frame that comes twice is the capture's duplicate.
+      if (whole.input == part.input || whole.vantage() != part.vantage()) continue;
+      if (part.frames.to < whole.frames.to + 1000 && holds_frames(whole, part)) {
+        recording->copy_of = &whole;
+        break;
+      }
+      if (!part.start && holds_frames(whole, part, {.before = whole.frames.to + 1}))
+        recording->repeats_until = std::max(recording->repeats_until, whole.frames.to);
+    }
+    if (recording->copy_of == nullptr) running.push_back(recording);
+  }
+}
+
+bool was_written_by_merge(const Digest& digest) {
+  return !digest.label.empty() && (!digest.start || digest.label.find(", recording ") != std::string::npos);
+}
+
+// `mcscope merge` moves all times to one point's clock. That point's frames show which files it was made of.
+void find_sources_of_merge(const std::map<std::string, Recordings>& points) {
+  std::map<InputId, bool> made_here;
+  for (const bool first_round : {true, false}) {
+    for (const auto& [name, recordings] : points) {
+      for (const NamedDigest* merged : recordings) {
+        if (!was_written_by_merge(*merged->digest)) continue;
+        for (NamedDigest* source : recordings) {
+          const Digest& digest = *source->digest;
+          if (was_written_by_merge(digest) || digest.start.has_value() != merged->digest->start.has_value())
+            continue;
+          bool& known = made_here[merged->digest->input];
+          if ((!first_round && !known) || source->copy_of != nullptr) continue;
+          const bool empty = digest.streams.empty() && digest.control.size() == 0;
+          if (!holds_frames(*merged->digest, digest, {.times = first_round, .control_bytes = false}) &&
+              (first_round || !empty))
+            continue;
+          source->copy_of = merged->digest;
+          known = true;
+        }
+      }
+    }
+  }
+}
+
+// mergecap's output beside the files that it was made of would be a point that got everything several times.
+void find_mergecap_output(const Recordings& foreign) {
+  if (foreign.size() < 3) return;
+  NamedDigest& largest = **std::ranges::max_element(
+      foreign, {}, [](const NamedDigest* each) { return message_count(*each->digest); });
+  uint64_t others = 0;
+  for (const NamedDigest* each : foreign)
+    others += each != &largest && each->copy_of == nullptr ? message_count(*each->digest) : 0;
+  if (others < message_count(*largest.digest) || largest.copy_of != nullptr) return;
+
+  const NamedDigest* source = nullptr;
+  uint64_t held = 0;
+  SharedMessages messages;
+  bool several_witnesses = false;
+  for (const NamedDigest* each : foreign) {
+    const uint64_t count = message_count(*each->digest);
+    if (each->point == largest.point || each->copy_of != nullptr || count == message_count(*largest.digest) ||
+        !holds_frames(*largest.digest, *each->digest))
+      continue;
+    source = each;
+    held += count;
+    several_witnesses = messages.add({each->digest}) || several_witnesses;
+  }
+  if (source == nullptr || !several_witnesses || held != message_count(*largest.digest)) return;
+  largest.point = source->point;
+  largest.copy_of = source->digest;
+}
+
+}  // namespace
+
+std::vector<NamedDigest> name_digests(const std::vector<const FileDigester*>& files, const Options& options) {
+  std::vector<NamedDigest> all;
+  for (const FileDigester* file : files) {
+    if (file == nullptr) continue;
+    for (const Digest* digest : file->digests()) all.push_back({file, digest, file->file().given_name});
+  }
+  Recordings by_hand;
+  Recordings own;
+  Recordings foreign;
+  for (NamedDigest& recording : all) {
+    const auto& start = recording.digest->start;
+    if (!recording.point.empty()) {
+      by_hand.push_back(&recording);
+    } else if (start && (!start->point.empty() || !start->host.empty())) {
+      own.push_back(&recording);
+    } else if (start) {
+      recording.point = FileName(recording.file->file().path).stem;
+    } else if (!recording.digest->label.empty()) {
+      recording.point = recording.digest->label;
+    } else {
+      foreign.push_back(&recording);
+    }
+  }
+  name_by_hosts(own, by_hand);
+  name_by_files(foreign, options);
+
+  std::map<std::string, Recordings> points;
+  for (NamedDigest& recording : all)
+    points[recording.point = printable(recording.point)].push_back(&recording);
+  find_sources_of_merge(points);
+  for (const auto& [name, recordings] : points) {
+    if (recordings.size() > 1) find_copies(recordings);
+  }
+  find_mergecap_output(foreign);
+  return all;
+}
+
+std::vector<std::pair<std::string, Interval>> seams_between_parts(
+    const std::vector<NamedDigest>& recordings) {
+  std::map<std::tuple<std::string, std::string, bool, uint64_t>, Interval> parts;
+  for (const NamedDigest& recording : recordings) {
+    const FileName name(recording.file->file().path);
+    const Interval watched = recording.digest->watched();
+    if (recording.copy_of != nullptr || watched.to < watched.from) continue;
+    if (recording.digest->vantage() != wire::Vantage::wire || (recording.digest->start && !name.dumpcap))
+      continue;
+    parts[{recording.point, name.stem, name.dumpcap, name.part.value_or(0)}] = watched;
+  }
+  std::vector<std::pair<std::string, Interval>> seams;
+  for (const auto& [key, watched] : parts) {
+    const auto& [point, stem, dumpcap, number] = key;
+    const auto next = parts.find({point, stem, dumpcap, number + 1});
+    if (next == parts.end() || next->second.from < watched.to) continue;
+    // People number their own runs as tcpdump -C does, and leave pauses between them.
+    if (dumpcap || next->second.from - watched.to <= (watched.to - watched.from) / 10)
+      seams.emplace_back(point, Interval{watched.to, next->second.from});
+  }
+  return seams;
+}
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,108 @@
+#include "analyzer/align/shared_frames.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "analyzer/digest/control_log.hpp"
+
+namespace mcscope::analyzer {
+namespace {
+
+// No capture's stamps are further out of order than this.
+constexpr Duration kStampDisorder = 100 * kMillisecond;
+
+bool one_stamp(Time a, Time b) { return a == b || (std::min(a, b) == std::max(a, b) / 1000 * 1000); }
+
+// These count the frames that they found.
+bool holds_arrivals(const ArrivalLog* whole, const ArrivalLog& part, const Comparison& how, uint64_t& found) {
+  if (part.size() == 0 || part.when.from >= how.before) return true;
+  if (whole == nullptr) return false;
+  ArrivalReader wholes(*whole);
+  ArrivalReader parts(part);
+  for (uint64_t index = 0, next = 0; index < part.size() && parts.at(index).time < how.before;
+       ++index, ++found) {
+    const Arrival& wanted = parts.at(index);
+    if ((wanted.flags & Arrival::kContinuation) != 0) continue;
+    for (bool same = false; !same;) {
+      if (next == whole->size()) return false;
+      const Arrival& held = wholes.at(next++);
+      if (how.times && held.time > wanted.time + kStampDisorder) return false;
+      same = (!how.times || one_stamp(held.time, wanted.time)) && same_content(held, wanted) &&
+             (part.number_bits == 0 || whole->number_bits == 0 || held.number == wanted.number);
+    }
+  }
+  return true;
+}
+
+bool holds_control(const Digest& whole, const Digest& part, const Comparison& how, uint64_t& found) {
+  ControlReader wholes(whole.control);
+  for (ControlReader parts(part.control); parts.next() && parts.header().time < how.before;) {
+    // Only a unicast flow's first frames are kept, and those differ from cut to cut.
+    const wire::Kind kind = wire::decode(parts.frame()).kind;
+    if (kind == wire::Kind::rdma_unicast || kind == wire::Kind::other) continue;
+    const Bytes wanted = parts.frame().bytes;
+    for (bool same = false; !same;) {
+      if (!wholes.next()) return false;
+      const Bytes held = wholes.frame().bytes;
+      same = (!how.times || one_stamp(wholes.header().time, parts.header().time)) &&
+             (!how.control_bytes ||
+              std::ranges::equal(held.first(std::min(held.size(), wanted.size())), wanted));
+    }
+    ++found;
+  }
+  return true;
+}
+
+auto place_key(const StreamDigest& stream) {
+  return std::tuple(stream.stream, stream.kind, stream.pid, stream.qpn);
+}
+
+}  // namespace
+
+bool holds_frames(const Digest& whole, const Digest& part, const Comparison& how) {
+  std::map<std::tuple<StreamKey, PlaceKind, uint32_t, uint32_t>, const ArrivalLog*> logs;
+  for (const StreamDigest& stream : whole.streams) logs[place_key(stream)] = &stream.log;
+  uint64_t found = 0;
+  for (const StreamDigest& stream : part.streams) {
+    if (!holds_arrivals(logs[place_key(stream)], stream.log, how, found)) return false;
+  }
+  return holds_control(whole, part, how, found) && found > 0;
+}
+
+uint64_t message_count(const Digest& digest) {
+  uint64_t count = 0;
+  for (const StreamDigest& stream : digest.streams) count += stream.log.size();
+  return count;
+}
+
+bool share_a_stream(const Digest& a, const Digest& b) {
+  std::set<std::pair<Gid, Gid>> flows;
+  for (const StreamDigest& stream : a.streams) flows.emplace(stream.stream.group, stream.stream.source);
+  return std::ranges::any_of(b.streams, [&](const StreamDigest& stream) {
+    return flows.contains({stream.stream.group, stream.stream.source});
+  });
+}
+
+bool SharedMessages::add(const std::vector<const Digest*>& witness, bool even_at_one_time) {
+  // A message that one witness saw more than once may be a heartbeat, which any stretch of time has.
+  std::map<std::pair<uint64_t, uint32_t>, std::optional<Time>> own;
+  for (const Digest* digest : witness) {
+    for (const ClockSampler* sampler : {&digest->data_samples, &digest->control_samples}) {
+      for (const auto& [id, arrival] : sampler->samples()) {
+        const auto [entry, is_new] = own.try_emplace({id, arrival.head}, arrival.time);
+        if (!is_new && entry->second && arrival.time - *entry->second > 10 * kMillisecond)
+          entry->second.reset();
+      }
+    }
+  }
+  size_t shared = 0;
+  const size_t known = seen_.size();
+  for (const auto& [message, time] : own) {
+    if (!time) continue;
+    const auto [earlier, is_new] = seen_.try_emplace(message, *time);
+    shared += !is_new && (even_at_one_time || !one_stamp(earlier->second, *time));
+  }
+  return shared * 10 > std::min(own.size(), known);
+}
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,100 @@
+#include "analyzer/domains/recording/missing_evidence.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "analyzer/domains/recording/kinds.hpp"
+#include "base/text.hpp"
+
+namespace mcscope::analyzer {
+namespace {
+
+// Each host's copy of a message is in such a file, so it has most messages more than once.
+bool mostly_doubled(const Row& row) { return row.received > 0 && row.duplicated * 2 >= row.received; }
+
+const Input* input_of(const Analysis& analysis, const Stream& stream, PlaceId place) {
+  const auto seen = std::ranges::find(stream.sightings, place, &Stream::Sighting::place);
+  if (seen == stream.sightings.end() || seen->markings.empty()) return nullptr;
+  return &analysis.inputs[seen->markings[0].first.input];
+}
+
+}  // namespace
+
+void diagnose_missing_captures(const Analysis& analysis, const std::map<PointId, Evidence>& failures,
+                               Conclusions& out) {
+  for (PointId id = 0; id < analysis.points.size(); ++id) {
+    const Point& point = analysis.points[id];
+    const auto failure = failures.find(id);
+    if (point.broken_off.empty() && failure == failures.end()) continue;
+    Finding finding{.code = kCaptureMissing, .confidence = Confidence::proven, .point = id};
+    for (const Row& row : analysis.rows) {
+      if (analysis.places[row.place].point == id) finding.count += row.unknown;
+    }
+    const bool some = !point.broken_off.empty() || !analysis.places[id].watched.empty();
+    finding.summary =
+        some ? "the capture at " + point.name + " stopped early" : point.name + " delivered no capture";
+    if (failure != failures.end()) {
+      finding.summary += ": " + failure->second.note;
+      finding.evidence.push_back({failure->second.at, "collect: " + failure->second.note});
+      finding.fix = fmt::format("see that {} is up and that `ssh {} mcscope doctor` works, and collect again",
+                                point.name, point.name);
+    } else {
+      finding.summary += ": its agent was killed or is still running, or its file was cut";
+      finding.fix =
+          "capture again, end the agent with Ctrl-C, SIGTERM or --duration, and copy the file after that";
+    }
+    for (const Point::BrokenOff& end : point.broken_off) {
+      const Time time = point.clock.to_common(end.local);
+      finding.when = Interval{time, time}.with(finding.when.value_or(Interval{time, time}));
+      if (finding.evidence.size() < 4)
+        finding.evidence.push_back({end.at, "the recording ends here, without its final record"});
+    }
+    out.findings.push_back(std::move(finding));
+  }
+}
+
+void ask_about_passed_over(const Analysis& analysis, Conclusions& out) {
+  if (analysis.passed_over.empty()) return;
+  std::vector<std::string> paths;
+  paths.reserve(analysis.passed_over.size());
+  for (const PassedOver& file : analysis.passed_over) paths.push_back(file.path);
+  out.open_questions.push_back(
+      {fmt::format("{} {} passed over, and may show a fault ({})", listed(paths),
+                   paths.size() == 1 ? "was" : "were", analysis.passed_over[0].reason),
+       "bring such a file into a form that mcscope reads; if it is no evidence, move it away or name the "
+       "other files one by one"});
+}
+
+bool is_flattened(const Analysis& analysis, const Stream& stream, PlaceId place) {
+  const Input* input = input_of(analysis, stream, place);
+  if (input == nullptr || !input->flattened) return false;
+  const auto id = static_cast<StreamId>(&stream - analysis.streams.data());
+  return std::ranges::any_of(rows_of(analysis, id),
+                             [&](const Row& row) { return row.place == place && mostly_doubled(row); });
+}
+
+void ask_about_flattened_files(const Analysis& analysis, Conclusions& out) {
+  std::set<const Input*> asked;
+  for (const Row& row : analysis.rows) {
+    if (!mostly_doubled(row) || !analysis.point_of(row.place).backend.empty()) continue;
+    const Stream& stream = analysis.streams[row.stream];
+    const Input* input = input_of(analysis, stream, row.place);
+    // A classic pcap file does not say what wrote it.
+    if (input == nullptr || (!input->flattened && stream.sightings.size() > 1) || !asked.insert(input).second)
+      continue;
+    const std::string path = printable(input->path);
+    out.open_questions.push_back(
+        {input->flattened
+             ? fmt::format("mergecap put several captures on one interface of {}, so nothing says which "
+                           "host saw which copy",
+                           path)
+             : fmt::format("{} has most messages more than once; if mergecap made it of several hosts' "
+                           "captures, the copies are those hosts' and no duplicates",
+                           path),
+         "analyse the hosts' own files, or merge them with `mcscope merge` or `mergecap -I none`"});
+  }
+}
+
+}  // namespace mcscope::analyzer

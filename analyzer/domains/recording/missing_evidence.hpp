@@ -1,0 +1,19 @@
+// Evidence that was asked for or given, and is not in the analysis.
+#pragma once
+
+#include <map>
+
+#include "analyzer/core/domain.hpp"
+
+namespace mcscope::analyzer {
+
+// `failures` are what `collect` said of each point.
+void diagnose_missing_captures(const Analysis& analysis, const std::map<PointId, Evidence>& failures,
+                               Conclusions& out);
+void ask_about_passed_over(const Analysis& analysis, Conclusions& out);
+
+// Whether mergecap is known to have put several hosts' copies of this stream on one interface.
+bool is_flattened(const Analysis& analysis, const Stream& stream, PlaceId place);
+void ask_about_flattened_files(const Analysis& analysis, Conclusions& out);
+
+}  // namespace mcscope::analyzer

@@ -15,9 +15,9 @@ std::unique_ptr<Tap> open_ethtool_tap(const TapOptions& options, Recorder& recor
 // The ports under a VLAN, bond or bridge, which hold the settings and counters; else the netdev itself.
 std::vector<std::string> lowest_netdevs(const std::string& netdev);
 
-// The kernel's answer to DCB_CMD_IEEE_GET, from its netlink header. Nothing if the driver has no DCB or the
-// netdev has gone. Throws Error for another refusal or a damaged answer.
-std::optional<wire::DcbState> read_dcb_answer(const std::string& netdev, Bytes answer);
+// The dcb module's entry point. It leaves `opened` null if none of the netdevs has DCB.
+using OpenDcbTap = void(const std::vector<std::string>& netdevs, Recorder& recorder,
+                        std::unique_ptr<Tap>& opened);
 
 // Turns successive readings of a netdev's statistics into records.
 class CounterHistory {

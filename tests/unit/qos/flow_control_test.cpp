@@ -1,10 +1,7 @@
 #include "wire/flow_control.hpp"
 
 #include <gmock/gmock.h>
-#include <linux/dcbnl.h>
-#include <linux/rtnetlink.h>
 
-#include "base/error.hpp"
 #include "capture/taps/qos/taps.hpp"
 #include "wire/counter_names.hpp"
 
@@ -51,32 +48,6 @@ TEST(Counters, AResetIsNoRise) {
   const wire::NetdevCounter risen = history.update(3 * kSecond, {{"rx_discards_phy", 57}}, false).at(0);
   EXPECT_EQ(std::pair(risen.rise, risen.age), std::pair(uint64_t{7}, kSecond));
   EXPECT_EQ(history.update(4 * kSecond, {{"rx_discards_phy", 2}}, false).at(0).rise, 0);
-}
-
-template <class T>
-Buffer bytes_of(const T& value) {
-  Buffer bytes(sizeof value);
-  store(bytes.data(), value);
-  return bytes;
-}
-
-Buffer attribute(uint16_t type, const Buffer& value) {
-  Buffer bytes = bytes_of(nlattr{static_cast<uint16_t>(sizeof(nlattr) + value.size()), type});
-  append(bytes, value);
-  return bytes;
-}
-
-TEST(DcbTap, ReadsPfcAndTheDscpTable) {
-  Buffer settings = attribute(DCB_ATTR_IEEE_PFC, bytes_of(ieee_pfc{.pfc_cap = 8, .pfc_en = 0x08}));
-  append(settings,
-         attribute(DCB_ATTR_IEEE_APP_TABLE,
-                   attribute(DCB_ATTR_IEEE_APP, bytes_of(dcb_app{IEEE_8021QAZ_APP_SEL_DSCP, 3, 26}))));
-  Buffer answer(sizeof(nlmsghdr) + sizeof(dcbmsg));
-  append(answer, attribute(DCB_ATTR_IEEE, settings));
-  store(answer.data(), nlmsghdr{.nlmsg_len = static_cast<uint32_t>(answer.size()), .nlmsg_type = RTM_GETDCB});
-  EXPECT_EQ(capture::read_dcb_answer("eth0", answer), (wire::DcbState{"eth0", 0x08, {26, 3}}));
-  answer.pop_back();
-  EXPECT_THROW(capture::read_dcb_answer("eth0", answer), Error);
 }
 
 }  // namespace

@@ -77,6 +77,8 @@ uint32_t portable_crc(const Coverage& covered) {
 }
 
 #if defined(__x86_64__)
+// ISA-L and libdeflate need a masked copy, and take up to three times as long: tests/bench/icrc.
+
 // Read with bit i as y^i, a good packet, ICRC included, is a multiple of this polynomial. That stays true
 // when zeros are appended, which spares a slow path for the last bytes.
 constexpr int64_t kPolynomial = 0x1db710641;

@@ -1,0 +1,5 @@
+pkg_check_modules(CRC_PEERS QUIET IMPORTED_TARGET libisal libdeflate)
+if(CRC_PEERS_FOUND)
+  add_executable(icrc-bench icrc_bench.cpp)
+  target_link_libraries(icrc-bench PRIVATE mcscope_test_support PkgConfig::CRC_PEERS)
+endif()

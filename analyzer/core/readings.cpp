@@ -10,34 +10,32 @@
 namespace mcscope::analyzer {
 namespace {
 
-long double sum_of_counts(const CounterReading& reading) {
+long double sum_of_counts(const Readout& reading) {
   long double sum = 0;
   for (const auto& [name, count] : reading.counts) sum += static_cast<long double>(count.value);
   return sum;
 }
 
 // By their times; else as one text has them; else so that the counters rise.
-void put_in_order(std::vector<CounterReading>& readings) {
-  const auto in_first_input = [&](const CounterReading& each) {
-    return each.at.input == readings[0].at.input;
-  };
-  if (std::ranges::all_of(readings, [](const CounterReading& each) { return each.time.has_value(); })) {
-    std::ranges::stable_sort(
-        readings, {}, [](const CounterReading& each) { return each.time.value_or(PastedTime{}).time; });
+void put_in_order(std::vector<Readout>& readings) {
+  const auto in_first_input = [&](const Readout& each) { return each.at.input == readings[0].at.input; };
+  if (std::ranges::all_of(readings, [](const Readout& each) { return each.time.has_value(); })) {
+    std::ranges::stable_sort(readings, {},
+                             [](const Readout& each) { return each.time.value_or(PastedTime{}).time; });
   } else if (std::ranges::all_of(readings, in_first_input)) {
-    std::ranges::stable_sort(readings, {}, &CounterReading::at);
+    std::ranges::stable_sort(readings, {}, &Readout::at);
   } else {
     std::ranges::stable_sort(readings, {}, sum_of_counts);
   }
 }
 
-std::optional<Duration> time_between(const CounterReading& before, const CounterReading& after) {
+std::optional<Duration> time_between(const Readout& before, const Readout& after) {
   if (!before.time || !after.time || after.time->time <= before.time->time) return std::nullopt;
   return after.time->time - before.time->time;
 }
 
 // A reading that is quoted twice must not pass for proof that the counters stand still.
-bool is_same_reading(const CounterReading& before, const CounterReading& after) {
+bool is_same_reading(const Readout& before, const Readout& after) {
   return !time_between(before, after) && std::ranges::all_of(after.counts, [&](const auto& entry) {
     const auto earlier = before.counts.find(entry.first);
     return earlier == before.counts.end() || earlier->second.value == entry.second.value ||
@@ -45,13 +43,13 @@ bool is_same_reading(const CounterReading& before, const CounterReading& after) 
   });
 }
 
-bool can_follow(const CounterReading& before, const CounterReading& after) {
+bool can_follow(const Readout& before, const Readout& after) {
   return std::ranges::equal(before.counts, after.counts, [](const auto& one, const auto& other) {
     return one.first == other.first && (one.second.value <= other.second.value || other.second.may_be_cut);
   });
 }
 
-using CounterValues = std::vector<std::pair<const CounterReading*, CounterReading::Count>>;
+using CounterValues = std::vector<std::pair<const Readout*, Readout::Count>>;
 
 void add_changes(const std::string& counter, const CounterValues& values,
                  std::vector<CounterChange>& changes) {
@@ -73,7 +71,7 @@ void add_changes(const std::string& counter, const CounterValues& values,
     if (change.took && end.zoned) change.when = Interval{end.time - *change.took, end.time};
     changes.push_back(std::move(change));
   }
-  const CounterReading::Count& last = values.back().second;
+  const Readout::Count& last = values.back().second;
   if (changes.size() != first || last.value == 0 || (values.size() > 1 && !last.full)) return;
   changes.push_back({.counter = counter,
                      .basis = values.size() > 1 ? Basis::stuck : Basis::total,
@@ -84,7 +82,7 @@ void add_changes(const std::string& counter, const CounterValues& values,
 
 }  // namespace
 
-std::vector<CounterChange> changes_in(std::vector<CounterReading> readings) {
+std::vector<CounterChange> changes_in(std::vector<Readout> readings) {
   put_in_order(readings);
   std::map<std::string, CounterValues> by_counter;
   for (size_t index = 0; index < readings.size(); ++index) {
@@ -100,11 +98,11 @@ std::vector<CounterChange> changes_in(std::vector<CounterReading> readings) {
   return changes;
 }
 
-std::vector<std::vector<CounterReading>> series_among(std::vector<CounterReading> readings) {
+std::vector<std::vector<Readout>> series_among(std::vector<Readout> readings) {
   constexpr size_t kMostTried = 64;
   put_in_order(readings);
-  std::vector<std::vector<CounterReading>> series;
-  for (CounterReading& reading : readings) {
+  std::vector<std::vector<Readout>> series;
+  for (Readout& reading : readings) {
     const auto from = series.end() - static_cast<ptrdiff_t>(std::min(series.size(), kMostTried));
     auto found =
         std::find_if(from, series.end(), [&](const auto& each) { return can_follow(each.back(), reading); });

@@ -8,7 +8,7 @@
 namespace mcscope::analyzer {
 
 // All the counters of one port or host at one moment.
-struct CounterReading {
+struct Readout {
   struct Count {
     uint64_t value = 0;
     bool full = false;  // it has stopped at its maximum
@@ -38,10 +38,10 @@ struct CounterChange {
 };
 
 // The readings may come in any order. Counters that stood still or are 0 are left out.
-std::vector<CounterChange> changes_in(std::vector<CounterReading> readings);
+std::vector<CounterChange> changes_in(std::vector<Readout> readings);
 
 // Sorts readings that do not say whose they are into series in which no counter falls.
-std::vector<std::vector<CounterReading>> series_among(std::vector<CounterReading> readings);
+std::vector<std::vector<Readout>> series_among(std::vector<Readout> readings);
 
 // Counters are read late, and another host's clock is only near ours.
 Interval with_slack(Interval when);

@@ -238,12 +238,15 @@ Listing Subnet::read_links(const std::vector<const ibnd_port_t*>& links, bool tw
 
   std::set<std::string> silent;
   std::set<uint16_t> silent_lids;
+  std::set<uint16_t> classes_read;
   for (int reading = 0; reading < (twice ? 2 : 1); ++reading) {
     if (reading != 0) client_.pause(options_.counter_interval);
     for (const auto& [address, node] : ports) {
       const auto [lid, number] = address;
       if (silent_lids.contains(lid)) continue;
       if (client_.counters_get(lid, IB_GSI_PORT_COUNTERS, number)) {
+        // It says whether the extended counters include errors.
+        if (classes_read.insert(lid).second) client_.counters_get(lid, CLASS_PORT_INFO, 0);
         client_.counters_get(lid, IB_GSI_PORT_COUNTERS_EXT, number);  // optional
       } else {
         silent_lids.insert(lid);

@@ -3,6 +3,7 @@
 #include "analyzer/domains/socket/account.hpp"
 #include "analyzer/domains/socket/domain.hpp"
 #include "analyzer/domains/socket/kinds.hpp"
+#include "analyzer/domains/socket/pasted_counters.hpp"
 #include "analyzer/domains/socket/state.hpp"
 #include "analyzer/domains/socket/steps.hpp"
 #include "base/text.hpp"
@@ -29,6 +30,8 @@ uint64_t reached_nobody(const Stream& stream, PointId sender, const Analysis& an
 class SocketDomain final : public Domain {
  public:
   explicit SocketDomain(const Analysis& analysis) : analysis_(analysis) {}
+
+  void read(const TextInput& text) override { pasted_.read(text); }
 
   void observe(const Observation& seen) override {
     stack_reader_.observe(seen);
@@ -80,6 +83,7 @@ class SocketDomain final : public Domain {
       out.open_questions.insert(out.open_questions.end(), account.questions.begin(), account.questions.end());
     }
     out.coverage = socket_coverage(analysis_, accounts_);
+    pasted_.diagnose(analysis_, out);
     return out;
   }
 
@@ -134,6 +138,7 @@ class SocketDomain final : public Domain {
   SocketState state_;
   StackReader stack_reader_;
   std::vector<HostAccount> accounts_;
+  PastedUdpCounters pasted_;
   std::map<std::pair<PointId, uint64_t>, DroppingSocket> sockets_;  // by inode
   std::map<PointId, DroppingNetdev> netdevs_;
   std::map<SenderKey, IntervalSet> sender_drops_;
@@ -141,6 +146,6 @@ class SocketDomain final : public Domain {
 
 }  // namespace
 
-const DomainType kSocketDomain{make_domain<SocketDomain>, kSocketKinds};
+const DomainType kSocketDomain{make_domain<SocketDomain>, kSocketKinds, PastedUdpCounters::format_of};
 
 }  // namespace mcscope::analyzer

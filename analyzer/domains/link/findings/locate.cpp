@@ -30,6 +30,7 @@ class Locator {
         ways_(analysis) {}
 
   std::optional<Suspect> locate() {
+    if (incident_.basis == Incident::Basis::independent) return on_last_links();
     if (const std::vector<DirectedLink> links = shared_links(); !links.empty()) return in_subnet(links);
     if (auto suspect = by_own_counters()) return suspect;
     return by_lldp();
@@ -120,10 +121,11 @@ class Locator {
   std::string name_of(const DirectedLink& link) const { return analysis_.fabric->port_name(link.from); }
 
   // "leaf2 port 7, towards n[17-32], discarded 120 packets"
-  std::string deed_on(const Candidate& candidate, const DropCounts& counts) const {
+  std::string deed_on(const Candidate& candidate, const DropCounts& counts,
+                      const std::string& towards) const {
     if (weightiest(counts).direction == wire::Direction::out)
-      return fmt::format("{}, towards {}, {}", name_of(candidate.link), victims_, deed_text(counts));
-    return fmt::format("on the link from {}, towards {}, {} {}", name_of(candidate.link), victims_,
+      return fmt::format("{}, towards {}, {}", name_of(candidate.link), towards, deed_text(counts));
+    return fmt::format("on the link from {}, towards {}, {} {}", name_of(candidate.link), towards,
                        analysis_.fabric->port_name(candidate.link.to), deed_text(counts));
   }
 
@@ -156,11 +158,11 @@ class Locator {
       cite_counters(analysis_, each.rises, suspect.evidence);
       cite_counters(analysis_, each.older, suspect.evidence);
       if (any_confirmed) {
-        deeds.push_back(deed_on(each, each.rises));
+        deeds.push_back(deed_on(each, each.rises, victims_));
       } else if (!each.rises.empty()) {
-        suspect.details.push_back(deed_on(each, each.rises) + ", which does not account for this");
+        suspect.details.push_back(deed_on(each, each.rises, victims_) + ", which does not account for this");
       } else if (!each.older.empty()) {
-        suspect.details.push_back(deed_on(each, each.older) +
+        suspect.details.push_back(deed_on(each, each.older, victims_) +
                                   " at some time; the readings cannot show whether any were now");
       }
     }
@@ -191,6 +193,19 @@ class Locator {
     const auto& readings = analysis_.fabric->port(candidate.link.from)->counters;
     return candidate.older.empty() && !readings.empty() && readings.front().time <= when_.from &&
            when_.to <= readings.back().time;
+  }
+
+  // Where each lost on its own there is no one link to name, but their own ports may have counted it.
+  std::optional<Suspect> on_last_links() const {
+    std::vector<std::string> deeds;
+    for (const PointId point : incident_.points) {
+      const auto port = fabric_port_of(analysis_, point);
+      const auto peer = port ? analysis_.fabric->port(*port)->peer : std::nullopt;
+      if (!port || !peer) continue;
+      if (const Candidate own = weigh({*peer, *port}); !own.rises.empty())
+        deeds.push_back(deed_on(own, own.rises, analysis_.points[point].name));
+    }
+    return deeds.empty() ? std::nullopt : std::optional(Suspect{.clause = listed(deeds)});
   }
 
   const SwitchNeighbour* neighbour_of(PointId point) const {
@@ -289,7 +304,7 @@ class Locator {
 }  // namespace
 
 std::optional<Suspect> locate_loss(const Analysis& analysis, const Incident& incident) {
-  if (incident.code != kFabricLoss || incident.basis != Incident::Basis::same_messages ||
+  if (incident.code != kFabricLoss || incident.basis == Incident::Basis::same_finding ||
       incident.points.empty())
     return std::nullopt;
   return Locator(analysis, incident).locate();

@@ -176,9 +176,9 @@ void CounterTracker::add_tapped(const Observation& seen, const std::string& name
 void CounterTracker::add_queried() {
   for (NodeId node = 0; node < analysis_.fabric->nodes.size(); ++node) {
     for (const auto& [number, port] : analysis_.fabric->nodes[node].ports) {
-      std::map<bool, std::vector<CounterReading>> by_width;
+      std::map<bool, std::vector<Readout>> by_width;
       for (const FabricPort::Counters& read : port.counters) {
-        CounterReading reading{read.at, PastedTime{read.time, true}};
+        Readout reading{read.at, PastedTime{read.time, true}};
         for (size_t index = 0; index < kCounterFields.size(); ++index) {
           const uint64_t value = read.values.values[index];
           const bool full = !read.values.extended && value == kCounterFields[index].most();
@@ -197,13 +197,13 @@ void CounterTracker::add_queried() {
 
 void CounterTracker::add_pasted_fabric(const PastedCounters& pasted) {
   struct Series {
-    std::vector<CounterReading> readings;
+    std::vector<Readout> readings;
     std::set<size_t> sweeps;
   };
   std::map<std::pair<size_t, bool>, Series> by_port;  // the 64-bit counters are others than the narrow ones
   for (const PastedCounters::FabricReading& each : pasted.fabric) {
     Series& series = by_port[{port_of(each), each.extended}];
-    CounterReading& reading = series.readings.emplace_back(each.reading);
+    Readout& reading = series.readings.emplace_back(each.reading);
     if (!each.sweep) continue;
     series.sweeps.insert(*each.sweep);
     reading.counts.insert(pasted.sweeps[*each.sweep].zeros.counts.begin(),
@@ -223,7 +223,7 @@ void CounterTracker::add_pasted_fabric(const PastedCounters& pasted) {
 
 void CounterTracker::add_pasted_netdevs(const PastedCounters& pasted) {
   using Netdev = std::tuple<std::string, std::string, std::optional<PointId>>;  // with its host
-  std::map<Netdev, std::vector<CounterReading>> by_netdev;
+  std::map<Netdev, std::vector<Readout>> by_netdev;
   for (const PastedCounters::NetdevReading& each : pasted.netdevs) {
     std::vector<PointId> points =
         points_of(analysis_, each.origin, analysis_.inputs[each.reading.at.input].path);

@@ -72,7 +72,7 @@ class CounterReader {
   static constexpr size_t kMostWarnings = 5;
 
   FrameRef at(uint64_t line) const { return {text_.input, line}; }
-  CounterReading reading_at(const PastedLine& line) const { return {at(line.number), line.origin->time}; }
+  Readout reading_at(const PastedLine& line) const { return {at(line.number), line.origin->time}; }
 
   void leave_out(uint64_t line, std::string_view cause) {
     if (++left_out_ <= kMostWarnings)
@@ -96,7 +96,7 @@ class CounterReader {
 
   // Calls `visit` with each "name: value" of the block that follows.
   template <class Visit>
-  void read_block(const PastedLine& heading, CounterReading& reading, Visit visit) {
+  void read_block(const PastedLine& heading, Readout& reading, Visit visit) {
     for (; index_ + 1 < lines_.size(); ++index_) {
       const PastedLine& line = lines_[index_ + 1];
       if (line.is_elision()) continue;
@@ -157,7 +157,7 @@ class CounterReader {
     out_.formats.insert("ibqueryerrors");
     if (!sweep_) {
       sweep_ = out_.sweeps.size();
-      CounterReading& zeros = out_.sweeps.emplace_back(PastedCounters::Sweep{reading_at(line)}).zeros;
+      Readout& zeros = out_.sweeps.emplace_back(PastedCounters::Sweep{reading_at(line)}).zeros;
       for (const CounterField& field : kCounterFields)
         zeros.counts[std::string(field.name)] = {.at = zeros.at};
     }

@@ -18,17 +18,17 @@ struct PastedCounters {
     bool is_adapter = false;
     bool extended = false;
     std::optional<size_t> sweep;
-    CounterReading reading;
+    Readout reading;
   };
   // A run of ibqueryerrors. It leaves out the ports whose counters are 0.
   struct Sweep {
-    CounterReading zeros;
+    Readout zeros;
     std::string scope;  // equal for runs that checked the same; empty if its summary is missing
   };
   struct NetdevReading {
     Origin origin;
     std::string netdev;  // printable; empty if the command is not shown
-    CounterReading reading;
+    Readout reading;
   };
 
   std::vector<FabricReading> fabric;

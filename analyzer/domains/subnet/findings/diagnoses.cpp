@@ -38,7 +38,7 @@ Conclusions diagnose_fabric(const Analysis& analysis, const FabricCauses& causes
   for (const auto diagnosis :
        {diagnose_absent_sm, diagnose_refusals, diagnose_silence, diagnose_pool, diagnose_outages,
         diagnose_kernel_log, diagnose_send_only, diagnose_similar_groups, diagnose_stale_mlids,
-        diagnose_shared_mlids, diagnose_routes, ask_about_data, state_coverage}) {
+        diagnose_shared_mlids, diagnose_routes, ask_about_data, ask_about_text, state_coverage}) {
     diagnosis(of);
   }
   costs.report_rest(out.findings);

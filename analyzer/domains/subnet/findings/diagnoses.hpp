@@ -42,6 +42,7 @@ void diagnose_stale_mlids(const FabricCase& of);
 void diagnose_shared_mlids(const FabricCase& of);
 void diagnose_routes(const FabricCase& of);  // route-missing, route-loop
 void ask_about_data(const FabricCase& of);
+void ask_about_text(const FabricCase& of);
 void state_coverage(const FabricCase& of);
 
 Conclusions diagnose_fabric(const Analysis& analysis, const FabricCauses& causes);

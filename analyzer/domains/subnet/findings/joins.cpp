@@ -43,6 +43,7 @@ Finding finding_of(const FabricCase& of, const Refusal& refusal, const Gid& port
       of.about(refusal.code, routine ? Severity::info : Severity::error, refusal.confidence, port);
   finding.fix = routine ? "nothing, unless a receiver should have joined by then" : refusal.fix;
   finding.evidence = refusal.evidence;
+  finding.fault = fmt::format("{} {}", refusal.cause, refusal.field);
   finding.fault = refusal.code == kJoinRejected ? refusal.reason : "";
   return finding;
 }
@@ -146,7 +147,8 @@ void diagnose_refusals(const FabricCase& of) {
     captured.insert({join.gid.guid(), join.mgid});
     captured.insert({join.gid.guid(), Gid{}});
     if (refusal.code == kMlidExhausted || refusal.code == kSmAbsent) continue;
-    const bool routine = is_routine(refusal, transaction.request.join_state);
+    const bool routine = is_routine(refusal, transaction.request.join_state) ||
+                         (refusal.cause == "components" && is_for_routers(join.mgid));
     const auto [entry, added] =
         failures.try_emplace({join.gid, refusal.code, refusal.cause, refusal.field, routine});
     if (added) {

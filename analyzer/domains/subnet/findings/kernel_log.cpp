@@ -113,6 +113,7 @@ Finding kernel_finding(const FabricCase& of, const KernelFailure& failure) {
     finding.fix = "check that an SM is running and within that host's reach: run `sminfo` there";
   } else {
     finding.summary = fmt::format("{} was refused {} (status -{})", who, group, failure.error);
+    finding.fault = "kernel " + group;
     give_refusal_reason(of, logged, finding);
   }
   if (failure.mended) {

@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include "analyzer/core/pasted.hpp"
+#include "analyzer/core/scanner.hpp"
 #include "analyzer/domains/subnet/kinds.hpp"
 #include "base/text.hpp"
 
@@ -311,6 +313,35 @@ Refusal refused_leave(const SubnetState& fabric, const Transaction& transaction)
                     "the group did not exist, or the port was not a member", {});
 }
 
+// The numbers in "Port's RATE c is less than 10" are codes.
+std::string decoded_text(std::string_view message, std::string_view cause) {
+  if (cause != "mtu" && cause != "rate") return {};
+  const bool of_port = message.find("Port's") != std::string_view::npos;
+  const auto codes = [&](bool in_hex) {
+    std::vector<uint8_t> found;
+    for (const std::string_view word : words_of(message)) {
+      if (const auto code = in_hex ? Scanner(word).hex(0x3f) : Scanner(word).decimal(0x3f))
+        found.push_back(static_cast<uint8_t>(*code));
+    }
+    return found;
+  };
+  // OpenSM writes hexadecimal. Decimal is taken only where that would give the rate of a 12x link, which no
+  // adapter has, and decimal makes sense.
+  std::vector<uint8_t> meant = codes(true);
+  const auto is_12x = [](uint8_t code) { return mad::rate_mbps(code) % 300'000 == 0; };
+  if (const std::vector<uint8_t> other = codes(false);
+      cause == "rate" && of_port && std::ranges::any_of(meant, is_12x) && other.size() == 2 &&
+      mad::rate_mbps(other[0]) < mad::rate_mbps(other[1]))
+    meant = other;
+  std::vector<std::string> meanings;
+  meanings.reserve(meant.size());
+  for (const uint8_t code : meant)
+    meanings.push_back(cause == "mtu" ? mad::mtu_text(code) + " bytes" : mad::rate_text(code));
+  if (meanings.size() != 2) return {};
+  return of_port ? fmt::format(": the port has {}, and the group needs {}", meanings[0], meanings[1])
+                 : fmt::format(", which are the codes of {}", listed(meanings));
+}
+
 // What OpenSM logs, at a verbose level, just before ERR 1B12.
 std::optional<Refusal> reason_before(const SubnetState& fabric, size_t line) {
   if (line == 0) return std::nullopt;
@@ -325,7 +356,8 @@ std::optional<Refusal> reason_before(const SubnetState& fabric, size_t line) {
                                                  : "other";
   if (cause == "other" && before.error == 0) return std::nullopt;
   Refusal refusal =
-      refusal_of(cause, Confidence::proven, {}, fmt::format("OpenSM says \"{}\"", before.message),
+      refusal_of(cause, Confidence::proven, {},
+                 fmt::format("OpenSM says \"{}\"{}", before.message, decoded_text(before.message, cause)),
                  "make the request, the group (partitions.conf) and the port agree in that field");
   refusal.evidence.push_back({before.at, before.message});
   return refusal;
@@ -400,6 +432,9 @@ std::optional<Refusal> judge_logged(const SubnetState& fabric, size_t line) {
       return plain("no-such-group", "the group did not exist, and only a full member can create it",
                    "nothing, unless a receiver should have joined by then");
     case 0x1b11:
+      // Older kernels join in this way to send IGMP, MLD and neighbour solicitations, which few listen to.
+      if (logged.mgid && is_link_control(*logged.mgid) && !is_broadcast(*logged.mgid))
+        return plain("no-such-group", "nobody listens to that group, which is usual", {});
       return plain("components",
                    "the group did not exist, and the request had too few components to create it",
                    logged.mgid && is_broadcast(*logged.mgid)

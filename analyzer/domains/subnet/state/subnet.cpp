@@ -83,11 +83,8 @@ void Subnet::read(FabricFacts facts, InputId input) {
     KernelLogged& logged = fabric_->kernel_log.emplace_back(KernelLogged{line, {input, line.line}});
     for (std::string* text : {&logged.host, &logged.netdev, &logged.message}) *text = printable(*text);
   }
-  if (!facts.waiting_ports.empty()) {
-    fabric_->unread.push_back(
-        {fmt::format("{} has a link, but no SM has activated it", printable(facts.waiting_ports[0].name)),
-         "run `sminfo` to see whether an SM is running"});
-  }
+  for (const auto& port : facts.waiting_ports)
+    fabric_->waiting_ports.push_back({{input, port.line}, printable(port.name)});
   texts_.emplace_back(std::move(facts), input);
 }
 

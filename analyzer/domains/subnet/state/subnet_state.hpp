@@ -98,6 +98,7 @@ struct SubnetState : FabricState {
   std::vector<CheckedRoute> routes;  // by group, each one's end first
   std::vector<LoggedError> log;
   std::vector<KernelLogged> kernel_log;
+  std::vector<Evidence> waiting_ports;  // by name: those that a text shows with a link, but not activated
   std::vector<GroupAttachment> attachments;
   std::vector<OpenQuestion> unread;        // what a table or a snapshot failed to show
   std::optional<FrameRef> overlong_table;  // where an SA table first passed the limit

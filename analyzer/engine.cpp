@@ -4,68 +4,15 @@
 
 #include <algorithm>
 
-#include "analyzer/align/clocks.hpp"
-#include "analyzer/align/naming.hpp"
-#include "analyzer/align/replay.hpp"
-#include "analyzer/attribute/verdict.hpp"
 #include "analyzer/domains/domains.hpp"
 #include "analyzer/input/opening.hpp"
-#include "analyzer/ledger/ledger.hpp"
+#include "analyzer/stages.hpp"
 #include "base/parallel.hpp"
 
 namespace mcscope::analyzer {
 
-namespace {
-
-template <class T>
-void append(std::vector<T>& list, std::vector<T>& more) {
-  if (list.empty()) return list.swap(more);
-  std::ranges::move(more, std::back_inserter(list));
-}
-
-// What the user or the recording says comes first.
-void add(Analysis& analysis, const std::vector<AddressClaim>& claims) {
-  for (const auto& [point, address] : claims) {
-    if (!analysis.owner_of(address)) analysis.points[point].addresses.push_back(address);
-  }
-}
-
-void add(Analysis& analysis, DomainFacts facts) {
-  analysis.states.push_back(facts.state);
-  if (facts.fabric) analysis.fabric = facts.fabric;
-  append(analysis.groups, facts.groups);
-  append(analysis.joins, facts.joins);
-  append(analysis.timeline, facts.timeline);
-  append(analysis.warnings, facts.warnings);
-  append(analysis.checked, facts.checked);
-}
-
-void add(Analysis& analysis, Conclusions conclusions) {
-  for (Corroboration& more : conclusions.corroborations) {
-    Finding& finding = analysis.findings[more.finding];
-    append(finding.evidence, more.evidence);
-    append(finding.details, more.details);
-    if (!more.clause.empty()) finding.summary += "; " + more.clause;
-    if (!more.fix.empty()) finding.fix = more.fix;
-  }
-  append(analysis.findings, conclusions.findings);
-  append(analysis.open_questions, conclusions.open_questions);
-}
-
-// Each row goes behind the others of its stream and point.
-void add(Analysis& analysis, std::vector<CountedPlace> counted) {
-  const auto of_ledger = std::ssize(analysis.rows);
-  for (auto& [place, rows] : counted) {
-    for (Row& row : rows) row.place = static_cast<PlaceId>(analysis.places.size());
-    analysis.places.push_back(std::move(place));
-    append(analysis.rows, rows);
-  }
-  const auto order = [&](const Row& row) { return std::pair(row.stream, analysis.places[row.place].point); };
-  std::ranges::stable_sort(analysis.rows.begin() + of_ledger, analysis.rows.end(), {}, order);
-  std::ranges::inplace_merge(analysis.rows, analysis.rows.begin() + of_ledger, {}, order);
-}
-
-}  // namespace
+// How long a copy of a message may come after the first in a pipe, and still be compared with it.
+constexpr Duration kLongestLag = 30 * kSecond;
 
 struct InputSource : OpenedInput {
   std::unique_ptr<FileDigester> digester;
@@ -75,7 +22,8 @@ struct InputSource : OpenedInput {
 };
 
 struct Engine::State {
-  static bool read(InputSource& source, Progress& progress, bool following) {
+  // Stops after about `most` frames.
+  static bool read(InputSource& source, Progress& progress, bool following, uint64_t most) {
     if (!source.reader) source.reader.emplace(source.file.path);
     wire::CaptureReader& reader = *source.reader;
     const std::vector<wire::InterfaceInfo>& interfaces = reader.interfaces();
@@ -83,14 +31,18 @@ struct Engine::State {
       progress.done += reader.consumed() - std::exchange(source.reported_bytes, reader.consumed());
     };
     uint64_t batches = 0;
+    uint64_t count = 0;
     for (auto frames = reader.next_batch(); !frames.empty(); frames = reader.next_batch()) {
       source.digester->add(frames, interfaces);
+      if ((count += frames.size()) >= most) return true;
       if (++batches % 512 != 0) continue;
       report();
       if (progress.cancel) throw Cancelled();
     }
     report();
     source.digester->note_end(reader, following);
+    source.finished = !following;
+    if (source.finished) source.reader.reset();
     return batches != 0;
   }
 
@@ -102,10 +54,62 @@ struct Engine::State {
     if (!source.text) source.digester = std::make_unique<FileDigester>(id, source.file, options, *spool);
   }
 
+  Stages align() const {
+    Analysis analysis;
+    analysis.options = options;
+    analysis.passed_over = passed_over;
+    std::vector<const FileDigester*> files;
+    for (const InputSource& source : sources) {
+      files.push_back(source.digester.get());
+      analysis.inputs.push_back(source.digester ? source.digester->summary()
+                                                : Input{source.file.path, source.text_format});
+      analysis.inputs.back().archive = source.file.archive;
+      if (!source.digester) continue;
+      for (std::string& warning : source.digester->warnings())
+        analysis.warnings.push_back(std::move(warning));
+    }
+    return {std::move(analysis), files, spool, final};
+  }
+
+  std::vector<const TextInput*> texts() const {
+    std::vector<const TextInput*> all;
+    for (const InputSource& source : sources) {
+      if (source.text) all.push_back(&*source.text);
+    }
+    return all;
+  }
+
+  // The watermark trails the slowest of the points that are still coming in.
+  void move_watermark(const Progress& progress) {
+    Stages stages = align();
+    std::map<const Digest*, const Clock*> clocks;
+    Interval fresh{std::max(final.watermark(), stages.analysis().when.from), kForever};
+    for (const auto& [digest, point] : stages.digests()) {
+      const Clock* clock = clocks[digest] = &stages.analysis().points[point].clock;
+      const bool grew = std::exchange(newest[digest], digest->frames.to) != digest->frames.to;
+      if (grew && !sources[digest->input].finished)
+        fresh.to = std::min(fresh.to, clock->to_common(digest->frames.to));
+    }
+    if (fresh.to <= fresh.from || fresh.to == kForever) return;
+    const Duration lag = std::min(kLongestLag, (fresh.to - fresh.from) / 16);
+    stages.track(texts());
+    stages.count(fresh.to - lag, progress);
+    final = stages.make_final(fresh.to - lag);
+    spool->turn_over();
+    for (InputSource& source : sources) {
+      if (!source.digester) continue;
+      source.digester->change_digests([&](Digest& digest) {
+        if (clocks.contains(&digest)) final.forget(digest, *clocks[&digest], lag);
+      });
+    }
+  }
+
   Options options;
   std::shared_ptr<Spool> spool = std::make_shared<Spool>();
   std::deque<InputSource> sources;
   std::vector<PassedOver> passed_over;
+  FinalResults final;
+  std::map<const Digest*, Time> newest;  // when the watermark last moved
 };
 
 Engine::Engine(Options options) : state_(std::make_unique<State>(State{std::move(options)})) {}
@@ -123,16 +127,23 @@ bool Engine::read(Progress& progress, bool following) {
   uint64_t total = 0;
   for (InputSource& source : state_->sources) {
     if (!source.digester || source.finished) continue;
-    source.finished = !following;
     captures.push_back(&source);
     total += source.file.size;
   }
   progress.total = total;
   std::atomic<bool> any = false;
-  in_parallel(captures.size(), [&](size_t index) {
-    if (State::read(*captures[index], progress, following)) any = true;
-    if (!following) captures[index]->reader.reset();
-  });
+  const auto is_pipe = [&](const InputSource* source) { return source->file.size == 0 && !following; };
+  while (true) {
+    const uint64_t share =
+        state_->options.frames_per_pass / std::max<uint64_t>(std::ranges::count_if(captures, is_pipe), 1);
+    in_parallel(captures.size(), [&](size_t index) {
+      InputSource* source = captures[index];
+      if (State::read(*source, progress, following, is_pipe(source) ? share : UINT64_MAX)) any = true;
+    });
+    std::erase_if(captures, [](const InputSource* source) { return source->finished; });
+    if (following || captures.empty()) break;
+    state_->move_watermark(progress);
+  }
   return any;
 }
 
@@ -156,52 +167,11 @@ void Engine::add_frame(InputId input, uint64_t number, uint32_t interface, const
 }
 
 std::shared_ptr<const Analysis> Engine::conclude(Progress& progress) const {
-  const auto result = std::make_shared<Analysis>();
-  Analysis& analysis = *result;
-  analysis.options = state_->options;
-  analysis.passed_over = state_->passed_over;
-  std::vector<const FileDigester*> files;
-  for (const InputSource& source : state_->sources) {
-    files.push_back(source.digester.get());
-    analysis.inputs.push_back(source.digester ? source.digester->summary()
-                                              : Input{source.file.path, source.text_format});
-    analysis.inputs.back().archive = source.file.archive;
-    if (!source.digester) continue;
-    for (std::string& warning : source.digester->warnings()) analysis.warnings.push_back(std::move(warning));
-  }
-
-  Alignment alignment(analysis, files, *state_->spool);
-  align_clocks(analysis, alignment);
-  alignment.describe_streams();
+  Stages stages = state_->align();
   if (progress.cancel) throw Cancelled();
-
-  const auto logs = std::make_shared<MessageLogs>(MessageLogs{.spool = state_->spool});
-  analysis.domains = make_domains(analysis);
-  for (const InputSource& source : state_->sources) {
-    for (const auto& domain : analysis.domains) {
-      if (source.text) domain->read(*source.text);
-    }
-  }
-  replay(analysis, alignment, analysis.domains);
-  for (const auto& domain : analysis.domains) add(analysis, domain->identify());
-  find_senders(analysis);
-  MembershipTable members(analysis, alignment);
-  for (const auto& domain : analysis.domains) add(analysis, domain->settle(members));
-  members.add_expectations();
-  std::ranges::stable_sort(analysis.groups, {}, &Group::mgid);
-  std::ranges::stable_sort(analysis.timeline, {}, &TimelineEvent::time);
-
-  for (const auto& domain : analysis.domains) domain->prepare_causes();
-  make_ledger(analysis, alignment, members, *logs, progress.cancel);
-  analysis.logs = logs;
-  std::vector<CountedPlace> counted_places;
-  for (const auto& domain : analysis.domains)
-    std::ranges::move(domain->count(), std::back_inserter(counted_places));
-  for (const auto& domain : analysis.domains) add(analysis, domain->diagnose());
-  add(analysis, std::move(counted_places));
-  std::ranges::stable_sort(analysis.findings, std::greater{}, &Finding::severity);
-  give_verdict(analysis);
-  return result;
+  stages.track(state_->texts());
+  stages.count(kForever, progress);
+  return stages.conclude();
 }
 
 std::shared_ptr<const Analysis> analyze(const std::vector<std::string>& arguments, const Options& options,

@@ -1,26 +1,16 @@
-// The one diagnosis engine: read, decode, align, track, make the ledger, diagnose.
+// The one diagnosis engine. It reads inputs into digests, and takes those through the stages: at the end of
+// the files, and for a pipe each time that the watermark moves.
 #pragma once
 
 #include <atomic>
 #include <functional>
 
 #include "analyzer/core/analysis.hpp"
+#include "analyzer/core/progress.hpp"
 #include "base/error.hpp"
 #include "wire/capture_reader.hpp"
 
 namespace mcscope::analyzer {
-
-// Shared with a thread that shows progress or cancels.
-struct Progress {
-  std::atomic<uint64_t> done = 0;   // bytes of input
-  std::atomic<uint64_t> total = 0;  // 0 while unknown
-  std::atomic<bool> cancel = false;
-};
-
-class Cancelled : public Error {
- public:
-  Cancelled() : Error("cancelled") {}
-};
 
 class Engine {
  public:

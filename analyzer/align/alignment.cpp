@@ -202,13 +202,14 @@ Stream Alignment::describe(const StreamLogs& logs) const {
   }
   for (const PlaceLog& entry : logs.places) {
     const Clock& clock = analysis_.point_of(entry.place).clock;
-    Stream::Sighting sighting{entry.place, entry.log.size(), on_common_clock(entry.log.when, clock),
+    Stream::Sighting sighting{entry.place, entry.log.total(), on_common_clock(entry.log.when, clock),
                               entry.log.markings};
     sighting.packets = 0;  // a feed's log has an entry for each message
     for (MarkingUse& use : sighting.markings) {
       use.when = on_common_clock(use.when, clock);
       sighting.packets += use.packets;
     }
+    if (entry.log.total() > entry.log.size()) sighting.when.from = sighting.markings[0].when.from;
     stream.when = stream.when.with(sighting.when);
     stream.sightings.push_back(std::move(sighting));
     if (analysis_.places[entry.place].kind == PlaceKind::sending)

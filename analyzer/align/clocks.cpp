@@ -119,11 +119,12 @@ class Aligner {
     }
   }
 
-  void run() {
+  void run(std::optional<PointId> first) {
     order_.resize(states_.size());
     std::iota(order_.begin(), order_.end(), 0);
     std::stable_sort(order_.begin(), order_.end(),
                      [&](PointId a, PointId b) { return states_[a].arrivals > states_[b].arrivals; });
+    std::stable_partition(order_.begin(), order_.end(), [&](PointId point) { return point == first; });
     for (size_t rank = 0; rank < order_.size(); ++rank) {
       states_[order_[rank]].rank = rank;
       if (analysis_.options.same_clock) untried_.back().insert(rank);
@@ -390,6 +391,8 @@ class Aligner {
 
 }  // namespace
 
-void align_clocks(Analysis& analysis, const Alignment& alignment) { Aligner(analysis, alignment).run(); }
+void align_clocks(Analysis& analysis, const Alignment& alignment, std::optional<PointId> reference) {
+  Aligner(analysis, alignment).run(reference);
+}
 
 }  // namespace mcscope::analyzer

@@ -4,7 +4,7 @@
 
 namespace mcscope::analyzer {
 
-// Adds the questions that the ledger leaves open, then sets the verdict and its headline.
-void give_verdict(Analysis& analysis);
+// With its headline. `healthy` needs a check that could have failed, and no open question.
+std::pair<Verdict, std::string> verdict_of(const Analysis& analysis);
 
 }  // namespace mcscope::analyzer

@@ -70,6 +70,14 @@ struct OpenQuestion {
   std::string settle;
 };
 
+// A place's interest in a group of which no input holds a message.
+struct SilentGroup {
+  PlaceId place = 0;
+  Gid group;
+  Membership membership;
+  bool visible = false;  // the place would have recorded any kind of message to the group
+};
+
 struct Analysis {
   Options options;
   Verdict verdict = Verdict::inconclusive;
@@ -81,7 +89,8 @@ struct Analysis {
   std::vector<Place>
       places;  // place N is the wire of point N, whether or not it was captured; the others follow
   std::vector<Stream> streams;
-  std::vector<Row> rows;      // by stream, then point, with the wire before its QPs
+  std::vector<Row> rows;  // by stream, then point, with the wire before its QPs
+  std::vector<SilentGroup> silent_groups;
   std::vector<Group> groups;  // by MGID
   std::vector<Join> joins;    // by time
   std::vector<TimelineEvent> timeline;
@@ -93,8 +102,9 @@ struct Analysis {
   // What was checked apart from deliveries, such as "24 joins": with any, a run without streams can be
   // healthy.
   std::vector<std::string> checked;
-  Interval when;    // of all frames
-  Interval window;  // what is judged: all, unless --from or --to is given
+  Interval when;             // of all frames
+  Time watermark = kAlways;  // single messages before it are forgotten
+  Interval window;           // what is judged: all, unless --from or --to is given
 
   std::shared_ptr<const FabricState> fabric;  // null without InfiniBand evidence
   std::vector<std::shared_ptr<Domain>> domains;

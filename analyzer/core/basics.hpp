@@ -36,6 +36,7 @@ struct Interval {
   Time from = kAlways;
   Time to = kForever;
 
+  bool operator==(const Interval&) const = default;
   bool contains(Time time) const { return from <= time && time <= to; }
   bool overlaps(const Interval& other) const { return from <= other.to && other.from <= to; }
   // The least interval that holds both.

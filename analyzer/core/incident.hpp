@@ -25,11 +25,11 @@ struct Incident {
   std::optional<Interval> when;
   std::optional<Location> where;
   std::vector<size_t> findings;  // in Analysis::findings
-  // The rest is empty for Basis::same_finding.
-  std::vector<StreamId> streams;
-  std::vector<PointId> spared;  // the receivers that got those messages as they should
   std::vector<Evidence> evidence;
   std::vector<std::string> details;
+  // These are empty for Basis::same_finding.
+  std::vector<StreamId> streams;
+  std::vector<PointId> spared;  // the receivers that got those messages as they should
 };
 
 // The link that a domain blames for an incident, and its case.

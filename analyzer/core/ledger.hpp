@@ -85,7 +85,8 @@ struct StreamTotals {
   uint64_t first_message = 0;  // how many came before --from
   uint64_t sent = 0;
   uint64_t bytes = 0;
-  uint32_t longest = 0;  // payload
+  uint32_t longest = 0;        // payload
+  Duration longest_pause = 0;  // between two messages
   Series throughput;
 };
 
@@ -159,6 +160,7 @@ struct Membership {
   std::vector<Gid>
       sources;  // a source filter: the senders that it does not want, or with `only_sources` that it does
   bool only_sources = false;
+  bool expected = false;  // --expect says so
 };
 
 // Messages by cause, in the order of the codes. Most rows have none, and there may be millions of rows.

@@ -47,7 +47,10 @@ struct Options {
   std::optional<TimeArgument> to;
   bool assume_contiguous = false;
   bool same_clock = false;  // points that share no message are taken to have synchronised clocks
-  bool timeline = true;     // fill Analysis::timeline, which is large for a large fabric
+  // The watermark moves each time that this many frames have come through pipes. Up to there a pipe is judged
+  // as a file is, whatever the order of its frames.
+  uint64_t frames_per_pass = 1 << 23;
+  bool timeline = true;  // fill Analysis::timeline, which is large for a large fabric
 };
 
 // The options as the user wrote them, on a command line or in a dialog.

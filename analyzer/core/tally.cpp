@@ -66,7 +66,7 @@ std::vector<Tally> tally(const Analysis& analysis, Outcome outcome, Code cause) 
         if (outcome == Outcome::duplicated) sum->count += by_cause.of(cause);
       }
       if (outcome != Outcome::duplicated) sum->count += span.messages;
-      ++sum->spans;
+      sum->spans += span.stretches;
       sum->when = sum->when.with(span.when);
       if (sum->evidence.size() >= kMostEvidence) continue;
       sum->evidence.push_back({span.frame, note_for(analysis, row, span)});

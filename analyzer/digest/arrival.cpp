@@ -29,11 +29,29 @@ ArrivalLog ArrivalLog::emptied(Spool& spool) const {
   ArrivalLog empty(spool);
   empty.markings = markings;
   for (MarkingUse& use : empty.markings) use.packets = 0;
+  empty.forgotten_ = forgotten_;
   empty.number_bits = number_bits;
   empty.first_number = first_number;
   empty.good_icrcs = good_icrcs;
   empty.bad_icrcs = bad_icrcs;
   return empty;
+}
+
+void ArrivalLog::forget_before(uint64_t index) {
+  ArrivalLog rest = emptied(chunks_.spool());
+  rest.forgotten_ += index;
+  rest.bad_icrcs = 0;
+  ArrivalReader arrivals(*this);
+  if (number_bits != 0 && size() != 0) {
+    const uint32_t number = arrivals[std::min(index, size() - 1)].number;
+    rest.first_number += number_step(static_cast<int64_t>(first_number), number, number_bits);
+  }
+  for (; index < size(); ++index) {
+    rest.add(arrivals.at(index));
+    rest.bad_icrcs += (arrivals.at(index).flags & Arrival::kBadIcrc) != 0;
+  }
+  rest.markings = markings;
+  *this = std::move(rest);
 }
 
 ArrivalLog interleave(const std::vector<const ArrivalLog*>& logs, Spool& spool) {

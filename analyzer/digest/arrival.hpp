@@ -119,6 +119,9 @@ class ArrivalLog {
   ArrivalLog emptied(Spool& spool) const;
 
   uint64_t size() const { return chunks_.size() / sizeof(Arrival); }
+  uint64_t total() const { return forgotten_ + size(); }
+  // Drops the arrivals before that index. The markings go on counting them.
+  void forget_before(uint64_t index);
   const ChunkLog& chunks() const { return chunks_; }
 
   Interval when;
@@ -157,6 +160,7 @@ class ArrivalLog {
   void note_size(uint16_t length, uint8_t held);
 
   ChunkLog chunks_;
+  uint64_t forgotten_ = 0;
   struct {
     uint32_t number;
     uint32_t body;

@@ -74,6 +74,7 @@ struct StreamDigest {
   uint32_t pid = 0;
   uint32_t qpn = 0;
   ArrivalLog log;
+  uint64_t kept = 0;  // how many of the log's arrivals it had when the watermark last moved
   Gid ipoib_mgid;
   Gid ipoib_source_gid;
   std::shared_ptr<FeedDigest> feed;  // null with --sequence none, and for a program's stream

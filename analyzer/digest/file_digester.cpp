@@ -367,6 +367,10 @@ std::vector<std::string> FileDigester::warnings() const {
   return texts;
 }
 
+void FileDigester::change_digests(const std::function<void(Digest&)>& change) {
+  for (const auto& builder : builders_) change(builder->digest);
+}
+
 std::vector<const Digest*> FileDigester::digests() const {
   std::vector<const Digest*> all;
   all.reserve(builders_.size());

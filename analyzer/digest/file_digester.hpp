@@ -1,6 +1,7 @@
 // Sorts one input's frames into recordings.
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "analyzer/core/options.hpp"
@@ -24,6 +25,7 @@ class FileDigester {
   Input summary() const;
   std::vector<std::string> warnings() const;
   std::vector<const Digest*> digests() const;
+  void change_digests(const std::function<void(Digest&)>& change);
   // Whether its recordings are the ports of a capture card.
   bool has_card_ports() const { return card_ports_; }
   size_t interface_count() const { return interface_count_; }

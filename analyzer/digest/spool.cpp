@@ -38,24 +38,31 @@ bool Spool::has_room_in_memory(size_t size) {
   return true;
 }
 
-std::optional<uint64_t> Spool::put(Bytes bytes) {
+std::optional<Spool::Stored> Spool::put(Bytes bytes, bool passing) {
   static std::atomic<size_t> threads = 0;
   thread_local const size_t index = threads++ % kFiles;
-  File& file = files_[index];
-  std::call_once(file.opened, [&] { file.descriptor = open_nameless_file(); });
-  const uint64_t offset = file.size.fetch_add(bytes.size());
+  std::unique_lock lock(opening_);
+  std::shared_ptr<File>& slot = passing ? passing_[index] : lasting_;
+  if (!slot) (slot = std::make_shared<File>())->descriptor = open_nameless_file();
+  const std::shared_ptr<File> file = slot;
+  lock.unlock();
+  const uint64_t offset = file->size.fetch_add(bytes.size());
   const ssize_t written =
-      pwrite(file.descriptor.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+      pwrite(file->descriptor.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
   // Without room on disk the analysis still succeeds, in more memory.
   if (written != static_cast<ssize_t>(bytes.size())) return std::nullopt;
-  return uint64_t{index} << kFileShift | offset;
+  return Stored{file, offset};
 }
 
-void Spool::get(uint64_t offset, std::span<uint8_t> into) const {
-  const int file = files_[offset >> kFileShift].descriptor.get();
-  const auto position = static_cast<off_t>(offset & ((uint64_t{1} << kFileShift) - 1));
-  if (TEMP_FAILURE_RETRY(pread(file, into.data(), into.size(), position)) !=
-      static_cast<ssize_t>(into.size())) {
+void Spool::turn_over() {
+  const std::scoped_lock lock(opening_);
+  passing_ = {};
+  open_bytes_ = 0;
+}
+
+void Spool::Stored::get(std::span<uint8_t> into) const {
+  if (TEMP_FAILURE_RETRY(pread(file->descriptor.get(), into.data(), into.size(),
+                               static_cast<off_t>(offset))) != static_cast<ssize_t>(into.size())) {
     throw os_error("the analysis's temporary file");
   }
 }
@@ -67,8 +74,8 @@ void ChunkLog::seal() {
     uint8_t* const packed = packs_ ? room_for_packed(used_) : nullptr;
     sealed.packed_size = packs_ ? pack_records(bytes, packed) : 0;
     if (sealed.packed_size != 0) bytes = {packed, sealed.packed_size};
-    if (const auto offset = spool_->put(bytes)) {
-      sealed.spool_offset = *offset;
+    if (auto stored = spool_->put(bytes, packs_)) {
+      sealed.stored = std::move(*stored);
       sealed.kept = nullptr;
     }
   }
@@ -108,10 +115,10 @@ void ChunkLog::load(uint64_t offset, Piece& piece) const {
     piece.own_capacity = size;
   }
   if (sealed.packed_size == 0) {
-    spool_->get(sealed.spool_offset, {piece.memory.get(), size});
+    sealed.stored.get({piece.memory.get(), size});
   } else {
     uint8_t* const packed = room_for_packed(sealed.packed_size);
-    spool_->get(sealed.spool_offset, {packed, sealed.packed_size});
+    sealed.stored.get({packed, sealed.packed_size});
     unpack_records(packed, {piece.memory.get(), size});
   }
   piece.bytes = {piece.memory.get(), size};

@@ -12,16 +12,26 @@
 
 namespace mcscope::analyzer {
 
-// The storage that all logs of an analysis share. The file has no name, and is made only when memory runs
-// over.
+// The storage that all logs of an analysis share. Its files are made only when memory runs over.
 class Spool {
  public:
+  // It has no name, and goes when the last piece in it does.
+  struct File {
+    Descriptor descriptor;
+    std::atomic<uint64_t> size = 0;
+  };
+  struct Stored {
+    std::shared_ptr<const File> file;
+    uint64_t offset = 0;
+    void get(std::span<uint8_t> into) const;
+  };
+
   // If so, they count as kept from now on.
   bool has_room_in_memory(size_t size);
-  // Where the bytes were put; nothing if the caller should keep them.
-  std::optional<uint64_t> put(Bytes bytes);
-  void get(uint64_t offset, std::span<uint8_t> into) const;
-
+  // Nothing if the caller should keep them. What is `passing` will be dropped behind the watermark.
+  std::optional<Stored> put(Bytes bytes, bool passing);
+  // Passing pieces go to new files from now on, so that the old ones can go.
+  void turn_over();
   // Logs report the size of their open ends, and keep them shorter when there are very many.
   void count_open_bytes(size_t size) { open_bytes_ += size; }
   bool crowded() const { return open_bytes_ > kCrowded; }
@@ -31,17 +41,12 @@ class Spool {
   static constexpr size_t kCrowded = 256 << 20;
   // Writers to one file wait for each other, so each thread has its own.
   static constexpr size_t kFiles = 8;
-  static constexpr int kFileShift = 60;
-
-  struct File {
-    std::once_flag opened;
-    Descriptor descriptor;
-    std::atomic<uint64_t> size = 0;
-  };
 
   std::atomic<size_t> kept_bytes_ = 0;
   std::atomic<size_t> open_bytes_ = 0;
-  std::array<File, kFiles> files_;
+  std::mutex opening_;
+  std::array<std::shared_ptr<File>, kFiles> passing_;
+  std::shared_ptr<File> lasting_;
 };
 
 // A copy is a snapshot: it can be read on other threads while the original grows.
@@ -67,6 +72,7 @@ class ChunkLog {
     return open_.get() + used_ - size;
   }
   const uint8_t* open_end() const { return open_.get() + used_; }
+  Spool& spool() const { return *spool_; }
   uint64_t size() const { return sealed_bytes_ + used_; }
   // Loads the piece that holds `offset`, which is below size().
   void load(uint64_t offset, Piece& piece) const;
@@ -74,7 +80,7 @@ class ChunkLog {
  private:
   struct Sealed {
     uint64_t start;
-    uint64_t spool_offset;
+    Spool::Stored stored;
     size_t packed_size;  // 0 if it is stored as it is
     Memory kept;
   };

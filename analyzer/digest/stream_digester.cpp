@@ -7,6 +7,7 @@
 #include "analyzer/digest/feed_digest.hpp"
 #include "base/error.hpp"
 #include "wire/capture_reader.hpp"
+#include "wire/chatter.hpp"
 #include "wire/fingerprint.hpp"
 #include "wire/icrc.hpp"
 
@@ -14,24 +15,6 @@ namespace mcscope::analyzer {
 namespace {
 
 using wire::Packet;
-
-// Link-local and discovery groups: every host speaks in them, and nobody counts on each message.
-bool is_chatter(const Gid& group) {
-  if (!group.is_ipv4()) {
-    const uint32_t id = group.ipv4();
-    const bool ssdp_or_dhcp = group.guid() >> 32 == 0 && (id == 0xc || id == 0xfb || id == 0x10003);
-    return (group.bytes[1] & 0xf) <= 2 || ssdp_or_dhcp;
-  }
-  const uint32_t address = group.ipv4();
-  constexpr std::array<uint32_t, 9> kDiscovery = {
-      0xeffffffa, 0xeffffffd, 0xe0000116, 0xe0000123,  // SSDP, SLP
-      0xe0000127, 0xe0000128,                          // rendezvous points
-      0xe0000101, 0xe0000181,                          // NTP, PTP
-      0xe0027ffe,                                      // SAP
-  };
-  return address >> 8 == 0xe00000 ||
-         std::find(kDiscovery.begin(), kDiscovery.end(), address) != kDiscovery.end();
-}
 
 uint32_t sender_of(const Packet& packet) {
   const bool udp = packet.kind == wire::Kind::udp_multicast;
@@ -81,7 +64,7 @@ StreamDigest* StreamDigester::new_stream(const StreamKey& key, PlaceKind kind, c
   const bool expected =
       std::any_of(options_.expectations.begin(), options_.expectations.end(),
                   [&](const auto& expectation) { return expectation.group.names(key.group, mlid); });
-  if (key.kind == StreamKey::Kind::udp && is_chatter(key.group) && !named && !expected) return nullptr;
+  if (key.kind == StreamKey::Kind::udp && wire::is_chatter(key.group) && !named && !expected) return nullptr;
   return &digest_.streams.emplace_back(StreamDigest{.stream = key, .kind = kind, .log = ArrivalLog(spool_)});
 }
 

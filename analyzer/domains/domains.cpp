@@ -16,9 +16,10 @@ namespace mcscope::analyzer {
 namespace {
 
 // This is the order of precedence among causes. A missing membership or route comes before what the host did,
-// and both come before counters, which cover all traffic and name no packet.
-constexpr std::array kDomains{&kMirrorDomain, &kRecordingDomain, &kPathDomain, &kFeedDomain, &kSubnetDomain,
-                              &kHostDomain,   &kSocketDomain,    &kIpDomain,   &kLinkDomain, &kQosDomain};
+// and both come before counters, which cover all traffic and name no packet. A gap in a feed's numbers is
+// blamed on what lies upstream only if nothing else explains it.
+constexpr std::array kDomains{&kMirrorDomain, &kRecordingDomain, &kPathDomain, &kSubnetDomain, &kHostDomain,
+                              &kSocketDomain, &kIpDomain,        &kLinkDomain, &kQosDomain,    &kFeedDomain};
 
 }  // namespace
 

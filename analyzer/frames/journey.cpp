@@ -21,7 +21,7 @@ void describe(const Message& message, const Classifier& classifier, MessageRecor
     const Sight* sight = result->sight;
     const bool seen = sight != nullptr && sight->state != Sight::State::absent;
     at.outcome = result->outcome;
-    at.cause = result->cause;
+    at.cause = result->reason;
     at.reordered = seen && sight->late;
     at.time = seen ? sight->first.time : 0;
     at.frame = seen ? sight->first.at() : FrameRef{};
@@ -33,6 +33,20 @@ void describe(const Message& message, const Classifier& classifier, MessageRecor
             .push_back(extra.arrival.at());
     }
     ++result;
+  }
+}
+
+// `next` is the first of the row's spans that does not end before this message.
+void look_up_cause(const Row& row, size_t& next, uint64_t message, MessageRecord::AtPlace& at) {
+  const std::vector<Span>& spans = row.spans;
+  while (next < spans.size() && spans[next].first_message + spans[next].messages <= message) ++next;
+  for (size_t index = next; index < spans.size() && spans[index].first_message <= message; ++index) {
+    const Span& span = spans[index];
+    if (span.outcome == Outcome::reordered || span.stretches > 1 ||
+        span.first_message + span.messages <= message)
+      continue;
+    at.cause = span.cause;
+    if (span.outcome != Outcome::duplicated) at.outcome = span.outcome;
   }
 }
 
@@ -155,7 +169,7 @@ bool shows_frame(const MessageRecord& message, const FrameRef& frame) {
 void for_each_message(const Analysis& analysis, StreamId id,
                       const std::function<bool(const MessageRecord&)>& visit) {
   const Stream& stream = analysis.streams[id];
-  const MessageLogs& logs_kept = *analysis.logs;
+  const MessageLogs::OfStream& kept = analysis.logs->streams[id];
   std::span<const Row> rows = rows_of(analysis, id);
   // A socket's row knows no single message.
   const auto is_traced = [&](const Row& row) { return analysis.places[row.place].kind != PlaceKind::socket; };
@@ -164,13 +178,16 @@ void for_each_message(const Analysis& analysis, StreamId id,
     std::ranges::copy_if(rows, std::back_inserter(traced), is_traced);
     rows = traced;
   }
-  Classifier classifier({analysis, stream, logs_kept.streams[id], logs_kept.fill_gaps[id]}, rows,
-                        analysis.domains);
+  Classifier classifier({analysis, stream, kept.logs, kept.fill_gaps}, rows, kept.pass);
+  std::vector<size_t> spans(rows.size());
   MessageRecord record;
   for (const Row& row : rows) record.places.push_back({row.place});
-  for (; const Message* message = classifier.next(); ++record.index) {
+  while (const Message* message = classifier.next()) {
+    record.index = classifier.bookmark().messages - message->count;
     record.number = message->number ? std::optional(stream.on_wire(*message->number)) : std::nullopt;
     describe(*message, classifier, record);
+    for (size_t row = 0; row < rows.size(); ++row)
+      look_up_cause(rows[row], spans[row], record.index, record.places[row]);
     if (!visit(record)) return;
   }
 }

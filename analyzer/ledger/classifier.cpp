@@ -1,5 +1,4 @@
 #include "analyzer/ledger/classifier.hpp"
-#include "analyzer/core/kinds.hpp"
 
 #include <algorithm>
 
@@ -8,26 +7,19 @@ namespace {
 
 // A message that is on its way when a capture or a membership starts or ends may go either way.
 constexpr Duration kInFlight = 20 * kMicrosecond;
-// How long a join may take before silence is the network's fault, and how soon after it traffic must have
-// started.
+// How long a join may take.
 constexpr Duration kSlowestJoin = 5 * kSecond;
-constexpr Duration kJoinRace = 100 * kMillisecond;
 
 bool is_port(const Place& place) { return place.kind == PlaceKind::wire || place.kind == PlaceKind::mirror; }
 
-// A tracker may know that an absence is no loss, or that nobody can tell.
-Outcome outcome_of(Code cause) {
-  if (cause == Reason::before_join || cause == Reason::after_leave || cause == Reason::not_wanted)
-    return Outcome::not_member;
-  return cause == Reason::membership_unknown || cause == Reason::not_polled ? Outcome::unknown
-                                                                            : Outcome::missing;
-}
-
 }  // namespace
 
-Classifier::Classifier(const MatchInput& input, std::span<const Row> rows,
-                       const std::vector<std::shared_ptr<Domain>>& domains)
-    : input_(input), domains_(domains), results_(rows.size()) {
+Classifier::Classifier(const MatchInput& input, std::span<const Row> rows, const Pass& pass)
+    : input_(input),
+      bookmark_(pass.from),
+      watermark_(pass.watermark),
+      resuming_(pass.from.messages != 0),
+      results_(rows.size()) {
   const std::vector<PlaceLog>& logs = input.logs.places;
   std::vector<IntervalSet> wanted(logs.size());
   for (const Row& row : rows) {
@@ -38,8 +30,15 @@ Classifier::Classifier(const MatchInput& input, std::span<const Row> rows,
     if (log != logs.end() && log->place == row.place) state.log = static_cast<uint32_t>(log - logs.begin());
     for (size_t before = states_.size();
          before-- > 0 && input.analysis.places[states_[before].place].point == place.point;) {
-      if (is_port(input.analysis.places[states_[before].place])) state.port_row = before;
+      if (is_port(input.analysis.places[states_[before].place]))
+        state.port_row = static_cast<uint32_t>(before);
     }
+    for (size_t before = states_.size(); state.log != Message::kNowhere && place.kind != PlaceKind::sending &&
+                                         before-- > 0 &&
+                                         input.analysis.places[states_[before].place].point == place.point;)
+      states_[before].other_logs.push_back(state.log);
+    if (state.port_row && states_[*state.port_row].log != Message::kNowhere)
+      state.other_logs.push_back(states_[*state.port_row].log);
     for (const BlindInterval& blind : place.blind) state.blind.add(blind.when);
     for (const Membership& membership : row.memberships) {
       JoinedPeriod* last = state.periods.empty() ? nullptr : &state.periods.back();
@@ -61,6 +60,12 @@ Classifier::Classifier(const MatchInput& input, std::span<const Row> rows,
     for (const JoinedPeriod& period : state.periods) {
       if (state.log != Message::kNowhere) wanted[state.log].add(period.when);
     }
+    // A silence may have begun before the logs now do.
+    const auto later = std::ranges::lower_bound(row.spans, pass.from.messages, {}, &Span::first_message);
+    if (later != row.spans.begin() && later[-1].first_message + later[-1].messages >= pass.from.messages)
+      state.last_arrival = later[-1].between.from;
+    if (input.stream.sender_point == row.place && state.log != Message::kNowhere)
+      sender_row_ = states_.size();
     states_.push_back(std::move(state));
   }
   const auto numbered = static_cast<size_t>(
@@ -69,9 +74,43 @@ Classifier::Classifier(const MatchInput& input, std::span<const Row> rows,
   if (numbered < logs.size()) matcher_ = match_by_content(input_, std::move(matcher_), std::move(wanted));
 }
 
+// The logs keep some messages from before the bookmark, without which those after it could not be matched.
+bool Classifier::is_final(const Message& message) {
+  // The clocks are fitted anew for each pass, so a time only serves where the bookmark's frame is gone.
+  constexpr Duration kRefitted = 10 * kMillisecond;
+  const auto is_marked = [&](const Sight& sight) {
+    return sight.state == Sight::State::present && sight.first.at() == bookmark_.frame;
+  };
+  if (passed_since_frame_ != 0 || std::ranges::any_of(message.at, is_marked)) {
+    resuming_ = ++passed_since_frame_ < bookmark_.since_frame;
+  } else if (message.time > bookmark_.watermark + kRefitted) {
+    return resuming_ = false;
+  }
+  return true;
+}
+
 const Message* Classifier::next() {
-  message_ = matcher_->next();
-  if (message_ == nullptr) return nullptr;
+  while ((message_ = matcher_->next()) != nullptr) {
+    classify();
+    if (!resuming_ || !is_final(*message_)) [[likely]] {
+      if (watermark_ != kForever) {
+        if (message_->time >= watermark_) return message_ = nullptr;
+        const bool moves = message_->origin != Message::kNowhere && message_->first().at() != bookmark_.frame;
+        if (moves) bookmark_ = {message_->first().at(), 0, bookmark_.messages};
+        ++bookmark_.since_frame;
+        bookmark_.time = message_->time;
+        bookmark_.watermark = watermark_;
+      }
+      bookmark_.messages += message_->count;
+      if (input_.analysis.window.contains(message_->time)) break;
+    } else {
+      run_before_ = message_->run;
+    }
+  }
+  return message_;
+}
+
+inline void Classifier::classify() {
   RowOutcome* result = results_.data();
   for (RowState& state : states_) {
     *result = {.sight = state.log == Message::kNowhere ? nullptr : &message_->at[state.log]};
@@ -85,7 +124,6 @@ const Message* Classifier::next() {
     }
     ++result;
   }
-  return message_;
 }
 
 const Marking& Classifier::marking_of(uint32_t log, const Arrival& arrival) const {
@@ -99,16 +137,18 @@ bool Classifier::seen_by(const std::function<bool(const Place&)>& which) const {
   return false;
 }
 
-Misdelivery Classifier::misdelivery_at(const RowState& state, Time time, const Interval& between) const {
+Circumstances Classifier::circumstances_at(const RowState& state, const Interval& due,
+                                           const Interval& between) const {
   const Message& message = *message_;
+  Circumstances found{
+      .outcome = Outcome::missing, .port_row = state.port_row, .between = between, .due = due};
   uint32_t seen = message.origin;
-  std::optional<bool> reached_port;
   if (state.port_row) {
     const Outcome at_port = results_[*state.port_row].outcome;
-    if (at_port != Outcome::unknown) reached_port = at_port == Outcome::received;
+    if (at_port != Outcome::unknown) found.reached_port = at_port == Outcome::received;
     if (at_port == Outcome::received) {
       seen = states_[*state.port_row].log;
-      time = message.at[seen].first.time;
+      found.due = {message.at[seen].first.time, message.at[seen].first.time};
     }
   } else if (state.log != Message::kNowhere && message.at[state.log].state == Sight::State::present) {
     seen = state.log;
@@ -119,40 +159,49 @@ Misdelivery Classifier::misdelivery_at(const RowState& state, Time time, const I
     if (message.at[log].state == Sight::State::present && is_port(input_.place(log))) seen = log;
   }
   const bool known = seen != Message::kNowhere;
-  const Marking& marking =
-      known ? marking_of(seen, message.at[seen].first) : input_.stream.sightings[0].markings[0].marking;
-  const bool on_any_wire = !known || is_port(input_.place(seen));
-  return {input_.stream, state.place, time,   marking, known ? message.first().length : 0U,
-          reached_port,  on_any_wire, between};
+  found.marking =
+      known ? &marking_of(seen, message.at[seen].first) : &input_.stream.sightings[0].markings[0].marking;
+  found.on_any_wire = !known || is_port(input_.place(seen));
+  return found;
 }
 
-void Classifier::classify_absent(const RowState& state, RowOutcome& result) const {
+void Classifier::classify_absent(RowState& state, RowOutcome& result) const {
   const Message& message = *message_;
   const Analysis& analysis = input_.analysis;
   const Place& place = analysis.places[state.place];
   const Clock& clock = analysis.points[place.point].clock;
   const Clock& origin = message.origin == Message::kNowhere ? clock : input_.clock(message.origin);
-  const auto rule = [&](Outcome outcome, Code cause) { result.outcome = outcome, result.cause = cause; };
-  if (result.sight != nullptr && result.sight->state == Sight::State::corrupt)
-    return rule(Outcome::missing, kCorruptPacket);
-
+  const auto rule = [&](Outcome outcome, Reason reason) { result.outcome = outcome, result.reason = reason; };
   const Interval between{state.last_arrival, result.sight != nullptr ? result.sight->next : kForever};
+  const auto missing = [&](const Circumstances& circumstances) {
+    result.outcome = Outcome::missing;
+    state.circumstances = circumstances;
+  };
+  Circumstances damaged{.outcome = Outcome::missing, .corrupt = true, .between = between};
+  if (result.sight != nullptr && result.sight->state == Sight::State::corrupt) {
+    damaged.frame = result.sight->first.at();
+    return missing(damaged);
+  }
+
   bool hole = between.from != kAlways && between.to != kForever;
-  Time time = message.time;
+  Interval bounds;
   if (origin.domain != clock.domain) {
     // Order alone shows a hole, as in a capture without timestamps; but not beside messages that nobody else
     // has.
     if (!hole || !state.last_shared || !state.blind.empty()) return rule(Outcome::unknown, Reason::unaligned);
-    time = between.from;
+    bounds = {between.from, between.from};
   }
+  Time time = std::clamp(message.time, bounds.from, bounds.to);
   const Duration margin = clock.uncertainty + origin.uncertainty + kInFlight;
   // A stepped clock can put a message far from its neighbours; only a capture that was off then explains
   // that.
   hole = hole &&
          (place.watched.contains(time) || (time > between.from - kSecond && time < between.to + kSecond));
   // A QP's stamps are those of its polls, which say little about when a message came.
-  if (hole && is_port(place))
-    time = std::clamp(time, std::min(between.from, between.to), std::max(between.from, between.to));
+  if (hole && is_port(place) && origin.domain == clock.domain) {
+    bounds = {std::min(between.from, between.to), std::max(between.from, between.to)};
+    time = std::clamp(time, bounds.from, bounds.to);
+  }
   // When it would have been seen here.
   const Interval due = hole ? Interval{std::max(time - margin, std::min(between.from, time)),
                                        std::min(time + margin, std::max(between.to, time))}
@@ -164,7 +213,7 @@ void Classifier::classify_absent(const RowState& state, RowOutcome& result) cons
   const bool member = last != nullptr && time <= last->when.to &&
                       (last->when.from <= time - margin || between.from >= last->when.from) &&
                       (time + margin <= last->when.to || between.to <= last->when.to);
-  Code outside;
+  Reason outside = Reason::none;
   if (!member && last != nullptr && time - margin < last->when.from && time <= last->when.to) {
     if (last->joined) outside = Reason::before_join;
   } else if (!member && last != nullptr) {
@@ -174,7 +223,7 @@ void Classifier::classify_absent(const RowState& state, RowOutcome& result) cons
   }
 
   // A QP is watched for as long as it lives, so what came before or after is simply not its own.
-  if (place.kind == PlaceKind::qp && !outside.empty()) return rule(Outcome::not_member, outside);
+  if (place.kind == PlaceKind::qp && outside != Reason::none) return rule(Outcome::not_member, outside);
   if (!place.watched.covers(due)) return rule(Outcome::unknown, Reason::capture_off);
   // The drop may have been noticed a little before or after this message was due.
   const bool late_stamps = place.kind == PlaceKind::qp && between.to != kForever;
@@ -190,46 +239,27 @@ void Classifier::classify_absent(const RowState& state, RowOutcome& result) cons
   const bool own_send = input_.stream.sender_point == place.point;
   if (is_port(place)) {
     // It passed this port after all, so only the capture lacks it.
-    const bool passed = seen_by([&](const Place& other) {
-      const bool here = other.point == place.point;
-      return own_send ? !here : here && other.kind != PlaceKind::sending;
-    });
+    const bool passed = own_send ? seen_by([&](const Place& other) { return other.point != place.point; })
+                                 : std::ranges::any_of(state.other_logs, [&](uint32_t log) {
+                                     return message.at[log].state == Sight::State::present;
+                                   });
     if (passed) return rule(Outcome::unknown, Reason::capture_loss);
-    if (own_send)
-      return rule(Outcome::missing, cause_of_loss(state, misdelivery_at(state, time, between), nullptr));
+    if (own_send) return missing(circumstances_at(state, bounds, between));
   }
-  if (!outside.empty()) return rule(Outcome::not_member, outside);
-  if (place.corrupt.overlaps(due)) return rule(Outcome::missing, kCorruptPacket);
+  if (outside != Reason::none) return rule(Outcome::not_member, outside);
+  if (place.corrupt.overlaps(due)) return missing(damaged);
   if (!member && !hole) return rule(Outcome::unknown, Reason::membership_unknown);
-  const Code cause = cause_of_loss(state, misdelivery_at(state, time, between), member ? last : nullptr);
-  rule(outcome_of(cause), cause);
+  missing(circumstances_at(state, bounds, between));
+  if (member && last->joined) state.circumstances.joined = last->when.from;
+  state.circumstances.never_left = is_port(place) && never_left(time);
 }
 
-Code Classifier::cause_of_loss(const RowState& state, const Misdelivery& message,
-                               const JoinedPeriod* period) const {
-  const Place& place = input_.analysis.places[state.place];
-  if (state.port_row && results_[*state.port_row].outcome == Outcome::missing) {
-    const Code at_port = results_[*state.port_row].cause;
-    if (at_port != kUnexplained) return at_port;
-  }
-  for (const auto& domain : domains_) {
-    if (const Code cause = domain->cause_of_missing(message); !cause.empty()) return cause;
-  }
-  if (period != nullptr && period->joined && message.reached_port != true) {
-    const Time join = period->when.from;
-    const bool first_since_join = message.between.from < join && message.between.to - join <= kSlowestJoin;
-    if (first_since_join && input_.stream.when.from <= join + kJoinRace) return kLateJoin;
-  }
-  if (!is_port(place)) return kUnexplained;
-  // What the sender's own port did not see leave, the network did not lose.
-  const bool never_left = std::any_of(states_.begin(), states_.end(), [&](const RowState& other) {
-    const Place& sender = input_.analysis.places[other.place];
-    return input_.stream.sender_point == sender.point && sender.kind == PlaceKind::wire &&
-           sender.watched.contains(message.time) && !other.blind.contains(message.time) &&
-           other.log != Message::kNowhere &&
-           !seen_by([&](const Place& seen) { return seen.kind != PlaceKind::sending; });
-  });
-  return never_left || input_.stream.sender_point == place.point ? kUnexplained : kFabricLoss;
+bool Classifier::never_left(Time time) const {
+  if (!sender_row_) return false;
+  const RowState& sender = states_[*sender_row_];
+  return input_.analysis.places[sender.place].watched.contains(time) && !sender.blind.contains(time) &&
+         message_->at[sender.log].state != Sight::State::present &&
+         !seen_by([](const Place& seen) { return seen.kind != PlaceKind::sending; });
 }
 
 // A copy on the sender's way out that no receiver got twice never was in the fabric. IPoIB holds datagrams
@@ -266,24 +296,20 @@ bool Classifier::is_duplicate(const ExtraCopy& extra) const {
                      [&](const MarkingUse& use) { return count_like(use.marking, &extra) <= own; });
 }
 
-void Classifier::classify_copies(const RowState& state, RowOutcome& result) const {
+void Classifier::classify_copies(RowState& state, RowOutcome& result) const {
   for (const ExtraCopy& extra : message_->extras) {
     if (extra.log == state.log && !is_resent(extra))
       ++(is_duplicate(extra) ? result.duplicates : result.capture_duplicates);
   }
   if (result.duplicates == 0) return;
-  if (state.port_row && results_[*state.port_row].duplicates > 0) {
-    result.cause = results_[*state.port_row].cause;
-    return;
-  }
-  const Misdelivery message =
-      misdelivery_at(state, result.sight->first.time, {state.last_arrival, state.last_arrival});
-  for (const auto& domain : domains_) {
-    if (result.cause.empty()) result.cause = domain->cause_of_duplicate(message);
-  }
-  if (!result.cause.empty()) return;
-  const bool at_port = is_port(input_.analysis.places[state.place]);
-  result.cause = at_port ? kFabricDuplicate : message.reached_port == true ? kHostDuplicate : kUnexplained;
+  const Time time = result.sight->first.time;
+  Circumstances& copies = state.circumstances =
+      circumstances_at(state, {time, time}, {state.last_arrival, state.last_arrival});
+  copies.outcome = Outcome::duplicated;
+  copies.extra_copies = result.duplicates;
+  copies.frame = std::ranges::find_if(message_->extras, [&](const ExtraCopy& extra) {
+                   return extra.log == state.log && is_duplicate(extra);
+                 })->arrival.at();
 }
 
 }  // namespace mcscope::analyzer

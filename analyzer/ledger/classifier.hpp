@@ -3,31 +3,51 @@
 
 #include <functional>
 
-#include "analyzer/core/domain.hpp"
 #include "analyzer/ledger/match/message.hpp"
+#include "analyzer/ledger/misdeliveries.hpp"
 
 namespace mcscope::analyzer {
 
 // What a message came to at one row's place.
 struct RowOutcome {
   Outcome outcome = Outcome::received;  // received, missing, not_member or unknown
-  Code cause;                           // why it is absent, or why it has extra copies
+  Reason reason = Reason::none;         // for the last two
   const Sight* sight = nullptr;         // null if the place has no log of this stream
   uint32_t duplicates = 0;
   uint32_t capture_duplicates = 0;
   Time last_arrival = kAlways;  // if it is absent
 };
 
+// How far a stream has been counted.
+struct Bookmark {
+  FrameRef frame;            // of the last message that any place saw
+  uint64_t since_frame = 0;  // messages, from the first one in that frame on
+  uint64_t messages = 0;     // in all
+  Time time = kAlways;       // of the last
+  Time watermark = kAlways;
+};
+
+// The part of a stream's logs that is counted in one go: from a bookmark up to the next watermark.
+struct Pass {
+  Bookmark from;
+  Time watermark = kForever;
+};
+
 // Goes through a stream's messages in order. Its rows come with their places and memberships, the wire of a
 // point before its QPs.
 class Classifier {
  public:
-  Classifier(const MatchInput& input, std::span<const Row> rows,
-             const std::vector<std::shared_ptr<Domain>>& domains);
+  Classifier(const MatchInput& input, std::span<const Row> rows, const Pass& pass);
 
-  // Null at the end. Then judgements() has one entry per row.
+  // The pass's next message within Analysis::window, or null at its end. results() has one entry per row.
   const Message* next();
   std::span<const RowOutcome> results() const { return results_; }
+  // Of a row at which the current message is missing or has duplicates.
+  const Circumstances& circumstances(size_t row) const { return states_[row].circumstances; }
+  // Just past the current message.
+  const Bookmark& bookmark() const { return bookmark_; }
+  // The run of the message before the first that next() gave.
+  uint32_t run_before() const { return run_before_; }
   // Whether an extra copy of the current message is the network's, and not the capture's own.
   bool is_duplicate(const ExtraCopy& extra) const;
 
@@ -41,23 +61,32 @@ class Classifier {
   struct RowState {
     PlaceId place;
     uint32_t log = Message::kNowhere;
-    std::optional<size_t> port_row;  // of a QP: its point's wire, or else mirror
+    std::optional<uint32_t> port_row;  // of a QP: its point's wire, or else mirror
+    std::vector<uint32_t> other_logs;  // of a port: those of its point's other receiving places
     IntervalSet blind;
     std::vector<JoinedPeriod> periods;
     Time last_arrival = kAlways;
     bool last_shared = false;  // another place saw that message too
+    Circumstances circumstances;
   };
 
-  void classify_absent(const RowState& state, RowOutcome& result) const;
-  Code cause_of_loss(const RowState& state, const Misdelivery& message, const JoinedPeriod* period) const;
+  bool is_final(const Message& message);
+  void classify();
+  void classify_absent(RowState& state, RowOutcome& result) const;
+  void classify_copies(RowState& state, RowOutcome& result) const;
+  Circumstances circumstances_at(const RowState& state, const Interval& due, const Interval& between) const;
   bool is_resent(const ExtraCopy& extra) const;
-  void classify_copies(const RowState& state, RowOutcome& result) const;
-  Misdelivery misdelivery_at(const RowState& state, Time time, const Interval& between) const;
+  bool never_left(Time time) const;
   bool seen_by(const std::function<bool(const Place&)>& which) const;
   const Marking& marking_of(uint32_t log, const Arrival& arrival) const;
 
   MatchInput input_;
-  const std::vector<std::shared_ptr<Domain>>& domains_;
+  Bookmark bookmark_;
+  Time watermark_;
+  bool resuming_;
+  uint64_t passed_since_frame_ = 0;
+  uint32_t run_before_ = 0;
+  std::optional<size_t> sender_row_;  // its wire
   std::vector<RowState> states_;
   std::vector<RowOutcome> results_;
   std::unique_ptr<Matcher> matcher_;

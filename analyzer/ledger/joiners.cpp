@@ -24,14 +24,13 @@ struct Silence {
 };
 
 std::vector<Silence> silences_of(const Stream& stream, const Row& row) {
-  const auto sighting = std::find_if(stream.sightings.begin(), stream.sightings.end(),
-                                     [&](const auto& s) { return s.place == row.place; });
+  if (!std::ranges::binary_search(stream.sightings, row.place, {}, &Stream::Sighting::place)) return {};
   std::vector<Silence> silences;
   uint64_t next = UINT64_MAX;
   for (const Span& span : row.spans) {
     const bool open =
         span.outcome == Outcome::unknown ? span.cause != Reason::unaligned : span.outcome == Outcome::missing;
-    if (!open || sighting == stream.sightings.end()) continue;
+    if (!open) continue;
     if (span.first_message != next) silences.push_back({span.when, span.between});
     next = span.first_message + span.messages;
     Silence& silence = silences.back();
@@ -213,8 +212,10 @@ std::set<StreamId> tie_by_traffic(const Analysis& analysis, const std::vector<st
   return streams;
 }
 
-void ask_about_untied(Analysis& analysis, const std::vector<std::vector<Row>>& rows,
-                      MembershipTable& members) {
+std::vector<OpenQuestion> ask_about_untied(const Analysis& analysis,
+                                           const std::vector<std::vector<Row>>& rows,
+                                           MembershipTable& members) {
+  std::vector<OpenQuestion> questions;
   std::set<Gid> asked;
   for (StreamId id = 0; id < rows.size(); ++id) {
     const Stream& stream = analysis.streams[id];
@@ -244,12 +245,13 @@ void ask_about_untied(Analysis& analysis, const std::vector<std::vector<Row>>& r
     }
     if (silent.empty()) continue;
     asked.insert(stream.mgid);
-    analysis.open_questions.push_back(
+    questions.push_back(
         {fmt::format("{} got nothing of {} from {}, and {} joined that group without being tied to a point: "
                      "that may be total loss",
                      listed(silent), group_text(stream), stream.source.short_text(), listed(joiners)),
          fmt::format("say whose each capture is, as in --address {}=ADDRESS", silent[0])});
   }
+  return questions;
 }
 
 }  // namespace mcscope::analyzer

@@ -13,7 +13,8 @@ std::set<StreamId> tie_by_traffic(const Analysis& analysis, const std::vector<st
                                   MembershipTable& members);
 
 // A joiner that is no point's, beside a point that got nothing, may be total loss.
-void ask_about_untied(Analysis& analysis, const std::vector<std::vector<Row>>& rows,
-                      MembershipTable& members);
+std::vector<OpenQuestion> ask_about_untied(const Analysis& analysis,
+                                           const std::vector<std::vector<Row>>& rows,
+                                           MembershipTable& members);
 
 }  // namespace mcscope::analyzer

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "analyzer/core/kinds.hpp"
-#include "analyzer/engine.hpp"
 #include "analyzer/ledger/joiners.hpp"
 #include "analyzer/ledger/totals.hpp"
 #include "base/parallel.hpp"
@@ -14,12 +12,15 @@ namespace {
 
 class LedgerMaker {
  public:
-  LedgerMaker(Analysis& analysis, Alignment& alignment, MembershipTable& members, MessageLogs& logs_kept)
+  LedgerMaker(const Analysis& analysis, const Alignment& alignment, MembershipTable& members,
+              const std::vector<StreamLedger>& earlier, Time watermark)
       : analysis_(analysis),
         alignment_(alignment),
         memberships_(members),
-        kept_(logs_kept),
+        earlier_(earlier),
+        watermark_(watermark),
         rows_(analysis.streams.size()) {
+    ledger_.streams.resize(rows_.size());
     for (PlaceId id = 0; id < analysis.places.size(); ++id) {
       const Place& place = analysis.places[id];
       if (place.kind == PlaceKind::mirror) mirrors_.emplace(place.point, id);
@@ -41,27 +42,31 @@ class LedgerMaker {
       // With several destinations, nobody can tell which of them an unseen PSN went to.
       const bool contiguous = analysis.options.assume_contiguous && stream.qpn &&
                               senders_[{stream.source, *stream.qpn}].size() == 1;
-      logs_kept.fill_gaps.push_back(stream.numbering == Numbering::sequence || contiguous);
+      ledger_.fill_gaps.push_back(stream.numbering == Numbering::sequence || contiguous);
     }
   }
 
-  void run(const std::atomic<bool>& cancel) {
+  Ledger run(const Progress& progress) {
     std::vector<StreamId> ids(rows_.size());
     std::iota(ids.begin(), ids.end(), 0);
     const auto make = [&](size_t index) {
-      if (cancel) throw Cancelled();
+      if (progress.cancel) throw Cancelled();
       make_rows(ids[index]);
     };
     in_parallel(ids.size(), make);
     const std::set<StreamId> changed = tie_by_traffic(analysis_, rows_, memberships_);
     ids.assign(changed.begin(), changed.end());
     in_parallel(ids.size(), make);
-    ask_about_untied(analysis_, rows_, memberships_);
+    ledger_.open_questions = ask_about_untied(analysis_, rows_, memberships_);
     count_unseen_numbers();
-    analysis_.rows.reserve(std::accumulate(rows_.begin(), rows_.end(), size_t{0},
-                                           [](size_t sum, const auto& rows) { return sum + rows.size(); }));
-    for (std::vector<Row>& rows : rows_)
-      std::move(rows.begin(), rows.end(), std::back_inserter(analysis_.rows));
+    for (StreamId id = 0; id < rows_.size(); ++id) ledger_.streams[id].rows = std::move(rows_[id]);
+    for (SilentGroup& silent : memberships_.silent_groups()) {
+      const Place& place = analysis_.places[silent.place];
+      const bool watched = !place.watched.empty() && filters_[silent.place].admits(silent.group);
+      silent.visible = watched && !alignment_.udp_only[place.point];
+      if (watched || silent.membership.expected) ledger_.silent_groups.push_back(std::move(silent));
+    }
+    return std::move(ledger_);
   }
 
  private:
@@ -79,10 +84,11 @@ class LedgerMaker {
   }
 
   void make_rows(StreamId id) {
-    Stream& stream = analysis_.streams[id];
+    const Stream& stream = analysis_.streams[id];
     std::map<PlaceId, std::vector<Membership>> places = memberships_.members_of(stream);
-    for (const auto& [point, mirror] : mirrors_) {
-      if (const auto wire = places.find(point); wire != places.end()) places[mirror] = wire->second;
+    for (const auto& [place, memberships] : places) {
+      if (const auto mirror = mirrors_.find(place); mirror != mirrors_.end())
+        places[mirror->second] = memberships;
     }
     if (stream.sender_point) places[*stream.sender_point];
     std::erase_if(places, [&](const auto& entry) {
@@ -93,8 +99,8 @@ class LedgerMaker {
           });
       const bool unaligned = analysis_.point_of(entry.first).clock.domain !=
                              analysis_.point_of(stream.sightings[0].place).clock.domain;
-      const bool seen = std::any_of(stream.sightings.begin(), stream.sightings.end(),
-                                    [&](const auto& s) { return s.place == entry.first; });
+      const bool seen =
+          std::ranges::binary_search(stream.sightings, entry.first, {}, &Stream::Sighting::place);
       return !seen && !(could_see(entry.first, stream) &&
                         (wanted_then || unaligned || entry.first == stream.sender_point));
     });
@@ -106,8 +112,13 @@ class LedgerMaker {
              could_see(place.point, stream);
     });
 
-    std::vector<Row>& rows = rows_[id];
-    rows.clear();
+    StreamLedger counted = earlier_.empty() ? StreamLedger{} : earlier_[id];
+    std::vector<Row>& rows = counted.rows;
+    rows.reserve(places.size());
+    for (Row& row : rows) {
+      row.memberships = std::move(places[row.place]);
+      places.erase(row.place);
+    }
     for (auto& [place, memberships] : places)
       rows.push_back({.stream = id, .place = place, .memberships = std::move(memberships)});
     const auto order = [&](const Row& row) {
@@ -117,7 +128,6 @@ class LedgerMaker {
     };
     std::sort(rows.begin(), rows.end(), [&](const Row& a, const Row& b) { return order(a) < order(b); });
     const StreamLogs& logs = alignment_.streams[id];
-    add_up({analysis_, stream, logs, kept_.fill_gaps[id]}, analysis_.domains, stream, rows);
     for (Row& row : rows) count_corrupt(row, logs);
     for (const PlaceLog& entry : logs.places) {
       if (entry.recorded_twice == 0) continue;
@@ -125,24 +135,24 @@ class LedgerMaker {
       if (row->capture_duplicates == 0) row->first_capture_duplicate = entry.first_recorded_twice;
       row->capture_duplicates += entry.recorded_twice;
     }
+    ledger_.streams[id] = add_up({analysis_, stream, logs, ledger_.fill_gaps[id]}, std::move(counted),
+                                 watermark_, *ledger_.spool);
+    rows_[id] = std::move(ledger_.streams[id].rows);
   }
 
   void count_corrupt(Row& row, const StreamLogs& logs) const {
-    if (analysis_.places[row.place].kind != PlaceKind::wire) return;
-    if (row.causes.contains(kCorruptPacket)) {
-      row.corrupt = row.causes.of(kCorruptPacket);
-      row.first_corrupt = std::find_if(row.spans.begin(), row.spans.end(), [](const Span& span) {
-                            return span.cause == kCorruptPacket;
-                          })->frame;
-    }
-    for (const PlaceLog& entry : logs.places) {
-      if (entry.place != row.place || !analysis_.places[row.place].real_icrc || entry.log.bad_icrcs == 0)
-        continue;
-      row.corrupt = std::max(row.corrupt, entry.log.bad_icrcs);
-      ArrivalReader arrivals(entry.log);
-      uint64_t index = 0;
-      while ((arrivals[index].flags & Arrival::kBadIcrc) == 0) ++index;
-      row.first_corrupt = arrivals[index].at();
+    const Place& place = analysis_.places[row.place];
+    if (place.kind != PlaceKind::wire || !place.real_icrc) return;
+    const auto entry = std::ranges::lower_bound(logs.places, row.place, {}, &PlaceLog::place);
+    if (entry == logs.places.end() || entry->place != row.place) return;
+    ArrivalReader arrivals(entry->log);
+    for (uint64_t index = 0, left = entry->log.bad_icrcs; left > 0 && index < entry->log.size(); ++index) {
+      const Arrival& arrival = arrivals.at(index);
+      if ((arrival.flags & Arrival::kBadIcrc) == 0) continue;
+      --left;
+      const Time time = analysis_.points[place.point].clock.to_common(arrival.time);
+      if (time < analysis_.watermark || time >= watermark_ || !analysis_.window.contains(time)) continue;
+      if (row.corrupt++ == 0) row.first_corrupt = arrival.at();
     }
   }
 
@@ -150,15 +160,16 @@ class LedgerMaker {
   void count_unseen_numbers() {
     for (const auto& [sender, all] : senders_) {
       std::vector<Stream::Run> runs;
-      Stream* first = nullptr;
+      StreamTotals* first = nullptr;
       uint64_t elsewhere = 0;
       for (const StreamLogs* logs : all) {
         const auto id = static_cast<size_t>(logs - alignment_.streams.data());
         if (id >= alignment_.streams.size()) {
           elsewhere += std::max_element(logs->places.begin(), logs->places.end(), [](auto& a, auto& b) {
-                         return a.log.size() < b.log.size();
-                       })->log.size();
-        } else if (Stream& stream = analysis_.streams[id]; stream.numbering == Numbering::psn) {
+                         return a.log.total() < b.log.total();
+                       })->log.total();
+        } else if (analysis_.streams[id].numbering == Numbering::psn) {
+          StreamTotals& stream = ledger_.streams[id].totals;
           std::copy_if(stream.runs.begin(), stream.runs.end(), std::back_inserter(runs),
                        [](const auto& run) { return run.numbered > 0; });
           const bool has_gap = std::any_of(stream.runs.begin(), stream.runs.end(),
@@ -194,10 +205,12 @@ class LedgerMaker {
     return gaps;
   }
 
-  Analysis& analysis_;
-  Alignment& alignment_;
+  const Analysis& analysis_;
+  const Alignment& alignment_;
   MembershipTable& memberships_;
-  MessageLogs& kept_;
+  const std::vector<StreamLedger>& earlier_;
+  Time watermark_;
+  Ledger ledger_;
   std::vector<std::vector<Row>> rows_;      // by stream
   std::vector<wire::GroupFilter> filters_;  // by place
   std::map<PointId, PlaceId> mirrors_;
@@ -206,10 +219,9 @@ class LedgerMaker {
 
 }  // namespace
 
-void make_ledger(Analysis& analysis, Alignment& alignment, MembershipTable& members, MessageLogs& logs_kept,
-                 const std::atomic<bool>& cancel) {
-  LedgerMaker(analysis, alignment, members, logs_kept).run(cancel);
-  logs_kept.streams = std::move(alignment.streams);
+Ledger make_ledger(const Analysis& analysis, const Alignment& alignment, MembershipTable& members,
+                   const std::vector<StreamLedger>& earlier, Time watermark, const Progress& progress) {
+  return LedgerMaker(analysis, alignment, members, earlier, watermark).run(progress);
 }
 
 }  // namespace mcscope::analyzer

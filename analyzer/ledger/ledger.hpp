@@ -1,21 +1,34 @@
+// The ledger counts what became of each message at each place. It knows no cause.
 #pragma once
 
-#include <atomic>
-
-#include "analyzer/ledger/classifier.hpp"
+#include "analyzer/core/progress.hpp"
 #include "analyzer/ledger/membership_table.hpp"
+#include "analyzer/ledger/totals.hpp"
 
 namespace mcscope::analyzer {
 
-// What an Analysis keeps so that single messages can be judged again.
+// What an Analysis keeps so that single messages can be looked at again.
 struct MessageLogs {
+  struct OfStream {
+    StreamLogs logs;
+    bool fill_gaps = false;
+    Pass pass;
+  };
   std::shared_ptr<Spool> spool;
-  std::vector<StreamLogs> streams;
-  std::vector<bool> fill_gaps;  // by stream
+  std::vector<OfStream> streams;
 };
 
-// Fills the Analysis's rows, and its streams' totals. Throws Cancelled.
-void make_ledger(Analysis& analysis, Alignment& alignment, MembershipTable& members, MessageLogs& logs_kept,
-                 const std::atomic<bool>& cancel);
+struct Ledger {
+  std::unique_ptr<Spool> spool = std::make_unique<Spool>();  // of the misdeliveries
+  std::vector<StreamLedger> streams;
+  std::vector<bool> fill_gaps;
+  std::vector<SilentGroup> silent_groups;
+  std::vector<OpenQuestion> open_questions;
+};
+
+// Goes on from `earlier`, which is empty or by stream, up to the watermark. `members` gains the joins that
+// only the traffic ties to a point. Throws Cancelled.
+Ledger make_ledger(const Analysis& analysis, const Alignment& alignment, MembershipTable& members,
+                   const std::vector<StreamLedger>& earlier, Time watermark, const Progress& progress);
 
 }  // namespace mcscope::analyzer

@@ -69,9 +69,16 @@ void MembershipTable::add_expectations() {
       if (expectation.group.names(stream.group) || expectation.group.names(stream.mgid, stream.mlid()))
         groups.insert(stream.group);
     }
+    if (groups.empty()) groups.insert(expectation.group.addresses.begin(), expectation.group.addresses.end());
     for (const std::string& name : expectation.points) {
       const PointId point = point_named(analysis_, name, "--expect");
-      for (const Gid& group : groups) add(point, group, {}, false);
+      // An empty file does not say when it was on. Who names it says that it was meant to see the traffic.
+      if (Point& empty = analysis_.points[point];
+          empty.backend.empty() && analysis_.places[point].watched.empty() && !analysis_.streams.empty()) {
+        analysis_.places[point].watched.add({analysis_.when.from - kSecond, analysis_.when.to + kSecond});
+        empty.clock.domain = analysis_.point_of(analysis_.streams[0].sightings[0].place).clock.domain;
+      }
+      for (const Gid& group : groups) add(point, group, {.expected = true}, false);
     }
   }
 }
@@ -90,6 +97,18 @@ std::map<PlaceId, std::vector<Membership>> MembershipTable::members_of(const Str
                      [](const Membership& a, const Membership& b) { return a.when.from < b.when.from; });
   }
   return members;
+}
+
+std::vector<SilentGroup> MembershipTable::silent_groups() const {
+  std::set<Gid> carried;
+  for (const Stream& stream : analysis_.streams)
+    carried.insert({stream.group, stream.mgid, ip_group_of(stream.mgid).value_or(Gid{})});
+  std::vector<SilentGroup> found;
+  for (const auto& [group, members] : members_) {
+    if (carried.contains(group) || !analysis_.options.groups.admits(group)) continue;
+    for (const auto& [place, membership] : members) found.push_back({place, group, membership});
+  }
+  return found;
 }
 
 std::vector<Joiner*> MembershipTable::joiners_of(const Stream& stream) {

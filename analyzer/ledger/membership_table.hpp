@@ -27,6 +27,7 @@ class MembershipTable final : public Memberships {
 
   // By place, each in the order of time.
   std::map<PlaceId, std::vector<Membership>> members_of(const Stream& stream) const;
+  std::vector<SilentGroup> silent_groups() const;
   std::vector<Joiner*> joiners_of(const Stream& stream);
 
  private:

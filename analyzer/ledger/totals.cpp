@@ -1,180 +1,243 @@
 #include "analyzer/ledger/totals.hpp"
-#include "analyzer/core/kinds.hpp"
 
 #include <algorithm>
+
+#include "analyzer/core/kinds.hpp"
+#include "analyzer/ledger/spans.hpp"
 
 namespace mcscope::analyzer {
 namespace {
 
-class RowTotals {
- public:
-  RowTotals(Row& row, const Series& shape) : row_(&row) { row.throughput = shape; }
-
-  void add(uint64_t index, const Message& message, const RowOutcome& result, size_t step, uint32_t length,
-           const Classifier& classifier) {
-    Row& row = *row_;
-    if (result.outcome != Outcome::received) return add_absent(index, message, result);
-    const Sight& sight = *result.sight;
-    Series::Step& series = row.throughput.steps[step];
-    ++series.messages;
-    series.bytes += length;
-    series.delay += std::clamp(sight.first.time - message.time, -100 * kSecond, 100 * kSecond);
-    if (sight.late) {
-      ++row.reordered;
-      extend(Outcome::reordered, kReordered, index, message, sight.first.at());
-    }
-    if (result.duplicates + result.capture_duplicates != 0) add_copies(index, message, result, classifier);
-  }
-
-  void finish(uint64_t sent) {
-    row_->sent = sent;
-    for (Series::Step& step : row_->throughput.steps) {
-      row_->received += step.messages;
-      if (step.messages != 0) step.delay /= static_cast<Duration>(step.messages);
-    }
-    for (const Span& span : row_->spans) {
-      if (span.outcome == Outcome::missing) row_->causes[span.cause] += span.messages;
-    }
-    row_->spans.shrink_to_fit();
-  }
-
- private:
-  void add_absent(uint64_t index, const Message& message, const RowOutcome& result) {
-    const Outcome outcome = result.outcome;
-    ++(outcome == Outcome::missing   ? row_->missing
-       : outcome == Outcome::unknown ? row_->unknown
-                                     : row_->not_member);
-    // The first point that has it, so that the evidence does not hop between files with the clocks' jitter.
-    const auto seen = std::find_if(message.at.begin(), message.at.end(),
-                                   [](const Sight& sight) { return sight.state == Sight::State::present; });
-    FrameRef frame = seen == message.at.end() ? message.before_gap : seen->first.at();
-    if (result.sight != nullptr && result.sight->state == Sight::State::corrupt)
-      frame = result.sight->first.at();
-    extend(outcome, result.cause, index, message, frame).between = {
-        result.last_arrival, result.sight != nullptr ? result.sight->next : kForever};
-  }
-
-  void add_copies(uint64_t index, const Message& message, const RowOutcome& result,
-                  const Classifier& classifier) {
-    Row& row = *row_;
-    const auto log = static_cast<uint32_t>(result.sight - message.at.data());
-    const auto first_extra = [&](bool duplicate) {
-      return std::find_if(message.extras.begin(), message.extras.end(),
-                          [&](const ExtraCopy& extra) {
-                            return extra.log == log && classifier.is_duplicate(extra) == duplicate;
-                          })
-          ->arrival.at();
-    };
-    if (result.capture_duplicates != 0 && row.capture_duplicates == 0)
-      row.first_capture_duplicate = first_extra(false);
-    row.capture_duplicates += result.capture_duplicates;
-    if (result.duplicates == 0) return;
-    if (row.duplicated == 0) row.first_duplicate_original = result.sight->first.at();
-    row.duplicated += result.duplicates;
-    row.duplicate_causes[result.cause] += result.duplicates;
-    extend(Outcome::duplicated, result.cause, index, message, first_extra(true));
-  }
-
-  Span& extend(Outcome outcome, Code cause, uint64_t index, const Message& message, FrameRef frame) {
-    Open& open = open_[static_cast<size_t>(outcome)];
-    const int64_t number = message.number.value_or(0);
-    if (open.next_index == index && open.run == message.run && open.numbered == message.number.has_value()) {
-      Span& span = row_->spans[open.span];
-      if (span.cause == cause) {
-        ++span.messages;
-        ++open.next_index;
-        span.last_number = number;
-        span.when = span.when.with({message.time, message.time});
-        return span;
-      }
-    }
-    open = {row_->spans.size(), index + 1, message.run, message.number.has_value()};
-    row_->spans.push_back({index,
-                           1,
-                           1,
-                           number,
-                           number,
-                           {message.time, message.time},
-                           cause,
-                           frame,
-                           outcome,
-                           message.origin == Message::kNowhere,
-                           open.numbered});
-    return row_->spans.back();
-  }
-
-  struct Open {
-    size_t span = 0;
-    uint64_t next_index = UINT64_MAX;
-    uint32_t run = 0;
-    bool numbered = false;
-  };
-
-  Row* row_;
-  std::array<Open, 6> open_{};  // the last span of each outcome
-};
-
-Series shape_of(const MatchInput& input) {
-  uint64_t longest = 0;
+Series shape_of(const MatchInput& input, uint64_t counted_before) {
+  uint64_t longest = counted_before;
   for (const PlaceLog& entry : input.logs.places) longest = std::max(longest, entry.log.size());
-  const Interval when = input.stream.when;
-  // Very many streams get coarser series, to bound their memory.
+  Interval when = input.stream.when;
+  if (const Interval& window = input.analysis.window; when.overlaps(window))
+    when = {std::max(when.from, window.from), std::min(when.to, window.to)};
+  // Very many rows get coarser series, to bound their memory.
   const uint64_t most =
-      std::clamp<uint64_t>((1 << 20) / (input.analysis.streams.size() * input.logs.places.size()), 8, 256);
+      std::clamp<uint64_t>((1 << 17) / (input.analysis.streams.size() * input.logs.places.size()), 1, 256);
   const auto steps = static_cast<Duration>(std::clamp<uint64_t>(longest / 4, 1, most));
   return {when.from, (when.to - when.from) / steps + 1, std::vector<Series::Step>(steps)};
 }
 
-void note_in_runs(Stream& stream, const Message& message, uint32_t& current) {
-  const bool seen = message.origin != Message::kNowhere;
-  if (stream.runs.empty() || (message.run != current && message.number)) {
-    current = message.run;
-    stream.runs.push_back(
-        {.when = {message.time, message.time}, .first = seen ? message.first().at() : FrameRef{}});
-  }
-  Stream::Run& run = stream.runs.back();
-  run.when = run.when.with({message.time, message.time});
-  if (run.messages++ == 0 && seen) run.opening = mix(message.first().head, message.first().length);
-  if (!message.number) return;
-  if (run.numbered++ == 0) run.first_number = run.last_number = *message.number;
-  if (*message.number > run.last_number + 1 && run.after_first_gap.frame == 0 && seen)
-    run.after_first_gap = message.first().at();
-  run.last_number = *message.number;
+size_t step_of(const Series& series, Time time) {
+  return std::clamp<Duration>((time - series.start) / series.step, 0, std::ssize(series.steps) - 1);
 }
+
+// An earlier pass's series in a new shape, with its delays as sums again.
+Series reshaped(const Series& old, Series series) {
+  Time middle = old.start + old.step / 2;
+  for (const Series::Step& step : old.steps) {
+    Series::Step& into = series.steps[step_of(series, middle)];
+    into.messages += step.messages;
+    into.bytes += step.bytes;
+    into.delay += step.delay * static_cast<Duration>(step.messages);
+    middle += old.step;
+  }
+  return series;
+}
+
+class Counter {
+ public:
+  Counter(const MatchInput& input, StreamLedger& ledger, Time watermark, Spool& spool)
+      : input_(input),
+        ledger_(ledger),
+        totals_(ledger.totals),
+        classifier_(input, ledger.rows, {ledger.bookmark, watermark}),
+        rows_(ledger.rows.size()) {
+    const Series shape = shape_of(input, totals_.sent);
+    totals_.throughput = reshaped(totals_.throughput, shape);
+    for (size_t index = 0; index < rows_.size(); ++index) {
+      Row& row = ledger.rows[index];
+      // A place that turns up late was not watched before.
+      if (row.sent < totals_.sent) row.unknown += totals_.sent - row.sent;
+      row.throughput = reshaped(row.throughput, shape);
+      const Place& place = input.analysis.places[row.place];
+      const bool own_point =
+          index > 0 && input.analysis.places[ledger.rows[index - 1].place].point == place.point;
+      rows_[index].is_receiving_port =
+          !own_point && place.kind != PlaceKind::qp && input.stream.sender_point != place.point;
+    }
+    ledger.misdeliveries.emplace(spool);
+  }
+
+  void run() {
+    const Message* message = classifier_.next();
+    if (message != nullptr && totals_.sent == 0)
+      totals_.first_message = classifier_.bookmark().messages - message->count;
+    if (message != nullptr) resume(*message);
+    for (; message != nullptr; message = classifier_.next()) add(*message);
+    ledger_.bookmark = classifier_.bookmark();
+    for (Row& row : ledger_.rows) {
+      row.sent = totals_.sent;
+      row.received = 0;
+      for (Series::Step& step : row.throughput.steps) {
+        row.received += step.messages;
+        if (step.messages != 0) step.delay /= static_cast<Duration>(step.messages);
+      }
+      row.spans.shrink_to_fit();
+    }
+  }
+
+ private:
+  struct RowState {
+    SpanBuilder spans;
+    Circumstances logged;
+    bool is_receiving_port = false;
+  };
+
+  // Each pass unwraps the numbers from its own start.
+  void resume(const Message& first) {
+    run_ = classifier_.run_before();
+    last_time_ = totals_.runs.empty() ? first.time : totals_.runs.back().when.to;
+    if (totals_.runs.empty() || first.run != run_ || !first.number) return;
+    const int64_t last = totals_.runs.back().last_number;
+    shift_ = last + number_step(last, static_cast<uint32_t>(*first.number), input_.stream.number_bits) -
+             *first.number;
+  }
+
+  void add(const Message& message) {
+    Series& series = totals_.throughput;
+    const Duration into_step = message.time - series.start - static_cast<Duration>(step_) * series.step;
+    if (static_cast<uint64_t>(into_step) >= static_cast<uint64_t>(series.step))
+      step_ = step_of(series, message.time);
+    const bool has_bytes =
+        message.origin != Message::kNowhere && (message.first().flags & Arrival::kContinuation) == 0;
+    const uint32_t length = has_bytes ? message.first().length : 0;
+    note_in_runs(message);
+
+    bool plain = true;
+    const RowOutcome* result = classifier_.results().data();
+    for (Row& row : ledger_.rows) {
+      if (result->outcome == Outcome::received) {
+        Series::Step& step = row.throughput.steps[step_];
+        ++step.messages;
+        step.bytes += length;
+        step.delay += std::clamp(result->sight->first.time - message.time, -100 * kSecond, 100 * kSecond);
+        plain &= !result->sight->late;
+      } else {
+        plain = false;
+      }
+      ++result;
+    }
+    if (!plain || !message.extras.empty()) add_faults(message);
+
+    series.steps[step_].messages += message.count;
+    series.steps[step_].bytes += length;
+    totals_.longest = std::max(totals_.longest, length);
+    totals_.longest_pause =
+        std::max(totals_.longest_pause, message.time - std::exchange(last_time_, message.time));
+    totals_.bytes += length;
+    totals_.sent += message.count;
+  }
+
+  void note_in_runs(const Message& message) {
+    const bool seen = message.origin != Message::kNowhere;
+    if (totals_.runs.empty() || (message.run != run_ && message.number)) {
+      run_ = message.run;
+      shift_ = 0;
+      totals_.runs.push_back(
+          {.when = {message.time, message.time}, .first = seen ? message.first().at() : FrameRef{}});
+    }
+    Stream::Run& run = totals_.runs.back();
+    run.when = run.when.with({message.time, message.time});
+    if (run.messages == 0 && seen) run.opening = mix(message.first().head, message.first().length);
+    run.messages += message.count;
+    if (!message.number) return;
+    const int64_t number = *message.number + shift_;
+    if (run.numbered == 0) run.first_number = run.last_number = number;
+    run.numbered += message.count;
+    if (number > run.last_number + 1 && run.after_first_gap.frame == 0 && seen)
+      run.after_first_gap = message.first().at();
+    run.last_number = number + static_cast<int64_t>(message.count) - 1;
+  }
+
+  CountedMessage counted(const Message& message) const {
+    // The first point that has it, so that the evidence does not hop between files with the clocks' jitter.
+    const auto seen = std::ranges::find(message.at, Sight::State::present, &Sight::state);
+    const bool unseen = message.origin == Message::kNowhere;
+    return {.index = classifier_.bookmark().messages - message.count,
+            .count = message.count,
+            .time = message.time,
+            .number = message.number ? std::optional(*message.number + shift_) : std::nullopt,
+            .frame = seen == message.at.end() ? message.before_gap : seen->first.at(),
+            .run = message.run,
+            .length = unseen ? 0U : message.first().length,
+            .unseen = unseen};
+  }
+
+  [[gnu::noinline]] void add_faults(const Message& seen) {
+    CountedMessage message = counted(seen);
+    changed_.clear();
+    bool misdelivered = false;
+    for (uint32_t index = 0; index < rows_.size(); ++index) {
+      const RowOutcome& result = classifier_.results()[index];
+      RowState& state = rows_[index];
+      const bool arrived = result.outcome == Outcome::received;
+      message.ports_reached += state.is_receiving_port && arrived;
+      message.ports_missed += state.is_receiving_port && result.outcome == Outcome::missing;
+      if (!arrived) {
+        add_absent(index, message, result);
+      } else if (result.sight->late || result.duplicates + result.capture_duplicates != 0) {
+        add_copies(index, seen, message, result);
+      }
+      const bool here = result.outcome == Outcome::missing || result.duplicates != 0;
+      misdelivered |= here;
+      if (here ? !(state.logged == classifier_.circumstances(index))
+               : state.logged.outcome != Outcome::received)
+        changed_.emplace_back(index, here);
+    }
+    if (!misdelivered) return;
+    for (const auto& [index, here] : changed_)
+      ledger_.misdeliveries->change(
+          index, rows_[index].logged = here ? classifier_.circumstances(index) : Circumstances{});
+    ledger_.misdeliveries->add(message);
+  }
+
+  void add_absent(uint32_t index, const CountedMessage& message, const RowOutcome& result) {
+    Row& row = ledger_.rows[index];
+    column_of(row, result.outcome) += message.count;
+    rows_[index].spans.extend(row.spans, result.outcome, result.reason, message, message.frame).between = {
+        result.last_arrival, result.sight != nullptr ? result.sight->next : kForever};
+  }
+
+  void add_copies(uint32_t index, const Message& seen, const CountedMessage& message,
+                  const RowOutcome& result) {
+    Row& row = ledger_.rows[index];
+    const FrameRef first = result.sight->first.at();
+    if (result.sight->late) {
+      ++row.reordered;
+      rows_[index].spans.extend(row.spans, Outcome::reordered, kReordered, message, first);
+    }
+    if (result.capture_duplicates != 0 && row.capture_duplicates == 0) {
+      row.first_capture_duplicate =
+          std::ranges::find_if(seen.extras, [&](const ExtraCopy& extra) {
+            return &seen.at[extra.log] == result.sight && !classifier_.is_duplicate(extra);
+          })->arrival.at();
+    }
+    row.capture_duplicates += result.capture_duplicates;
+    if (result.duplicates != 0 && row.duplicated == 0) row.first_duplicate_original = first;
+    row.duplicated += result.duplicates;
+  }
+
+  const MatchInput& input_;
+  StreamLedger& ledger_;
+  StreamTotals& totals_;
+  Classifier classifier_;
+  std::vector<RowState> rows_;
+  std::vector<std::pair<uint32_t, bool>> changed_;  // rows, and whether the message is misdelivered there
+  size_t step_ = 0;
+  uint32_t run_ = 0;
+  int64_t shift_ = 0;
+  Time last_time_ = 0;
+};
 
 }  // namespace
 
-void add_up(const MatchInput& input, const std::vector<std::shared_ptr<Domain>>& domains, Stream& stream,
-            std::span<Row> rows) {
-  Classifier classifier(input, rows, domains);
-  stream.throughput = shape_of(input);
-  stream.runs.clear();
-  stream.sent = stream.bytes = 0;
-  std::vector<RowTotals> totals;
-  for (Row& row : rows) totals.emplace_back(row, stream.throughput);
-
-  Series& series = stream.throughput;
-  size_t step = 0;
-  uint32_t run = 0;
-  while (const Message* message = classifier.next()) {
-    const Duration elapsed = message->time - series.start;
-    if (static_cast<uint64_t>(elapsed - static_cast<Duration>(step) * series.step) >=
-        static_cast<uint64_t>(series.step)) {
-      step = std::clamp<Duration>(elapsed / series.step, 0, std::ssize(series.steps) - 1);
-    }
-    const bool has_bytes =
-        message->origin != Message::kNowhere && (message->first().flags & Arrival::kContinuation) == 0;
-    const uint32_t length = has_bytes ? message->first().length : 0;
-    const RowOutcome* result = classifier.results().data();
-    for (RowTotals& row : totals) row.add(stream.sent, *message, *result++, step, length, classifier);
-    note_in_runs(stream, *message, run);
-    ++series.steps[step].messages;
-    series.steps[step].bytes += length;
-    stream.longest = std::max(stream.longest, length);
-    stream.bytes += length;
-    ++stream.sent;
-  }
-  for (RowTotals& row : totals) row.finish(stream.sent);
+StreamLedger add_up(const MatchInput& input, StreamLedger ledger, Time watermark, Spool& spool) {
+  Counter(input, ledger, watermark, spool).run();
+  return ledger;
 }
 
 }  // namespace mcscope::analyzer

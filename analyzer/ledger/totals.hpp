@@ -4,8 +4,16 @@
 
 namespace mcscope::analyzer {
 
-// Judges every message of the stream, and sums the results into it and its rows.
-void add_up(const MatchInput& input, const std::vector<std::shared_ptr<Domain>>& domains, Stream& stream,
-            std::span<Row> rows);
+// One stream's part of the ledger.
+struct StreamLedger {
+  StreamTotals totals;
+  std::vector<Row> rows;
+  Bookmark bookmark;
+  std::optional<MisdeliveryLog> misdeliveries;  // of the last pass
+};
+
+// Counts the messages from the ledger's bookmark up to the watermark into it. Missing and doubled ones get no
+// cause.
+StreamLedger add_up(const MatchInput& input, StreamLedger ledger, Time watermark, Spool& spool);
 
 }  // namespace mcscope::analyzer

@@ -146,10 +146,15 @@ class Writer {
         .done();
   }
 
+  Json operator()(const Location& where) const {
+    Object link;
+    link("node", where.node)("port", or_null(where.port));
+    if (!where.alternatives.empty()) link("alternatives", array_of(where.alternatives, *this));
+    return link.done();
+  }
+
   Json operator()(const Incident& incident) const {
-    const Json where =
-        incident.where ? Object()("node", incident.where->node)("port", or_null(incident.where->port)).done()
-                       : Json();
+    const Json where = incident.where ? (*this)(*incident.where) : Json();
     return Object()("code", incident.code.text())("severity", name_of(incident.severity))(
                "confidence", name_of(incident.confidence))("summary", incident.summary)("fix", incident.fix)(
                "points", names_of(incident.points))(

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analyzer/report/ledger_text.hpp"
 #include "analyzer/report/terminal.hpp"
 #include "base/text.hpp"
 
@@ -11,37 +12,52 @@ namespace {
 using Ink = Terminal::Ink;
 
 constexpr size_t kMostOfOneCode = 8;
-constexpr size_t kMostStreams = 12;
+constexpr size_t kMostAlike = 3;
 constexpr size_t kMostTableLines = 24;
 
-void write_finding(Terminal& out, const Analysis& analysis, const Finding& finding) {
-  const Ink ink = finding.severity == Severity::error     ? Ink::red
-                  : finding.severity == Severity::warning ? Ink::yellow
-                                                          : Ink::cyan;
+// A Finding or an Incident.
+template <class Fault>
+void write_fault(Terminal& out, const Analysis& analysis, const Fault& fault) {
+  const Ink ink = fault.severity == Severity::error     ? Ink::red
+                  : fault.severity == Severity::warning ? Ink::yellow
+                                                        : Ink::cyan;
   out.end_line()
-      .put(fmt::format("{}[{}]", name_of(finding.severity), finding.code), ink)
+      .put(fmt::format("{}[{}]", name_of(fault.severity), fault.code), ink)
       .put(": ")
-      .wrap(finding.summary, Ink::bold, 4);
-  for (const Evidence& evidence : finding.evidence) {
+      .wrap(fault.summary, Ink::bold, 4);
+  for (const Evidence& evidence : fault.evidence)
     out.put("  seen: ", Ink::faint)
         .wrap(fmt::format("{}: {}", frame_text(analysis, evidence.at), evidence.note));
-  }
-  for (const std::string& detail : finding.details) out.put("  note: ", Ink::faint).wrap(detail);
-  if (finding.confidence != Confidence::proven && finding.severity != Severity::info) {
-    out.put("  note: ", Ink::faint).wrap(fmt::format("this is {}, not proven", name_of(finding.confidence)));
-  }
-  if (!finding.fix.empty()) out.put("  help: ", Ink::green).wrap(finding.fix);
+  for (const std::string& detail : fault.details) out.put("  note: ", Ink::faint).wrap(detail);
+  if (fault.confidence != Confidence::proven && fault.severity != Severity::info)
+    out.put("  note: ", Ink::faint).wrap(fmt::format("this is {}, not proven", name_of(fault.confidence)));
+  if (!fault.fix.empty()) out.put("  help: ", Ink::green).wrap(fault.fix);
 }
 
-void write_findings(Terminal& out, const Analysis& analysis) {
+// An incident of findings that are alike is told by its first; the others follow.
+void write_alike(Terminal& out, const Analysis& analysis, const Incident& incident) {
+  const auto others = std::span(incident.findings).subspan(1);
+  const size_t shown = out.style().everything ? others.size() : std::min(others.size(), kMostAlike);
+  for (const size_t index : others.first(shown)) {
+    if (out.style().everything) {
+      write_fault(out, analysis, analysis.findings[index]);
+    } else {
+      out.put("  also: ", Ink::faint).wrap(analysis.findings[index].summary);
+    }
+  }
+  out.omitted(others.size() - shown, "finding");
+}
+
+void write_incidents(Terminal& out, const Analysis& analysis) {
   std::map<Code, size_t> counts;
-  for (const Finding& finding : analysis.findings) {
-    if (++counts[finding.code] <= kMostOfOneCode || out.style().everything)
-      write_finding(out, analysis, finding);
+  for (const Incident& incident : analysis.incidents) {
+    if (++counts[incident.code] > kMostOfOneCode && !out.style().everything) continue;
+    write_fault(out, analysis, incident);
+    if (incident.basis == Incident::Basis::same_finding) write_alike(out, analysis, incident);
   }
   for (const auto& [code, count] : counts) {
     if (count > kMostOfOneCode && !out.style().everything)
-      out.omitted(count - kMostOfOneCode, fmt::format("{} finding", code));
+      out.omitted(count - kMostOfOneCode, fmt::format("{} incident", code));
   }
   for (const OpenQuestion& open : analysis.open_questions) {
     out.end_line()
@@ -53,66 +69,39 @@ void write_findings(Terminal& out, const Analysis& analysis) {
   }
 }
 
-// The worst finding follows at once, so the first line counts them instead of repeating it.
+// The worst incident follows at once, so the first line counts them instead of repeating it.
 std::string fault_counts(const Analysis& analysis) {
   std::vector<std::string> parts;
   for (const Severity severity : {Severity::error, Severity::warning}) {
     std::vector<std::string> codes;
     uint64_t count = 0;
-    for (const Finding& finding : analysis.findings) {
-      if (finding.severity != severity) continue;
+    for (const Incident& incident : analysis.incidents) {
+      if (incident.severity != severity) continue;
       ++count;
-      if (std::find(codes.begin(), codes.end(), finding.code.text()) == codes.end())
-        codes.emplace_back(finding.code.text());
+      if (std::ranges::count(codes, incident.code.text()) == 0) codes.emplace_back(incident.code.text());
     }
     if (count != 0) parts.push_back(fmt::format("{} ({})", counted(count, name_of(severity)), listed(codes)));
   }
   return listed(parts);
 }
 
-bool is_troubled(const Row& row) { return row.missing + row.duplicated + row.reordered != 0; }
-
-void write_stream(Terminal& out, const Analysis& analysis, std::span<const Row> rows) {
-  const Stream& stream = analysis.streams[rows[0].stream];
-  Table table{
-      fmt::format("{} from {}: {} sent", group_text(stream), sender_text(stream), grouped(stream.sent)),
-      {"place", "received", "missing", "not member", "unknown", "duplicated", "reordered"},
-      {}};
-  std::vector<const Row*> order;
-  for (const Row& row : rows) order.push_back(&row);
-  if (rows.size() > kMostTableLines && !out.style().everything)
-    std::stable_partition(order.begin(), order.end(), [](const Row* row) { return is_troubled(*row); });
-  for (const Row* row : order) {
-    const Place& place = analysis.places[row->place];
-    const bool sender = stream.sender_point == place.point && place.kind != PlaceKind::qp;
-    std::vector<std::string> cells = {analysis.place_name(row->place) + (sender ? " (sender)" : ""),
-                                      grouped(row->received)};
-    for (const uint64_t count :
-         {row->missing, row->not_member, row->unknown, row->duplicated, row->reordered})
-      cells.push_back(count == 0 ? "-" : grouped(count));
-    std::vector<std::string> causes;
-    for (const auto& [code, count] : row->causes)
-      causes.push_back(row->causes.size() == 1 ? std::string(code.text())
-                                               : fmt::format("{} {}", grouped(count), code));
-    if (!causes.empty() && table.headings.size() == cells.size()) table.headings.emplace_back("cause");
-    cells.push_back(listed(causes));
-    table.rows.push_back(std::move(cells));
+void write_coverage(Terminal& out, const Analysis& analysis) {
+  std::array<std::vector<std::string>, 2> stages;  // not checked, and checked
+  for (const Coverage& one : analysis.coverage) {
+    const std::string stage(name_of(one.stage));
+    stages[one.checked].push_back(one.points.empty() ? stage
+                                                     : stage + " at " + points_text(analysis, one.points));
+    const bool is_alone = std::ranges::count(analysis.coverage, one.stage, &Coverage::stage) == 1;
+    if (out.style().everything) {
+      stages[one.checked].back() += " (" + one.note + ")";
+    } else if (is_alone) {
+      stages[one.checked].back() = stage;
+    }
   }
-  out.table(table, kMostTableLines);
-}
-
-void write_ledger(Terminal& out, const Analysis& analysis) {
-  std::vector<std::span<const Row>> streams;
-  for (StreamId id = 0; id < analysis.streams.size(); ++id) {
-    if (const auto rows = rows_of(analysis, id); !rows.empty()) streams.push_back(rows);
-  }
-  const size_t shown = out.style().everything ? streams.size() : std::min(streams.size(), kMostStreams);
-  if (shown < streams.size()) {
-    std::stable_partition(streams.begin(), streams.end(),
-                          [](auto rows) { return std::any_of(rows.begin(), rows.end(), is_troubled); });
-  }
-  for (size_t i = 0; i < shown; ++i) write_stream(out, analysis, streams[i]);
-  out.omitted(streams.size() - shown, "stream");
+  std::string line =
+      stages[1].empty() ? "" : fmt::format("Checked: {}. ", listed(stages[1], stages[1].size()));
+  if (!stages[0].empty()) line += fmt::format("Not checked: {}.", listed(stages[0], stages[0].size()));
+  out.end_line().wrap(trim(line), Ink::faint);
 }
 
 // Times in the report are on one point's clock, which matters when the others are far from it.
@@ -138,15 +127,16 @@ std::string text_report(const Analysis& analysis, const TextStyle& style) {
   out.put(name_of(analysis.verdict), ink)
       .put(": ")
       .wrap(analysis.verdict == Verdict::faults ? fault_counts(analysis) : analysis.headline, Ink::bold, 4);
-  write_findings(out, analysis);
+  write_incidents(out, analysis);
   write_ledger(out, analysis);
   for (const auto& domain : analysis.domains) {
     for (const Table& table : domain->tables()) out.table(table, kMostTableLines);
   }
   write_clocks(out, analysis);
-  if (!analysis.findings.empty())
+  write_coverage(out, analysis);
+  if (!analysis.incidents.empty())
     out.end_line()
-        .put(fmt::format("For more: mcscope explain {}", analysis.findings[0].code), Ink::faint)
+        .put(fmt::format("For more: mcscope explain {}", analysis.incidents[0].code), Ink::faint)
         .end_line();
   return out.take();
 }

@@ -53,12 +53,15 @@ Command analyze_command() {
   options.insert(
       options.end(),
       {
+          {"--from", &arguments->analysis.from, "TIME",
+           "Judge only from this time on: RFC 3339, seconds since 1970, or +SECONDS from the start"},
+          {"--to", &arguments->analysis.to, "TIME", "Judge only up to this time"},
           {"--json", &arguments->json, "", "Print the report as JSON"},
           {"--csv", &arguments->csv, "FILE", "Also write the ledger as CSV; - for standard output"},
           {"--html", &arguments->html, "FILE", "Also write one self-contained page with plots"},
           {"--force", &arguments->force, "", "Let --csv and --html replace a file that is no earlier report"},
           {"--timeline", &arguments->timeline, "", "List joins, leaves, attaches and MLID changes in order"},
-          {"--all", &arguments->everything, "", "Do not shorten long lists"},
+          {"--all", &arguments->everything, "", "Do not summarise a large ledger, or shorten long lists"},
           {"--fail-on",
            &arguments->fail_on,
            "SEVERITY",

@@ -39,6 +39,19 @@ inline constexpr FindingKind kLineLoss{
     "carry "
     "the same messages under the same numbers; --lines A,B names a pair that was not recognised."};
 
-inline constexpr std::array kFeedKinds{&kUpstreamLoss, &kLineLoss, &kPsnGap, &kSenderRestart};
+inline constexpr FindingKind kFeedSilent{
+    "feed-silent", Stage::feed, Severity::error,
+    "A wanted feed is absent, or stopped while the capture went on",
+    "No input holds a message of a group that --expect names, or a feed stopped at every point while a "
+    "member of its group was still being watched. Nothing is counted as missing, because nothing shows that "
+    "more was sent.\n\n"
+    "A feed has stopped when it is silent for at least 3 seconds, and for ten times its longest pause so "
+    "far. A leave explains the silence, and so does a protocol's end of session. So does the sender's own "
+    "capture, unless the feed is expected or has heartbeats. Without either of those the finding is a "
+    "warning, since the sender may simply have finished.\n\n"
+    "Check that the sender is running, and capture there. If it still sends, look at the switches and "
+    "routers between: snooping, the querier, and the multicast route."};
+
+inline constexpr std::array kFeedKinds{&kFeedSilent, &kUpstreamLoss, &kLineLoss, &kPsnGap, &kSenderRestart};
 
 }  // namespace mcscope::analyzer

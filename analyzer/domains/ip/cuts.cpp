@@ -22,14 +22,14 @@ std::span<const Entry> latest_of(std::span<const Entry> entries) {
 }
 
 // No later than this, the first absent message was sent.
-Time onset_of(const Outage& outage) {
+Time onset_of(const FeedGap& outage) {
   return outage.between.from == kAlways ? outage.time
                                         : std::min(outage.time, outage.between.from + outage.quiet);
 }
 
 // Whether the traffic comes back with `renewal`, or never without one. A hole that closes by itself is
 // ordinary loss, and one that outlasts the renewal has another cause.
-bool ends_with(const Seen* renewal, const Outage& outage) {
+bool ends_with(const Seen* renewal, const FeedGap& outage) {
   if (renewal == nullptr) return outage.between.to == kForever;
   const Time resumed = std::min(outage.between.to, outage.stream.when.to);
   return renewal->time <= outage.between.to + kJitter && resumed <= renewal->time + kStarting + outage.quiet;
@@ -53,13 +53,13 @@ bool undoes(const PimSeen& join, const PimSeen& prune, const Stream& stream) {
 }  // namespace
 
 // A leave or a report that ran out makes a router prune, so those come first.
-std::optional<Cut> Cuts::explain(const Outage& outage) const {
+std::optional<Cut> Cuts::explain(const FeedGap& outage) const {
   if (auto cut = by_leave(outage)) return cut;
   if (auto cut = by_expiry(outage)) return cut;
   return by_prune(outage);
 }
 
-bool Cuts::is_neighbours(const Leave& leave, const Outage& outage) const {
+bool Cuts::is_neighbours(const Leave& leave, const FeedGap& outage) const {
   const Point& point = analysis_.points[outage.point];
   if (point.owns(leave.host) || point.clock.domain != analysis_.points[leave.point].clock.domain)
     return false;
@@ -68,7 +68,7 @@ bool Cuts::is_neighbours(const Leave& leave, const Outage& outage) const {
   return knows_reporter(point, outage.stream.group) || reporters.size() > reporters.count(leave.host);
 }
 
-std::optional<Cut> Cuts::by_leave(const Outage& outage) const {
+std::optional<Cut> Cuts::by_leave(const FeedGap& outage) const {
   if (outage.between.from == kAlways) return std::nullopt;
   const std::vector<Seen>& reports = entry_or_empty(signalling_.reports, {outage.point, outage.stream.group});
   const Interval in_time{outage.between.from - kStopping, onset_of(outage) + kJitter};
@@ -83,7 +83,7 @@ std::optional<Cut> Cuts::by_leave(const Outage& outage) const {
   return std::nullopt;
 }
 
-std::optional<Cut> Cuts::by_expiry(const Outage& outage) const {
+std::optional<Cut> Cuts::by_expiry(const FeedGap& outage) const {
   const std::vector<Seen>& reports = entry_or_empty(signalling_.reports, {outage.point, outage.stream.group});
   const Querier& querier = signalling_.querier_of(outage.point, outage.stream.group);
   const bool flowed = outage.between.from != kAlways;
@@ -117,7 +117,7 @@ std::optional<Cut> Cuts::by_expiry(const Outage& outage) const {
 
 // Routers repeat their prunes, and prune trees that do not carry the stream; neither stops anything.
 bool Cuts::stops_forwarder(const PimSeen& prune, const std::vector<PimSeen>& all,
-                           const Outage& outage) const {
+                           const FeedGap& outage) const {
   const Mac asked = entry_or_empty(signalling_.routers, {outage.point, prune.request.upstream});
   const Stream::Sighting* sighting = sighting_at(outage.stream, outage.point);
   if (sighting == nullptr || outage.between.from == kAlways) return true;
@@ -135,7 +135,7 @@ bool Cuts::stops_forwarder(const PimSeen& prune, const std::vector<PimSeen>& all
   return !(in_force && prune.request.shared_tree);
 }
 
-std::optional<Cut> Cuts::by_prune(const Outage& outage) const {
+std::optional<Cut> Cuts::by_prune(const FeedGap& outage) const {
   const std::vector<PimSeen>& all = entry_or_empty(signalling_.pim, {outage.point, outage.stream.group});
   const Interval in_time{outage.between.from - kStopping, onset_of(outage) + kJitter};
   for (const PimSeen& prune : latest_of(during(all, {std::max(in_time.from, kAlways), in_time.to}))) {
@@ -156,7 +156,7 @@ std::optional<Cut> Cuts::by_prune(const Outage& outage) const {
   return std::nullopt;
 }
 
-std::string Cuts::describe(const Cut& cut, const Outage& outage, Finding& finding) const {
+std::string Cuts::describe(const Cut& cut, const FeedGap& outage, Finding& finding) const {
   const Querier& querier = signalling_.querier_of(outage.point, outage.stream.group);
   const char* protocol = protocol_for(outage.stream.group);
   const std::string& name = analysis_.points[outage.point].name;

@@ -7,7 +7,7 @@
 
 namespace mcscope::analyzer::ip {
 
-struct Outage {
+struct FeedGap {
   const Stream& stream;
   PointId point = 0;
   Time time = 0;       // of a message that did not come
@@ -29,16 +29,16 @@ class Cuts {
   Cuts(const Analysis& analysis, const Signalling& signalling, const Neighbours& neighbours)
       : analysis_(analysis), signalling_(signalling), neighbours_(neighbours) {}
 
-  std::optional<Cut> explain(const Outage& outage) const;
+  std::optional<Cut> explain(const FeedGap& outage) const;
   // Adds the evidence and the fix to a finding that has its group and point, and returns the reason in words.
-  std::string describe(const Cut& cut, const Outage& outage, Finding& finding) const;
+  std::string describe(const Cut& cut, const FeedGap& outage, Finding& finding) const;
 
  private:
-  std::optional<Cut> by_leave(const Outage& outage) const;
-  std::optional<Cut> by_expiry(const Outage& outage) const;
-  std::optional<Cut> by_prune(const Outage& outage) const;
-  bool is_neighbours(const Leave& leave, const Outage& outage) const;
-  bool stops_forwarder(const PimSeen& prune, const std::vector<PimSeen>& all, const Outage& outage) const;
+  std::optional<Cut> by_leave(const FeedGap& outage) const;
+  std::optional<Cut> by_expiry(const FeedGap& outage) const;
+  std::optional<Cut> by_prune(const FeedGap& outage) const;
+  bool is_neighbours(const Leave& leave, const FeedGap& outage) const;
+  bool stops_forwarder(const PimSeen& prune, const std::vector<PimSeen>& all, const FeedGap& outage) const;
 
   const Analysis& analysis_;
   const Signalling& signalling_;

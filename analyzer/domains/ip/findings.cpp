@@ -17,7 +17,7 @@ void diagnose_counted(const Analysis& analysis, const Cuts& cuts, const FindingK
     finding.summary = fmt::format("{} missed {} of {} to {}", analysis.place_name(lost.place),
                                   grouped(lost.count), counted(lost.sent, "message"), group_text(lost.mgid));
     const Span& first = *std::ranges::find(row.spans, Code(kind), &Span::cause);
-    const Outage outage =
+    const FeedGap outage =
         outage_of(analysis.streams[row.stream], *finding.point, first.when.from, first.between);
     if (const auto cut = cuts.explain(outage)) finding.summary += ": " + cuts.describe(*cut, outage, finding);
     out.findings.push_back(std::move(finding));
@@ -68,7 +68,7 @@ std::optional<Finding> diagnose_stop(const Analysis& analysis, const Signalling&
                           [&](const BlindInterval& blind) { return blind.when.overlaps(silence); }))
     return std::nullopt;
 
-  const Outage outage{stream, place.point, last + 3 * pace, {last, kForever}, 3 * pace};
+  const FeedGap outage{stream, place.point, last + 3 * pace, {last, kForever}, 3 * pace};
   const auto cut = cuts.explain(outage);
   if (!cut || (cut->report == nullptr && (!member || stream.sightings.size() > 1)) || cut->renewal != nullptr)
     return std::nullopt;
@@ -106,7 +106,7 @@ std::optional<Finding> diagnose_stop(const Analysis& analysis, const Signalling&
 
 }  // namespace
 
-Outage outage_of(const Stream& stream, PointId point, Time time, const Interval& between) {
+FeedGap outage_of(const Stream& stream, PointId point, Time time, const Interval& between) {
   return {stream, point, time, between, 8 * pace_of(stream, point)};
 }
 

@@ -6,7 +6,7 @@
 namespace mcscope::analyzer::ip {
 
 // For a message that the ledger knows to have been sent.
-Outage outage_of(const Stream& stream, PointId point, Time time, const Interval& between);
+FeedGap outage_of(const Stream& stream, PointId point, Time time, const Interval& between);
 void diagnose_cuts(const Analysis& analysis, const Signalling& signalling, const Cuts& cuts,
                    Conclusions& out);
 

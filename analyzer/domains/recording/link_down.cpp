@@ -22,7 +22,7 @@ constexpr Duration kForwardsWithin = 60 * kSecond;
 void LinkOutages::observe(const Observation& seen, const wire::CaptureDrops& record) {
   if (record.reason != wire::CaptureDrops::kLinkDown) return;
   const Interval when{seen.time - std::clamp<Duration>(record.age, 0, kForever / 4), seen.time};
-  std::vector<Outage>& outages = outages_[seen.point];
+  std::vector<LinkOutage>& outages = outages_[seen.point];
   // Each look at the link gives a record.
   if (outages.empty() || when.from - outages.back().when.to > 10 * kMillisecond)
     outages.push_back({when, seen.at});
@@ -31,7 +31,7 @@ void LinkOutages::observe(const Observation& seen, const wire::CaptureDrops& rec
 
 void LinkOutages::add_to(std::vector<TimelineEvent>& timeline) const {
   for (const auto& [point, outages] : outages_) {
-    for (const Outage& outage : outages) {
+    for (const LinkOutage& outage : outages) {
       timeline.push_back({.time = outage.when.from,
                           .kind = "link",
                           .text = fmt::format("{}'s link is down for {}", analysis_.points[point].name,
@@ -48,7 +48,7 @@ bool LinkOutages::near(PointId point, const Interval& when, const Interval& gap)
   if (found == outages_.end()) return false;
   const Duration doubt = analysis_.points[point].clock.uncertainty;
   const auto first = std::ranges::lower_bound(found->second, when.from - kForwardsWithin, {},
-                                              [](const Outage& outage) { return outage.when.to; });
+                                              [](const LinkOutage& outage) { return outage.when.to; });
   for (auto outage = first; outage != found->second.end() && outage->when.from - kNoticedWithin <= when.to;
        ++outage) {
     if (when.overlaps({outage->when.from - doubt, outage->when.to + doubt})) return true;
@@ -68,11 +68,11 @@ bool LinkOutages::explain(const Misdelivery& message) const {
 }
 
 void LinkOutages::describe(Finding& finding, PointId point) const {
-  const std::vector<Outage>& outages = outages_.at(point);
+  const std::vector<LinkOutage>& outages = outages_.at(point);
   const std::string& name = analysis_.points[point].name;
   Duration total = 0;
   std::vector<Evidence> evidence;
-  for (const Outage& outage : outages) {
+  for (const LinkOutage& outage : outages) {
     const Duration length = outage.when.to - outage.when.from;
     total += length;
     if (evidence.size() < 4)

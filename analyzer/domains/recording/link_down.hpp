@@ -18,7 +18,7 @@ class LinkOutages {
   void diagnose(Conclusions& out) const;
 
  private:
-  struct Outage {
+  struct LinkOutage {
     Interval when;
     FrameRef at;
   };
@@ -28,7 +28,7 @@ class LinkOutages {
   bool may_have_missed(PointId point) const;
 
   const Analysis& analysis_;
-  std::map<PointId, std::vector<Outage>> outages_;
+  std::map<PointId, std::vector<LinkOutage>> outages_;
 };
 
 }  // namespace mcscope::analyzer

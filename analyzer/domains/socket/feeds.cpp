@@ -115,7 +115,7 @@ void count_offers(const HostAccount& account, Inflow& feed) {
 IntervalSet times_counted(const HostStack& stack, const Interval& window) {
   IntervalSet counted;
   Time last = kAlways;
-  for (const CounterReading& reading : stack.counters) {
+  for (const StackReading& reading : stack.counters) {
     // Aligning the clocks may open a hair's breadth between two readings.
     const bool follows = last >= reading.when.from - kMillisecond;
     if (reading.when.overlaps(window))

@@ -73,20 +73,20 @@ class LossFinder {
     const Analysis& analysis = *account_.analysis;
     const Place& port = analysis.places[account_.point];
     std::vector<std::pair<Interval, int64_t>> overhangs;
-    for (const CounterReading& reading : stack_.counters) {
+    for (const StackReading& reading : stack_.counters) {
       if (!reading.when.overlaps(analysis.window)) continue;
       const auto rise = [&](Counter counter) {
         return std::clamp<int64_t>(reading.*counter, -(1LL << 32), 1LL << 32);
       };
       for (const Counter counter :
-           {&CounterReading::no_socket, &CounterReading::overflows, &CounterReading::bad_checksums,
-            &CounterReading::reverse_path, &CounterReading::unassembled, &CounterReading::tc_drops})
+           {&StackReading::no_socket, &StackReading::overflows, &StackReading::bad_checksums,
+            &StackReading::reverse_path, &StackReading::unassembled, &StackReading::tc_drops})
         left_.*counter += rise(counter);
-      const int64_t taken = rise(&CounterReading::delivered) - rise(&CounterReading::tcp_and_icmp) -
-                            rise(&CounterReading::no_socket);
+      const int64_t taken =
+          rise(&StackReading::delivered) - rise(&StackReading::tcp_and_icmp) - rise(&StackReading::no_socket);
       taken_ += taken;
       // The counters are not read at one instant, and TCP's may move by about this much meanwhile.
-      blur_ = std::max(blur_, rise(&CounterReading::tcp_and_icmp) / 50);
+      blur_ = std::max(blur_, rise(&StackReading::tcp_and_icmp) / 50);
       const bool cut = reading.when.from < analysis.window.from || reading.when.to > analysis.window.to;
       if (cut || !port.watched.covers(reading.when)) overhangs.emplace_back(reading.when, taken);
     }
@@ -223,7 +223,7 @@ class LossFinder {
   // The readings in which the counter rose, cut down to `count` in all.
   std::vector<KernelDrops> rises_of(Counter counter, int64_t count) const {
     std::vector<KernelDrops> rises;
-    for (const CounterReading& reading : stack_.counters) {
+    for (const StackReading& reading : stack_.counters) {
       const int64_t part = std::min(count, reading.*counter);
       if (part <= 0 || !reading.when.overlaps(account_.analysis->window)) continue;
       rises.push_back({reading.when, static_cast<uint64_t>(part), reading.at});
@@ -291,21 +291,20 @@ class LossFinder {
       most += signed_count(feed->offer.most());
     }
     if (left_.reverse_path >= sure && !(no_other_udp() && shortfall() == 0))
-      add_counted(feeds, By::rp_filter, &CounterReading::reverse_path, most,
-                  "IPReversePathFilter rose by {}");
+      add_counted(feeds, By::rp_filter, &StackReading::reverse_path, most, "IPReversePathFilter rose by {}");
   }
 
   // Datagrams that reached the port and never reached UDP.
   void take_shortfall() {
     if (shortfall() <= blur_) return;
     const auto fragmented = read_feeds(is_fragmented);
-    add_counted(fragmented.empty() ? read_feeds() : fragmented, By::reassembly, &CounterReading::unassembled,
+    add_counted(fragmented.empty() ? read_feeds() : fragmented, By::reassembly, &StackReading::unassembled,
                 surely_short() || !fragmented.empty() ? shortfall() : 0,
                 "the kernel could not reassemble {} more");
-    add_counted(read_feeds(), By::tc, &CounterReading::tc_drops, shortfall(),
+    add_counted(read_feeds(), By::tc, &StackReading::tc_drops, shortfall(),
                 "tc's drops at ingress rose by {}");
     add_counted(read_feeds([](const Inflow& feed) { return feed.stream->group.is_ipv4(); }), By::rp_filter,
-                &CounterReading::reverse_path, shortfall(), "IPReversePathFilter rose by {}");
+                &StackReading::reverse_path, shortfall(), "IPReversePathFilter rose by {}");
 
     // netfilter counts nothing. Another backend also sees packets that are steered past the kernel.
     if (stack_.probed || !may_have_firewall() || !surely_short() || !kernel_saw_them() ||
@@ -386,7 +385,7 @@ class LossFinder {
     if (own == nullptr || left_.overflows <= 0) return;
     const Interval closing{own->life.surely.to, own->life.maybe.to};
     KernelDrops last{closing};
-    for (const CounterReading& reading : stack_.counters) {
+    for (const StackReading& reading : stack_.counters) {
       if (reading.overflows <= 0 || !reading.when.overlaps(closing)) continue;
       last = {closing, last.count + static_cast<uint64_t>(reading.overflows), reading.at};
     }
@@ -421,7 +420,7 @@ class LossFinder {
 
   void take_other_checksums() {
     if (no_other_udp() && (!stack_.probed || some_closed_))
-      add_counted(read_feeds(), By::checksum, &CounterReading::bad_checksums, watched_arrivals(),
+      add_counted(read_feeds(), By::checksum, &StackReading::bad_checksums, watched_arrivals(),
                   "InCsumErrors rose by {}");
   }
 

@@ -46,7 +46,7 @@ struct HostSocket : wire::UdpSocket {
   std::string name() const;
 };
 
-struct CounterReading : wire::ReceiveCounters {
+struct StackReading : wire::ReceiveCounters {
   Interval when;
   FrameRef at;
 };
@@ -62,7 +62,7 @@ struct HostStack {
   wire::ReceiveSettings settings;                // with the firewall at its fullest
   FrameRef settings_at;
   std::vector<wire::Route> routes;
-  std::vector<CounterReading> counters;
+  std::vector<StackReading> counters;
   std::multimap<Gid, DroppedFlow> flow_drops;  // by group
   std::vector<Time> igmp_arrivals;             // IP delivers these too
   bool probed = false;                         // the kernel counted its drops by flow, all the time

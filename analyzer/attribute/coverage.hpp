@@ -1,0 +1,14 @@
+// How far the evidence reaches.
+#pragma once
+
+#include "analyzer/core/analysis.hpp"
+
+namespace mcscope::analyzer {
+
+// Whether its own numbers would show that a message is missing.
+bool shows_its_own_gaps(const Analysis& analysis, const Stream& stream);
+
+// The domains' entries, the wire's, and one for each stage and point that nothing could check.
+std::vector<Coverage> complete_coverage(const Analysis& analysis);
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,188 @@
+#include "analyzer/attribute/questions.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "analyzer/attribute/coverage.hpp"
+#include "base/host_ranges.hpp"
+#include "base/text.hpp"
+
+namespace mcscope::analyzer {
+namespace {
+
+// The places at which some messages are unknown for one reason.
+struct Unknowns {
+  std::set<PlaceId> places;
+  uint64_t messages = 0;
+  const Stream* stream = nullptr;
+
+  std::string names(const Analysis& analysis) const {
+    std::vector<std::string> all;
+    for (const PlaceId place : places) all.push_back(analysis.place_name(place));
+    return hosts_text(all);
+  }
+};
+
+// Captures never start and stop together, so some messages at their edges are unknown. But a filtered tcpdump
+// file also just ends when the feed dies, and then nothing but its length tells the two apart.
+class Edges {
+ public:
+  explicit Edges(const Analysis& analysis)
+      : analysis_(analysis), data_(analysis.places.size(), {kForever, kAlways}) {
+    for (const Stream& stream : analysis.streams) {
+      for (const Stream::Sighting& sighting : stream.sightings)
+        data_[sighting.place] = data_[sighting.place].with(sighting.when);
+    }
+  }
+
+  // Whether the file itself shows that it was started or stopped there.
+  bool is_shown(const Row& row, const Span& span) const {
+    const IntervalSet& watched = analysis_.places[row.place].watched;
+    if (!analysis_.point_of(row.place).backend.empty() || watched.empty()) return true;
+    return span.between.to == kForever ? std::prev(watched.end())->to > data_[row.place].to
+                                       : watched.begin()->from < data_[row.place].from;
+  }
+
+  bool explains(const Row& row, const Span& span) const {
+    constexpr Duration kByHand = 10 * kSecond;
+    constexpr Duration kByHandOnManyHosts = 120 * kSecond;
+    const bool tail = span.between.to == kForever;
+    if (row.received == 0 || (!tail && span.between.from != kAlways)) return false;
+    const Duration length = span.when.to - span.when.from;
+    if (is_shown(row, span) || (span.messages * 10 <= row.sent && length <= kByHandOnManyHosts)) return true;
+    const bool wanted = tail && std::ranges::any_of(row.memberships, [&](const Membership& one) {
+                          return one.when.overlaps(span.when);
+                        });
+    const bool sends = analysis_.streams[row.stream].sender_point == row.place;
+    return (!wanted || sends) && span.messages <= row.received && length <= kByHand;
+  }
+
+ private:
+  const Analysis& analysis_;
+  std::vector<Interval> data_;  // by place: from its first multicast packet to its last
+};
+
+void ask_about_unknowns(const Analysis& analysis, std::vector<OpenQuestion>& questions) {
+  std::map<Code, Unknowns> by_reason;
+  Unknowns cut_off;
+  const Edges edges(analysis);
+  for (const Row& row : analysis.rows) {
+    for (const Span& span : row.spans) {
+      if (span.outcome != Outcome::unknown) continue;
+      if (span.cause == Reason::capture_off && edges.explains(row, span)) continue;
+      const bool just_ends =
+          span.cause == Reason::capture_off && row.received != 0 && span.between.to == kForever;
+      Unknowns& unknowns = just_ends ? cut_off : by_reason[span.cause];
+      unknowns.places.insert(row.place);
+      unknowns.messages += span.messages;
+      unknowns.stream = &analysis.streams[row.stream];
+    }
+  }
+  if (cut_off.messages != 0) {
+    questions.push_back(
+        {fmt::format("the file of {} ends with its last message to {}, and {} more were sent: either the "
+                     "capture was stopped there, or the feed died",
+                     cut_off.names(analysis), group_text(*cut_off.stream), grouped(cut_off.messages)),
+         "capture with mcscope or dumpcap, whose files say when they were stopped, or judge only the common "
+         "time with --to"});
+  }
+  for (const auto& [cause, unknowns] : by_reason) {
+    const std::string names = unknowns.names(analysis);
+    const std::string& point = analysis.point_of(*unknowns.places.begin()).name;
+    const std::string messages = counted(unknowns.messages, "message");
+    if (cause == Reason::membership_unknown) {
+      questions.push_back(
+          {fmt::format("{} did not get {} from before the first or after the last arrival there, and nothing "
+                       "shows whether it was a member then",
+                       names, messages),
+           fmt::format("say whose the capture is with --address {}=IP, or that it should get everything with "
+                       "--expect {}={}",
+                       point, unknowns.stream->group.short_text(), point)});
+    } else if (cause == Reason::unaligned) {
+      questions.push_back(
+          {fmt::format("{} shares no message with the other captures, so their times cannot be compared",
+                       names),
+           "capture on all hosts at the same time; if their clocks are synchronised, add --same-clock"});
+    } else if (cause == Reason::capture_off) {
+      questions.push_back(
+          {fmt::format("the capture at {} was not running when {} were sent", names, messages),
+           "capture on all hosts at the same time"});
+    }
+  }
+}
+
+// A stream that one place alone saw cannot show loss, unless its messages are numbered without gaps.
+void ask_for_second_capture(const Analysis& analysis, std::vector<OpenQuestion>& questions) {
+  std::vector<const Row*> alone;
+  bool compared = false;
+  for (StreamId id = 0; id < analysis.streams.size(); ++id) {
+    const std::span<const Row> rows = rows_of(analysis, id);
+    const auto is_witness = [](const Row& row) { return row.received + row.missing != 0; };
+    const auto witnesses = std::ranges::count_if(rows, is_witness);
+    const bool unsure =
+        std::ranges::any_of(rows, [](const Row& row) { return row.received == 0 && row.unknown != 0; });
+    if (witnesses == 1 && !unsure && !shows_its_own_gaps(analysis, analysis.streams[id])) {
+      alone.push_back(&*std::ranges::find_if(rows, is_witness));
+    } else if (!rows.empty()) {
+      compared = true;
+    }
+  }
+  if (alone.empty() || compared) return;
+  const Stream& stream = analysis.streams[alone[0]->stream];
+  const bool at_sender = stream.sender_point == analysis.places[alone[0]->place].point;
+  const std::string others =
+      alone.size() > 1 ? fmt::format(" and {}", counted(alone.size() - 1, "other stream")) : "";
+  questions.push_back(
+      {fmt::format("only {} saw the stream from {} to {}{}, so loss could not have shown",
+                   analysis.place_name(alone[0]->place), sender_text(stream), group_text(stream), others),
+       at_sender ? "capture at a receiver at the same time, and analyse both files together"
+                 : fmt::format("capture at the sender, {}, at the same time (or at a receiver, if this is "
+                               "the sender), and analyse both files together",
+                               stream.source.short_text())});
+}
+
+// Another tool's file does not say what its host wanted.
+void ask_about_bystanders(const Analysis& analysis, std::vector<OpenQuestion>& questions) {
+  if (analysis.rows.empty() || !analysis.open_questions.empty()) return;
+  std::vector<bool> has_row(analysis.points.size());
+  for (const Row& row : analysis.rows) has_row[analysis.places[row.place].point] = true;
+  std::vector<PointId> idle;
+  for (PointId id = 0; id < analysis.points.size(); ++id) {
+    const Point& point = analysis.points[id];
+    const bool told = !point.addresses.empty() || analysis.fabric;
+    if (!has_row[id] && point.backend.empty() &&
+        (analysis.places[id].watched.empty() ? !analysis.fabric : !told))
+      idle.push_back(id);
+  }
+  if (idle.empty()) return;
+  const std::string group = analysis.streams[analysis.rows[0].stream].group.short_text();
+  questions.push_back(
+      {fmt::format("{} got no multicast data at all, and nothing shows whether any was wanted there",
+                   points_text(analysis, idle)),
+       fmt::format("if it was, say so with --expect {}={}; if not, leave the file out", group,
+                   analysis.points[idle[0]].name)});
+}
+
+}  // namespace
+
+std::vector<OpenQuestion> questions_of_ledger(const Analysis& analysis) {
+  std::vector<OpenQuestion> questions;
+  ask_about_unknowns(analysis, questions);
+  ask_for_second_capture(analysis, questions);
+  ask_about_bystanders(analysis, questions);
+  if (analysis.rows.empty() && analysis.checked.empty()) {
+    const bool narrowed = analysis.options.from || analysis.options.to;
+    questions.push_back(
+        {narrowed                          ? "the inputs hold no multicast data in that time"
+         : analysis.options.groups.empty() ? "the inputs hold no multicast data, joins or routes to check"
+                                           : "the inputs hold nothing of that group",
+         narrowed
+             ? fmt::format("they reach from {} to {}", rfc3339(analysis.when.from), rfc3339(analysis.when.to))
+             : "capture at the sender and at a receiver while the application runs"});
+  }
+  return questions;
+}
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,198 @@
+#include "analyzer/attribute/shared_faults.hpp"
+
+#include <fmt/core.h>
+
+#include <map>
+#include <set>
+
+#include "analyzer/attribute/tomography.hpp"
+#include "analyzer/core/kinds.hpp"
+#include "analyzer/core/tally.hpp"
+
+namespace mcscope::analyzer {
+namespace {
+
+// Fewer points than this are each worth an incident of their own.
+constexpr size_t kFewestIndependent = 4;
+constexpr size_t kMostExamples = 2;
+
+template <class T>
+void unite(std::vector<T>& sorted, const std::vector<T>& more) {
+  std::vector<T> both;
+  std::ranges::set_union(sorted, more, std::back_inserter(both));
+  sorted = std::move(both);
+}
+
+class Tracer {
+ public:
+  Tracer(const Analysis& analysis, const std::vector<uint64_t>& pass_starts, Code cause, Outcome outcome)
+      : analysis_(analysis), pass_starts_(pass_starts), cause_(cause), outcome_(outcome) {
+    // All streams' messages lie on one line, with a gap around each stream.
+    uint64_t next = 1;
+    for (const Stream& stream : analysis.streams)
+      next = offsets_.emplace_back(next) + stream.first_message + stream.sent + 1;
+    for (const Row& row : analysis.rows) {
+      const CauseCounts& causes = outcome == Outcome::missing ? row.causes : row.duplicate_causes;
+      if (causes.contains(cause) && speaks_for_itself(analysis, row)) hit_streams_.insert(row.stream);
+    }
+  }
+
+  void run(std::vector<Incident>& incidents) {
+    for (const StreamId stream : hit_streams_) {
+      for (const Row& row : rows_of(analysis_, stream)) add(row);
+    }
+    std::vector<PointId> hit;
+    std::vector<ReceiverLoss> losses;
+    for (const auto& [point, receiver] : receivers_) {
+      if (receiver.lost.empty()) continue;
+      hit.push_back(point);
+      losses.push_back(receiver);
+    }
+    if (hit.empty()) return;
+    std::vector<LossyLink> links = find_lossy_links(std::move(losses));
+    const std::optional<LossyLink> independent = take_independent(links);
+    const auto describe = [&](const LossyLink& link, Incident::Basis basis) {
+      Incident& incident =
+          incidents.emplace_back(Incident{.code = cause_, .basis = basis, .count = link.lost.size()});
+      for (const size_t index : link.receivers) incident.points.push_back(hit[index]);
+      add_messages(incident, link.lost);
+    };
+    for (const LossyLink& link : links) describe(link, Incident::Basis::same_messages);
+    if (independent) describe(*independent, Incident::Basis::independent);
+  }
+
+ private:
+  struct Receiver : ReceiverLoss {
+    std::vector<std::pair<StreamId, const Span*>> spans;  // of what it lost
+  };
+
+  MessageSet::Range range_of(StreamId stream, const Span& span) const {
+    return {offsets_[stream] + span.first_message, offsets_[stream] + span.first_message + span.messages};
+  }
+
+  void add(const Row& row) {
+    const Place& place = analysis_.places[row.place];
+    if ((place.kind != PlaceKind::wire && place.kind != PlaceKind::mirror) ||
+        !speaks_for_itself(analysis_, row))
+      return;
+    const Stream& stream = analysis_.streams[row.stream];
+    const bool receives = stream.sender_point != place.point;
+    Receiver& receiver = receivers_[place.point];
+    const uint64_t start = offsets_[row.stream] + std::max(pass_starts_[row.stream], stream.first_message);
+    uint64_t next = start;
+    for (const Span& span : row.spans) {
+      const MessageSet::Range range = range_of(row.stream, span);
+      const bool arrived = span.outcome == Outcome::reordered ||
+                           (span.outcome == Outcome::duplicated && outcome_ == Outcome::missing);
+      if (arrived || range.end <= start) continue;
+      if (receives) receiver.got.append({next, range.first});
+      next = std::max(next, range.end);
+      if (span.outcome != outcome_ || span.cause != cause_) continue;
+      receiver.lost.append(range);
+      receiver.spans.emplace_back(row.stream, &span);
+    }
+    if (receives) receiver.got.append({next, offsets_[row.stream] + stream.first_message + stream.sent});
+  }
+
+  // Many points that each lose a little on their own are one fault. One that loses far more is another.
+  static std::optional<LossyLink> take_independent(std::vector<LossyLink>& links) {
+    std::vector<uint64_t> counts;
+    for (const LossyLink& link : links) {
+      if (link.receivers.size() == 1) counts.push_back(link.lost.size());
+    }
+    if (counts.size() < kFewestIndependent) return std::nullopt;
+    std::ranges::sort(counts);
+    const uint64_t most = 4 * counts[counts.size() / 2] + 12;
+    const auto is_usual = [&](const LossyLink& link) {
+      return link.receivers.size() == 1 && link.lost.size() <= most;
+    };
+    LossyLink all;
+    std::vector<MessageSet::Range> ranges;
+    for (const LossyLink& link : links) {
+      if (!is_usual(link)) continue;
+      all.receivers.push_back(link.receivers[0]);
+      ranges.insert(ranges.end(), link.lost.ranges().begin(), link.lost.ranges().end());
+    }
+    all.lost = MessageSet(std::move(ranges));
+    std::erase_if(links, is_usual);
+    return all;
+  }
+
+  void add_messages(Incident& incident, const MessageSet& messages) const {
+    std::set<StreamId> streams;
+    // A point's span may run on into another fault's messages, so one that does not is the better witness.
+    std::optional<Interval> within;
+    std::optional<Interval> around;
+    for (const PointId point : incident.points) {
+      for (const auto& [stream, span] : receivers_.at(point).spans) {
+        const MessageSet::Range range = range_of(stream, *span);
+        if (!messages.overlaps(range)) continue;
+        streams.insert(stream);
+        const bool whole = span->messages == 1 || (MessageSet({range}) - messages).empty();
+        auto& when = whole ? within : around;
+        when = when.value_or(span->when).with(span->when);
+        if (!whole || point != incident.points[0] || incident.evidence.size() == kMostExamples) continue;
+        const Stream& from = analysis_.streams[stream];
+        incident.evidence.push_back(
+            {span->frame,
+             fmt::format("{} from {}{}", numbers_text(from, *span), sender_text(from),
+                         outcome_ == Outcome::duplicated ? " again"
+                         : span->unseen                  ? " should follow this packet"
+                                        : ": seen here, absent at " + analysis_.points[point].name)});
+      }
+    }
+    incident.when = within ? within : around;
+    incident.streams.assign(streams.begin(), streams.end());
+    if (incident.basis == Incident::Basis::independent) return;
+    for (const auto& [point, receiver] : receivers_) {
+      const auto got = [&, &them = receiver.got](const MessageSet::Range& range) {
+        return them.overlaps(range);
+      };
+      if (!std::ranges::binary_search(incident.points, point) && std::ranges::any_of(messages.ranges(), got))
+        incident.spared.push_back(point);
+    }
+  }
+
+  const Analysis& analysis_;
+  const std::vector<uint64_t>& pass_starts_;
+  Code cause_;
+  Outcome outcome_;
+  std::vector<uint64_t> offsets_;
+  std::set<StreamId> hit_streams_;
+  std::map<PointId, Receiver> receivers_;
+};
+
+}  // namespace
+
+std::vector<Incident> trace_shared_faults(const Analysis& analysis,
+                                          const std::vector<uint64_t>& pass_starts) {
+  std::vector<Incident> incidents;
+  Tracer(analysis, pass_starts, kFabricLoss, Outcome::missing).run(incidents);
+  Tracer(analysis, pass_starts, kFabricDuplicate, Outcome::duplicated).run(incidents);
+  return incidents;
+}
+
+std::vector<Incident> merge_shared_faults(std::vector<Incident> earlier, const std::vector<Incident>& later) {
+  if (earlier.empty()) return later;
+  for (const Incident& incident : later) {
+    const auto same = std::ranges::find_if(earlier, [&](const Incident& other) {
+      if (other.code != incident.code) return false;
+      if (other.basis != Incident::Basis::independent)
+        return other.basis == incident.basis && other.points == incident.points;
+      return incident.basis == other.basis ||
+             (incident.points.size() == 1 && std::ranges::binary_search(other.points, incident.points[0]));
+    });
+    if (same == earlier.end()) {
+      earlier.push_back(incident);
+      continue;
+    }
+    same->count += incident.count;
+    same->when = same->when->with(*incident.when);
+    unite(same->points, incident.points);
+    unite(same->streams, incident.streams);
+    if (same->basis != Incident::Basis::independent) unite(same->spared, incident.spared);
+  }
+  return earlier;
+}
+
+}  // namespace mcscope::analyzer

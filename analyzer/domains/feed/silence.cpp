@@ -1,0 +1,219 @@
+// feed-silent: a wanted group that brought nothing, or stopped.
+#include <fmt/core.h>
+
+#include <set>
+
+#include "analyzer/core/feed.hpp"
+#include "analyzer/core/tally.hpp"
+#include "analyzer/domains/feed/domain.hpp"
+#include "analyzer/domains/feed/kinds.hpp"
+#include "base/text.hpp"
+#include "wire/chatter.hpp"
+
+namespace mcscope::analyzer {
+namespace {
+
+constexpr Duration kLeastSilence = 3 * kSecond;
+// Fewer show no rhythm.
+constexpr uint64_t kFewestMessages = 5;
+
+// The points and groups about which there is an alarm already. An empty group stands for all.
+class Explained {
+ public:
+  explicit Explained(const Analysis& analysis) {
+    for (const Finding& finding : analysis.findings) {
+      if (finding.severity == Severity::info || !finding.point || finding.code->stage > Stage::socket)
+        continue;
+      const Gid mgid = finding.mgid.value_or(Gid{});
+      // Trouble that ended earlier does not explain why a feed never came back.
+      for (const Gid& group : {mgid, ip_group_of(mgid).value_or(mgid)}) {
+        Time& until = until_.try_emplace({*finding.point, group}, kAlways).first->second;
+        until = std::max(until,
+                         finding.when && finding.code->stage != Stage::capture ? finding.when->to : kForever);
+      }
+    }
+  }
+
+  bool covers(PointId point, const Gid& group, Time silent_from) const {
+    return std::ranges::any_of(std::array{group, Gid{}}, [&](const Gid& name) {
+      const auto found = until_.find({point, name});
+      return found != until_.end() && found->second >= silent_from;
+    });
+  }
+
+ private:
+  std::map<std::pair<PointId, Gid>, Time> until_;
+};
+
+// The part of `when` that lies in the window and between the start and the end of the place's recording.
+Interval watched_part(const Analysis& analysis, const Place& place, const Interval& when) {
+  if (place.watched.empty()) return {0, 0};
+  return {std::max({when.from, place.watched.begin()->from, analysis.window.from}),
+          std::min({when.to, std::prev(place.watched.end())->to, analysis.window.to})};
+}
+
+std::string fix_for(const std::string& point) {
+  return fmt::format(
+      "check that the sender runs, and capture there; if it sends, look at snooping, the querier and the "
+      "route towards {}",
+      point);
+}
+
+void report_absent(const Analysis& analysis, const Explained& explained, Conclusions& out) {
+  std::map<std::pair<PointId, Gid>, const SilentGroup*> wanted;
+  for (const SilentGroup& silent : analysis.silent_groups) {
+    const Place& place = analysis.places[silent.place];
+    const Membership& membership = silent.membership;
+    // IGMP does not say who asked: a standby reports groups that it has no use for now.
+    const bool in_question = analysis.rows.empty() || !analysis.options.groups.empty();
+    const bool by_program =
+        (!membership.address || (membership.joined && in_question)) &&
+        membership.when.overlaps(analysis.window) &&
+        (place.kind == PlaceKind::qp || (!pkey_of(silent.group) && !wire::is_chatter(silent.group)));
+    if ((!membership.expected && !by_program) || explained.covers(place.point, silent.group, kAlways))
+      continue;
+    const SilentGroup*& known = wanted[{place.point, silent.group}];
+    if (known == nullptr || membership.expected) known = &silent;
+  }
+  std::set<PointId> served;
+  for (const Row& row : analysis.rows) served.insert(analysis.places[row.place].point);
+  std::set<PointId> unsure_points;
+  std::set<Gid> unsure_groups;
+  for (const auto& [key, silent] : wanted) {
+    const auto& [point, group] = key;
+    const Membership& membership = silent->membership;
+    const Interval when = watched_part(analysis, analysis.places[silent->place], membership.when);
+    const bool only_interest =
+        silent->visible && (!served.contains(point) || !analysis.options.groups.empty());
+    const bool long_enough = when.to - when.from >= (membership.expected ? kSecond / 10 : kLeastSilence);
+    if (!long_enough || !(membership.expected || only_interest) ||
+        analysis.places[silent->place].kind == PlaceKind::qp) {
+      unsure_points.insert(point);
+      unsure_groups.insert(group);
+      continue;
+    }
+    const std::string& name = analysis.points[point].name;
+    Finding finding{.code = kFeedSilent,
+                    .severity = membership.expected ? Severity::error : Severity::warning,
+                    .confidence = silent->visible ? Confidence::likely : Confidence::possible,
+                    .summary = fmt::format("{} {} {}, and nothing of it came in {}", name,
+                                           membership.expected ? "should get" : "joined", group_text(group),
+                                           duration_text(when.to - when.from)),
+                    .fix = fix_for(name),
+                    .mgid = group,
+                    .point = point,
+                    .when = when,
+                    .fault = group.text()};
+    if (!membership.evidence.note.empty()) finding.evidence.push_back(membership.evidence);
+    if (!silent->visible)
+      finding.details.emplace_back("this capture sees UDP only, so the feed may flow as RDMA");
+    out.findings.push_back(std::move(finding));
+  }
+  if (unsure_points.empty() || !analysis.open_questions.empty()) return;
+  std::vector<std::string> groups;
+  for (const Gid& group : unsure_groups) groups.push_back(group_text(group));
+  out.open_questions.push_back(
+      {fmt::format("{} wanted {}, and no input holds a message of that",
+                   points_text(analysis, {unsure_points.begin(), unsure_points.end()}), listed(groups)),
+       "capture for longer, and at the sender too; if it is idle on purpose, name the groups that matter "
+       "with --group"});
+}
+
+// All that was sent to one group and port.
+struct Traffic {
+  const Stream* latest = nullptr;
+  Time last = kAlways;
+  Duration longest_pause = 0;
+  uint64_t messages = 0;
+  std::map<PlaceId, std::vector<const Row*>> rows;
+};
+
+void report_stopped(const Analysis& analysis, const Traffic& traffic, const Explained& explained,
+                    Conclusions& out) {
+  const Stream& stream = *traffic.latest;
+  const bool heartbeats = stream.feed && stream.feed->has_heartbeats;
+  if (traffic.messages < kFewestMessages || (stream.feed && stream.feed->ended)) return;
+  const Duration least =
+      std::max(kLeastSilence, (heartbeats ? 3 : 10) * std::min(traffic.longest_pause, kForever / 16));
+  const bool sender_seen = std::ranges::any_of(stream.sightings, [&](const Stream::Sighting& sighting) {
+    return stream.sender_point == analysis.places[sighting.place].point;
+  });
+  for (const auto& [id, rows] : traffic.rows) {
+    const Place& place = analysis.places[id];
+    const bool comparable =
+        analysis.point_of(id).clock.domain == analysis.point_of(stream.sightings[0].place).clock.domain;
+    if (!comparable || explained.covers(place.point, stream.group, traffic.last)) continue;
+    Time wanted_until = kAlways;
+    bool expected = false;
+    bool known = false;
+    for (const Row* row : rows) {
+      for (const Membership& membership : row->memberships) {
+        known = true;
+        expected |= membership.expected;
+        wanted_until = std::max(wanted_until, membership.when.to);
+      }
+    }
+    const Interval when = watched_part(analysis, place, {traffic.last, known ? wanted_until : kForever});
+    if (when.to - when.from < least || (!expected && !heartbeats && (sender_seen || !known))) continue;
+    const std::string name = analysis.place_name(id);
+    const std::string what = fmt::format("{} stopped, and {} got nothing of it in the last {}",
+                                         group_text(stream), name, duration_text(when.to - when.from));
+    if (!known) {
+      out.open_questions.push_back(
+          {what + ", not even a heartbeat",
+           fmt::format("if it was still wanted there, say so with --expect {}={}", stream.group.short_text(),
+                       analysis.points[place.point].name)});
+      return;
+    }
+    Finding finding{
+        .code = kFeedSilent,
+        .severity = expected || heartbeats ? Severity::error : Severity::warning,
+        .confidence = expected || heartbeats ? Confidence::likely : Confidence::possible,
+        .summary = what,
+        .fix = sender_seen
+                   ? fmt::format(
+                         "the sender's own capture shows that it stopped sending: look at the program on {}",
+                         analysis.points[*stream.sender_point].name)
+                   : fix_for(name),
+        .mgid = stream.mgid,
+        .point = place.point,
+        .when = when,
+        .fault = group_text(stream)};
+    if (!stream.runs.empty() && stream.runs.back().first.frame != 0)
+      finding.evidence.push_back(
+          {stream.runs.back().first, fmt::format("{} begins to send", sender_text(stream))});
+    finding.details.push_back(fmt::format("its last packet came at {}, and its longest pause before was {}",
+                                          rfc3339(traffic.last), duration_text(traffic.longest_pause)));
+    if (heartbeats)
+      finding.details.push_back(
+          fmt::format("an idle sender of {} sends heartbeats, and none came", stream.feed->title));
+    out.findings.push_back(std::move(finding));
+  }
+}
+
+}  // namespace
+
+void diagnose_silence_of_feeds(const Analysis& analysis, Conclusions& out) {
+  const Explained explained(analysis);
+  report_absent(analysis, explained, out);
+  std::map<std::pair<Gid, std::optional<uint16_t>>, std::vector<StreamId>> feeds;
+  for (StreamId id = 0; id < analysis.streams.size(); ++id)
+    feeds[{analysis.streams[id].group, analysis.streams[id].group_port}].push_back(id);
+  for (const auto& [key, streams] : feeds) {
+    Traffic traffic;
+    for (const StreamId id : streams) {
+      const Stream& stream = analysis.streams[id];
+      const Time last = std::max(stream.when.to, stream.feed ? stream.feed->last_packet : kAlways);
+      if (last > traffic.last) traffic.latest = &stream, traffic.last = last;
+      traffic.longest_pause = std::max(traffic.longest_pause, stream.longest_pause);
+      traffic.messages += stream.sent;
+      for (const Row& row : rows_of(analysis, id)) {
+        if (stream.sender_point != analysis.places[row.place].point && speaks_for_itself(analysis, row))
+          traffic.rows[row.place].push_back(&row);
+      }
+    }
+    if (traffic.latest != nullptr) report_stopped(analysis, traffic, explained, out);
+  }
+}
+
+}  // namespace mcscope::analyzer

@@ -53,6 +53,7 @@ struct Series {
     // Clock::uncertainty. Alignment absorbs the constant part of a path's delay, so its changes are what
     // counts.
     Duration delay = 0;
+    uint64_t packets = 0;  // of a row: a packet may hold several messages, or several joined datagrams
   };
 
   Time start = 0;

@@ -32,6 +32,7 @@ Series reshaped(const Series& old, Series series) {
     Series::Step& into = series.steps[step_of(series, middle)];
     into.messages += step.messages;
     into.bytes += step.bytes;
+    into.packets += step.packets;
     into.delay += step.delay * static_cast<Duration>(step.messages);
     middle += old.step;
   }
@@ -84,6 +85,7 @@ class Counter {
   struct RowState {
     SpanBuilder spans;
     Circumstances logged;
+    FrameRef last_frame;
     bool is_receiving_port = false;
   };
 
@@ -109,17 +111,21 @@ class Counter {
 
     bool plain = true;
     const RowOutcome* result = classifier_.results().data();
+    RowState* state = rows_.data();
     for (Row& row : ledger_.rows) {
       if (result->outcome == Outcome::received) {
         Series::Step& step = row.throughput.steps[step_];
         ++step.messages;
         step.bytes += length;
+        const FrameRef frame = result->sight->first.at();
+        step.packets += std::exchange(state->last_frame, frame) != frame;
         step.delay += std::clamp(result->sight->first.time - message.time, -100 * kSecond, 100 * kSecond);
         plain &= !result->sight->late;
       } else {
         plain = false;
       }
       ++result;
+      ++state;
     }
     if (!plain || !message.extras.empty()) add_faults(message);
 

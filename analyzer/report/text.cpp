@@ -174,14 +174,18 @@ std::string journey_report(const Analysis& analysis, const std::vector<Journey>&
             Ink::faint)
         .end_line();
     size_t widest = 0;
-    for (const Journey::Step& step : journey.steps) widest = std::max(widest, step.where.size());
+    size_t stage_width = 6;
+    for (const Journey::Step& step : journey.steps) {
+      widest = std::max(widest, step.where.size());
+      stage_width = std::max(stage_width, step.stage.size() + 1);
+    }
     for (const Journey::Step& step : journey.steps) {
       constexpr std::array kMarks = {"ok", "LOST", "TWICE", "?", "-"};
       constexpr std::array kInks = {Ink::green, Ink::red, Ink::red, Ink::yellow, Ink::faint};
       const auto state = static_cast<size_t>(step.state);
       std::vector<std::string> frames;
       for (const FrameRef& frame : step.frames) frames.push_back(frame_text(analysis, frame));
-      out.put(fmt::format("  {:<6}{:<{}}  ", step.stage, step.where, widest))
+      out.put(fmt::format("  {:<{}}{:<{}}  ", step.stage, stage_width, step.where, widest))
           .put(fmt::format("{:<6}", kMarks[state]), kInks[state]);
       out.wrap(frames.empty() ? step.text : fmt::format("{} ({})", step.text, listed(frames)));
     }

@@ -153,10 +153,11 @@ struct ReceivingNetdev {
   uint8_t rp_filter = 0;  // in effect: the larger of its own and that of `all`
   uint32_t mtu = 0;
   std::string vrf;
+  bool xdp = false;  // it has an XDP program
 
   void fields(FieldVisitor& visit) {
     visit(1, "netdev", netdev), visit(2, "vlan", vlan), visit(3, "enslaved", enslaved);
-    visit(4, "rp_filter", rp_filter), visit(5, "mtu", mtu), visit(6, "vrf", vrf);
+    visit(4, "rp_filter", rp_filter), visit(5, "mtu", mtu), visit(6, "vrf", vrf), visit(7, "xdp", xdp);
   }
 };
 
@@ -200,7 +201,7 @@ struct FlowDrops {
   Gid group;
   uint16_t source_port = 0;
   std::optional<uint16_t> port;  // absent for fragments other than the first
-  std::string reason;            // the kernel's name, such as NETFILTER_DROP; empty if it gives none
+  std::string reason;            // the kernel's name, such as NETFILTER_DROP; empty before Linux 5.18
   std::string function;          // that freed them, where the reason does not tell
   uint64_t rise = 0;
   Duration age = 0;

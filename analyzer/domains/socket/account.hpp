@@ -20,9 +20,16 @@ struct Inflow {
     uint64_t unwatched = 0;  // the counters were not being read
     uint64_t most() const { return sure + edge + unwatched; }
   };
+  // A feed's protocol may put several messages in a datagram. The ledger counts those, and the kernel does
+  // not.
+  struct Amount {
+    uint64_t datagrams = 0;
+    uint64_t messages = 0;
+  };
   struct Reader {
     const HostSocket* socket = nullptr;
     Offer offer;
+    uint64_t messages = 0;  // in all those datagrams
     IntervalSet edges;
     bool got_edges = false;  // no datagram went unclaimed then
     bool filter_unknown = false;
@@ -31,7 +38,7 @@ struct Inflow {
   struct Blocked {
     const HostSocket* socket = nullptr;
     Code cause;
-    uint64_t count = 0;
+    uint64_t messages = 0;
     std::string why;
     FrameRef at;
   };
@@ -50,6 +57,7 @@ struct Inflow {
   std::vector<Reader> readers;
   std::vector<Blocked> blocked;
   Offer offer;
+  uint64_t others = 0;   // datagrams that the ledger does not count: heartbeats, repairs and second copies
   bool doubted = false;  // it may have been dropped unseen
 
   uint16_t port() const { return stream->group_port.value_or(0); }
@@ -57,23 +65,13 @@ struct Inflow {
   bool arrives_on(const std::string& netdev) const;
   // "eth0", or what is known instead.
   std::string netdev_text() const;
-  // How many of its datagrams may have come in that time, or surely did; its Series has steps.
-  uint64_t arrivals(const Interval& during, bool surely = false) const;
+  // How much of it may have come in that time, or surely did; its Series has steps.
+  Amount arrivals(const Interval& during, bool surely = false) const;
 };
 
 // Datagrams that the kernel dropped.
 struct KernelLoss {
-  enum class By : uint8_t {
-    netfilter,
-    tc,
-    xdp,
-    ipsec,
-    rp_filter,
-    local_source,
-    checksum,
-    reassembly,
-    socket
-  };
+  enum class By : uint8_t { netfilter, tc, ipsec, rp_filter, local_source, checksum, reassembly, socket };
 
   Code cause;
   By by = By::netfilter;

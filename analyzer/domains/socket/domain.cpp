@@ -6,6 +6,7 @@
 #include "analyzer/domains/socket/pasted_counters.hpp"
 #include "analyzer/domains/socket/state.hpp"
 #include "analyzer/domains/socket/steps.hpp"
+#include "analyzer/domains/socket/xdp.hpp"
 #include "base/text.hpp"
 #include "wire/events/socket.hpp"
 
@@ -27,6 +28,28 @@ uint64_t reached_nobody(const Stream& stream, PointId sender, const Analysis& an
   return left - std::min(left, arrived);
 }
 
+// The plain list of groups cannot make a host a member of a source-specific one, as it shows no senders.
+void add_source_joins(PointId point, const HostStack& stack, Memberships& members) {
+  for (const auto& [group, joins] : stack.joins) {
+    const bool source_specific = group.is_ipv4() ? group.bytes[12] == 232 : group.bytes[1] >> 4 == 3;
+    for (const KernelJoin& join : joins) {
+      if (!source_specific || !join.only_included || stack.counters.empty() ||
+          std::ranges::count(stack.netdevs, join.netdev, &wire::ReceivingNetdev::netdev) == 0)
+        continue;
+      const Interval when{join.life.surely.from,
+                          std::min(join.life.surely.to, stack.counters.back().when.to)};
+      if (when.from > when.to) continue;
+      members.add(point, group,
+                  {.when = when,
+                   .left = join.life.surely.to != kForever,
+                   .evidence = {join.at, "the kernel lists the join on " + join.netdev},
+                   .sources = join.included,
+                   .only_sources = true},
+                  false);
+    }
+  }
+}
+
 class SocketDomain final : public Domain {
  public:
   explicit SocketDomain(const Analysis& analysis) : analysis_(analysis) {}
@@ -46,7 +69,8 @@ class SocketDomain final : public Domain {
     }
   }
 
-  DomainFacts settle(Memberships& /*members*/) override {
+  DomainFacts settle(Memberships& members) override {
+    for (const auto& [point, stack] : stack_reader_.stacks()) add_source_joins(point, stack, members);
     for (auto& [key, socket] : sockets_) {
       if (!socket.drops.empty()) state_.sockets.push_back(std::move(socket));
     }
@@ -57,6 +81,8 @@ class SocketDomain final : public Domain {
   }
 
   Code cause_of_missing(const Misdelivery& message) const override {
+    const auto host = stack_reader_.stacks().find(message.place);
+    if (host != stack_reader_.stacks().end() && dropped_by_xdp(host->second, message)) return kHostFiltered;
     const auto drops = sender_drops_.find(sender_key(message.stream));
     if (drops == sender_drops_.end() || message.reached_port.value_or(false)) return {};
     return drops->second.contains(message.time) ? kSenderDrop : Code{};
@@ -79,6 +105,7 @@ class SocketDomain final : public Domain {
     diagnose_socket(analysis_, out);
     for (const HostAccount& account : accounts_) {
       report_losses(account, out);
+      report_xdp(analysis_, account.point, *account.stack, out);
       out.findings.insert(out.findings.end(), account.mismatches.begin(), account.mismatches.end());
       out.open_questions.insert(out.open_questions.end(), account.questions.begin(), account.questions.end());
     }

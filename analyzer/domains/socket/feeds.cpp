@@ -52,7 +52,7 @@ void for_each_step(const Inflow& feed, const Visit& visit) {
     const Interval when{std::clamp(from, feed.when.from, feed.when.to),
                         std::clamp(from + series.step, feed.when.from, feed.when.to)};
     from += series.step;
-    if (step.messages != 0) visit(when, step.messages);
+    if (step.messages != 0) visit(when, Inflow::Amount{step.packets, step.messages});
   }
 }
 
@@ -81,7 +81,8 @@ bool filters_are_mixed(const HostStack& stack, const Inflow& feed) {
 
 void count_offers(const HostAccount& account, Inflow& feed) {
   const HostStack& stack = *account.stack;
-  for_each_step(feed, [&](const Interval& when, uint64_t datagrams) {
+  for_each_step(feed, [&](const Interval& when, const Inflow::Amount& amount) {
+    const uint64_t datagrams = amount.datagrams;
     const auto surely = [&](const Lifetime& life) { return holds(life.surely, when); };
     // The host's report on the wire dates a join more closely than the tables do.
     const auto reported = [&](const Lifetime& life) {
@@ -100,6 +101,7 @@ void count_offers(const HostAccount& account, Inflow& feed) {
       const bool sure =
           surely(socket.life) && join_barrier(stack, socket, feed, when, surely) == Barrier::none;
       (!watched ? reader.offer.unwatched : sure ? reader.offer.sure : reader.offer.edge) += datagrams;
+      reader.messages += amount.messages;
       if (watched && !sure) reader.edges.add(when);
       offered = true;
       certain = certain || sure ||
@@ -139,10 +141,11 @@ std::string Inflow::netdev_text() const {
                          : netdevs[0]->netdev;
 }
 
-uint64_t Inflow::arrivals(const Interval& during, bool surely) const {
-  uint64_t sum = 0;
-  for_each_step(*this, [&](const Interval& step, uint64_t datagrams) {
-    sum += (surely ? holds(during, step) : step.overlaps(during)) ? datagrams : 0;
+Inflow::Amount Inflow::arrivals(const Interval& during, bool surely) const {
+  Amount sum;
+  for_each_step(*this, [&](const Interval& step, const Amount& amount) {
+    if (surely ? holds(during, step) : step.overlaps(during))
+      sum = {sum.datagrams + amount.datagrams, sum.messages + amount.messages};
   });
   return sum;
 }
@@ -201,6 +204,10 @@ void follow_feeds(HostAccount& account) {
     feed.background = analysis.options.port
                           ? feed.port() != *analysis.options.port
                           : is_discovery_port(feed.port()) && !account.is_named(stream.group);
+    const uint64_t in_ledger = feed.arrivals({}).datagrams + row->capture_duplicates;
+    const bool whole = holds(analysis.window, feed.when);
+    feed.others =
+        stream.feed && whole ? sighting->packets - std::min(sighting->packets, in_ledger) : row->duplicated;
     find_netdevs(stack, inward->marking, feed);
     for (auto [at, end] = by_port.equal_range(feed.port()); at != end; ++at) {
       if (barrier(stack, *at->second, feed, feed.when) == Barrier::none) feed.readers.push_back({at->second});

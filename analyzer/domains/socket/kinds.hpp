@@ -34,7 +34,7 @@ inline constexpr FindingKind kHostFiltered{
     "host-filtered", Stage::socket, Severity::error, "A filter in the receiving host dropped datagrams",
     "The datagrams reached the port and a socket was waiting for them, but netfilter (nftables, iptables, "
     "firewalld or ufw), tc or an IPsec policy dropped them. tcpdump still shows them, because it gets its "
-    "copy first.\n\n"
+    "copy first. Only what an XDP program drops is absent from a capture too.\n\n"
     "It is proven where the kernel's probes counted the flow's drops with that reason. Without the probes it "
     "is likely or possible: IP delivered fewer datagrams than arrived, and either tc counted drops or the "
     "host has a firewall and nothing else explains the difference.\n\n"

@@ -53,9 +53,6 @@ Wording wording_of(const HostStack& stack, const KernelLoss& loss) {
       return {
           "a tc filter", "",
           fmt::format("find it with `tc -s filter show dev {} ingress`, and change or delete it", netdev)};
-    case KernelLoss::By::xdp:
-      return {"an XDP program", "",
-              fmt::format("see which with `ip link show dev {}`, and let it pass the feed", netdev)};
     case KernelLoss::By::ipsec:
       return {"an IPsec policy", "", "find it with `ip xfrm policy`, and exempt the group"};
     case KernelLoss::By::rp_filter: return reverse_path_wording(stack, feed);
@@ -106,7 +103,7 @@ Finding loss_finding(const HostAccount& account, const std::vector<const KernelL
   for (const Inflow* feed : feeds) {
     names.insert(group_text(*feed->stream));
     groups.insert(feed->stream->mgid);
-    arrived += feed->offer.most();
+    arrived += feed->offer.most() + feed->others;
     for (const Inflow::Reader& reader : feed->readers) waiting.insert(reader.socket->name());
   }
   // The kernel goes on counting for a moment after the capture has stopped.

@@ -203,9 +203,9 @@ class MismatchFinder {
                     .evidence = mismatch.evidence,
                     .when = feed.when};
     for (Inflow* each : feeds) {
-      each->blocked.push_back(
-          {&socket, mismatch.cause, each->arrivals(socket.life.maybe), mismatch.why, socket.at});
-      finding.count += each->blocked.back().count;
+      const Inflow::Amount missed = each->arrivals(socket.life.maybe);
+      each->blocked.push_back({&socket, mismatch.cause, missed.messages, mismatch.why, socket.at});
+      finding.count += missed.datagrams + (missed.messages == each->wire->received ? each->others : 0);
       finding.when = finding.when->with(each->when);
     }
     finding.summary = fmt::format("{} for {} reached {} but not {}: {}", counted(finding.count, "datagram"),

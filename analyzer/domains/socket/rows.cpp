@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "analyzer/domains/socket/account.hpp"
 #include "base/text.hpp"
@@ -41,9 +42,17 @@ uint64_t take(uint64_t& pool, uint64_t count) {
 
 Row reader_row(const HostAccount& account, const Inflow& feed, const Inflow::Reader& reader) {
   Row row = inherited_row(feed, *reader.socket);
-  row.received = reader.offer.sure + (reader.got_edges ? reader.offer.edge : 0);
-  uint64_t open = reader.offer.most() - row.received;
+  uint64_t got = reader.offer.sure + (reader.got_edges ? reader.offer.edge : 0);
+  uint64_t open = reader.offer.most() - got;
   uint64_t perhaps = 0;
+  // The kernel counts datagrams, and each stands for its share of the messages that are left.
+  uint64_t datagrams = reader.offer.most();
+  uint64_t messages = reader.messages;
+  const auto messages_in = [&](uint64_t count) {
+    const double share = count == 0 ? 0 : static_cast<double>(count) / static_cast<double>(datagrams);
+    datagrams -= count;
+    return take(messages, static_cast<uint64_t>(std::llround(share * static_cast<double>(messages))));
+  };
   for (const KernelLoss& loss : account.losses) {
     if (!loss.hits(feed, *reader.socket)) continue;
     const uint64_t count = loss.count(reader.socket->life.maybe);
@@ -51,12 +60,13 @@ Row reader_row(const HostAccount& account, const Inflow& feed, const Inflow::Rea
       perhaps += count;
       continue;
     }
-    uint64_t missed = take(row.received, count);
-    missed += take(open, count - missed);
+    const uint64_t of_sure = take(got, count);
+    const uint64_t missed = messages_in(of_sure + take(open, count - of_sure));
     row.missing += missed;
     if (missed != 0) row.causes[loss.cause] += missed;
   }
-  row.unknown += open + take(row.received, feed.doubted || reader.filter_unknown ? UINT64_MAX : perhaps);
+  row.unknown += messages_in(open + take(got, feed.doubted || reader.filter_unknown ? UINT64_MAX : perhaps));
+  row.received = messages;
   if (row.received == feed.wire->received) row.duplicated = feed.wire->duplicated;
   if (row.duplicated != 0) row.duplicate_causes = feed.wire->duplicate_causes;
   return balanced(std::move(row));
@@ -64,8 +74,8 @@ Row reader_row(const HostAccount& account, const Inflow& feed, const Inflow::Rea
 
 Row blocked_row(const Inflow& feed, const Inflow::Blocked& blocked) {
   Row row = inherited_row(feed, *blocked.socket);
-  row.missing += blocked.count;
-  if (blocked.count != 0) row.causes[blocked.cause] += blocked.count;
+  row.missing += blocked.messages;
+  if (blocked.messages != 0) row.causes[blocked.cause] += blocked.messages;
   return balanced(std::move(row));
 }
 

@@ -77,8 +77,14 @@ void StackReader::observe(const Observation& seen) {
   if (const auto settings = event.as<wire::ReceiveSettings>()) note_settings(seen, *settings);
   if (const auto options = event.as<wire::SocketOptions>())
     stacks_[seen.point].sockets[options->inode].options = options;
-  if (const auto counters = event.as<wire::ReceiveCounters>())
+  if (auto counters = event.as<wire::ReceiveCounters>()) {
+    // So that no sum overflows, whatever a damaged file says.
+    for (int64_t* rise :
+         {&counters->delivered, &counters->tcp_and_icmp, &counters->no_socket, &counters->overflows,
+          &counters->bad_checksums, &counters->reverse_path, &counters->unassembled, &counters->tc_drops})
+      *rise = std::clamp<int64_t>(*rise, INT32_MIN, INT32_MAX);
     stacks_[seen.point].counters.push_back({*counters, reading_before(seen.time, counters->age), seen.at});
+  }
   if (auto route = event.as<wire::Route>()) {
     route->netdev = printable(route->netdev);
     stacks_[seen.point].routes.push_back(*route);
@@ -93,8 +99,12 @@ void StackReader::observe(const Observation& seen) {
   }
   if (auto flow = event.as<wire::FlowDrops>()) {
     for (std::string* text : {&flow->netdev, &flow->reason, &flow->function}) *text = printable(*text);
-    stacks_[seen.point].flow_drops.emplace(
-        flow->group, DroppedFlow{*flow, {reading_before(seen.time, flow->age), flow->rise, seen.at}});
+    HostStack& stack = stacks_[seen.point];
+    const DroppedFlow dropped{*flow, {reading_before(seen.time, flow->age), flow->rise, seen.at}};
+    stack.flow_drops.emplace(flow->group, dropped);
+    stack.lacks_reasons |= flow->reason.empty();
+    if (dropped.is_by_xdp() && flow->port)
+      stack.xdp_drops[{flow->group, *flow->port, flow->source}].add(dropped.drops.when);
   }
 }
 

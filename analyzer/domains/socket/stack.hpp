@@ -53,6 +53,8 @@ struct StackReading : wire::ReceiveCounters {
 
 struct DroppedFlow : wire::FlowDrops {
   KernelDrops drops;
+
+  bool is_by_xdp() const { return reason == "XDP" || function.find("xdp") != std::string::npos; }
 };
 
 struct HostStack {
@@ -63,12 +65,15 @@ struct HostStack {
   FrameRef settings_at;
   std::vector<wire::Route> routes;
   std::vector<StackReading> counters;
-  std::multimap<Gid, DroppedFlow> flow_drops;  // by group
-  std::vector<Time> igmp_arrivals;             // IP delivers these too
-  bool probed = false;                         // the kernel counted its drops by flow, all the time
+  std::multimap<Gid, DroppedFlow> flow_drops;                       // by group
+  std::map<std::tuple<Gid, uint16_t, Gid>, IntervalSet> xdp_drops;  // by group, port and sender
+  std::vector<Time> igmp_arrivals;                                  // IP delivers these too
+  bool probed = false;         // the kernel counted its drops by flow, all the time
+  bool lacks_reasons = false;  // it is older than Linux 5.18
   std::string why_not_probed;
   std::string why_not_watched;
 
+  bool knows_reasons() const { return probed && !lacks_reasons; }
   std::span<const KernelJoin> joins_of(const Gid& group) const;
 };
 

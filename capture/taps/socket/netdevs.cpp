@@ -56,6 +56,7 @@ void Netdevs::refresh() {
     if (link.kind == "vlan") link.tag = data.number<uint16_t>(IFLA_VLAN_ID);
     if (header.ifi_type == ARPHRD_INFINIBAND && attributes[IFLA_BROADCAST].size() >= 10)
       link.tag = be16(&attributes[IFLA_BROADCAST][8]);
+    link.xdp = NetlinkAttributes(attributes[IFLA_XDP]).number<uint8_t>(IFLA_XDP_ATTACHED) != 0;
     link.running = (header.ifi_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING;
     link.switches = link.kind == "openvswitch" ||
                     (link.kind == "bridge" && data.number<uint8_t>(IFLA_BR_VLAN_FILTERING) != 0);
@@ -98,7 +99,8 @@ std::vector<wire::ReceivingNetdev> Netdevs::receiving(const std::string& netdev)
                        .enslaved = master != links_.end() && !in_vrf,
                        .rp_filter = std::max(rp_filter_of(link.name), rp_filter_of("all")),
                        .mtu = link.mtu,
-                       .vrf = in_vrf ? master->second.name : ""});
+                       .vrf = in_vrf ? master->second.name : "",
+                       .xdp = link.xdp});
     if (netdevs.back().enslaved) reached.emplace_back(link.master, tag);
     for (const auto& [other, upper] : links_) {
       if (upper.parent == index) reached.emplace_back(other, upper.tag != 0 ? upper.tag : tag);

@@ -33,6 +33,7 @@ class Netdevs {
     uint32_t mtu = 0;
     uint16_t tag = 0;  // VLAN ID or P_Key
     bool running = false;
+    bool xdp = false;
     bool switches = false;  // it hands packets on by tables of its own
   };
 

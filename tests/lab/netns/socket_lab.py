@@ -83,7 +83,7 @@ class SocketLab:
             receiver.bind((address or self.any, port))
         return Program(receiver)
 
-    def _sender(self, source: str, kind: int = socket.SOCK_DGRAM) -> socket.socket:
+    def sending_socket(self, source: str, kind: int = socket.SOCK_DGRAM) -> socket.socket:
         made = self.cleanup.enter_context(socket_in(self.sender, self.family, kind, socket.IPPROTO_UDP))
         made.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"eth0")
         made.bind((source, 0))
@@ -91,16 +91,20 @@ class SocketLab:
 
     def send(self, count: int, size: int = 100, *, to: str | None = None, port: int = PORT,
              source: str | None = None) -> None:
+        self.send_each((os.urandom(8).ljust(size, b".") for _ in range(count)), to, port, source)
+
+    def send_each(self, payloads: Iterable[bytes], to: str | None = None, port: int = PORT,
+                  source: str | None = None) -> None:
         """A veth hands each datagram to the other host's kernel before the call returns."""
         source = source or self.source
         if source not in self._senders:
-            self._senders[source] = self._sender(source)
-        for _ in range(count):
-            self._senders[source].sendto(os.urandom(8).ljust(size, b"."), (to or self.group, port))
+            self._senders[source] = self.sending_socket(source)
+        for payload in payloads:
+            self._senders[source].sendto(payload, (to or self.group, port))
             time.sleep(0.0005)
 
     def send_damaged(self, sizes: Iterable[int], every: int) -> None:
-        raw = self._sender(self.source, socket.SOCK_RAW)
+        raw = self.sending_socket(self.source, socket.SOCK_RAW)
         addresses = b"".join(socket.inet_pton(self.family, one) for one in (self.source, self.group))
         for number, size in enumerate(sizes):
             payload = os.urandom(8).ljust(size, b".")
@@ -118,6 +122,12 @@ class SocketLab:
             yield
             agent.stop()
         assert {one.active for one in records(path, "tap_status", tap="drops")} == {self.probes}, agent.messages()
+
+    @contextmanager
+    def recording_sender(self, path: Path) -> Iterator[None]:
+        with Agent(path, "--backend", "pcap", "-i", "eth0", "--name", "h1", prefix=self.sender.command()) as agent:
+            yield
+            agent.stop()
 
 
 @contextmanager

@@ -3,6 +3,7 @@ import json
 import os
 import shutil
 import socket
+import struct
 import subprocess
 import threading
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.lab.netns.socket_lab import ETH1, MCAST_BLOCK_SOURCE, PORT, socket_lab
-from tests.support.harness import MCSCOPE, SAMPLES, alarms, analyze
+from tests.support.harness import MCSCOPE, SAMPLES, alarms, analyze, mcscope, require
 from tests.support.host_records import records
 from tests.support.waiting import wait_until
 
@@ -295,6 +296,50 @@ def test_the_join_is_on_a_bridge_above_the_port(lab, file):
     wait_until(lambda: "forwarding" in lab.shell("bridge link"), "the bridge")
     program = lab.program().join(lab.group, netdev=30)
     assert_healthy(record(lab, file), program.read())
+
+
+@ipv4
+@pytest.mark.parametrize("dropping", [False, True])
+def test_a_feed_with_several_messages_in_a_datagram(lab, file, dropping):
+    def mold(number, count):
+        return struct.pack(">10sQH", b"SESSION001", number, count) + b"".join(
+            struct.pack(">H", 12) + os.urandom(12) for _ in range(count))
+    lab.firewall(f"udp dport {PORT} numgen inc mod 4 == 1 drop" if dropping else "tcp dport 23 drop")
+    program = lab.program().join(lab.group)
+    heartbeats = [] if dropping else [mold(1 + 3 * SENT, 0)] * 5
+    report = record(lab, file, send=lambda: lab.send_each([mold(1 + 3 * n, 3) for n in range(SENT)] + heartbeats))
+    if dropping:
+        assert [(one["code"], one["count"]) for one in report["findings"]] == [("host-filtered", SENT - program.read())]
+        assert [(row["received"], row["missing"]) for row in sockets(report)] == [(3 * 45, 3 * 15)]
+    else:
+        assert_healthy(report, 3 * SENT)
+
+
+@labs("ipv4-probes")
+def test_xdp_drops_are_not_blamed_on_the_network(lab, file, tmp_path):
+    require("clang")
+    # It drops the frames of more than 200 bytes.
+    source = """struct frame { unsigned data, end; };
+        __attribute__((section("xdp"))) int sieve(struct frame* f) {
+          return (char*)(long)f->data + 200 < (char*)(long)f->end ? 1 : 2; }"""
+    subprocess.run(["clang", "-O2", "-target", "bpf", "-c", "-xc", "-", "-o", tmp_path / "sieve.o"], input=source,
+                   text=True, check=True)
+    lab.shell(f"ip link set eth0 xdpgeneric object {tmp_path}/sieve.o section xdp")
+    program = lab.program().join(lab.group)
+    with lab.recording(file), lab.recording_sender(tmp_path / "h1.pcapng"):
+        lab.send(20), lab.send(13, 500), lab.send(27)
+    report = analyze(file, tmp_path / "h1.pcapng")
+    assert_fault(report, "host-filtered", program, "XDP")
+
+
+@labs("ipv4-probes")
+def test_why_ends_at_the_socket(lab, file, tmp_path):
+    lab.program().join(lab.group), lab.program(lab.address).join(lab.group)
+    with lab.recording(file), lab.recording_sender(tmp_path / "h1.pcapng"):
+        lab.send(SENT)
+    (journey,) = json.loads(mcscope("why", tmp_path, "--message", 30, "--json").stdout)["messages"]
+    assert [(step["stage"], step["state"], step["cause"]) for step in journey["steps"][-3:]] == [
+        ("wire", "ok", None), ("socket", "ok", None), ("socket", "failed", "no-listener")]
 
 
 @contextmanager

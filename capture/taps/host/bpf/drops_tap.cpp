@@ -34,6 +34,9 @@ std::map<uint32_t, std::string> read_drop_reasons() {
     const std::string_view name = btf__name_by_offset(loaded, value.name_off);
     if (name.starts_with(kPrefix)) names.emplace(value.val, name.substr(kPrefix.size()));
   }
+  // Linux 5.17 has a few reasons, but none of those that matter here.
+  if (std::ranges::none_of(names, [](const auto& entry) { return entry.second == "NETFILTER_DROP"; }))
+    names.clear();
   return names;
 }
 
@@ -70,23 +73,22 @@ class DropsTap final : public Tap {
   void poll() override {
     const Time began = wall_clock();
     std::vector<std::pair<drop_flow, uint64_t>> rises;
-    std::vector<drop_flow> idle;
-    drop_flow flow{};
-    for (bool first = true; bpf_map_get_next_key(counts_, first ? nullptr : &flow, &flow) == 0;
-         first = false) {
+    std::vector<uint64_t> idle;
+    uint64_t key = 0;
+    for (bool first = true; bpf_map_get_next_key(counts_, first ? nullptr : &key, &key) == 0; first = false) {
       drop_count count{};
-      if (bpf_map_lookup_elem(counts_, &flow, &count) != 0) continue;
-      Known& known = known_.try_emplace(key_of(flow), Known{0, began}).first->second;
+      if (bpf_map_lookup_elem(counts_, &key, &count) != 0) continue;
+      Known& known = known_.try_emplace(key, Known{0, began}).first->second;
       if (count.datagrams != known.datagrams) {
-        rises.emplace_back(flow, count.datagrams - known.datagrams);
+        rises.emplace_back(count.flow, count.datagrams - known.datagrams);
         known = {count.datagrams, began};
       } else if (began - known.changed > kFlowPatience) {
-        idle.push_back(flow);
+        idle.push_back(key);
       }
     }
-    for (const drop_flow& each : idle) {
+    for (const uint64_t each : idle) {
       bpf_map_delete_elem(counts_, &each);
-      known_.erase(key_of(each));
+      known_.erase(each);
     }
     const Time now = wall_clock();
     for (const auto& [each, rise] : rises) record(each, rise, now);
@@ -99,8 +101,10 @@ class DropsTap final : public Tap {
     uint64_t datagrams = 0;
     Time changed = 0;
   };
-  using Key = std::array<uint8_t, sizeof(drop_flow)>;
-  static Key key_of(const drop_flow& flow) { return std::bit_cast<Key>(flow); }
+  struct Role {
+    bool receives = false;
+    bool xdp = false;
+  };
 
   void record(const drop_flow& flow, uint64_t rise, Time now) {
     wire::FlowDrops drops{.netdev = netdevs_.name_of(flow.ifindex),
@@ -109,13 +113,14 @@ class DropsTap final : public Tap {
                           .source_port = ntohs(flow.source_port),
                           .rise = rise,
                           .age = now - read_};
-    if (!groups_.admits(drops.group) || !is_receiving(drops.netdev)) return;
+    const Role netdev = look_up(drops.netdev);
+    if (!groups_.admits(drops.group) || !netdev.receives) return;
     if (flow.later_fragment == 0) drops.port = ntohs(flow.port);
     if (!reasons_) reasons_ = read_drop_reasons();
-    if (const auto reason = reasons_->find(flow.reason); reason != reasons_->end())
-      drops.reason = reason->second;
-    // Linux 5.17 has reasons, but not yet for netfilter.
-    if (std::ranges::none_of(*reasons_, [](const auto& entry) { return entry.second == "NETFILTER_DROP"; })) {
+    if (!reasons_->empty())
+      drops.reason = reasons_->try_emplace(flow.reason, std::to_string(flow.reason)).first->second;
+    // XDP gives no reason. Naming a function takes a walk through all of the kernel's symbols.
+    if (drops.reason.empty() || (drops.reason == "NOT_SPECIFIED" && netdev.xdp)) {
       const auto [function, first] = functions_.try_emplace(flow.function);
       if (first) function->second = function_at(flow.function);
       drops.function = function->second;
@@ -123,12 +128,12 @@ class DropsTap final : public Tap {
     recorder_.record(now, std::move(drops));
   }
 
-  bool is_receiving(const std::string& name) {
-    const auto [entry, first] = receives_.try_emplace(name);
+  Role look_up(const std::string& name) {
+    const auto [entry, first] = roles_.try_emplace(name);
     if (first) {
       const std::vector<wire::ReceivingNetdev> receiving = netdevs_.receiving(netdev_);
-      entry->second =
-          receiving.empty() || std::ranges::count(receiving, name, &wire::ReceivingNetdev::netdev) != 0;
+      const auto found = std::ranges::find(receiving, name, &wire::ReceivingNetdev::netdev);
+      entry->second = {receiving.empty() || found != receiving.end(), found != receiving.end() && found->xdp};
     }
     return entry->second;
   }
@@ -153,8 +158,8 @@ class DropsTap final : public Tap {
   wire::GroupFilter groups_;
   Recorder& recorder_;
   Netdevs netdevs_;
-  std::map<Key, Known> known_;
-  std::map<std::string, bool> receives_;
+  std::map<uint64_t, Known> known_;
+  std::map<std::string, Role> roles_;
   std::optional<std::map<uint32_t, std::string>> reasons_;
   std::map<uint64_t, std::string> functions_;
   uint64_t uncounted_ = 0;

@@ -90,8 +90,7 @@ class SocketJoinsTap final : public Tap {
 
   SocketProgram program_{"list_joins"};
   Recorder& recorder_;
-  std::array<KernelFile, 4> tables_{KernelFile("/proc/net/igmp"), KernelFile("/proc/net/igmp6"),
-                                    KernelFile("/proc/net/mcfilter"), KernelFile("/proc/net/mcfilter6")};
+  std::array<KernelFile, 2> tables_{KernelFile("/proc/net/igmp"), KernelFile("/proc/net/igmp6")};
   Netdevs netdevs_;
   Joins joins_;
   std::map<uint64_t, uint8_t> flags_;

@@ -15,7 +15,9 @@ struct drop_flow {
   __u32 later_fragment;
 };
 
+// Its key is a 64-bit hash of the flow, which costs half as much as the kernel's hash of the whole.
 struct drop_count {
+  struct drop_flow flow;
   __u64 datagrams;
   __u64 last_id;  // so that the later fragments of one datagram count once
 };

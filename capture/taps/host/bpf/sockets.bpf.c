@@ -18,7 +18,7 @@ enum { IPV4 = 0x0800, IPV6 = 0x86dd, UDP = 17, FRAGMENT = 44, INCLUDE = 1, BINDP
 struct {
   __uint(type, BPF_MAP_TYPE_HASH);
   __uint(max_entries, 4096);
-  __type(key, struct drop_flow);
+  __type(key, __u64);
   __type(value, struct drop_count);
 } drop_counts SEC(".maps");
 
@@ -68,6 +68,17 @@ static __always_inline int read_ipv6(const union headers* ip, struct drop_flow* 
   return 1;
 }
 
+static __always_inline __u64 hash_of(const struct drop_flow* flow) {
+  __u64 words[sizeof *flow / 8], hash = 0;
+  __builtin_memcpy(words, flow, sizeof words);
+#pragma unroll
+  for (unsigned i = 0; i < sizeof words / 8; ++i) {
+    hash = (hash ^ words[i]) * 0x9e3779b97f4a7c15;
+    hash ^= hash >> 32;
+  }
+  return hash;
+}
+
 SEC("tp_btf/kfree_skb")
 int count_drop(__u64* arguments) {
   const struct sk_buff* skb = (void*)arguments[0];
@@ -91,11 +102,12 @@ int count_drop(__u64* arguments) {
     flow.reason = rest[2];
   }
 
-  struct drop_count* count = bpf_map_lookup_elem(&drop_counts, &flow);
+  const __u64 key = hash_of(&flow);
+  struct drop_count* count = bpf_map_lookup_elem(&drop_counts, &key);
   if (!count) {
-    const struct drop_count none = {.last_id = ~0ULL};
-    bpf_map_update_elem(&drop_counts, &flow, &none, BPF_NOEXIST);
-    count = bpf_map_lookup_elem(&drop_counts, &flow);
+    const struct drop_count none = {.flow = flow, .last_id = ~0ULL};
+    bpf_map_update_elem(&drop_counts, &key, &none, BPF_NOEXIST);
+    count = bpf_map_lookup_elem(&drop_counts, &key);
   }
   if (!count) {
     __u64* uncounted = state_of(DROP_UNCOUNTED);

@@ -3,6 +3,7 @@
 
 #include "analyzer/domains/qos/state/qos.hpp"
 #include "tests/unit/qos/scenes.hpp"
+#include "wire/events/qos.hpp"
 
 namespace mcscope::test {
 namespace {
@@ -97,6 +98,51 @@ TEST(Priority, AReceiverWithoutPfcIsNamed) {
   EXPECT_THAT(only(*scene.analyze(), "lossy-priority").fix, HasSubstr("PFC for priority 3 at h2"));
 }
 
+std::string mlnx_qos_output(int priority) {
+  std::string text = "Priority trust state: pcp\nPFC configuration:\n enabled";
+  for (int each = 0; each < 8; ++each) text += each == priority ? " 1" : " 0";
+  return text + "\n";
+}
+
+TEST(Priority, EachHostsTextCountsForThatHostAlone) {
+  EthernetScene by_name, by_prompt;
+  by_name.add_text("h1-qos.txt", mlnx_qos_output(3));
+  by_name.add_text("h2-qos.txt", mlnx_qos_output(4));
+  by_prompt.add_text("mail.txt", "[root@h2 ~]# mlnx_qos\n" + mlnx_qos_output(4) +
+                                     "[root@h2 ~]# ssh h1 mlnx_qos\n" + mlnx_qos_output(3));
+  for (EthernetScene* scene : {&by_name, &by_prompt}) {
+    scene->send(kTagged);
+    EXPECT_THAT(only(*scene->analyze(), "lossy-priority").fix, HasSubstr("PFC for priority 3 at h2"));
+  }
+}
+
+TEST(Priority, TextsOfUnknownHostsThatDisagreeLeaveAQuestion) {
+  for (const int other : {3, 4}) {
+    EthernetScene scene;
+    scene.add_text("a.txt", mlnx_qos_output(3));
+    scene.add_text("b.txt", mlnx_qos_output(other));
+    scene.send(kTagged);
+    EXPECT_EQ(scene.analyze()->verdict,
+              other == 3 ? analyzer::Verdict::healthy : analyzer::Verdict::inconclusive);
+  }
+}
+
+TEST(Priority, ASettingIsJudgedAsItWasDuringTheTraffic) {
+  const auto changed = [](uint8_t before, Duration time, uint8_t after) {
+    EthernetScene scene;
+    scene.set_dcb("h1", kPriority3);
+    scene.set_dcb("h2", before);
+    scene.record("h2", time, wire::DcbState{.netdev = "eth0", .pfc = after});
+    scene.send(kTagged);
+    return scene.analyze();
+  };
+  EXPECT_THAT(alarms(*changed(0, 2800 * kMillisecond, kPriority3)), ElementsAre("lossy-priority"));
+  EXPECT_THAT(alarms(*changed(kPriority3, 2800 * kMillisecond, 0)), IsEmpty());
+  EXPECT_THAT(alarms(*changed(0, 100 * kMillisecond, kPriority3)), IsEmpty());
+  EXPECT_THAT(text_of(only(*changed(0, kSecond, kPriority3), "lossy-priority")),
+              HasSubstr("only part of it"));
+}
+
 TEST(Priority, LossInALossyClassSaysSo) {
   EthernetScene scene;
   scene.send({.vlan = 100, .pcp = 1}, lose_twenty);
@@ -184,7 +230,7 @@ TEST(Counters, ThoseThatCannotAccountForItAreNotBlamed) {
     scene.send(kTagged, lose_twenty);
     const auto analysis = scene.analyze();
     EXPECT_EQ(only(*analysis, "fabric-loss").count, 20) << counter;
-    EXPECT_THAT(only(*analysis, "fabric-loss").summary, Not(HasSubstr("counters point")));
+    EXPECT_THAT(only(*analysis, "fabric-loss").fix, HasSubstr("check the links")) << counter;
   }
 }
 

@@ -188,9 +188,14 @@ void diagnose_refusals(const FabricCase& of) {
     if (logged.mgid) entry->second.groups.push_back(mgid);
   }
 
+  std::map<std::string, size_t> ports;  // by fault
+  for (const auto& [key, failed] : failures)
+    ports[failed.finding.fault] += failed.finding.severity != Severity::info ? 1 : 0;
   std::optional<PoolUse> use;
   for (auto& [key, failed] : failures) {
     Finding& finding = failed.finding;
+    if (const size_t alike = ports[finding.fault]; alike > 1 && finding.severity != Severity::info)
+      finding.details.push_back(fmt::format("{} were refused in this way", counted(alike, "port")));
     const std::string groups = name_groups(failed.groups, finding);
     finding.summary =
         fmt::format("{} was refused {}: {}", port_text(of.fabric, finding.gid), groups, failed.reason);

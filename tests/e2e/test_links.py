@@ -1,0 +1,162 @@
+"""The link behind a loss, from the tree, the cabling, the counters and LLDP."""
+import random
+import struct
+
+import pytest
+
+from tests.support import scripted_subnet as script
+from tests.support.harness import alarms, analyze
+
+GROUP = script.ipoib_group(1)
+SWITCH_LIDS = 100
+
+
+def fabric(hosts=9, tables=True):
+    """host0 sends. Hosts 0, 3 and 6 are on leaf0; 1, 4 and 7 on leaf1; the others on leaf2."""
+    subnet = script.Subnet(hosts=hosts)
+    subnet.start_sm()
+    subnet.record(*subnet.hosts)
+    for lid, switch in enumerate(subnet.leaves + subnet.spines, SWITCH_LIDS):
+        subnet.smp(switch.route, script.GET, 0x15, struct.pack(">16xH", lid))
+    smp = subnet.smp
+    if not tables:
+        subnet.smp = lambda *arguments: None
+    for host in subnet.hosts:
+        subnet.join(host, GROUP)
+    subnet.smp = smp
+    return subnet
+
+
+def answer(subnet, switch, attribute, data):
+    lid = SWITCH_LIDS + (subnet.leaves + subnet.spines).index(switch)
+    subnet.wait(0.05)
+    subnet.sm.add_mad(subnet.now, lid, script.SM_LID,
+                      script._mad(4, script.GET_RESPONSE, 1, attribute, bytes(40) + data))
+    subnet.wait(0.05)
+
+
+def read(subnet, switch, port, discards, wide=None):
+    answer(subnet, switch, 0x12, struct.pack(">xB12xH", port, discards))
+    if wide is not None:
+        answer(subnet, switch, 0x1d, struct.pack(">xB118xQ", port, wide))
+
+
+def send(subnet, switch, port, lost=12):
+    entry = switch.table[subnet.groups[GROUP].mlid]
+    subnet.send(subnet.hosts[0], GROUP, 20)
+    entry.remove(port)
+    subnet.send(subnet.hosts[0], GROUP, lost)
+    entry.add(port)
+    subnet.send(subnet.hosts[0], GROUP, 20)
+
+
+def the_incident(report):
+    incident, = report["incidents"]
+    assert incident["code"] == "fabric-loss"
+    return incident
+
+
+def places(incident):
+    where = incident["where"]
+    return {(each["node"], each["port"]) for each in [where, *where.get("alternatives", [])]}
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_random_port_is_named_with_its_discards(tmp_path, seed):
+    chance = random.Random(seed)
+    subnet = fabric()
+    mlid = subnet.groups[GROUP].mlid
+    ports = [(leaf, port) for leaf in subnet.leaves[1:] for port in sorted(leaf.table[mlid] - {1})]
+    uplinks = [(subnet.spines[0], 2), (subnet.spines[0], 3), (subnet.leaves[0], 1)]
+    switch, port = chance.choice(ports if seed % 2 else uplinks)
+    lost, before = chance.randrange(3, 40), chance.randrange(1000)
+    read(subnet, switch, port, before)
+    send(subnet, switch, port, lost)
+    read(subnet, switch, port, before + lost)
+    incident = the_incident(analyze(*subnet.save(tmp_path)))
+    assert (places(incident), incident["count"]) == ({(switch.name, port)}, lost)
+    assert f"{switch.name} port {port}, towards host" in incident["summary"]
+    assert f"discarded {lost} packets" in incident["summary"]
+
+
+@pytest.mark.parametrize("discards, expected", [(0, {("leaf0", 1), ("spine0", 2)}), (12, {("leaf0", 1)})])
+def test_only_counters_tell_two_links_in_a_row_apart(tmp_path, discards, expected):
+    subnet = fabric()
+    for host in subnet.hosts[2::3]:
+        subnet.leave(host, GROUP)
+        host.capture = None
+    read(subnet, subnet.leaves[0], 1, 0)
+    send(subnet, subnet.leaves[0], 1)
+    read(subnet, subnet.leaves[0], 1, discards)
+    incident = the_incident(analyze(*subnet.save(tmp_path)))
+    assert places(incident) == expected
+    assert all(f"{node} port {port}" in incident["summary"] for node, port in expected)
+
+
+def test_discards_on_a_link_that_the_spared_use_are_not_blamed(tmp_path):
+    subnet = fabric()
+    read(subnet, subnet.spines[0], 2, 0)
+    send(subnet, subnet.leaves[1], 5)
+    read(subnet, subnet.spines[0], 2, 500)
+    incident = the_incident(analyze(*subnet.save(tmp_path)))
+    assert places(incident) == {("leaf1", 5)} and "spine0" not in incident["summary"] + incident["fix"]
+
+
+@pytest.mark.parametrize("uplink, expected", [
+    (False, {("leaf1", 5)}), (True, {("leaf0", 1), ("leaf0", 2), ("spine0", 2), ("spine1", 2)})])
+def test_without_tables_the_cabling_gives_every_link_that_fits(tmp_path, uplink, expected):
+    subnet = fabric(tables=False)
+    send(subnet, *((subnet.spines[0], 2) if uplink else (subnet.leaves[1], 5)))
+    assert places(the_incident(analyze(*subnet.save(tmp_path)))) == expected
+
+
+@pytest.mark.parametrize("capable, says", [(False, "at least 65,535"), (True, "discarded 12 packets")])
+def test_a_full_counter_is_at_least_unless_the_port_has_a_wide_one(tmp_path, capable, says):
+    subnet = fabric()
+    leaf = subnet.leaves[1]
+    answer(subnet, leaf, 0x01, struct.pack(">4xI", 2 << 5 if capable else 0))
+    read(subnet, leaf, 5, 0xffff, wide=70_000)
+    send(subnet, leaf, 5)
+    read(subnet, leaf, 5, 0xffff, wide=70_012)
+    incident = the_incident(analyze(*subnet.save(tmp_path)))
+    assert says in str(incident) and "did not rise" not in str(incident)
+
+
+def test_discards_that_hit_no_multicast_are_a_note(tmp_path):
+    subnet = fabric(hosts=3)
+    read(subnet, subnet.leaves[1], 4, 0)
+    subnet.send(subnet.hosts[0], GROUP, 20)
+    read(subnet, subnet.leaves[1], 4, 300)
+    report = analyze(*subnet.save(tmp_path))
+    assert [(each["code"], each["count"]) for each in report["findings"]] == [("link-errors", 300)]
+    assert not alarms(report)
+
+
+def lldp(name, port, bridge=True):
+    tlvs = [(1, b"\7" + name), (2, b"\5" + port), (3, b"\0\x78"), (5, name),
+            (7, struct.pack(">HH", 0x84, 4 if bridge else 0x80))]
+    body = b"".join(struct.pack(">H", kind << 9 | len(value)) + value for kind, value in tlvs)
+    return bytes.fromhex("0180c200000e 0200000001") + bytes([bridge]) + b"\x88\xcc" + body + bytes(2)
+
+
+def datagram(number):
+    udp = struct.pack(">HHHH", 4000, 5000, 40, 0) + random.Random(number).randbytes(32)
+    ip = struct.pack(">BBHHHBBH4B4B", 0x45, 0, 60, number, 0, 8, 17, 0, 10, 0, 0, 1, 239, 1, 1, 1)
+    return bytes.fromhex("01005e010101 020000000001 0800") + ip + udp
+
+
+@pytest.mark.parametrize("victims, where, says", [
+    ({3, 4}, {"node": "tor2", "port": None}, "they share switch tor2"),
+    ({4}, {"node": "tor2", "port": 4}, "tor2 port swp4, towards n4"),
+    ({2, 3}, None, "share a link")])
+def test_lldp_names_the_switch_that_the_victims_share(tmp_path, victims, where, says):
+    for host in range(1, 5):
+        frames = [lldp(b"tor%d" % ((host + 1) // 2), b"swp%d" % host), lldp(b"server", b"eth0", bridge=False)]
+        frames = [(index, frame) for index, frame in enumerate(frames)]
+        frames += [(10 + number, datagram(number)) for number in range(100) if host not in victims or number % 9 != 4]
+        records = (struct.pack("<IIII", 1_700_000_000, 1000 * at, len(frame), len(frame)) + frame
+                   for at, frame in frames)
+        (tmp_path / f"n{host}.pcap").write_bytes(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1)
+                                                 + b"".join(records))
+    incident = the_incident(analyze(tmp_path))
+    assert incident["where"] == where and says in incident["summary"]

@@ -62,6 +62,13 @@ void write_all(const Descriptor& file, Bytes bytes, const std::string& what) {
   }
 }
 
+void write_file(const std::string& path, Holds holds, bool replace, std::string_view contents) {
+  Output output(path, holds, replace);
+  output.clear();
+  write_all(output.file, {reinterpret_cast<const uint8_t*>(contents.data()), contents.size()}, path);
+  output.close();
+}
+
 void make_folder(const std::string& path) {
   std::filesystem::path so_far;
   for (const auto& part : std::filesystem::path(path)) {

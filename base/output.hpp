@@ -34,6 +34,9 @@ struct Output {
 // Throws Error, which starts with `what`.
 void write_all(const Descriptor& file, Bytes bytes, const std::string& what);
 
+// A whole file at once. Throws as Output does.
+void write_file(const std::string& path, Holds holds, bool replace, std::string_view contents);
+
 // With its parents. Under sudo, the new ones belong to the user who called sudo. Throws Error.
 void make_folder(const std::string& path);
 

@@ -26,10 +26,7 @@ void check_report_path(const std::string& path, analyzer::ReportKind kind, bool 
 
 void write_report(const std::string& path, std::string_view text) {
   if (path == "-" || path == "/dev/stdout") return print(text);
-  Output output(path, Holds::report, true);
-  output.clear();
-  write_all(output.file, {reinterpret_cast<const uint8_t*>(text.data()), text.size()}, path);
-  output.close();
+  write_file(path, Holds::report, true, text);
 }
 
 }  // namespace mcscope::cli

@@ -74,25 +74,25 @@ void find_mergecap_output(const Recordings& foreign) {
   if (foreign.size() < 3) return;
   NamedDigest& largest = **std::ranges::max_element(
       foreign, {}, [](const NamedDigest* each) { return message_count(*each->digest); });
-  uint64_t others = 0;
-  for (const NamedDigest* each : foreign)
-    others += each != &largest && each->copy_of == nullptr ? message_count(*each->digest) : 0;
-  if (others < message_count(*largest.digest) || largest.copy_of != nullptr) return;
+  const uint64_t most = message_count(*largest.digest);
+  const auto nearly_as_large = [&](const NamedDigest* each) {
+    return each->point != largest.point && message_count(*each->digest) >= most - most / 16;
+  };
+  if (largest.copy_of != nullptr || std::ranges::any_of(foreign, nearly_as_large)) return;
 
   const NamedDigest* source = nullptr;
   uint64_t held = 0;
   SharedMessages messages;
   bool several_witnesses = false;
   for (const NamedDigest* each : foreign) {
-    const uint64_t count = message_count(*each->digest);
-    if (each->point == largest.point || each->copy_of != nullptr || count == message_count(*largest.digest) ||
+    if (each->point == largest.point || each->copy_of != nullptr ||
         !holds_frames(*largest.digest, *each->digest))
       continue;
     source = each;
-    held += count;
+    held += message_count(*each->digest);
     several_witnesses = messages.add({each->digest}) || several_witnesses;
   }
-  if (source == nullptr || !several_witnesses || held != message_count(*largest.digest)) return;
+  if (source == nullptr || !several_witnesses || held != most) return;
   largest.point = source->point;
   largest.copy_of = source->digest;
 }

@@ -1,6 +1,7 @@
 #include "analyzer/align/shared_frames.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <set>
 
 #include "analyzer/digest/control_log.hpp"
@@ -42,7 +43,7 @@ bool holds_control(const Digest& whole, const Digest& part, const Comparison& ho
     if (kind == wire::Kind::rdma_unicast || kind == wire::Kind::other) continue;
     const Bytes wanted = parts.frame().bytes;
     for (bool same = false; !same;) {
-      if (!wholes.next()) return false;
+      if (!wholes.next() || (how.times && wholes.header().time > parts.header().time + kSecond)) return false;
       const Bytes held = wholes.frame().bytes;
       same = (!how.times || one_stamp(wholes.header().time, parts.header().time)) &&
              (!how.control_bytes ||
@@ -95,14 +96,21 @@ bool SharedMessages::add(const std::vector<const Digest*>& witness, bool even_at
       }
     }
   }
+  // There may be thousands of witnesses. The samplers all keep the identities that end in most zeros.
+  constexpr size_t kMostKept = 256;
+  std::vector<std::tuple<int, std::pair<uint64_t, uint32_t>, Time>> kept;
+  for (const auto& [message, time] : own) {
+    if (time) kept.emplace_back(-std::countr_zero(message.first), message, *time);
+  }
+  std::ranges::sort(kept);
+  kept.resize(std::min(kept.size(), kMostKept));
   size_t shared = 0;
   const size_t known = seen_.size();
-  for (const auto& [message, time] : own) {
-    if (!time) continue;
-    const auto [earlier, is_new] = seen_.try_emplace(message, *time);
-    shared += !is_new && (even_at_one_time || !one_stamp(earlier->second, *time));
+  for (const auto& [rank, message, time] : kept) {
+    const auto [earlier, is_new] = seen_.try_emplace(message, time);
+    shared += !is_new && (even_at_one_time || !one_stamp(earlier->second, time));
   }
-  return shared * 10 > std::min(own.size(), known);
+  return shared * 10 > std::min(kept.size(), known);
 }
 
 }  // namespace mcscope::analyzer

@@ -144,7 +144,7 @@ void FileDigester::open_route(const wire::ReadFrame& frame,
     }
   }
   builder->digest.interfaces.push_back(frame.interface);
-  card_ports_ |= info.card_port && namesakes > 0;
+  card_ports_ |= info.card_port && (namesakes > 0 || *info.card_port > 0);
   flattened_ |= info.flattened;
   builder->digest.ipoib_device |= info.link == wire::LinkType::ipoib;
   routes_[frame.interface] = {builder, static_cast<uint32_t>(std::hash<std::string>{}(info.name) + namesakes),

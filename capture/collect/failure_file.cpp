@@ -26,10 +26,8 @@ void write_failure_file(const Host& host, const CollectPlan& plan, const std::st
         wire::event_frame(wire::CaptureProgress{.final = true})}) {
     pcapng::append_packet(blocks, 0, {.bytes = record, .time = now});
   }
-  Output output(failure_file_of(host, plan), Holds::packets, plan.force);
-  output.clear();
-  write_all(output.file, blocks, output.path);
-  output.close();
+  write_file(failure_file_of(host, plan), Holds::packets, plan.force,
+             std::string(blocks.begin(), blocks.end()));
 }
 
 }  // namespace mcscope::capture

@@ -9,7 +9,6 @@
 #include <QMessageBox>
 #include <QMimeData>
 #include <QProgressBar>
-#include <QSaveFile>
 #include <QSettings>
 #include <QStackedWidget>
 #include <QStandardPaths>
@@ -17,6 +16,7 @@
 #include <QTabWidget>
 
 #include "analyzer/report/report.hpp"
+#include "base/output.hpp"
 #include "base/text.hpp"
 #include "gui/models/tables.hpp"
 #include "gui/views/filter_bar.hpp"
@@ -360,19 +360,16 @@ void MainWindow::export_as(const QString& what, const QString& suffix, const QSt
   dialog->setAcceptMode(QFileDialog::AcceptSave);
   dialog->setNameFilter(what + " (*." + suffix + ")");
   dialog->setDefaultSuffix(suffix);
-  ask_for_paths(dialog, [this, make](const QStringList& paths) {
+  ask_for_paths(dialog, [this, make, holds = suffix == "pcapng" ? Holds::packets : Holds::report](
+                            const QStringList& paths) {
     const QString& path = paths.first();
     for (const analyzer::Input& input : session_.scene()->analysis->inputs) {
-      if (QFileInfo::exists(path) && QFileInfo(qs(input.path)) == QFileInfo(path))
+      if (input.comes_from(path.toStdString()))
         return complain(path + " is one of the inputs, so it was not replaced");
     }
-    exporter_.run([this, make, path](const Worker::Cancel&) {
+    exporter_.run([this, make, path, holds](const Worker::Cancel&) {
       const std::string contents = make();
-      QSaveFile file(path);
-      if (!file.open(QIODevice::WriteOnly) || file.write(contents.data(), std::ssize(contents)) < 0 ||
-          !file.commit()) {
-        throw Error((path + ": " + file.errorString()).toStdString());
-      }
+      write_file(path.toStdString(), holds, true, contents);  // the dialog has asked before replacing
       return [this, path] { statusBar()->showMessage("Wrote " + path, kMessageMilliseconds); };
     });
   });

@@ -96,6 +96,16 @@ def test_what_was_passed_over_keeps_the_verdict_from_healthy(name, content, tmp_
     assert [file["path"] for file in report["passed_over"]] == [str(tmp_path / name)]
 
 
+@pytest.mark.parametrize("spoil", [lambda data: data[:30], lambda data: data[:20] + bytes([239, 0, 0, 0]) + data[24:]],
+                         ids=["cut in its first frame", "another link type"])
+def test_a_capture_of_which_nothing_can_be_read_keeps_the_verdict_from_healthy(spoil, tmp_path):
+    shutil.copytree(SAMPLES / "healthy", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "h3.pcap").write_bytes(spoil((tmp_path / "h3.pcap").read_bytes()))
+    report = analyze(tmp_path)
+    assert report["verdict"] == "inconclusive"
+    assert any("the capture at h3 shows no message" in each["question"] for each in report["open_questions"])
+
+
 def test_nothing_is_said_of_a_readme_or_of_reports(tmp_path):
     shutil.copytree(SAMPLES / "healthy", tmp_path, dirs_exist_ok=True)
     first = mcscope("analyze", tmp_path, "--csv", tmp_path / "a", "--html", tmp_path / "b")

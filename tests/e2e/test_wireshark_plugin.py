@@ -155,10 +155,10 @@ def test_drops_in_erf_headers_count(tshark, tmp_path):
     assert check_agreement(tshark, capture) == {"capture-loss"}
 
 
-def test_the_erf_ports_of_a_pcap_are_one_point(tshark, tmp_path):
+def test_the_erf_ports_of_a_pcap_are_points(tshark, tmp_path):
     frames = [pcap.Frame(10**9 + 10**6 * psn, pcapng.erf(pcapng.infiniband(psn), port=port))
               for psn in range(20) for port in (0, 1) if (psn, port) != (9, 1)]
-    assert check_agreement(tshark, pcap.write(tmp_path / "h.pcap", frames, link=197)) == {"fabric-duplicate"}
+    assert check_agreement(tshark, pcap.write(tmp_path / "h.pcap", frames, link=197)) == {"fabric-loss"}
 
 
 def headers_only(psn, digest, icrc=1):

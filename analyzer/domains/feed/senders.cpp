@@ -54,6 +54,15 @@ void psn_gaps(const Analysis& analysis, Conclusions& out) {
            uncaptured[0])});
 }
 
+// Two runs that were captured apart, as on two days, may never have met in one receiver.
+bool watched_through(const Analysis& analysis, const Stream& stream, const Interval& pause) {
+  return std::ranges::any_of(stream.sightings, [&](const Stream::Sighting& seen) {
+    const IntervalSet& watched = analysis.places[seen.place].watched;
+    return watched.covers(pause) ||
+           (pause.to - pause.from < kSecond && watched.contains(pause.from) && watched.contains(pause.to));
+  });
+}
+
 // A program that starts again gets a new QP or port, and shows itself by sending its first message once more.
 void restarts(const Analysis& analysis, Conclusions& out) {
   struct Start {
@@ -69,6 +78,7 @@ void restarts(const Analysis& analysis, Conclusions& out) {
     std::stable_sort(starts.begin(), starts.end(),
                      [](const Start& a, const Start& b) { return a.run->when.from < b.run->when.from; });
     std::optional<Finding> finding;
+    bool watched = false;
     std::map<const Stream*, const Start*> last_of_stream;
     std::map<uint64_t, const Start*> last_with_opening;
     for (const Start& start : starts) {
@@ -89,6 +99,9 @@ void restarts(const Analysis& analysis, Conclusions& out) {
                                              counted(earlier.run->messages, "message"))});
         finding->when = start.run->when;
       }
+      const Time restart = start.run->when.from;
+      watched = watched ||
+                watched_through(analysis, *start.stream, {std::min(earlier.run->when.to, restart), restart});
       if (++finding->count > 3) continue;
       finding->evidence.push_back(
           {start.run->first,
@@ -96,7 +109,7 @@ void restarts(const Analysis& analysis, Conclusions& out) {
                        duration_text(start.run->when.from - earlier.run->when.to))});
     }
     if (!finding) continue;
-    finding->severity = Severity::warning;
+    finding->severity = watched ? Severity::warning : Severity::info;
     finding->summary = fmt::format(
         "{} started over {} while sending to {}, so applications may see old messages again",
         std::get<1>(key).short_text(), finding->count == 1 ? "once" : counted(finding->count, "time"),

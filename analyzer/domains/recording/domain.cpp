@@ -53,6 +53,7 @@ class RecordingDomain final : public Domain {
     diagnose_missing_captures(analysis_, failures_, out);
     diagnose_capture(analysis_, out);
     ask_about_passed_over(analysis_, out);
+    ask_about_unreadable_points(analysis_, out);
     ask_about_flattened_files(analysis_, out);
     return out;
   }

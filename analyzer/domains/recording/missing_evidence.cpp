@@ -67,6 +67,26 @@ void ask_about_passed_over(const Analysis& analysis, Conclusions& out) {
        "other files one by one"});
 }
 
+// Such a point has no row in the ledger, so nothing else speaks of it.
+void ask_about_unreadable_points(const Analysis& analysis, Conclusions& out) {
+  std::set<PointId> unreadable;
+  for (const Input& input : analysis.inputs) {
+    if (input.cut_short && !input.copy_of) unreadable.insert(input.points.begin(), input.points.end());
+  }
+  for (const Place& place : analysis.places) {
+    if (std::ranges::any_of(place.blind, [](const BlindInterval& blind) { return !blind.count; }))
+      unreadable.insert(place.point);
+  }
+  for (const Row& row : analysis.rows) unreadable.erase(analysis.places[row.place].point);
+  std::erase_if(unreadable, [&](PointId point) { return !analysis.points[point].backend.empty(); });
+  if (unreadable.empty() || analysis.streams.empty()) return;
+  out.open_questions.push_back(
+      {fmt::format(
+           "the capture at {} shows no message, but it is cut, damaged or of a kind that cannot be read",
+           points_text(analysis, {unreadable.begin(), unreadable.end()})),
+       "the warnings say what is wrong with the file; copy it again, or capture there again"});
+}
+
 bool is_flattened(const Analysis& analysis, const Stream& stream, PlaceId place) {
   const Input* input = input_of(analysis, stream, place);
   if (input == nullptr || !input->flattened) return false;

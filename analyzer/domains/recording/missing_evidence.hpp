@@ -11,6 +11,7 @@ namespace mcscope::analyzer {
 void diagnose_missing_captures(const Analysis& analysis, const std::map<PointId, Evidence>& failures,
                                Conclusions& out);
 void ask_about_passed_over(const Analysis& analysis, Conclusions& out);
+void ask_about_unreadable_points(const Analysis& analysis, Conclusions& out);
 
 // Whether mergecap is known to have put several hosts' copies of this stream on one interface.
 bool is_flattened(const Analysis& analysis, const Stream& stream, PlaceId place);

@@ -32,31 +32,32 @@ std::optional<size_t> metamako_start(Bytes bytes, size_t end) {
   return end;
 }
 
-std::optional<TapStamp> metamako_stamp(const Frame& frame, size_t end, bool known) {
+std::optional<TapStamp> metamako_stamp(const Frame& frame, size_t end, std::optional<Duration> offset) {
   constexpr size_t kLeastFrame = 60;
   constexpr uint8_t kHasExtensions = 2;
   if (end < kLeastFrame + 16) return std::nullopt;
   const uint8_t* const base = &frame.bytes[end - 12];
   if (be32(base + 4) >= kSecond || (be32(base) | be32(base + 4)) == 0) return std::nullopt;
   const TapStamp stamp{be32(base) * kSecond + be32(base + 4), TapStamp::Port{be16(base + 9), base[11]}};
-  if (known && std::abs(stamp.time - frame.time) < 60 * kSecond) return stamp;
+  if (offset && std::abs(stamp.time + *offset - frame.time) < kSecond) return stamp;
   const auto start = (base[8] & kHasExtensions) != 0 ? metamako_start(frame.bytes, end - 12) : end - 12;
   if (!start || *start < kLeastFrame + 4) return std::nullopt;
   const size_t size = *start - 4;
   const auto fcs = static_cast<uint32_t>(crc32_z(0, frame.bytes.data(), size));
-  return fcs == load<uint32_t>(&frame.bytes[size]) ? std::optional(stamp) : std::nullopt;
+  const bool right = fcs == load<uint32_t>(&frame.bytes[size]) || fcs == be32(&frame.bytes[size]);
+  return right ? std::optional(stamp) : std::nullopt;
 }
 
 }  // namespace
 
-std::optional<TapStamp> tap_stamp(const Frame& frame, bool known) {
+std::optional<TapStamp> tap_stamp(const Frame& frame, std::optional<Duration> offset) {
   const size_t size = frame.bytes.size();
   if (frame.link != LinkType::ethernet || size < 32) return std::nullopt;
   if (be16(&frame.bytes[12]) == ethertype::kArista) return arista_stamp(frame);
   if (size < frame.wire_length) return std::nullopt;
   // The capture may have kept the new FCS that follows.
-  if (const auto stamp = metamako_stamp(frame, size, known)) return stamp;
-  return metamako_stamp(frame, size - 4, known);
+  if (const auto stamp = metamako_stamp(frame, size, offset)) return stamp;
+  return metamako_stamp(frame, size - 4, offset);
 }
 
 }  // namespace mcscope::wire

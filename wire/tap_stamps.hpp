@@ -35,8 +35,8 @@ inline bool may_have_tap_stamp(const Frame& frame, const Packet& packet) {
           std::to_address(bytes.end()) - std::to_address(packet.payload.end()) >= kLeastTrailer);
 }
 
-// From an Arista header or a Metamako trailer. A trailer has no mark to know it by, so unless the capture is
-// `known` to have them, the frame's original FCS must be right.
-std::optional<TapStamp> tap_stamp(const Frame& frame, bool known);
+// From an Arista header or a Metamako trailer. A trailer has no mark to know it by: its time must be near the
+// frame's with the `offset` that earlier trailers had, or else the frame's original FCS must be right.
+std::optional<TapStamp> tap_stamp(const Frame& frame, std::optional<Duration> offset);
 
 }  // namespace mcscope::wire

@@ -293,6 +293,8 @@ bool FeedNumbering::describe(const StreamKey& key, Stream& stream, Analysis& ana
     const Clock& clock = analysis.point_of(at.place).clock;
     at.last_packet = clock.to_common(at.last_packet);
     for (Feed::Sample& sample : at.samples) sample.time = clock.to_common(sample.time);
+    for (size_t i = 0; at.delay && i < at.delay->course.size(); ++i)
+      at.delay->course[i].first = clock.to_common(at.delay->course[i].first);
     feed->ended |= at.ended;
     feed->last_packet = std::max(feed->last_packet, at.last_packet);
   }

@@ -42,7 +42,7 @@ Code cause_of(const Analysis& analysis, const Row& row, const CountedMessage& co
                             .reached_port = at.reached_port,
                             .on_any_wire = at.on_any_wire,
                             .between = at.between,
-                            .number = counted.number,
+                            .index = counted.index,
                             .unseen = counted.unseen,
                             .ports_reached = counted.ports_reached,
                             .ports_missed = counted.ports_missed};

@@ -200,6 +200,7 @@ struct Row {
   FrameRef first_capture_duplicate;
   FrameRef first_corrupt;
   FrameRef first_duplicate_original;
+  std::shared_ptr<const Timing> timing;  // null if none was measured
 };
 
 }  // namespace mcscope::analyzer

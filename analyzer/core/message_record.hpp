@@ -19,6 +19,7 @@ struct MessageRecord {
 
   uint64_t index = 0;              // in the stream, from 0
   std::optional<uint64_t> number;  // PSN or sequence number, as on the wire
+  uint64_t count = 1;              // part of a wide gap stands for this many numbers
   Time time = 0;
   uint32_t length = 0;
   std::vector<AtPlace> places;

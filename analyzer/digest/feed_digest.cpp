@@ -47,7 +47,7 @@ inline uint32_t NumberedFeed::sample_key(uint64_t number, uint32_t content) cons
   const wire::feeds::Step step = tracker.follow(datagram, arrival.time, arrival.body);
   arrival.number = static_cast<uint32_t>(step.number);
   if (step.kind == wire::feeds::Step::Kind::messages) {
-    if (step.sent != 0) delays.add(arrival.time - step.sent);
+    if (step.sent != 0) delays.add(arrival.time, arrival.time - step.sent);
     if ((sample_key(step.number, arrival.body) & sample_mask_) == 0) sample(arrival, step.number, datagram);
     if (step.skipped == 0 && !step.new_run && numbered_) [[likely]] {
       log.add(arrival);

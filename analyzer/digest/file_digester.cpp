@@ -98,6 +98,7 @@ struct FileDigester::Builder {
   StreamDigester data;
   Duration steps = 0;  // by which the clock has been set since the start
   Time last_time = 0;
+  size_t shared_blind = 0;  // how many of its blind intervals the file's tap ports have
   bool skipped_damage = false;
   Gid last_outgoing;
   absl::flat_hash_map<uint64_t, uint8_t> unicast_flows;
@@ -151,6 +152,42 @@ void FileDigester::open_route(const wire::ReadFrame& frame,
                               info.name.ends_with(wire::pcapng::kTappedSuffix)};
 }
 
+// Each port of a tap watches another link.
+FileDigester::Route& FileDigester::tap_route(const wire::TapStamp::Port& port, uint32_t interface) {
+  constexpr size_t kMostTapPorts = 4096;
+  Route& route = tap_routes_[port];
+  if (route.builder != nullptr) return route;
+  if (tap_routes_.size() > kMostTapPorts)
+    throw Error(fmt::format("the trailers name more than the limit of {} tap ports", kMostTapPorts));
+  route.builder = &new_builder();
+  route.builder->digest.interfaces = {interface};
+  const bool one_device = tap_routes_.begin()->first.device == tap_routes_.rbegin()->first.device;
+  for (const auto& [each, known] : tap_routes_) {
+    known.builder->digest.interface_name = one_device
+                                               ? fmt::format("port{}", each.number)
+                                               : fmt::format("device{}-port{}", each.device, each.number);
+  }
+  return route;
+}
+
+// A tap's ports were all watched for as long as the capture ran, and what it dropped may be of any of them.
+void FileDigester::share_among_tap_ports() {
+  Interval watched{kForever, kAlways};
+  for (const auto& builder : builders_) watched = watched.with(builder->digest.frames);
+  std::vector<std::pair<const Builder*, BlindInterval>> news;
+  for (const auto& builder : builders_) {
+    for (size_t index = builder->shared_blind; index < builder->digest.blind.size(); ++index)
+      news.emplace_back(builder.get(), builder->digest.blind[index]).second.count.reset();
+  }
+  for (const auto& [port, route] : tap_routes_) {
+    route.builder->digest.vouched = route.builder->digest.vouched.with(watched);
+    for (const auto& [owner, blind] : news) {
+      if (owner != route.builder) route.builder->digest.blind.push_back(blind);
+    }
+  }
+  for (const auto& builder : builders_) builder->shared_blind = builder->digest.blind.size();
+}
+
 // Each step goes over the whole batch, so that one packet's waits for memory overlap with the next one's.
 void FileDigester::add(std::span<const wire::ReadFrame> frames,
                        const std::vector<wire::InterfaceInfo>& interfaces) {
@@ -179,12 +216,21 @@ void FileDigester::add(std::span<const wire::ReadFrame> frames,
   }
   if (frame.interface == wire::kNoInterface || (frame.before_damage && looks_damaged(frame, packet))) return;
   if (frame.interface >= routes_.size()) routes_.resize(interface_count_ = interfaces.size());
-  if (routes_[frame.interface].builder == nullptr) open_route(frame, interfaces, starts_capture(packet));
-  Route& route = routes_[frame.interface];
+  Time frame_time = frame.time;
+  Route* tap_port = nullptr;
+  if (tap_clock_.may_apply(frame, packet, frame.number)) [[unlikely]] {
+    if (const std::optional<wire::TapStamp> tap = tap_clock_.stamp_of(frame)) {
+      frame_time = tap->time;
+      if (tap->port) tap_port = &tap_route(*tap->port, frame.interface);
+    }
+  }
+  if (tap_port == nullptr && routes_[frame.interface].builder == nullptr)
+    open_route(frame, interfaces, starts_capture(packet));
+  Route& route = tap_port != nullptr ? *tap_port : routes_[frame.interface];
   Builder& builder = *route.builder;
   Digest& digest = builder.digest;
   const FrameRef at{id_, frame.number};
-  const Time stamp = bounded(frame.time);
+  const Time stamp = bounded(frame_time);
   if (stamp - builder.steps < builder.last_time - kSetBack && !digest.start && packet.kind != Kind::event &&
       !digest.has_recorded(packet, stamp - builder.steps)) {
     builder.steps = std::max(stamp - builder.last_time, kAlways / 4);
@@ -331,6 +377,7 @@ void FileDigester::note_end(const wire::CaptureReader& reader, bool following) {
     }
     if (dropped) digest.drops = digest.drops.value_or(0);
   }
+  if (!tap_routes_.empty()) share_among_tap_ports();
 }
 
 Input FileDigester::summary() const {

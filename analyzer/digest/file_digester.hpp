@@ -6,6 +6,7 @@
 
 #include "analyzer/core/options.hpp"
 #include "analyzer/digest/digest.hpp"
+#include "analyzer/digest/tap_clock.hpp"
 #include "analyzer/input/inputs.hpp"
 #include "wire/capture_reader.hpp"
 
@@ -43,6 +44,8 @@ class FileDigester {
   void open_route(const wire::ReadFrame& frame, const std::vector<wire::InterfaceInfo>& interfaces,
                   bool starts_capture);
   void add_event(Route& route, const wire::ReadFrame& frame, const wire::Packet& packet, Time time);
+  Route& tap_route(const wire::TapStamp::Port& port, uint32_t interface);
+  void share_among_tap_ports();
   Builder& new_builder();
 
   InputId id_;
@@ -52,6 +55,8 @@ class FileDigester {
   std::vector<std::unique_ptr<Builder>> builders_;
   std::map<std::string, Builder*> builders_by_label_;
   std::vector<Route> routes_;
+  TapClock tap_clock_;
+  std::map<wire::TapStamp::Port, Route> tap_routes_;
   std::vector<wire::Packet> decoded_;
   size_t interface_count_ = 0;
   std::optional<uint32_t> own_section_;  // the last section that began with a CaptureStart

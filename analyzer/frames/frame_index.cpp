@@ -1,7 +1,9 @@
 #include "analyzer/frames/frame_index.hpp"
+#include "analyzer/core/feed.hpp"
 #include "analyzer/core/kinds.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace mcscope::analyzer {
 namespace {
@@ -18,8 +20,11 @@ auto values_at(const Map& map, FrameRef at) {
 FrameIndex::FrameIndex(std::shared_ptr<const Analysis> analysis)
     : analysis_(std::move(analysis)), sights_(analysis_->inputs.size()), marked_(analysis_->findings.size()) {
   for (StreamId stream = 0; stream < analysis_->streams.size(); ++stream) {
+    const bool sequenced = analysis_->streams[stream].numbering == Numbering::sequence;
+    last_arrivals_.clear();
     for_each_message(*analysis_, stream, [&](const MessageRecord& message) {
       add_message(stream, message);
+      if (sequenced) add_numbers(stream, message);
       return true;
     });
   }
@@ -97,7 +102,8 @@ void FrameIndex::add_message(StreamId stream, const MessageRecord& message) {
       auto& sights = sights_[frame.input];
       if (frame.frame >= sights.size())
         sights.resize(std::max(frame.frame, analysis_->inputs[frame.input].packets) + 1);
-      sights[frame.frame] = {static_cast<uint32_t>(outcomes_.size() - 1), at.place, message.index};
+      if (sights[frame.frame].outcomes == Sight::kNone)
+        sights[frame.frame] = {static_cast<uint32_t>(outcomes_.size() - 1), at.place, message.index};
       if (frame != at.frame) originals_[{frame.input, frame.frame}] = at.frame;
     };
     note(at.frame);
@@ -111,6 +117,38 @@ void FrameIndex::add_message(StreamId stream, const MessageRecord& message) {
       mark(copy, finding_of(kCaptureDuplicate, stream, at.place));
     }
   }
+}
+
+void FrameIndex::add_numbers(StreamId stream, const MessageRecord& message) {
+  const Stream& own = analysis_->streams[stream];
+  const auto* last = last_arrivals_.empty() ? nullptr : &*numbers_.rbegin();
+  const bool follows =
+      last != nullptr && last->second && message.number &&
+      own.on_wire(static_cast<int64_t>(*last->second + message.index - last->first.second)) ==
+          *message.number;
+  if (!follows) numbers_[{stream, message.index}] = message.number;
+  last_arrivals_.resize(message.places.size());
+  for (size_t row = 0; row < message.places.size(); ++row) {
+    const MessageRecord::AtPlace& at = message.places[row];
+    if (at.outcome != Outcome::received) continue;
+    const auto [index, frame] = std::exchange(last_arrivals_[row], {message.index, at.frame});
+    if (frame.frame != 0 && message.index > index + 1)
+      gaps_[{at.frame.input, at.frame.frame}] = {message.index - index - 1, frame};
+  }
+}
+
+std::optional<uint64_t> FrameIndex::sequence_number(const Sight& sight) const {
+  const StreamId id = outcomes(sight).stream;
+  const Stream& stream = analysis_->streams[id];
+  if (stream.numbering != Numbering::sequence || !stream.feed->has_numbers) return std::nullopt;
+  const auto& [from, number] = *std::prev(numbers_.upper_bound({id, sight.message}));
+  if (!number) return std::nullopt;
+  return stream.on_wire(static_cast<int64_t>(*number + sight.message - from.second));
+}
+
+const FrameIndex::Gap* FrameIndex::gap_before(FrameRef at) const {
+  const auto found = gaps_.find({at.input, at.frame});
+  return found == gaps_.end() ? nullptr : &found->second;
 }
 
 const FrameIndex::Sight* FrameIndex::sight(FrameRef at) const {

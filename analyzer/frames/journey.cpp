@@ -14,6 +14,7 @@ namespace {
 using Step = Journey::Step;
 
 void describe(const Message& message, const Classifier& classifier, MessageRecord& record) {
+  record.count = message.count;
   record.time = message.time;
   record.length = message.origin == Message::kNowhere ? 0 : message.first().length;
   const RowOutcome* result = classifier.results().data();
@@ -206,6 +207,11 @@ std::vector<Journey> trace(const Analysis& analysis, StreamId stream, const Mess
                          : choice.frame ? shows_frame(message, *choice.frame)
                                         : message.index == choice.index;
     if (matches) chosen.push_back(message);
+    if (!matches && choice.number && message.number && *choice.number - *message.number < message.count) {
+      chosen.push_back(message);
+      chosen.back().index += *choice.number - *message.number;
+      chosen.back().number = choice.number;
+    }
     return chosen.size() < (choice.number ? kMost : 1);
   });
   std::vector<Journey> journeys;

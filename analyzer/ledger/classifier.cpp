@@ -172,7 +172,12 @@ void Classifier::classify_absent(RowState& state, RowOutcome& result) const {
   const Clock& clock = analysis.points[place.point].clock;
   const Clock& origin = message.origin == Message::kNowhere ? clock : input_.clock(message.origin);
   const auto rule = [&](Outcome outcome, Reason reason) { result.outcome = outcome, result.reason = reason; };
-  const Interval between{state.last_arrival, result.sight != nullptr ? result.sight->next : kForever};
+  Interval between{state.last_arrival, result.sight != nullptr ? result.sight->next : kForever};
+  if (between.from == kAlways && message.origin == Message::kNowhere && result.sight != nullptr) {
+    // A feed's heartbeats may have come before any of its messages.
+    const Time first = clock.to_common(input_.logs.places[state.log].log.when.from);
+    if (first < message.time) between.from = first;
+  }
   const auto missing = [&](const Circumstances& circumstances) {
     result.outcome = Outcome::missing;
     state.circumstances = circumstances;

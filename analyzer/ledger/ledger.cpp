@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "analyzer/ledger/bursts.hpp"
 #include "analyzer/ledger/joiners.hpp"
 #include "analyzer/ledger/totals.hpp"
 #include "base/parallel.hpp"
@@ -60,6 +61,7 @@ class LedgerMaker {
     ledger_.open_questions = ask_about_untied(analysis_, rows_, memberships_);
     count_unseen_numbers();
     for (StreamId id = 0; id < rows_.size(); ++id) ledger_.streams[id].rows = std::move(rows_[id]);
+    measure_bursts(analysis_, alignment_.streams, ledger_.streams);
     for (SilentGroup& silent : memberships_.silent_groups()) {
       const Place& place = analysis_.places[silent.place];
       const bool watched = !place.watched.empty() && filters_[silent.place].admits(silent.group);
@@ -168,7 +170,11 @@ class LedgerMaker {
           elsewhere += std::max_element(logs->places.begin(), logs->places.end(), [](auto& a, auto& b) {
                          return a.log.total() < b.log.total();
                        })->log.total();
-        } else if (analysis_.streams[id].numbering == Numbering::psn) {
+        } else if (analysis_.streams[id].numbering != Numbering::psn) {
+          // A feed's packets use up PSNs, although they are known by their own numbers.
+          elsewhere +=
+              std::ranges::max(analysis_.streams[id].sightings, {}, &Stream::Sighting::packets).packets;
+        } else {
           StreamTotals& stream = ledger_.streams[id].totals;
           std::copy_if(stream.runs.begin(), stream.runs.end(), std::back_inserter(runs),
                        [](const auto& run) { return run.numbered > 0; });

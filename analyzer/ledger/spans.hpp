@@ -17,7 +17,8 @@ class SpanBuilder {
     const Interval when{message.time, message.time};
     if (open.next_index == message.index && open.run == message.run) {
       Span& span = spans[open.span];
-      if (span.cause == cause && span.numbered == message.number.has_value()) {
+      if (span.cause == cause && span.unseen == message.unseen &&
+          span.numbered == message.number.has_value()) {
         span.messages += message.count;
         open.next_index += message.count;
         span.last_number = last_number;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analyzer/core/kinds.hpp"
+#include "analyzer/ledger/delay_meter.hpp"
 #include "analyzer/ledger/spans.hpp"
 
 namespace mcscope::analyzer {
@@ -46,6 +47,7 @@ class Counter {
         ledger_(ledger),
         totals_(ledger.totals),
         classifier_(input, ledger.rows, {ledger.bookmark, watermark}),
+        delays_(input, watermark == kForever),
         rows_(ledger.rows.size()) {
     const Series shape = shape_of(input, totals_.sent);
     totals_.throughput = reshaped(totals_.throughput, shape);
@@ -70,6 +72,7 @@ class Counter {
     if (message != nullptr) resume(*message);
     for (; message != nullptr; message = classifier_.next()) add(*message);
     ledger_.bookmark = classifier_.bookmark();
+    delays_.finish(ledger_.rows);
     for (Row& row : ledger_.rows) {
       row.sent = totals_.sent;
       row.received = 0;
@@ -108,6 +111,7 @@ class Counter {
         message.origin != Message::kNowhere && (message.first().flags & Arrival::kContinuation) == 0;
     const uint32_t length = has_bytes ? message.first().length : 0;
     note_in_runs(message);
+    delays_.add(message);
 
     bool plain = true;
     const RowOutcome* result = classifier_.results().data();
@@ -231,6 +235,7 @@ class Counter {
   StreamLedger& ledger_;
   StreamTotals& totals_;
   Classifier classifier_;
+  DelayMeter delays_;
   std::vector<RowState> rows_;
   std::vector<std::pair<uint32_t, bool>> changed_;  // rows, and whether the message is misdelivered there
   size_t step_ = 0;

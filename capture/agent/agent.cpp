@@ -232,18 +232,19 @@ AgentResult run_agent(const AgentOptions& options) {
   for (const std::string& note : info.notes) tell("Note: " + note);
 
   const Duration began = steady_clock();
-  Pipeline pipeline(
-      *opened.source, writer, {.point = options.point, .backend = opened.backend, .groups = options.groups},
-      {.selection = {options.source.groups, options.source.all, options.snap_length, options.headers_only},
-       .count = options.count,
-       .cpus = options.source.cpus,
-       .rotates = options.output.ring_size != 0,
-       .new_file =
-           [&] {
-             opened.source->repeat_state();
-             taps.repeat_state();
-           },
-       .ending = [&] { signals.wake(); }});
+  Pipeline pipeline(*opened.source, writer,
+                    {.point = options.point, .backend = opened.backend, .groups = options.groups},
+                    {.selection = {options.source.groups, options.source.all, options.snap_length,
+                                   options.headers_only, options.feed_header},
+                     .count = options.count,
+                     .cpus = options.source.cpus,
+                     .rotates = options.output.ring_size != 0,
+                     .new_file =
+                         [&] {
+                           opened.source->repeat_state();
+                           taps.repeat_state();
+                         },
+                     .ending = [&] { signals.wake(); }});
   taps.exchange(open_taps(options, info, writer));
   tell(fmt::format("Capturing on {} with {} to {}", info.port, opened.backend,
                    writer.name() == "-" ? "standard output" : writer.name()));

@@ -15,6 +15,7 @@ struct AgentOptions {
   std::string groups;  // as the user gave them, joined by commas
   uint32_t snap_length = kMaxSnapLength;
   bool headers_only = false;
+  uint32_t feed_header = 0;
   bool taps = true;
   std::optional<Duration> duration;
   std::optional<uint64_t> count;

@@ -134,7 +134,12 @@ std::optional<uint32_t> Selector::size_to_keep(const wire::Packet& packet, const
     case Kind::pause:
     case Kind::lldp: return whole;
     case Kind::rdma_multicast:
-    case Kind::udp_multicast: return named() ? std::optional(data(headers())) : std::nullopt;
+    case Kind::udp_multicast: {
+      if (!named()) return std::nullopt;
+      if (!selection_.headers_only || packet.fragment_offset != 0) return data(headers());
+      const uint32_t feed_header = std::max(feed_headers_.header_of(packet), selection_.feed_header);
+      return data(headers() + std::min(feed_header, packet.payload_length));
+    }
     case Kind::rdma_unicast:
       if (selection_.all) return data(headers());
       return sampler_.wants(packet, received.time) ? std::optional(std::min(whole, headers())) : std::nullopt;

@@ -3,6 +3,7 @@
 
 #include "capture/agent/chunk.hpp"
 #include "capture/sources/source.hpp"
+#include "wire/feeds/header_keeper.hpp"
 #include "wire/packet.hpp"
 
 namespace mcscope::capture {
@@ -12,6 +13,7 @@ struct Selection {
   bool all = false;
   uint32_t snap_length = kMaxSnapLength;
   bool headers_only = false;
+  uint32_t feed_header = 0;  // with headers_only: what is kept of a payload whose protocol is not recognised
 };
 
 // Lets a few packets of each unicast QP through: enough to see how it is marked, whatever its rate.
@@ -59,6 +61,7 @@ class Selector {
   bool any_group_;
   std::pair<uint64_t, uint64_t> last_admitted_;
   UnicastSampler sampler_;
+  wire::feeds::HeaderKeeper feed_headers_;
 };
 
 // What the file's interface holds when the source gives `link`.

@@ -9,6 +9,7 @@
 #include "capture/os/cpus.hpp"
 #include "capture/os/port.hpp"
 #include "cli/command.hpp"
+#include "wire/feeds/protocol.hpp"
 
 namespace mcscope::cli {
 namespace {
@@ -17,6 +18,7 @@ struct CaptureArguments {
   capture::AgentOptions agent;
   std::string device;
   std::vector<std::string> groups;
+  std::string sequence;
   std::string ring_size;
   std::string buffer_size;
   std::string cpus;
@@ -85,6 +87,12 @@ capture::AgentOptions options_from(const CaptureArguments& arguments) {
     constexpr uint32_t kLongestControlFrame = 2048;
     if (!agent.headers_only) source.snap_length = std::max(agent.snap_length, kLongestControlFrame);
   }
+  if (!arguments.sequence.empty()) {
+    if (!agent.headers_only)
+      throw Error("--sequence tells --headers-only what to keep; whole packets need none");
+    const wire::feeds::Protocol protocol = wire::feeds::parse_protocol(arguments.sequence);
+    agent.feed_header = std::max(protocol.header, protocol.kept);
+  }
   source.queues = within<uint32_t>("--queues", arguments.queues.value_or(1), 1, 64);
   if (!arguments.buffer_size.empty())
     source.buffer_size = parse_size("--buffer-size", arguments.buffer_size, 64 << 10, 1 << 30);
@@ -152,7 +160,10 @@ Command capture_command() {
                 "Keep only this group's data: an MGID, IP address or MLID"},
                {"--all", &source.all, "", "Keep all other traffic too"},
                {"--snaplen", &arguments->snap_length, "N", "Keep at most N bytes of each data packet"},
-               {"--headers-only", &agent.headers_only, "", "Keep a hash in place of each payload"},
+               {"--headers-only", &agent.headers_only, "",
+                "Keep a hash in place of each payload, and a recognised feed's header"},
+               {"--sequence", &arguments->sequence, "SPEC",
+                "With --headers-only, keep each payload up to this sequence number"},
                {"--duration", &arguments->duration, "SECONDS", "Stop after this long"},
                {"--count", &agent.count, "N", "Stop after this many packets"},
                {"--force", &agent.output.force, "", "Overwrite the file if it exists"},

@@ -88,6 +88,7 @@ struct Protocol {
   std::string_view title;
   std::string_view unit = "message";  // what the numbers count
   uint32_t header = 0;                // the bytes that hold all its fields
+  uint32_t kept = 0;                  // by a headers-only capture, where `refine` or `confirm` reads further
   Field number;
   Field count;  // without one, a packet takes one number; a count of 0 is a heartbeat
   Field session;

@@ -25,8 +25,8 @@ void refine_mold(const Datagram& datagram, Reading& reading) {
 }
 
 bool confirm_mold(const Datagram& datagram) {
-  return std::ranges::all_of(datagram.held.first(10),
-                             [](uint8_t byte) { return byte >= ' ' && byte <= '~'; });
+  const auto is_text = [](uint8_t byte) { return byte == 0 || (byte >= ' ' && byte <= '~'); };
+  return datagram.held[0] != 0 && std::ranges::all_of(datagram.held.first(10), is_text);
 }
 
 void refine_iex(const Datagram& datagram, Reading& reading) {
@@ -234,6 +234,7 @@ constexpr std::array kProtocols{
              .title = "PGM",
              .unit = "packet",
              .header = 16,
+             .kept = 28,
              .number = big(12, 4),  // its width; the packet's type says where it is
              .session = big(8, 6),
              .many_ports = true,
@@ -243,6 +244,7 @@ constexpr std::array kProtocols{
              .title = "iperf 2",
              .unit = "datagram",
              .header = 12,
+             .kept = 28,
              .number = big(0, 4),
              .sent = {big(4, 4), kSecond, big(8, 4), kMicrosecond},
              .weak = true,

@@ -27,7 +27,7 @@ Step Tracker::follow(const Datagram& datagram, Time time, uint32_t content) {
   ++tally_.packets;
   // Only a protocol whose packets have numbers gets past the test of the length.
   if (reading.role != Role::data || reading.number != next_ || reading.session != tally_.session ||
-      datagram.length > longest_single_ || !started_ || tally_.ended) [[unlikely]]
+      datagram.length > longest_single_ || !started_ || tally_.ended || after_cut_) [[unlikely]]
     return follow_unusual(datagram, reading, time, content);
   ++tally_.data;
   ++tally_.in_order;
@@ -44,7 +44,10 @@ inline void Tracker::advance(const Datagram& datagram, const Reading& reading, u
   top_sent_ = reading.sent;
   top_time_ = time;
   if (protocol_->counting != Counting::rtp) return;
-  run_ticks_ += static_cast<int32_t>(rtp_ticks(datagram) - top_ticks_);
+  const int64_t ticks = static_cast<int32_t>(rtp_ticks(datagram) - top_ticks_);
+  run_ticks_ += ticks;
+  run_travel_ += std::abs(ticks);
+  wild_ticks_ += std::abs(ticks) >= 1 << 23;
   top_ticks_ = rtp_ticks(datagram);
 }
 
@@ -71,6 +74,7 @@ inline void Tracker::advance(const Datagram& datagram, const Reading& reading, u
   tally_.unsequenced += reading.role == Role::unsequenced;
   tally_.foreign += reading.role == Role::foreign;
   tally_.cut += reading.role == Role::cut;
+  after_cut_ |= reading.role == Role::cut;
   return {.kind = reading.role == Role::control ? Step::Kind::control : Step::Kind::outside,
           .number = next_ - 1};
 }
@@ -94,7 +98,9 @@ Step Tracker::place(const Datagram& datagram, const Reading& reading, Time time,
     return step;
   }
   const bool copy = std::exchange(last_content_, content) == content;
-  if (!started_ || reading.session != tally_.session) return begin_run(datagram, reading, step, time);
+  const bool hidden = std::exchange(after_cut_, false) && distance(next_, reading.number) > 0;
+  if (!started_ || hidden || reading.session != tally_.session)
+    return begin_run(datagram, reading, step, time);
 
   int64_t gap = distance(next_, reading.number);
   const bool wraps = gap >= 0 && gap < 1 << 24;
@@ -134,7 +140,8 @@ Step Tracker::begin_run(const Datagram& datagram, const Reading& reading, Step s
     ++tally_.new_runs;
     if (reading.session != tally_.session) old_session_ = tally_.session;
     step.new_run = true;
-    step.from_one = protocol_->starts_at_one && reading.number > 1 && reading.number <= kFirstMoments;
+    step.from_one =
+        protocol_->starts_at_one && tally_.cut == 0 && reading.number > 1 && reading.number <= kFirstMoments;
     if (step.from_one) tally_.skipped += step.skipped = reading.number - 1;
   } else {
     tally_.first_session = reading.session;
@@ -144,7 +151,8 @@ Step Tracker::begin_run(const Datagram& datagram, const Reading& reading, Step s
   tally_.ended = reading.role == Role::end;
   advance(datagram, reading, reading.number + step.count, time);
   run_start_ = time;
-  run_numbers_ = run_ticks_ = 0;
+  run_numbers_ = run_ticks_ = run_travel_ = 0;
+  wild_ticks_ = 0;
   return step;
 }
 
@@ -253,9 +261,11 @@ bool Tracker::has_media_clock() const {
   if (run_ticks_ == 0) return one_frame;
   if (run_ticks_ < 0 || run_ticks_ == run_numbers_ || run_ticks_ == static_cast<int64_t>(tally_.data) - 1)
     return false;
+  // Video that is sent out of display order goes back a little.
+  if (run_travel_ > 6 * run_ticks_ || wild_ticks_ * 16 > tally_.data) return false;
   const double rate = static_cast<double>(run_ticks_) / seconds;
   const auto near = [&](double unit) { return std::abs(rate / unit - 1) < 0.05; };
-  return !near(1e3) && !near(1e6) && !near(1e9);
+  return rate > 1500 && !near(1e6) && !near(1e7) && !near(1e9);
 }
 
 bool Tracker::counts_up() const {

@@ -89,8 +89,9 @@ class Tracker {
   uint32_t bits_;
   Tally tally_;
   bool started_ = false;
-  uint64_t next_ = 0;    // the number after the highest
-  uint64_t behind_ = 0;  // the number after the last that came late
+  bool after_cut_ = false;  // packets since the highest number may have had any
+  uint64_t next_ = 0;       // the number after the highest
+  uint64_t behind_ = 0;     // the number after the last that came late
   uint32_t last_content_ = 0;
   uint32_t longest_single_ = 0;
   uint32_t segment_ = 0;
@@ -101,6 +102,8 @@ class Tracker {
   Time run_start_ = 0;
   int64_t run_numbers_ = 0;
   int64_t run_ticks_ = 0;
+  int64_t run_travel_ = 0;  // of the timestamp, forth and back
+  uint64_t wild_ticks_ = 0;
   uint32_t top_ticks_ = 0;
   bool had_media_clock_ = false;
   ContinuityCounters counters_;

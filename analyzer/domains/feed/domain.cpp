@@ -1,7 +1,10 @@
 #include "analyzer/domains/feed/domain.hpp"
 
+#include <algorithm>
+
 #include "analyzer/domains/feed/findings.hpp"
 #include "analyzer/domains/feed/kinds.hpp"
+#include "analyzer/domains/feed/timing.hpp"
 
 namespace mcscope::analyzer {
 namespace {
@@ -10,14 +13,30 @@ class FeedDomain final : public Domain {
  public:
   explicit FeedDomain(const Analysis& analysis) : analysis_(analysis) {}
 
+  void observe(const Observation& seen) override { speeds_.observe(analysis_, seen); }
+
+  void prepare_causes() override {
+    pairs_ = pair_lines(analysis_);
+    for (const Lines& lines : pairs_) {
+      LineLosses losses = compare_lines(analysis_, lines);
+      for (size_t side = 0; side < 2; ++side)
+        spared_[&analysis_.streams[lines.streams[side]]] = std::move(losses.spared[side]);
+    }
+  }
+
   Code cause_of_missing(const Misdelivery& message) const override {
-    return message.unseen && message.stream.numbering == Numbering::sequence ? Code(kUpstreamLoss) : Code();
+    if (!message.unseen || message.stream.numbering != Numbering::sequence) return {};
+    const auto spared = spared_.find(&message.stream);
+    if (spared == spared_.end()) return kUpstreamLoss;
+    const auto next = std::ranges::upper_bound(spared->second, message.index, {}, &NumberGap::index);
+    const bool carried = next != spared->second.begin() && message.index < next[-1].index + next[-1].count;
+    return carried ? kLineLoss : kUpstreamLoss;
   }
 
   Conclusions diagnose() const override {
     Conclusions out;
-    pairs_ = pair_lines(analysis_);
     diagnose_gaps(analysis_, pairs_, out);
+    relate_to_bursts(analysis_, speeds_, out);
     ask_about_counters(analysis_, out);
     diagnose_senders(analysis_, out);
     diagnose_silence_of_feeds(analysis_, out);
@@ -25,13 +44,20 @@ class FeedDomain final : public Domain {
   }
 
   std::vector<Table> tables() const override {
-    return {feeds_table(analysis_), lines_table(analysis_, pairs_)};
+    return {feeds_table(analysis_), lines_table(analysis_, pairs_), bursts_table(analysis_, speeds_),
+            delays_table(analysis_)};
   }
-  void add_json(JsonWriter& report) const override { add_feeds_json(analysis_, pairs_, report); }
+
+  void add_json(JsonWriter& report) const override {
+    add_feeds_json(analysis_, pairs_, report);
+    add_timing_json(analysis_, speeds_, report);
+  }
 
  private:
   const Analysis& analysis_;
-  mutable std::vector<Lines> pairs_;
+  LinkSpeeds speeds_;
+  std::vector<Lines> pairs_;
+  std::map<const Stream*, std::vector<NumberGap>> spared_;
 };
 
 }  // namespace

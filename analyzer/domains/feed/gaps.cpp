@@ -8,6 +8,7 @@ namespace mcscope::analyzer {
 
 NumberGap NumberGap::part(int64_t from, int64_t to) const {
   NumberGap cut = *this;
+  cut.index += from - first;
   cut.first = from;
   cut.last = to;
   cut.count = std::min<uint64_t>(count, to - from + 1);
@@ -25,10 +26,10 @@ std::vector<NumberGap> gaps_of(const Analysis& analysis, StreamId id) {
       if (!span.unseen || !span.numbered || span.outcome > Outcome::unknown) continue;
       const auto run =
           static_cast<size_t>(std::ranges::upper_bound(run_ends, span.first_message) - run_ends.begin());
-      const bool lost =
-          span.outcome == Outcome::missing && (span.cause == kUpstreamLoss || span.cause == kLineLoss);
+      const bool lost = span.outcome == Outcome::missing &&
+                        (span.cause.empty() || span.cause == kUpstreamLoss || span.cause == kLineLoss);
       all.push_back({std::min(run, run_ends.size() - 1), span.first_number, span.last_number, span.messages,
-                     span.when, span.frame, lost});
+                     span.when, span.frame, lost, span.first_message});
     }
   }
   std::ranges::sort(

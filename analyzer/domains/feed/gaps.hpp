@@ -15,6 +15,8 @@ struct NumberGap {
   FrameRef before;   // the packet that they should have followed
   bool lost = true;  // some place that wanted them was watched then, and nothing else explains it
 
+  uint64_t index = 0;  // of its first message in the stream
+
   bool folded() const { return count != static_cast<uint64_t>(last - first + 1); }
   // Its numbers from `from` to `to`.
   NumberGap part(int64_t from, int64_t to) const;

@@ -6,8 +6,12 @@
 
 namespace mcscope::analyzer::html {
 
+class Chart;
+
 Markup delivery_matrix(const Analysis& analysis);
 Markup stream_plots(const Analysis& analysis);
+// Adds a stream's peak rates before losses and its delay, where they were measured. Returns their notes.
+Markup add_timing_plots(const Analysis& analysis, StreamId id, Chart& chart);
 // MLID use, and the members of InfiniBand groups.
 Markup subnet_plots(const Analysis& analysis);
 

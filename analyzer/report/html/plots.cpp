@@ -99,6 +99,8 @@ Markup stream_figure(const Analysis& analysis, StreamId id) {
           : styled("p", "note",
                    "The red line is what reached " + analysis.place_name(rows.front()->place) + ".");
 
+  const Markup timing = add_timing_plots(analysis, id, chart);
+
   std::ranges::sort(rows);
   for (const Row* row : rows) chart.add_lane(analysis.place_name(row->place), row_bars(analysis, *row));
   std::map<std::string, Bars> held_up;
@@ -112,7 +114,7 @@ Markup stream_figure(const Analysis& analysis, StreamId id) {
   }
   for (const auto& [port, bars] : held_up) chart.add_lane(port + " flow control", bars);
   return figure(sender_text(stream) + " to " + group_text(stream), chart,
-                worst + omitted(all_rows, rows.size(), "receiver"));
+                worst + timing + omitted(all_rows, rows.size(), "receiver"));
 }
 
 Markup mlid_figure(const SubnetState& fabric) {

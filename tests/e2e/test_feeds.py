@@ -1,0 +1,265 @@
+"""Feeds that number their messages: recognition, gaps, lines and timing."""
+import json
+import random
+import re
+import shutil
+import struct
+import subprocess
+from dataclasses import replace
+
+import pytest
+
+from tests.support import pcap
+from tests.support.feeds import (GROUP, START, frame, merged, mold, paced, rtp, transport_stream, with_arista,
+                                 with_metamako, without)
+from tests.support.harness import ROOT, SHARED, alarms, analyze, mcscope, needs_shared, require
+from tests.support.packets import roce
+from tests.support.tshark import PLUGINS, unprivileged_tshark
+
+B = "239.2.2.2"
+MOLD = [mold(1 + 3 * n, 3) for n in range(60)]
+
+
+@pytest.fixture
+def run(tmp_path):
+    def analyze_points(*arguments, **points):
+        for old in tmp_path.glob("*.pcap"):
+            old.unlink()
+        return analyze(*(pcap.write(tmp_path / f"{name}.pcap", frames) for name, frames in points.items()), *arguments)
+    return analyze_points
+
+
+def counts(report):
+    sums = {}
+    for finding in report["findings"]:
+        if finding["severity"] != "info":
+            sums[finding["code"]] = sums.get(finding["code"], 0) + finding["count"]
+    return sums
+
+
+@needs_shared
+def test_the_shared_cases_hold():
+    subprocess.run([SHARED / "cases" / "check", "feeds"], cwd=ROOT, check=True)
+
+
+def test_a_gap_is_told_in_the_feeds_own_numbers(run):
+    report = run(a=without(paced(MOLD), 30, 31))
+    assert counts(report) == {"upstream-loss": 6}
+    assert "sequence numbers 91-96" in report["findings"][0]["evidence"][0]["note"]
+    assert [(feed["mgid"], feed["group_port"], feed["protocol"]) for feed in report["feeds"]] == [
+        ("::ffff:" + GROUP, 5000, "moldudp64")]
+
+
+def test_a_heartbeat_before_the_first_data_shows_a_gap(run):
+    assert counts(run(a=paced([mold(1, 0)] * 30 + MOLD[2:]))) == {"upstream-loss": 6}
+
+
+def test_why_finds_a_number_inside_a_wide_gap(run, tmp_path):
+    assert counts(run(a=paced(MOLD + [mold(9_000_181 + n, 1) for n in range(9)]))) == {"upstream-loss": 9_000_000}
+    answer = mcscope("why", tmp_path / "a.pcap", "--message", 4_321_987).stdout
+    assert "4321987" in answer and "upstream-loss" in answer
+
+
+def test_a_capture_without_the_numbers_fills_a_gap_once(tmp_path):
+    require("editcap")
+    payloads = [mold(1 + n, 1) for n in range(60)]
+    payloads[40:40] = [mold(41, 0)] * 3
+    frames = [each.patched(18, struct.pack(">H", n)) for n, each in enumerate(paced(payloads))]
+    subprocess.run(["editcap", "-s", "59", pcap.write(tmp_path / "whole", without(frames, 30)), tmp_path / "a.pcap"],
+                   check=True)
+    report = analyze(tmp_path / "a.pcap", pcap.write(tmp_path / "b.pcap", without(frames, 10, 30)))
+    assert counts(report) == {"fabric-loss": 1, "upstream-loss": 1}
+    assert [row["sent"] for row in report["deliveries"]] == [60, 60]
+
+
+def test_a_new_session_is_no_fault_but_its_lost_start_is(run):
+    second = [mold(1 + 3 * n, 3, b"SESSION002") for n in range(90)]
+    assert run(a=paced(MOLD + second))["verdict"] == "healthy"
+    assert counts(run(a=paced(MOLD + second[2:]))) == {"upstream-loss": 6}
+
+
+def test_a_session_that_begins_between_two_files_is_no_gap(tmp_path):
+    first = pcap.write(tmp_path / "1.pcap", paced(MOLD))
+    second = pcap.write(tmp_path / "2.pcap", paced([mold(9000 + n, 1, b"SESSION002") for n in range(40)], start=0.06))
+    report = analyze(f"a={first}", f"a={second}")
+    assert alarms(report) == set() and report["deliveries"][0]["sent"] == 220
+
+
+def test_an_old_packet_opens_no_gap(run):
+    assert "upstream-loss" not in counts(run(a=paced(MOLD[20:40] + [MOLD[10]] + MOLD[40:])))
+
+
+def test_a_feed_in_rdma_payloads(run, tmp_path):
+    frames = [pcap.Frame(START + n * 10**6, roce(n, payload=mold(1 + 4 * n, 4))) for n in range(50)]
+    assert counts(run(a=without(frames, 7))) == {"upstream-loss": 4}
+    assert mcscope("why", tmp_path / "a.pcap", "--psn", 9).stdout.startswith("PSN 9 ")
+
+
+def test_a_feed_explains_the_psns_that_its_qp_skips_elsewhere(run):
+    frames = [pcap.Frame(START + n * 10**6, roce(n, B) if n % 2 else roce(n, payload=mold(1 + 2 * n, 4)))
+              for n in range(60)]
+    assert run(a=frames, b=frames)["findings"] == []
+
+
+@pytest.mark.parametrize("lost", [3, 3001, 40_000, 65_535, 65_537, 200_000])
+def test_rtp_counts_an_outage_across_wraps(run, lost):
+    numbers = [*range(65_500, 65_560), *range(65_560 + lost, 65_600 + lost)]
+    assert counts(run(a=[frame(n / 1000, rtp(n)) for n in numbers])) == {"upstream-loss": lost}
+
+
+def test_an_rtp_sender_that_starts_again_loses_nothing(run):
+    assert run(a=paced([*map(rtp, range(50)), *(rtp(n, ssrc=8) for n in range(900, 950))]))["verdict"] == "healthy"
+
+
+def test_rtp_captures_that_start_a_wrap_apart_agree(run):
+    frames = [frame(n / 48_000, rtp(n, ticks=2)) for n in range(100_000)]
+    assert counts(run(a=frames[:58_000], b=without(frames[40_000:], 500))) == {"fabric-loss": 1}
+
+
+def test_two_sources_on_one_port_are_compared_by_content(run):
+    frames = paced(rtp(n // 2 + 1000 * (n % 2), ssrc=n % 2) for n in range(80))
+    assert counts(run(a=frames, b=without(frames, 33))) == {"fabric-loss": 1}
+
+
+def test_datagrams_that_an_offload_merged_are_no_gap(run):
+    packets = [rtp(n) for n in range(80)]
+    report = run(a=paced(packets[:40] + [b"".join(packets[40:44])] + packets[44:]))
+    assert alarms(report) == set() and report["deliveries"][0]["missing"] == 0
+
+
+def test_mpegts_tells_loss_before_the_captures_from_loss_between_them(run):
+    frames = without(paced(transport_stream(7 * n) for n in range(60)), 20)
+    assert counts(run(a=frames)) == {"upstream-loss": 7}
+    assert counts(run(a=frames, b=without(frames, 40))) == {"upstream-loss": 7, "fabric-loss": 1}
+    assert counts(run(a=merged(frames, [frames[40].later(1e-5)]))) == {"upstream-loss": 7, "fabric-duplicate": 7}
+
+
+def test_messages_outside_the_sequence_are_still_compared(run):
+    payloads = MOLD[:]
+    for at in (50, 30, 10):
+        payloads.insert(at, b"note %d" % at)
+    frames = paced(payloads)
+    assert counts(run(a=frames, b=without(frames, 31))) == {"fabric-loss": 1}
+
+
+def test_an_idle_feeds_heartbeats_are_compared(run):
+    frames = [each.patched(18, struct.pack(">H", n)) for n, each in enumerate(paced([mold(5, 0)] * 40, pause=1))]
+    assert counts(run(a=frames, b=without(frames, 20, 21))) == {"fabric-loss": 2}
+
+
+def test_sequence_names_one_feed_or_switches_it_off(run):
+    own = [b"hd" + struct.pack("<IB", 100 + 2 * n, 2) + bytes(9) for n in range(60)]
+    frames = merged(without(paced(MOLD), 9), without(paced(own, B), 20))
+    assert counts(run("--sequence", f"{B}:5000=2:4:le,count=6:1", a=frames)) == {"upstream-loss": 5}
+    assert counts(run("--sequence", f"{B}:5001=2:4:le,count=6:1", a=frames)) == {"upstream-loss": 3}
+    assert counts(run("--sequence", "none", "--sequence", f"{B}=2:4:le,count=6:1", a=frames)) == {"upstream-loss": 2}
+    assert run("--sequence", "none", a=frames)["feeds"] == []
+
+
+@pytest.mark.parametrize("option, value, cause", [
+    ("--sequence", "rtpx", "neither a protocol"), ("--sequence", "0:9", "width of 1 to 8"),
+    ("--sequence", "0:4,size=4:1", "count=OFFSET"), ("--sequence", "host=rtp", "is not GROUP"),
+    ("--lines", GROUP, "is not A,B"), ("--lines", f"{GROUP},{B}", "no stream goes to")])
+def test_a_bad_option_says_why(tmp_path, option, value, cause):
+    assert cause in mcscope("analyze", pcap.write(tmp_path / "a.pcap", paced(MOLD)), option, value, status=2).stderr
+
+
+@pytest.mark.parametrize("layout", [">I", "<I", ">H", "<Q"])
+def test_a_plain_counter_is_offered_with_the_option_to_paste(run, layout):
+    noise = random.Random(1)
+    frames = paced(noise.randbytes(5) + struct.pack(layout, 900 + n) + noise.randbytes(9) for n in range(400))
+    report = run(a=without(frames, 10, 350))
+    assert report["verdict"] == "inconclusive" and report["feeds"] == []
+    option = re.search(r"--sequence ([^\s\"]+)", json.dumps(report["open_questions"]))[1]
+    assert counts(run("--sequence", option, a=without(frames, 10, 350))) == {"upstream-loss": 2}
+
+
+def test_lines_say_what_each_lost_and_which_led(run):
+    report = run(a=merged(without(paced(MOLD), 10, 20, 21), without(paced(MOLD, B, start=0.0002), 21, 22, 23, 40)))
+    assert counts(report) == {"line-loss": 15, "upstream-loss": 3}
+    line = report["feeds"][0]["other_line"]
+    assert [line[key] for key in ("mgid", "lost_here_only", "lost_there_only", "lost_on_both", "lead_ns")] == [
+        "::ffff:" + B, 6, 9, 3, 200_000]
+    assert [row["causes"] for row in report["deliveries"]] == [
+        {"line-loss": 6, "upstream-loss": 3}, {"line-loss": 9, "upstream-loss": 3}]
+
+
+def test_a_line_that_dies_has_lost_the_rest(run):
+    report = run(a=merged(paced(MOLD, pause=0.01), paced(MOLD[:30], B, pause=0.01)))
+    assert counts(report)["line-loss"] == 90
+
+
+def test_lines_names_a_pair_whose_bytes_differ(run):
+    other = [payload.replace(b"\0\x09A", b"\0\x09B") for payload in MOLD]
+    frames = merged(without(paced(MOLD), 30), paced(other, B))
+    assert counts(run(a=frames)) == {"upstream-loss": 3}
+    assert counts(run("--lines", f"{GROUP},{B}", a=frames)) == {"line-loss": 3}
+
+
+def bursty(lost_in_burst):
+    """A packet each millisecond, and five times 20 packets within 40 microseconds."""
+    times = sorted([n / 1000 for n in range(1000)] + [b / 5 + 0.1005 + n * 2e-6 for b in range(5) for n in range(21)])
+    last = [times.index(b / 5 + 0.1005 + 20 * 2e-6) for b in range(5)]
+    return without([frame(time, mold(1 + n, 1)) for n, time in enumerate(times)],
+                   *(last if lost_in_burst else [index + 50 for index in last]))
+
+
+def test_losses_that_follow_bursts_are_said_to(run, tmp_path):
+    assert "burst" not in run(a=bursty(False))["findings"][0]["summary"]
+    report = run(a=bursty(True))
+    assert "follow bursts" in report["findings"][0]["summary"]
+    (timing,) = report["timing"]
+    bits = 8 * (len(mold(1, 1)) + 66)
+    assert [loss["peak_100us"] for loss in timing["losses"]] == [20 * bits * 10_000] * 5
+    assert [loss["peak_1ms"] for loss in timing["losses"]] == [21 * bits * 1000] * 5
+    assert timing["usual_rate"] == pytest.approx(1105 * bits, rel=0.01)
+    mcscope("analyze", tmp_path / "a.pcap", "--html", tmp_path / "page.html")
+    assert "peak before loss" in (tmp_path / "page.html").read_text()
+
+
+def test_delay_is_given_above_the_least(run, tmp_path):
+    sent = paced([mold(1 + n, 1) for n in range(1000)])
+    late = [each.later(7 + (400e-6 if n % 20 == 7 else 0)) for n, each in enumerate(sent)]
+    (timing,) = run("--address", "a=10.0.0.1", a=sent, b=late)["timing"]
+    assert timing["point"] == "b" and timing["delay"]["p90_ns"] < 5000
+    assert timing["delay"]["p99_ns"] == pytest.approx(400_000, abs=5000)
+    mcscope("analyze", tmp_path, "--address", "a=10.0.0.1", "--html", tmp_path / "page.html")
+    assert "99th percentile" in (tmp_path / "page.html").read_text()
+
+
+def test_one_capture_has_delay_from_the_time_in_the_header(run):
+    def iperf(n):
+        return struct.pack(">3I", n + 1, START // 10**9, n * 1000) + bytes(20)
+
+    (timing,) = run(a=[frame(3 + n / 1000 + n % 10 * 1e-5, iperf(n), port=5001) for n in range(100)])["timing"]
+    assert [timing["delay"][key] for key in ("p50_ns", "p90_ns", "max_ns")] == [40_000, 80_000, 90_000]
+
+
+def test_a_taps_stamps_replace_the_captures(run):
+    frames = [with_arista(replace(each, time=each.time // 10**7 * 10**7), each.time + 37 * 10**9)
+              for each in bursty(True)]
+    assert run(a=frames)["timing"][0]["losses"] == run(a=bursty(True))["timing"][0]["losses"]
+
+
+@pytest.mark.parametrize("extension", [b"", b"\0\0\x07\x20"])
+def test_a_metamako_port_is_a_point_even_when_it_falls_silent(run, extension):
+    frames = paced(MOLD)
+    report = run("--expect", f"{GROUP}=tap:port9", tap=merged(
+        [with_metamako(each, 3, each.time, extension) for each in frames],
+        [with_metamako(each, 9, each.time + 500, extension) for each in frames[:40]]))
+    assert {row["point"]: row["received"] for row in report["deliveries"]} == {"tap:port3": 180, "tap:port9": 120}
+    assert counts(report)["fabric-loss"] >= 57
+
+
+@pytest.mark.skipif(not PLUGINS.is_dir() or not shutil.which("tshark"), reason="the plugin is not built")
+@pytest.mark.parametrize("reading", [[], ["-2", "-o", "mcscope.read_ahead:0"]], ids=["ahead", "along"])
+def test_wireshark_shows_numbers_and_gaps(tmp_path, reading):
+    own = paced((struct.pack("<HI", 0, 500 + n) for n in range(60)), B, start=1)
+    capture = pcap.write(tmp_path / "a.pcap", without(paced(MOLD), 30, 31) + without(own, 9))
+    names = ["mcscope.feed", "mcscope.sequence", "mcscope.sequence.gap", "mcscope.sequence.gap_after"]
+    with unprivileged_tshark() as tshark:
+        rows = tshark.fields(capture, names, "-o", f"mcscope.sequence:{B}=2:4:le", *reading)
+        refused = tshark.fields(capture, ["mcscope.failure"], "-o", "mcscope.sequence:2:9", *reading)
+    assert rows[29] == ["moldudp64", "88", "", ""]
+    assert [row for row in rows if row[2]] == [["moldudp64", "97", "6", "30"], ["custom", "510", "1", "67"]]
+    assert "width of 1 to 8" in refused[0][0]

@@ -41,7 +41,7 @@ class ReadAhead final : public Reading {
   }
 
   std::shared_ptr<const analyzer::Analysis> conclude() override {
-    return analyzer::analyze({path_}, {.timeline = false});
+    return analyzer::analyze({path_}, preferred_options());
   }
 
  private:

@@ -17,7 +17,7 @@ namespace {
 
 class ReadAlong final : public Reading {
  public:
-  ReadAlong() : engine_({.timeline = false}) { engine_.add_input("capture"); }
+  ReadAlong() : engine_(preferred_options()) { engine_.add_input("capture"); }
 
   bool is_ahead() const override { return false; }
 

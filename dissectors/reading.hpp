@@ -38,6 +38,9 @@ inline const std::string& recording_of(const wire::InterfaceInfo& info) {
   return info.description.starts_with(wire::pcapng::kRecordingPrefix) ? info.description : info.name;
 }
 
+// As the preferences have them.
+const analyzer::Options& preferred_options();
+
 // The engine opens the file itself, as `mcscope analyze` does. Null unless it is a finished capture in a
 // regular file of at most `largest` bytes.
 std::unique_ptr<Reading> read_ahead(const char* path, uint64_t largest);

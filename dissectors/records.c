@@ -27,6 +27,7 @@ static GArray* declared_through;  // by section: how many interfaces the file ha
 static GHashTable* section_of;    // by statistics block, unless it is of the last section
 
 static unsigned read_ahead_mib = 256;
+static const char* sequence_rules = "";
 
 static void end_pass(void) { pass.statistics_due = true; }
 
@@ -112,7 +113,8 @@ static void hand_over(unsigned interface, wtap_block_t block) {
 }
 
 static void follow_pass(const packet_info* pinfo, wtap* file) {
-  if (pass.last_number == 0) mcscope_open_file(path_of_open_file(pinfo), (uint64_t)read_ahead_mib << 20);
+  if (pass.last_number == 0)
+    mcscope_open_file(path_of_open_file(pinfo), (uint64_t)read_ahead_mib << 20, sequence_rules);
   // A frame that a read filter drops leaves its number to the next. One that the user ignores gets no visit.
   if (pinfo->num < pass.last_number) mcscope_give_up("Wireshark's pass was interrupted; reload the file");
   pass.skipped = pass.skipped || pinfo->num > pass.last_number + 1;
@@ -195,8 +197,14 @@ bool mcscope_read_record(tvbuff_t* tvb, const packet_info* pinfo, struct Mcscope
 }
 
 void mcscope_register_reading(int protocol) {
+  module_t* preferences = prefs_register_protocol(protocol, NULL);
+  prefs_register_string_preference(
+      preferences, "sequence", "Sequence numbers",
+      "Where feeds that are not recognised keep their numbers: [GROUP[:PORT]=]SPEC as for mcscope analyze "
+      "--sequence, with spaces between several",
+      &sequence_rules);
   prefs_register_uint_preference(
-      prefs_register_protocol(protocol, NULL), "read_ahead", "Read files ahead up to (MiB)",
+      preferences, "read_ahead", "Read files ahead up to (MiB)",
       "A file up to this size is analysed before its first frame is shown, so one pass has all findings", 10,
       &read_ahead_mib);
   declared_through = g_array_new(FALSE, TRUE, sizeof(unsigned));

@@ -6,6 +6,7 @@
 
 #include <chrono>
 
+#include "analyzer/core/feed.hpp"
 #include "analyzer/core/kinds.hpp"
 #include "analyzer/domains/qos/state/qos.hpp"
 #include "analyzer/domains/subnet/state/subnet_state.hpp"
@@ -210,9 +211,23 @@ class Session {
         items_.number(Field::gap, 0, gap->skipped).link(Field::gap_after, shown_as(gap->after));
       if (sight != nullptr) describe_outcomes(*sight);
     }
+    if (sight != nullptr) describe_feed(*sight);
     if (gap != nullptr) note(counted(gap->skipped, "PSN") + " skipped");
     if (original)
       note(shown_original != 0 ? fmt::format("duplicate of frame {}", shown_original) : "duplicate");
+  }
+
+  void describe_feed(const FrameIndex::Sight& sight) {
+    const analyzer::Feed* feed = results_->analysis().streams[results_->outcomes(sight).stream].feed.get();
+    if (feed == nullptr) return;
+    const FrameIndex::Gap* gap = results_->gap_before({0, number_});
+    if (gap != nullptr) note(counted(gap->messages, feed->unit) + " skipped");
+    if (!details_) return;
+    items_.text(Field::feed, 0, std::string(feed->protocol));
+    if (const auto number = results_->sequence_number(sight)) items_.number(Field::sequence, 0, *number);
+    if (gap != nullptr)
+      items_.number(Field::sequence_gap, 0, gap->messages)
+          .link(Field::sequence_gap_after, shown_as(gap->after.frame));
   }
 
   void describe_stream(const wire::Packet& packet, const FrameIndex::Sight* sight) {
@@ -266,7 +281,7 @@ class Session {
 
   void describe_outcomes(const FrameIndex::Sight& sight) {
     const analyzer::Analysis& analysis = results_->analysis();
-    items_.number(Field::message, 0, sight.message + 1);
+    items_.number(Field::message, 0, results_->sequence_number(sight).value_or(sight.message + 1));
     for (const auto& at : results_->outcomes(sight).places) {
       const analyzer::Place& place = analysis.places[at.place];
       if (at.outcome == analyzer::Outcome::missing) {
@@ -317,6 +332,7 @@ class Session {
 };
 
 std::unique_ptr<Session> session;
+analyzer::Options preferred{.timeline = false};
 
 Session& open_session() {
   if (!session) session = std::make_unique<Session>(read_along());
@@ -324,6 +340,9 @@ Session& open_session() {
 }
 
 }  // namespace
+
+const analyzer::Options& preferred_options() { return preferred; }
+
 }  // namespace mcscope::dissectors
 
 using mcscope::dissectors::open_session;
@@ -333,8 +352,11 @@ bool mcscope_is_event(const uint8_t* payload, size_t size) {
   return mcscope::wire::Event::parse({payload, size}).has_value();
 }
 
-void mcscope_open_file(const char* path, uint64_t largest) {
+void mcscope_open_file(const char* path, uint64_t largest, const char* sequence) {
   try {
+    auto& rules = mcscope::dissectors::preferred.sequences;
+    rules.clear();
+    rules = mcscope::analyzer::OptionTexts{.sequence = sequence}.parse().sequences;
     if (auto reading = mcscope::dissectors::read_ahead(path, largest))
       session = std::make_unique<mcscope::dissectors::Session>(std::move(reading));
   } catch (const std::exception& error) {

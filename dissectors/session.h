@@ -80,8 +80,8 @@ const struct McscopeField* mcscope_fields(size_t* count);
 bool mcscope_is_event(const uint8_t* payload, size_t size);
 
 // Before the first frame: the file's path if it is known, and the size up to which the engine may read it
-// ahead.
-void mcscope_open_file(const char* path, uint64_t largest);
+// ahead. `sequence` has rules as --sequence takes them, with spaces between.
+void mcscope_open_file(const char* path, uint64_t largest, const char* sequence);
 // What the interface's statistics say that it dropped in all.
 void mcscope_note_drops(uint32_t section, uint32_t interface, uint64_t dropped);
 // Ends an analysis that depends on Wireshark's frames.

@@ -234,6 +234,7 @@ void add_lanes(Scene& scene) {
       const analyzer::Row& row = analysis.rows[id];
       if (lanes[row.place].throughput.rates.empty()) lanes[row.place].throughput = grid;
       add_row(lanes[row.place], row, id);
+      lanes[row.place].timing.add(analysis.streams[stream], row);
       use(used, row.place);
     }
   }
@@ -280,7 +281,7 @@ std::string describe(const Scene& scene, const Lane& lane, const Interval& when)
   }
   if (const float rate = lane.throughput.within(when); rate > 0)
     text += "\nThroughput " + analyzer::throughput_text(rate);
-  return text;
+  return text + lane.timing.describe(when);
 }
 
 std::string place_title(const Scene& scene, PlaceId id) {

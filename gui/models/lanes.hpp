@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "analyzer/core/basics.hpp"
+#include "gui/models/lane_timing.hpp"
 
 namespace mcscope::gui {
 
@@ -102,6 +103,7 @@ struct Lane {
   std::optional<analyzer::PlaceId> place;  // none for events that belong to no point
   bool nested = false;                     // a QP under its point
   Throughput throughput;
+  LaneTiming timing;
   std::array<Track, kLayers> tracks;
 
   Track& operator[](Layer layer) { return tracks[static_cast<size_t>(layer)]; }

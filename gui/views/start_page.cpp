@@ -59,6 +59,7 @@ OptionTexts options_of_sample(const QString& folder) {
     if (name == "--expect") options.expectations.push_back(value);
     if (name == "--lossless-priority") options.lossless_priorities.push_back(value);
     if (name == "--sequence") options.sequence = value;
+    if (name == "--lines") options.lines.push_back(value);
     if (name == "--assume-contiguous") options.assume_contiguous = true;
     if (name == "--same-clock") options.same_clock = true;
   }
@@ -298,8 +299,9 @@ void ask_for_options(QWidget* parent, const OptionTexts& now,
   QLineEdit* expected =
       field("expect", "&Expected receivers", "GROUP=POINTS, such as 239.1.1.1=h2,h3", now.expectations);
   QLineEdit* lossless = field("lossless-priority", "&Lossless priorities", "0 to 7", now.lossless_priorities);
-  QLineEdit* sequence =
-      field("sequence", "&Sequence number in the payload", "OFFSET:WIDTH[:le] or moldudp64", {now.sequence});
+  QLineEdit* sequence = field("sequence", "&Sequence number in the payload",
+                              "[GROUP[:PORT]=]SPEC, such as 239.1.1.1=8:4:le", {now.sequence});
+  QLineEdit* lines = field("lines", "A and &B lines", "A,B, such as 239.1.1.1,239.2.1.1", now.lines);
   const auto tick = [&](const char* name, const char* title, bool on) {
     auto* box = new QCheckBox(title);
     box->setObjectName(name);
@@ -321,6 +323,7 @@ void ask_for_options(QWidget* parent, const OptionTexts& now,
                             .addresses = words_of(addresses),
                             .lossless_priorities = words_of(lossless),
                             .sequence = sequence->text().trimmed().toStdString(),
+                            .lines = words_of(lines),
                             .assume_contiguous = contiguous->isChecked(),
                             .same_clock = same_clock->isChecked()};
     try {

@@ -2,6 +2,7 @@
 
 #include <QPixmapCache>
 #include <QWidget>
+#include <utility>
 
 #include "analyzer/domains/qos/state/qos.hpp"
 #include "base/text.hpp"
@@ -58,7 +59,12 @@ TimelinePainter::TimelinePainter(QPainter& painter, const QWidget& widget, const
       scene_(scene),
       axis_(axis),
       left_(left) {
-  for (const Lane& each : scene.lanes) peak_ = std::max(peak_, each.throughput.peak);
+  for (const Lane& each : scene.lanes) {
+    peak_ = std::max(peak_, each.throughput.peak);
+    for (const LaneTiming::Peak& peak : each.timing.peaks)
+      highest_burst_ = std::max(highest_burst_, peak.rates.over_100us);
+    if (each.timing.delay != nullptr) longest_delay_ = std::max(longest_delay_, each.timing.delay->most);
+  }
 }
 
 void TimelinePainter::ruler(int height) {
@@ -99,6 +105,34 @@ void TimelinePainter::throughput(const Throughput& throughput, const QRect& area
     }
     start = column;
     level = next;
+  }
+}
+
+void TimelinePainter::timing(const LaneTiming& shown, const QRect& area) {
+  const auto y_of = [&](double share) { return area.bottom() - qRound(share * (area.height() - 1)); };
+  if (shown.delay != nullptr) {
+    const auto& course = shown.delay->course;
+    for (size_t at = 0; at < course.size(); ++at) {
+      const int from = std::max(axis_.column(course[at].first), 0);
+      const int to = at + 1 < course.size() ? axis_.column(course[at + 1].first) : from + 2;
+      if (to <= from || from >= axis_.width) continue;
+      painter_.fillRect(left_ + from,
+                        y_of(static_cast<double>(course[at].second) / static_cast<double>(longest_delay_)),
+                        to - from, 1, palette_.color(QPalette::Text));
+    }
+  }
+  // A bar to the left of its loss: light up to the peak over 100 µs, and solid up to that over 1 ms.
+  const QColor colour = colour_of(Tone::warning, palette_);
+  int last = -1;
+  for (const LaneTiming::Peak& peak : shown.peaks) {
+    const int column = axis_.column(peak.time);
+    if (column < 4 || column >= axis_.width || std::exchange(last, column) == column) continue;
+    for (const auto& [rate, share] :
+         {std::pair(peak.rates.over_100us, 0.5), std::pair(peak.rates.over_1ms, 1.0)}) {
+      const int top = y_of(rate / highest_burst_);
+      painter_.fillRect(left_ + column - 4, top, 3, area.bottom() + 1 - top,
+                        blend(colour, palette_.color(QPalette::Base), share));
+    }
   }
 }
 
@@ -212,8 +246,11 @@ void TimelinePainter::lane(const Lane& lane, int top, int height, bool selected)
   names(lane, {0, top, left_, height}, selected);
   for (size_t index = 0; index < kLayers; ++index) {
     const auto layer = static_cast<Layer>(index);
-    if (layer == Layer::member)
-      throughput(lane.throughput, {left_, top + 6, axis_.width, height - 8 - kMemberBar});
+    if (layer == Layer::member) {
+      const QRect plot(left_, top + 6, axis_.width, height - 8 - kMemberBar);
+      throughput(lane.throughput, plot);
+      timing(lane.timing, plot);
+    }
     const std::vector<Bucket> buckets = lane[layer].buckets(axis_, layer > Layer::missing ? 4 * kCrowded
                                                                    : holds_spans(layer)   ? kCrowded
                                                                                           : 1);
@@ -244,6 +281,14 @@ void TimelinePainter::legend(int top, int height) {
     painter_.fillRect(x, middle - 6, 13, 12,
                       blend(colour_of(Tone::info, palette_), palette_.color(QPalette::Base), 0.35));
     name("throughput");
+  }
+  if (longest_delay_ > 0) {
+    painter_.fillRect(x, middle, 13, 1, palette_.color(QPalette::Text));
+    name(("delay, up to " + duration_text(longest_delay_)).c_str());
+  }
+  if (highest_burst_ > 0) {
+    painter_.fillRect(x + 5, middle - 6, 3, 12, colour_of(Tone::warning, palette_));
+    name("peak before loss");
   }
   for (size_t index = kLayers; index-- > 0;) {
     const auto layer = static_cast<Layer>(index);

@@ -19,6 +19,7 @@ class TimelinePainter {
 
  private:
   void throughput(const Throughput& throughput, const QRect& area);
+  void timing(const LaneTiming& shown, const QRect& area);
   void mark(Layer layer, const QRect& box);
   void spans(Layer layer, const std::vector<Bucket>& buckets, const QRect& area);
   void names(const Lane& lane, const QRect& box, bool selected);
@@ -30,7 +31,10 @@ class TimelinePainter {
   const Scene& scene_;
   Axis axis_;
   int left_;
-  float peak_ = 0;  // all lanes share one scale
+  // All lanes share these scales.
+  float peak_ = 0;
+  double highest_burst_ = 0;
+  Duration longest_delay_ = 0;
 };
 
 }  // namespace mcscope::gui

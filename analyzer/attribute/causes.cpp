@@ -30,7 +30,7 @@ bool came_during_join(const Misdelivery& message, const Circumstances& at) {
 
 // `at_port` is the cause at a QP's port, if the same befell the message there.
 Code cause_of(const Analysis& analysis, const Row& row, const CountedMessage& counted,
-              const Circumstances& at, Code at_port) {
+              const Circumstances& at, Code at_port, Time since) {
   if (at.corrupt) return kCorruptPacket;
   const bool missing = at.outcome == Outcome::missing;
   if (at_port.kind() != nullptr && (at_port != kUnexplained || !missing)) return at_port;
@@ -42,6 +42,7 @@ Code cause_of(const Analysis& analysis, const Row& row, const CountedMessage& co
                             .reached_port = at.reached_port,
                             .on_any_wire = at.on_any_wire,
                             .between = at.between,
+                            .since = since,
                             .index = counted.index,
                             .unseen = counted.unseen,
                             .ports_reached = counted.ports_reached,
@@ -93,14 +94,17 @@ std::vector<Row> with_causes(const Analysis& analysis, StreamId stream, const Mi
   for (Row& row : rows) std::erase_if(row.spans, [](const Span& span) { return span.cause.empty(); });
   std::vector<SpanBuilder> builders(rows.size());
   std::vector<Code> causes(rows.size());
+  std::vector<Interval> onsets(rows.size(), {kForever, kForever});  // from the last arrival to the first loss
   for (MisdeliveryLog::Reader reader(log); reader.next();) {
     const CountedMessage& message = reader.message();
     for (const auto& [index, at] : reader.rows()) {
       Row& row = rows[index];
       const auto port = at.port_row ? reader.rows().find(*at.port_row) : reader.rows().end();
       const bool inherited = port != reader.rows().end() && port->second.outcome == at.outcome;
+      if (at.outcome == Outcome::missing && onsets[index].from != at.between.from)
+        onsets[index] = {at.between.from, std::clamp(message.time, at.due.from, at.due.to)};
       const Code cause = causes[index] =
-          cause_of(analysis, row, message, at, inherited ? causes[port->first] : Code{});
+          cause_of(analysis, row, message, at, inherited ? causes[port->first] : Code{}, onsets[index].to);
       const FrameRef frame = at.frame.frame != 0 ? at.frame : message.frame;
       if (at.outcome == Outcome::duplicated) {
         row.duplicate_causes[cause] += at.extra_copies;

@@ -42,6 +42,7 @@ struct Misdelivery {
   bool on_any_wire;  // false if only a program's tap saw it
   // The arrivals here before and after it, in the stream's order; kAlways and kForever where there is none.
   Interval between;
+  Time since = 0;       // the time of the first message that went missing after that earlier arrival
   uint64_t index = 0;   // in the stream
   bool unseen = false;  // no place saw it: only a gap in the numbers shows it
   // At how many of the stream's ports, the sender's aside, it arrived and went missing.

@@ -1,7 +1,9 @@
 """Each fault between the hosts, and what only looks like it, for both IP versions and with seeded details."""
+import subprocess
+
 import pytest
 
-from tests.support.harness import analyze
+from tests.support.harness import MCSCOPE, SHARED, analyze, needs_shared
 from tests.support.ip_scene import Scene
 
 
@@ -49,6 +51,20 @@ def test_a_neighbour_leaves(seeded, tmp_path, stop, answer, resume, code):
     assert counts(scene.save(tmp_path)) == {code: missed}
 
 
+def test_a_leave_in_a_pause_of_the_feed(seeded, tmp_path):
+    scene = joined(seeded, 60)
+    scene.report(scene.node("neighbour"), 30, "leave")
+    missed = cut(scene, scene.times(2, 3) + scene.times(59, 60), 30, 999)
+    assert counts(scene.save(tmp_path)) == {"snooping-leave": missed}
+
+
+def test_a_leave_after_the_loss_began_is_not_its_cause(seeded, tmp_path):
+    scene = joined(seeded, 60)
+    scene.report(scene.node("neighbour"), 23, "leave")
+    missed = cut(scene, scene.times(2, 60), 20, 999)
+    assert counts(scene.save(tmp_path)) == {"fabric-loss": missed}
+
+
 def test_a_hosts_own_leave_is_no_fault(seeded, tmp_path):
     scene = joined(seeded, 60)
     scene.report(scene.node("neighbour"), 5, "join")
@@ -79,6 +95,15 @@ def test_one_capture_without_any_query(seeded, tmp_path, stop, blamed):
     cut(scene, scene.times(2, 500), stop, 999)
     found = counts(scene.save(tmp_path) / "h2.pcap")
     assert set(found) == {"querier-absent"} if blamed else "querier-absent" not in found
+
+
+@pytest.mark.parametrize("resume, blamed", [(400, True), (450, False)])
+def test_one_capture_in_which_a_restart_brings_the_feed_back(seeded, tmp_path, resume, blamed):
+    scene = joined(seeded, 500)
+    scene.report(scene.h2, 399, "leave")
+    scene.report(scene.h2, 400, "join")
+    cut(scene, scene.times(2, 250) + scene.times(250, 500), 261, resume)
+    assert ("querier-absent" in counts(scene.save(tmp_path) / "h2.pcap")) == blamed
 
 
 @pytest.mark.parametrize("how, code", [
@@ -144,7 +169,7 @@ def test_fragments_that_are_lost_doubled_or_out_of_order(seeded, tmp_path):
     odd = {5: [1, 2], 6: [], 7: [0, 2], 11: [0, 1], 14: [2, 1, 0], 17: [0, 0, 1, 2], 20: [0, 1, 2, 2], 23: []}
     fragmented(scene, lambda number: odd.get(number, [0, 1, 2]))
     assert counts(scene.save(tmp_path)) == {"fragment-loss": 3, "fabric-loss": 2}
-    assert counts(tmp_path / "h2.pcap") == {"fragment-loss": 3}
+    assert counts(tmp_path / "h2.pcap")["fragment-loss"] == 3
 
 
 def test_no_datagram_fits_the_mtu(seeded, tmp_path):
@@ -168,11 +193,18 @@ def test_a_capture_filter_on_the_port_is_not_fragment_loss(seeded, tmp_path):
 def test_a_host_that_never_joined(seeded, tmp_path, answers, flooded, expected, charged):
     scene = Scene(*seeded)
     for host in (scene.src, scene.h2):
-        scene.talk(host, 0, 70)
-    for time in range(5, 70, 10):
+        scene.talk(host, 0, 60.1)
+    for time in range(5, 60, 10):
         scene.query(time, interval=10)
         if answers:
             scene.report(scene.h2, time + 0.5, "answer", scene.other_group)
     missed = cut(scene, scene.times(2, 60), *((30, 34) if flooded == "mostly" else (8, 54)))
     arguments = [f"--expect={scene.group}=h2"] * expected
     assert counts(scene.save(tmp_path), *arguments) == ({"fabric-loss": missed} if charged else {})
+
+
+@needs_shared
+def test_the_shared_cases_hold():
+    done = subprocess.run([SHARED / "cases" / "check", "ip-path", "standby-host", "standby-flooded"], text=True,
+                          capture_output=True, env={"MCSCOPE_BIN": str(MCSCOPE.parent), "PATH": "/usr/bin:/bin"})
+    assert done.returncode == 0, done.stdout

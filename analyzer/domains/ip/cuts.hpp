@@ -10,7 +10,7 @@ namespace mcscope::analyzer::ip {
 struct FeedGap {
   const Stream& stream;
   PointId point = 0;
-  Time time = 0;       // of a message that did not come
+  Time onset = 0;      // by then, the first message that did not come had been sent
   Interval between;    // the arrivals around it; open where there is none
   Duration quiet = 0;  // how long the sender may have said nothing
 };
@@ -29,16 +29,16 @@ class Cuts {
   Cuts(const Analysis& analysis, const Signalling& signalling, const Neighbours& neighbours)
       : analysis_(analysis), signalling_(signalling), neighbours_(neighbours) {}
 
-  std::optional<Cut> explain(const FeedGap& outage) const;
+  std::optional<Cut> explain(const FeedGap& gap) const;
   // Adds the evidence and the fix to a finding that has its group and point, and returns the reason in words.
-  std::string describe(const Cut& cut, const FeedGap& outage, Finding& finding) const;
+  std::string describe(const Cut& cut, const FeedGap& gap, Finding& finding) const;
 
  private:
-  std::optional<Cut> by_leave(const FeedGap& outage) const;
-  std::optional<Cut> by_expiry(const FeedGap& outage) const;
-  std::optional<Cut> by_prune(const FeedGap& outage) const;
-  bool is_neighbours(const Leave& leave, const FeedGap& outage) const;
-  bool stops_forwarder(const PimSeen& prune, const std::vector<PimSeen>& all, const FeedGap& outage) const;
+  std::optional<Cut> by_leave(const FeedGap& gap) const;
+  std::optional<Cut> by_expiry(const FeedGap& gap) const;
+  std::optional<Cut> by_prune(const FeedGap& gap) const;
+  bool is_neighbours(const Leave& leave, const FeedGap& gap) const;
+  bool stops_forwarder(const PimSeen& prune, const std::vector<PimSeen>& all, const FeedGap& gap) const;
 
   const Analysis& analysis_;
   const Signalling& signalling_;

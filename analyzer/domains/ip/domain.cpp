@@ -39,7 +39,9 @@ class IpDomain final : public Domain {
     if (const Code cause = fragments_->cause_of_missing(message); !cause.empty()) return cause;
     if (!ip::is_switched_as_ip(message.stream)) return {};
     if (routers_->ran_out_of_hops(message)) return kTtlExpired;
-    const auto cut = cuts_.explain(ip::outage_of(message.stream, point, message.time, message.between));
+    // Where nothing ever came, no moment stands out as the start.
+    const Time first = message.between.from == kAlways ? message.time : message.since;
+    const auto cut = cuts_.explain(ip::gap_of(message.stream, point, first, message.unseen, message.between));
     return cut ? cut->code : Code{};
   }
 

@@ -17,9 +17,14 @@ void diagnose_counted(const Analysis& analysis, const Cuts& cuts, const FindingK
     finding.summary = fmt::format("{} missed {} of {} to {}", analysis.place_name(lost.place),
                                   grouped(lost.count), counted(lost.sent, "message"), group_text(lost.mgid));
     const Span& first = *std::ranges::find(row.spans, Code(kind), &Span::cause);
-    const FeedGap outage =
-        outage_of(analysis.streams[row.stream], *finding.point, first.when.from, first.between);
-    if (const auto cut = cuts.explain(outage)) finding.summary += ": " + cuts.describe(*cut, outage, finding);
+    const FeedGap gap =
+        gap_of(analysis.streams[row.stream], *finding.point, first.when.from, first.unseen, first.between);
+    if (const auto cut = cuts.explain(gap)) finding.summary += ": " + cuts.describe(*cut, gap, finding);
+    if (&kind == &kQuerierAbsent) {
+      finding.summary =
+          fmt::format("{}'s membership of {} expired for lack of queries, and it missed {}",
+                      analysis.place_name(lost.place), group_text(lost.mgid), counted(lost.count, "message"));
+    }
     out.findings.push_back(std::move(finding));
   }
 }
@@ -41,73 +46,109 @@ std::vector<const Row*> last_heard(const Analysis& analysis) {
   return rows;
 }
 
+// A time in which a wire got nothing of a stream.
+struct Stop {
+  Interval between;
+  Duration pace = 0;
+  Duration blur = 0;  // how much too wide `between` may be at each end
+};
+
+// After the last arrival; and, as far as the steps of its throughput show, the longest pause before that.
+std::vector<Stop> stops_of(const Stream& stream, const Row& row) {
+  const Stream::Sighting& seen = *sighting_at(stream, row.place);
+  std::vector<Stop> stops{{{seen.when.to, kForever}, pace_of(stream, row.place)}};
+  if (stream.sightings.size() > 1 || row.missing != 0 || seen.packets < 2) return stops;
+  const Series& series = stream.throughput;
+  Interval longest{0, 0};
+  Time busy = kForever;
+  Time from = series.start;
+  for (const Series::Step& step : series.steps) {
+    if (step.messages != 0 && from + series.step - std::min(busy, from) > longest.to - longest.from)
+      longest = {std::min(busy, from), from + series.step};
+    if (step.messages != 0) busy = from;
+    from += series.step;
+  }
+  const Duration flowing = seen.when.to - seen.when.from - (longest.to - longest.from - 2 * series.step);
+  if (longest.to - longest.from > 4 * series.step)
+    stops.push_back({longest, flowing / static_cast<Duration>(seen.packets - 1), series.step});
+  return stops;
+}
+
+// Whether the ledger has said what became of the messages after the last arrival.
+bool is_judged(const Row& row) {
+  if (row.spans.empty() || row.spans.back().between.to != kForever) return false;
+  return row.spans.back().cause != Reason::membership_unknown &&
+         row.spans.back().cause != Reason::capture_off;
+}
+
+bool was_watched(const Analysis& analysis, const Place& place, const Interval& when) {
+  return place.watched.covers(when) && analysis.window.overlaps(when) &&
+         std::ranges::none_of(place.blind,
+                              [&](const BlindInterval& blind) { return blind.when.overlaps(when); });
+}
+
 // No ledger counts what a capture misses alone, or what nobody is known to have wanted. A steady feed that
 // stops just when the switch or router would stop it still tells.
 std::optional<Finding> diagnose_stop(const Analysis& analysis, const Signalling& signalling, const Cuts& cuts,
-                                     const Row& row) {
+                                     const Row& row, const Stop& stop) {
   constexpr uint64_t kSteady = 8;
   const Stream& stream = analysis.streams[row.stream];
   const Place& place = analysis.places[row.place];
-  const Stream::Sighting& seen = *sighting_at(stream, row.place);
-  const Duration pace = pace_of(stream, row.place);
-  const Time last = seen.when.to;
-  const bool goes_on_elsewhere = stream.when.to > last + 3 * pace + kSecond;
-  const Interval silence{last, goes_on_elsewhere ? last : last + std::max(6 * pace, 5 * kSecond)};
-  const bool judged = !row.spans.empty() && row.spans.back().between.to == kForever &&
-                      row.spans.back().cause != Reason::membership_unknown &&
-                      row.spans.back().cause != Reason::capture_off;
-  const bool sender_stopped =
-      !goes_on_elsewhere && stream.sender_point && sighting_at(stream, *stream.sender_point) != nullptr;
+  const Time last = stop.between.from;
+  const bool for_good = stop.between.to == kForever;
+  const Duration quiet = 3 * stop.pace + stop.blur;
+  const bool goes_on_elsewhere = for_good && stream.when.to > last + quiet + kSecond;
+  const Interval silence{last, goes_on_elsewhere ? last : last + std::max(2 * quiet, 5 * kSecond)};
   const bool member = std::ranges::any_of(row.memberships, [&](const Membership& membership) {
     return membership.when.contains(silence.from) && membership.when.contains(silence.to);
   });
-  if (judged || sender_stopped || stream.sender_point == place.point ||
-      (seen.packets < kSteady && !goes_on_elsewhere) || (!member && !row.memberships.empty()) ||
-      !place.watched.covers(silence) || !analysis.window.overlaps(silence) ||
-      std::ranges::any_of(place.blind,
-                          [&](const BlindInterval& blind) { return blind.when.overlaps(silence); }))
+  const bool sender_captured = stream.sender_point && sighting_at(stream, *stream.sender_point) != nullptr;
+  if (!goes_on_elsewhere && (sender_captured || row.received < kSteady || silence.to > stop.between.to))
+    return std::nullopt;
+  if ((for_good && is_judged(row)) || stream.sender_point == place.point ||
+      (!member && !row.memberships.empty()) || !was_watched(analysis, place, silence))
     return std::nullopt;
 
-  const FeedGap outage{stream, place.point, last + 3 * pace, {last, kForever}, 3 * pace};
-  const auto cut = cuts.explain(outage);
-  if (!cut || (cut->report == nullptr && (!member || stream.sightings.size() > 1)) || cut->renewal != nullptr)
-    return std::nullopt;
+  const auto cut = cuts.explain({stream, place.point, last + quiet, stop.between, quiet});
+  if (!cut || (for_good && cut->renewal != nullptr)) return std::nullopt;
   if (cut->report != nullptr) {
     const Querier& querier = signalling.querier_of(place.point, stream.group);
     const Duration age = last - cut->report->time;
     const bool on_time = goes_on_elsewhere ? age <= 2 * querier.membership_lifetime()
-                                           : age + outage.quiet >= 2 * querier.interval &&
+                                           : age + quiet >= 2 * querier.interval &&
                                                  age <= querier.membership_lifetime() + 5 * kSecond;
     if (!on_time) return std::nullopt;
+  } else if (!member || stream.sightings.size() > 1) {
+    return std::nullopt;
   }
   const bool sure = member && cut->report != nullptr;
-  Finding finding{
-      .code = cut->code,
-      .severity = sure ? Severity::error : Severity::warning,
-      .confidence = sure ? Confidence::likely : Confidence::possible,
-      .mgid = stream.mgid,
-      .point = place.point,
-      .when = Interval{last, goes_on_elsewhere ? stream.when.to : std::prev(place.watched.end())->to}};
-  for (const Tally& unknown : goes_on_elsewhere
-                                  ? tally(analysis, Outcome::unknown, Reason::membership_unknown)
-                                  : std::vector<Tally>{}) {
-    if (unknown.place != row.place || unknown.mgid != stream.mgid) continue;
-    finding.count = unknown.count;
-    finding.evidence = unknown.evidence;
-  }
-  const std::string reason = cuts.describe(*cut, {stream, place.point, last, outage.between}, finding);
-  finding.summary = fmt::format("{} stopped getting {}: {}", analysis.place_name(row.place),
-                                group_text(stream.mgid), reason);
-  if (!goes_on_elsewhere)
+  const Time end = !for_good           ? stop.between.to
+                   : goes_on_elsewhere ? stream.when.to
+                                       : std::prev(place.watched.end())->to;
+  Finding finding{.code = cut->code,
+                  .severity = sure ? Severity::error : Severity::warning,
+                  .confidence = sure ? Confidence::likely : Confidence::possible,
+                  .mgid = stream.mgid,
+                  .point = place.point,
+                  .when = Interval{last, end}};
+  if (goes_on_elsewhere) {
+    finding.count = row.spans.empty() ? 0 : row.spans.back().messages;
+  } else {
     finding.details.emplace_back(
         "no capture shows that the sender went on; one at the sender would, and would count the loss");
+  }
+  const std::string reason = cuts.describe(*cut, {stream, place.point, last, stop.between}, finding);
+  finding.summary = fmt::format("{} stopped getting {}: {}", analysis.place_name(row.place),
+                                group_text(stream.mgid), reason);
   return finding;
 }
 
 }  // namespace
 
-FeedGap outage_of(const Stream& stream, PointId point, Time time, const Interval& between) {
-  return {stream, point, time, between, 8 * pace_of(stream, point)};
+FeedGap gap_of(const Stream& stream, PointId point, Time first, bool unseen, const Interval& between) {
+  const Duration quiet = 8 * pace_of(stream, point);
+  const bool guessed = unseen && between.from != kAlways;
+  return {stream, point, guessed ? std::min(between.from + quiet, between.to) : first, between, quiet};
 }
 
 void diagnose_cuts(const Analysis& analysis, const Signalling& signalling, const Cuts& cuts,
@@ -118,8 +159,12 @@ void diagnose_cuts(const Analysis& analysis, const Signalling& signalling, const
   for (const FindingKind* kind : {&kQuerierAbsent, &kQueriesUnanswered, &kSnoopingLeave, &kPimPruned})
     diagnose_counted(analysis, cuts, *kind, out);
   for (const Row* row : last_heard(analysis)) {
-    if (auto finding = diagnose_stop(analysis, signalling, cuts, *row))
+    for (const Stop& stop : stops_of(analysis.streams[row->stream], *row)) {
+      auto finding = diagnose_stop(analysis, signalling, cuts, *row, stop);
+      if (!finding) continue;
       out.findings.push_back(std::move(*finding));
+      break;
+    }
   }
 }
 

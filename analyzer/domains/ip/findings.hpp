@@ -5,8 +5,8 @@
 
 namespace mcscope::analyzer::ip {
 
-// For a message that the ledger knows to have been sent.
-FeedGap outage_of(const Stream& stream, PointId point, Time time, const Interval& between);
+// For messages that the ledger knows to have been sent. If no place saw them, `first` is only a guess.
+FeedGap gap_of(const Stream& stream, PointId point, Time first, bool unseen, const Interval& between);
 void diagnose_cuts(const Analysis& analysis, const Signalling& signalling, const Cuts& cuts,
                    Conclusions& out);
 

@@ -60,11 +60,14 @@ Code Fragments::cause_of_missing(const Misdelivery& message) const {
   const Duration margin =
       std::max(pace_of(message.stream, point) / 2, analysis_.points[point].clock.uncertainty);
   const auto& datagrams = found->second.datagrams;
-  const auto after = std::ranges::upper_bound(datagrams, message.time + margin, {},
+  // Of messages that only a gap in the numbers shows, the time is a guess.
+  const Interval due =
+      message.unseen ? message.between : Interval{message.time - margin, message.time + margin};
+  const auto after = std::ranges::upper_bound(datagrams, due.to, {},
                                               [](const PartialDatagram* each) { return each->when.from; });
   if (after == datagrams.begin()) return {};
   const Interval& came = after[-1]->when;
-  if (came.to < message.time - margin || came.to < message.between.from - margin) return {};
+  if (came.to < due.from || came.to < message.between.from - margin) return {};
   return found->second.filtered ? Code(Reason::membership_unknown) : Code(kFragmentLoss);
 }
 

@@ -173,6 +173,21 @@ void locate(const Analysis& analysis, Incident& incident) {
   }
 }
 
+// A note about the link on which an incident was located, such as its counter, belongs to that incident.
+void absorb_notes(std::vector<Incident>& incidents, size_t shared) {
+  for (Incident& note : std::span(incidents).subspan(shared)) {
+    if (note.severity != Severity::info || !note.where) continue;
+    for (Incident& incident : std::span(incidents).first(shared)) {
+      if (!incident.where || (incident.where != note.where &&
+                              std::ranges::count(incident.where->alternatives, *note.where) == 0))
+        continue;
+      incident.findings.insert(incident.findings.end(), note.findings.begin(), note.findings.end());
+      note.findings.clear();
+    }
+  }
+  std::erase_if(incidents, [](const Incident& incident) { return incident.findings.empty(); });
+}
+
 }  // namespace
 
 std::vector<Incident> make_incidents(const Analysis& analysis, std::vector<Incident> incidents) {
@@ -208,6 +223,7 @@ std::vector<Incident> make_incidents(const Analysis& analysis, std::vector<Incid
   for (Incident& incident : std::span(incidents).subspan(shared)) finish_alike(analysis, incident);
   count_distinct(analysis, std::span(incidents).subspan(shared));
   for (Incident& incident : incidents) locate(analysis, incident);
+  absorb_notes(incidents, shared);
   std::ranges::stable_sort(incidents, std::greater{}, &Incident::severity);
   return incidents;
 }

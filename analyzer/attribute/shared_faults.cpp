@@ -70,11 +70,23 @@ class Tracer {
     return {offsets_[stream] + span.first_message, offsets_[stream] + span.first_message + span.messages};
   }
 
+  // Where a port was not captured, the QP there that lost most in this way stands in for it.
+  bool stands_for_port(const Row& row) const {
+    const Place& place = analysis_.places[row.place];
+    if (!speaks_for_itself(analysis_, row)) return false;
+    if (place.kind != PlaceKind::qp) return place.kind == PlaceKind::wire || place.kind == PlaceKind::mirror;
+    const Row* chosen = nullptr;
+    for (const Row& other : rows_of(analysis_, row.stream)) {
+      const Place& its = analysis_.places[other.place];
+      if (its.point != place.point || its.kind != PlaceKind::qp) continue;
+      if (chosen == nullptr || other.causes.of(cause_) > chosen->causes.of(cause_)) chosen = &other;
+    }
+    return chosen == &row;
+  }
+
   void add(const Row& row) {
     const Place& place = analysis_.places[row.place];
-    if ((place.kind != PlaceKind::wire && place.kind != PlaceKind::mirror) ||
-        !speaks_for_itself(analysis_, row))
-      return;
+    if (!stands_for_port(row)) return;
     const Stream& stream = analysis_.streams[row.stream];
     const bool receives = stream.sender_point != place.point;
     Receiver& receiver = receivers_[place.point];

@@ -268,6 +268,10 @@ std::vector<PointId> points_of(const Analysis& analysis, const Origin& origin, s
   return points;
 }
 
+bool is_text_alone(const Analysis& analysis) {
+  return std::ranges::none_of(analysis.inputs, [](const Input& input) { return input.text_format.empty(); });
+}
+
 std::vector<std::string_view> words_of(std::string_view line) {
   constexpr std::string_view kBlanks = " \t";
   std::vector<std::string_view> words;

@@ -52,6 +52,11 @@ bool mentions(const TextInput& text, std::initializer_list<std::string_view> wor
 // The points on the host that some lines came from. Where the text names no host, its path may.
 std::vector<PointId> points_of(const Analysis& analysis, const Origin& origin, std::string_view path);
 
+// Text alone ends with the one command that would settle what it leaves open.
+bool is_text_alone(const Analysis& analysis);
+constexpr std::string_view kAskForSnapshot =
+    "run `mcscope snapshot -w now.pcapng` on a host of that subnet, and analyse that file with this text";
+
 std::vector<std::string_view> words_of(std::string_view line);
 
 }  // namespace mcscope::analyzer

@@ -69,6 +69,8 @@ void add_changes(const std::string& counter, const CounterValues& values,
                          .at = after.at};
     const PastedTime end = reading->time.value_or(PastedTime{});
     if (change.took && end.zoned) change.when = Interval{end.time - *change.took, end.time};
+    const auto &start = values.front().first->time, &finish = values.back().first->time;
+    if (change.when && start && finish) change.watched = {start->time, finish->time};
     changes.push_back(std::move(change));
   }
   const Readout::Count& last = values.back().second;

@@ -35,6 +35,7 @@ struct CounterChange {
   std::optional<Duration> took;
   std::optional<Interval> when;  // where the readings' times can be set beside a capture's
   FrameRef at;                   // the later reading
+  Interval watched;              // from the first reading to the last, where `when` is known
 };
 
 // The readings may come in any order. Counters that stood still or are 0 are left out.

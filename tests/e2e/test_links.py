@@ -5,7 +5,7 @@ import struct
 import pytest
 
 from tests.support import scripted_subnet as script
-from tests.support.harness import alarms, analyze
+from tests.support.harness import SHARED, alarms, analyze, needs_shared
 
 GROUP = script.ipoib_group(1)
 SWITCH_LIDS = 100
@@ -98,7 +98,8 @@ def test_discards_on_a_link_that_the_spared_use_are_not_blamed(tmp_path):
     read(subnet, subnet.spines[0], 2, 0)
     send(subnet, subnet.leaves[1], 5)
     read(subnet, subnet.spines[0], 2, 500)
-    incident = the_incident(analyze(*subnet.save(tmp_path)))
+    incident, note = analyze(*subnet.save(tmp_path))["incidents"]
+    assert (note["code"], note["severity"]) == ("link-errors", "info")
     assert places(incident) == {("leaf1", 5)} and "spine0" not in incident["summary"] + incident["fix"]
 
 
@@ -120,6 +121,24 @@ def test_a_full_counter_is_at_least_unless_the_port_has_a_wide_one(tmp_path, cap
     read(subnet, leaf, 5, 0xffff, wide=70_012)
     incident = the_incident(analyze(*subnet.save(tmp_path)))
     assert says in str(incident) and "did not rise" not in str(incident)
+
+
+@pytest.mark.parametrize("counted, confirmed", [(5, True), (1, False)])
+def test_counters_that_were_read_for_part_of_the_loss_must_keep_its_pace(tmp_path, counted, confirmed):
+    subnet = fabric()
+    for stretch in range(8):
+        if stretch in (3, 4):
+            read(subnet, subnet.leaves[1], 5, counted * (stretch - 3))
+        send(subnet, subnet.leaves[1], 5, lost=5)
+    incident = the_incident(analyze(*subnet.save(tmp_path)))
+    assert ("pace of the loss" in incident["summary"]) == confirmed
+
+
+@needs_shared
+def test_programs_alone_and_a_short_reading_name_the_port():
+    folder = SHARED / "captures/soft-ib/cm-drop-counters"
+    incident = the_incident(analyze(folder / "run", folder / "snapshot"))
+    assert (places(incident), incident["count"]) == ({("s2", 3)}, 40)
 
 
 def test_discards_that_hit_no_multicast_are_a_note(tmp_path):

@@ -50,8 +50,7 @@ def test_groups_causes_and_findings_are_opensms(name, inputs):
                      for join in report["joins"] if join["result"] == "rejected")
     assert refused == sorted((join["port_gid"], join["mgid"], join["status"], CAUSES[join["cause"]])
                              for join in truth["rejected_joins"] + truth["rejected_leaves"])
-    slow = {"slow-link"} if name == "reject-rate" else set()
-    assert codes(report) - {"sl-mismatch"} == SCENARIOS[name] | slow
+    assert codes(report) - {"sl-mismatch"} == SCENARIOS[name]
 
 
 @pytest.mark.parametrize("name", SCENARIOS)

@@ -50,7 +50,11 @@ void CountedCauses::settle_place(const Analysis& analysis, Ways& ways, PlaceId p
     std::erase_if(rises, [](const DropCount* count) { return !count->when || !count->counts_packets(); });
     const Shortfall own = shortfall_at(stream, place);
     const double missing = own.seen_here ? short_of_all : short_of_all + own.messages;
-    if (rises.empty() || static_cast<double>(packets_counted(rises)) < kLeastShareCounted * missing) continue;
+    if (rises.empty()) continue;
+    if (static_cast<double>(packets_counted(rises)) < kLeastShareCounted * missing) {
+      if (keeps_pace(rises, missing, stream.when)) windows_[{&stream, place}].link.add({});
+      continue;
+    }
     DropCounts at_adapters;
     std::ranges::copy_if(rises, std::back_inserter(at_adapters), &DropCount::at_adapter);
     const bool mostly_adapters = packets_counted(at_adapters) * 2 >= packets_counted(rises);

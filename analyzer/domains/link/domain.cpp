@@ -48,6 +48,10 @@ class LinkDomain final : public Domain {
     Conclusions out{.open_questions = pasted_.unread};
     diagnose_counters(analysis_, out);
     diagnose_slow_links(analysis_, out);
+    const bool of_a_subnet = !pasted_.fabric.empty() || !pasted_.sweeps.empty();
+    if (of_a_subnet && !analysis_.fabric && out.open_questions.empty() && is_text_alone(analysis_))
+      out.open_questions.push_back(
+          {"counters do not show whether joins and routes are right", std::string(kAskForSnapshot)});
     return out;
   }
 

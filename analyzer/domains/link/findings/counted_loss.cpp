@@ -12,6 +12,15 @@
 namespace mcscope::analyzer {
 namespace {
 
+// " of priority 3", if all of them were.
+std::string priority_text(const DropCounts& counts) {
+  const DropCount& chief = weightiest(counts);
+  DropCounts alike = counts;
+  std::erase_if(alike, [&](const DropCount* count) { return count->priority != chief.priority; });
+  const bool all = chief.priority && packets_counted(alike) == packets_counted(counts);
+  return all ? fmt::format(" of priority {}", chief.priority.value_or(0)) : "";
+}
+
 class CounterDiagnosis {
  public:
   CounterDiagnosis(const Analysis& analysis, Conclusions& out)
@@ -21,6 +30,7 @@ class CounterDiagnosis {
     for (const Tally& lost : tally(analysis_, Outcome::missing, kAdapterDrop)) report_drop(lost);
     for (const Tally& lost : tally(analysis_, Outcome::missing, kFabricLoss)) support_loss(lost);
     find_covered();
+    for (const auto& [port, rises] : beside_loss_) note_beside_loss({rises.begin(), rises.end()});
     std::map<std::pair<size_t, bool>, DropCounts> by_port;
     for (const DropCount& count : state_.counts) {
       if (!blamed_.contains(count.port))
@@ -69,6 +79,9 @@ class CounterDiagnosis {
     if (counts.empty() || !supported_.emplace(point, lost.mgid).second) return;
     DropCounts rises = counts;
     std::erase_if(rises, [](const DropCount* count) { return !count->is_new(); });
+    for (const DropCount* rise : rises) {
+      if (state_.ports[rise->port].ref && !rise->at_adapter()) beside_loss_[rise->port].insert(rise);
+    }
     for (size_t index = 0; index < analysis_.findings.size(); ++index) {
       const Finding& finding = analysis_.findings[index];
       if (finding.code != kFabricLoss || finding.mgid != lost.mgid || finding.point.value_or(point) != point)
@@ -76,7 +89,7 @@ class CounterDiagnosis {
       Corroboration& more = out_.corroborations.emplace_back(Corroboration{index});
       blame(counts, more.evidence);
       if (rises.empty()) continue;
-      if (packets_counted(rises) * 2 < lost.count) {
+      if (!accounts_for(rises, lost.count, lost.when)) {
         more.details.push_back(fmt::format("{} {} in that time, too few to account for this",
                                            state_.ports[weightiest(rises).port].name, deed_text(rises)));
       } else if (std::ranges::all_of(rises,
@@ -86,12 +99,31 @@ class CounterDiagnosis {
     }
   }
 
+  // It becomes part of the incident that is located on its link.
+  void note_beside_loss(const DropCounts& rises) {
+    const DropCount& chief = weightiest(rises);
+    const CountedPort& port = state_.ports[chief.port];
+    Finding finding{.code = kLinkErrors,
+                    .severity = Severity::info,
+                    .summary = fmt::format("{} {}{}", port.name, deed_text(rises), pace_of(rises)),
+                    .fix = fix_for(analysis_, chief),
+                    .count = chief.counts_packets() ? packets_counted(rises) : chief.amount,
+                    .when = chief.when,
+                    .where = port.location};
+    const FabricPort* known = port.ref ? analysis_.fabric->port(*port.ref) : nullptr;
+    if (known != nullptr && known->peer && chief.direction == wire::Direction::in)
+      finding.where = location_of(*analysis_.fabric, *known->peer);
+    cite_counters(analysis_, rises, finding.evidence);
+    out_.findings.push_back(std::move(finding));
+  }
+
   // The counts of which the ledger would have shown it, had they hit a multicast message.
   void find_covered() {
     for (const Row& row : analysis_.rows) {
       const Stream& stream = analysis_.streams[row.stream];
       const PointId point = analysis_.places[row.place].point;
-      if (!stream.sender_point || point == stream.sender_point || row.received == 0 || row.unknown != 0)
+      if (!stream.sender_point || point == stream.sender_point || row.received == 0 || row.unknown != 0 ||
+          row.causes.contains(kUnexplained))
         continue;
       for (const DropCount* count : ways_.counts_on_way(row.stream, point, stream.when))
         covered_.insert(count);
@@ -128,7 +160,7 @@ class CounterDiagnosis {
     if (const FabricPort* known = port.ref ? analysis_.fabric->port(*port.ref) : nullptr;
         known != nullptr && known->peer)
       neighbour = fmt::format(", towards {},", analysis_.fabric->port_name(*known->peer));
-    finding.summary = fmt::format("{}{} {}{}", port.name, neighbour, deed_text(counts),
+    finding.summary = fmt::format("{}{} {}{}", port.name, neighbour, deed_text(counts) + priority_text(alike),
                                   chief.is_new() ? pace_of(counts) : " at some time");
     for (const DropCount* count : alike) {
       if (count->when) finding.when = finding.when.value_or(*count->when).with(*count->when);
@@ -187,6 +219,7 @@ class CounterDiagnosis {
   Ways ways_;
   std::set<size_t> blamed_;  // ports
   std::set<const DropCount*> covered_;
+  std::map<size_t, std::set<const DropCount*>> beside_loss_;  // by port
   std::set<std::pair<PointId, Gid>> reported_;
   std::set<std::pair<PointId, Gid>> supported_;
   std::map<PortRef, size_t> cables_;
@@ -196,6 +229,12 @@ class CounterDiagnosis {
 };
 
 }  // namespace
+
+bool accounts_for(const DropCounts& rises, uint64_t lost, Interval when) {
+  return packets_counted(rises) * 2 >= lost || keeps_pace(rises, static_cast<double>(lost), when) ||
+         std::ranges::any_of(rises,
+                             [](const DropCount* rise) { return rise->at_least && rise->counts_packets(); });
+}
 
 void diagnose_counters(const Analysis& analysis, Conclusions& out) {
   if (!analysis.state<LinkState>()->counts.empty()) CounterDiagnosis(analysis, out).run();

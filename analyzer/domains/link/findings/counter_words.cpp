@@ -46,9 +46,7 @@ std::string deed_text(const DropCounts& counts) {
     std::erase_if(alike, [&](const DropCount* count) {
       return count->port != chief.port || count->kind != chief.kind || count->basis != chief.basis;
     });
-    const uint64_t packets = packets_counted(alike);
-    if (packets != sum.amount) sum.priority.reset();
-    sum.amount = packets;
+    sum.amount = packets_counted(alike);
   }
   const auto amount = [&](std::string_view noun) {
     return (sum.at_least ? "at least " : "") + counted(sum.amount, noun);
@@ -62,7 +60,6 @@ std::string deed_text(const DropCounts& counts) {
     case went_down: text = "lost its link " + amount("time"); break;
     default: text = "discarded " + amount("packet");
   }
-  if (sum.priority) text += fmt::format(" of priority {}", *sum.priority);
   return text;
 }
 

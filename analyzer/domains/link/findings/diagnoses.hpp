@@ -9,6 +9,10 @@ void diagnose_counters(const Analysis& analysis, Conclusions& out);  // adapter-
 void diagnose_slow_links(const Analysis& analysis, Conclusions& out);
 std::optional<Suspect> locate_loss(const Analysis& analysis, const Incident& incident);
 
+// Whether these rises are enough for that loss. Counters cover all traffic, so they need not match it
+// exactly.
+bool accounts_for(const DropCounts& rises, uint64_t lost, Interval when);
+
 // ---- The words for some counts, which must not be empty.
 
 // The one that says most: new before old, packets before events, and then the largest.

@@ -12,13 +12,6 @@
 namespace mcscope::analyzer {
 namespace {
 
-// Counters are read late and cover all traffic, so they need not match the loss exactly.
-bool accounts_for(const DropCounts& rises, uint64_t lost) {
-  return packets_counted(rises) * 2 >= lost || std::ranges::any_of(rises, [](const DropCount* rise) {
-           return rise->at_least && rise->counts_packets();
-         });
-}
-
 class Locator {
  public:
   Locator(const Analysis& analysis, const Incident& incident)
@@ -134,7 +127,7 @@ class Locator {
     // The one nearest to the victims comes first.
     for (auto link = links.rbegin(); link != links.rend(); ++link) candidates.push_back(weigh(*link));
     const auto confirmed = [&](const Candidate& each) {
-      return !each.rises.empty() && accounts_for(each.rises, incident_.count);
+      return !each.rises.empty() && accounts_for(each.rises, incident_.count, when_);
     };
     const bool any_confirmed = std::ranges::any_of(candidates, confirmed);
     if (any_confirmed) {
@@ -168,6 +161,9 @@ class Locator {
     }
     if (any_confirmed) {
       suspect.clause = listed(deeds);
+      if (packets_counted(candidates[0].rises) * 2 < incident_.count &&
+          !weightiest(candidates[0].rises).at_least)
+        suspect.clause += pace_of(candidates[0].rises) + ", which is the pace of the loss";
       suspect.fix = fix_for(analysis_, weightiest(candidates[0].rises));
       return suspect;
     }
@@ -233,7 +229,7 @@ class Locator {
     std::erase_if(rises, [&](const DropCount* count) {
       return !count->is_new() || state_.ports[count->port].point != incident_.points[0];
     });
-    if (rises.empty() || !accounts_for(rises, incident_.count)) return std::nullopt;
+    if (rises.empty() || !accounts_for(rises, incident_.count, when_)) return std::nullopt;
     Suspect suspect{.where = {victims_},
                     .clause = fmt::format("{} {}", victims_, deed_text(rises)),
                     .fix = fix_for(analysis_, weightiest(rises))};

@@ -179,7 +179,10 @@ class SlowLinkDiagnosis {
             "if the link should be faster, reseat or replace its cable; else lower `rate=` in "
             "partitions.conf and restart the SM";
       }
-      if (adapter && !need->carried && explain_refusals(finding, *adapter)) finding.severity = Severity::info;
+      if (adapter && !need->carried && explain_refusals(finding, *adapter)) {
+        if (shortfall.empty()) return;
+        finding.severity = Severity::info;
+      }
     }
     out_.findings.push_back(std::move(finding));
   }
@@ -197,7 +200,8 @@ class SlowLinkDiagnosis {
       const bool its_port = refused.gid ? slow.gid && refused.gid->guid() == slow.gid->guid()
                                         : refused.summary.find(host) != std::string::npos;
       if (!its_port) continue;
-      out_.corroborations.push_back({.finding = index, .details = {slow.summary}, .fix = slow.fix});
+      out_.corroborations.push_back(
+          {.finding = index, .details = {slow.summary}, .fix = slow.where || !refused.gid ? slow.fix : ""});
       any = true;
     }
     return any;

@@ -196,13 +196,14 @@ void CounterTracker::add_queried() {
 }
 
 void CounterTracker::add_pasted_fabric(const PastedCounters& pasted) {
-  struct Series {
+  struct PortReadouts {
     std::vector<Readout> readings;
     std::set<size_t> sweeps;
   };
-  std::map<std::pair<size_t, bool>, Series> by_port;  // the 64-bit counters are others than the narrow ones
+  std::map<std::pair<size_t, bool>, PortReadouts>
+      by_port;  // the 64-bit counters are others than the narrow ones
   for (const PastedCounters::FabricReading& each : pasted.fabric) {
-    Series& series = by_port[{port_of(each), each.extended}];
+    PortReadouts& series = by_port[{port_of(each), each.extended}];
     Readout& reading = series.readings.emplace_back(each.reading);
     if (!each.sweep) continue;
     series.sweeps.insert(*each.sweep);

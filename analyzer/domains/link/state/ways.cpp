@@ -188,4 +188,16 @@ uint64_t packets_counted(const DropCounts& counts) {
   return packets;
 }
 
+bool keeps_pace(const DropCounts& rises, double lost, Interval when) {
+  constexpr double kFewestCounted = 3;
+  Interval watched{kForever, kAlways};
+  for (const DropCount* rise : rises) watched = watched.with(rise->watched);
+  const auto packets = static_cast<double>(packets_counted(rises));
+  if (packets < kFewestCounted || when.to <= when.from || !watched.overlaps(when)) return false;
+  const double share =
+      static_cast<double>(std::min(watched.to, when.to) - std::max(watched.from, when.from)) /
+      static_cast<double>(when.to - when.from);
+  return share < 0.8 && packets * 1.5 >= lost * share && packets <= 1.5 * lost * share;
+}
+
 }  // namespace mcscope::analyzer

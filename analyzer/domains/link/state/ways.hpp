@@ -54,5 +54,7 @@ class Ways {
 
 // A port counts one packet in several counters, so its largest total stands for it.
 uint64_t packets_counted(const DropCounts& counts);
+// Whether counters that were read for only a part of `when` rose as fast as these messages were lost.
+bool keeps_pace(const DropCounts& rises, double lost, Interval when);
 
 }  // namespace mcscope::analyzer

@@ -5,6 +5,7 @@
 
 #include "analyzer/core/fabric_groups.hpp"
 #include "analyzer/core/kinds.hpp"
+#include "analyzer/core/pasted.hpp"
 #include "analyzer/domains/qos/findings/diagnoses.hpp"
 
 namespace mcscope::analyzer {
@@ -70,8 +71,12 @@ void diagnose_partitions(const Analysis& analysis, Conclusions& out) {
     if (!line.ipoib && !analysis.groups.empty()) continue;
     return out.open_questions.push_back(
         {made_up_text(line) + ", and nothing shows whether its hosts use that one",
-         "run `mcscope snapshot -w now.pcapng`, and analyse that file with this one"});
+         std::string(kAskForSnapshot)});
   }
+  const bool of_opensm = !lines.empty() || !analysis.state<QosState>()->policy.empty();
+  if (of_opensm && analysis.open_questions.empty() && !analysis.fabric && is_text_alone(analysis))
+    out.open_questions.push_back(
+        {"OpenSM's files do not show which groups exist, and who is in them", std::string(kAskForSnapshot)});
 }
 
 }  // namespace mcscope::analyzer

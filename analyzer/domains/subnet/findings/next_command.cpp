@@ -3,8 +3,9 @@
 
 #include <algorithm>
 
-#include "analyzer/core/kinds.hpp"
+#include "analyzer/core/pasted.hpp"
 #include "analyzer/domains/subnet/findings/diagnoses.hpp"
+#include "analyzer/domains/subnet/kinds.hpp"
 #include "base/text.hpp"
 
 namespace mcscope::analyzer {
@@ -23,10 +24,8 @@ void ask_about_text(const FabricCase& of) {
          .evidence = {{at, "the port is in state Initializing"}}});
   }
 
-  const auto is_text = [](const Input& input) { return !input.text_format.empty(); };
   const auto followed = [](const CheckedRoute& route) { return route.check.followed; };
-  if (!std::ranges::all_of(of.analysis.inputs, is_text) || std::ranges::any_of(of.fabric.routes, followed))
-    return;
+  if (!is_text_alone(of.analysis) || std::ranges::any_of(of.fabric.routes, followed)) return;
   std::vector<std::string> lacking;
   const auto has_members = [](const FabricGroup& group) { return !group.periods.empty(); };
   const auto has_table = [](const FabricNode& node) { return !node.table.listings.empty(); };
@@ -39,8 +38,7 @@ void ask_about_text(const FabricCase& of) {
   of.out.open_questions.push_back(
       {lacking.empty() ? "the text does not hold the whole of any group's route"
                        : fmt::format("no route could be checked, as the text lacks {}", listed(lacking)),
-       "run `mcscope snapshot -w now.pcapng` on a host of that subnet, and analyse that file with this "
-       "text"});
+       std::string(kAskForSnapshot)});
 }
 
 }  // namespace mcscope::analyzer

@@ -229,6 +229,10 @@ void FeedNumbering::settle_stream(std::span<Member> members, std::vector<StreamP
     comparable &= members[next].part->place != members[next - 1].part->place ||
                   (members[next].feed == nullptr) == (members[next - 1].feed == nullptr);
   }
+  // With so little of each payload, only the order and the IP IDs of whole packets can tie a capture to
+  // others.
+  for (const Member& member : members)
+    comparable &= member.feed != nullptr || member.log().least_cut >= wire::Fingerprint::kHeadBytes;
   // Of an idle feed, only the heartbeats can show that a receiver gets nothing.
   settled.numbered = comparable && (has_data || alone) && std::ranges::any_of(members, &Member::feed);
   if (settled.numbered) return keep_numbers(members, more);

@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support import pcap
-from tests.support.feeds import (GROUP, START, frame, merged, mold, paced, rtp, transport_stream, with_arista,
+from tests.support.feeds import (GROUP, START, frame, iex, merged, mold, paced, rtp, transport_stream, with_arista,
                                  with_metamako, without)
 from tests.support.harness import ROOT, SHARED, alarms, analyze, mcscope, needs_shared, require
 from tests.support.packets import roce
@@ -60,16 +60,17 @@ def test_why_finds_a_number_inside_a_wide_gap(run, tmp_path):
     assert "4321987" in answer and "upstream-loss" in answer
 
 
-def test_a_capture_without_the_numbers_fills_a_gap_once(tmp_path):
+@pytest.mark.parametrize("held, sent", [(30, 60), (17, 62)], ids=["by message", "by packet"])
+def test_a_capture_without_the_numbers_fills_a_gap_once(tmp_path, held, sent):
     require("editcap")
-    payloads = [mold(1 + n, 1) for n in range(60)]
-    payloads[40:40] = [mold(41, 0)] * 3
+    payloads = [iex(1 + n, 1) for n in range(60)]
+    payloads[40:40] = [iex(41, 0)] * 3
     frames = [each.patched(18, struct.pack(">H", n)) for n, each in enumerate(paced(payloads))]
-    subprocess.run(["editcap", "-s", "59", pcap.write(tmp_path / "whole", without(frames, 30)), tmp_path / "a.pcap"],
-                   check=True)
+    subprocess.run(["editcap", "-s", str(42 + held), pcap.write(tmp_path / "whole", without(frames, 30)),
+                    tmp_path / "a.pcap"], check=True)
     report = analyze(tmp_path / "a.pcap", pcap.write(tmp_path / "b.pcap", without(frames, 10, 30)))
     assert counts(report) == {"fabric-loss": 1, "upstream-loss": 1}
-    assert [row["sent"] for row in report["deliveries"]] == [60, 60]
+    assert [row["sent"] for row in report["deliveries"]] == [sent, sent]
 
 
 def test_a_new_session_is_no_fault_but_its_lost_start_is(run):

@@ -16,6 +16,11 @@ def mold(first: int, count: int, session: bytes = b"SESSION001") -> bytes:
     return session + struct.pack(">QH", first, count) + b"".join(blocks)
 
 
+def iex(first: int, count: int) -> bytes:
+    blocks = b"".join(struct.pack("<HQ", 8, first + n) for n in range(count))
+    return struct.pack("<BxHIIHH3Q", 1, 0x8004, 1, 77, len(blocks), count, first * 10, first, START + first) + blocks
+
+
 def rtp(number: int, ssrc: int = 7, ticks: int = 48) -> bytes:
     return struct.pack(">HHIIQ", 0x8060, number % 2**16, number * ticks % 2**32, ssrc, number)
 

@@ -110,8 +110,12 @@ void refine_mpegts(const Datagram& datagram, Reading& reading) {
 }
 
 bool confirm_mpegts(const Datagram& datagram) {
-  for (size_t at = 0; at + 4 <= datagram.held.size(); at += kTsPacketSize) {
-    if (datagram.held[at] != kTsSync || (datagram.held[at + 3] & 0x30) == 0) return false;
+  for (size_t at = 0; at + kTsHeaderSize <= datagram.held.size(); at += kTsPacketSize) {
+    const uint8_t* const packet = &datagram.held[at];
+    const bool reserved_values = (packet[3] & 0x30) == 0 || (packet[3] & 0xc0) == 0x40;
+    // An adaptation field with no payload fills the packet.
+    const bool hollow = (packet[3] & 0x30) == 0x20 && packet[4] != kTsPacketSize - 5;
+    if (packet[0] != kTsSync || reserved_values || hollow) return false;
   }
   return true;
 }

@@ -46,8 +46,9 @@ inline void Tracker::advance(const Datagram& datagram, const Reading& reading, u
   if (protocol_->counting != Counting::rtp) return;
   const int64_t ticks = static_cast<int32_t>(rtp_ticks(datagram) - top_ticks_);
   run_ticks_ += ticks;
-  run_travel_ += std::abs(ticks);
-  wild_ticks_ += std::abs(ticks) >= 1 << 23;
+  const bool wild = std::abs(ticks) >= 1 << 23;
+  run_travel_ += wild ? 0 : std::abs(ticks);
+  wild_ticks_ += wild;
   top_ticks_ = rtp_ticks(datagram);
 }
 
@@ -116,6 +117,7 @@ Step Tracker::place(const Datagram& datagram, const Reading& reading, Time time,
   if (gap > INT32_MAX || gap < INT32_MIN) return begin_run(datagram, reading, step, time);
 
   if (gap < 0) {
+    tally_.disorder += tally_.data == 0;
     if (!data) return step;
     if (!copy) tally_.skipped -= std::min<uint64_t>(tally_.skipped, reading.count);
     tally_.disorder += !copy && distance(behind_, reading.number) != 0;
@@ -256,10 +258,8 @@ bool Tracker::unmerge(const Datagram& datagram, Reading& reading) {
 bool Tracker::has_media_clock() const {
   if (had_media_clock_) return true;
   const auto seconds = static_cast<double>(top_time_ - run_start_) / kSecond;
-  constexpr uint32_t kVideoPacket = 1000;
-  const bool one_frame = seconds < 0.05 && longest_single_ >= kVideoPacket;
-  if (run_ticks_ == 0) return one_frame;
-  if (run_ticks_ < 0 || run_ticks_ == run_numbers_ || run_ticks_ == static_cast<int64_t>(tally_.data) - 1)
+  if (run_travel_ == 0) return false;
+  if (run_ticks_ <= 0 || run_ticks_ == run_numbers_ || run_ticks_ == static_cast<int64_t>(tally_.data) - 1)
     return false;
   // Video that is sent out of display order goes back a little.
   if (run_travel_ > 6 * run_ticks_ || wild_ticks_ * 16 > tally_.data) return false;
@@ -285,10 +285,12 @@ bool Tracker::convincing() const {
   const uint64_t in_order = tally_.in_order - std::min(tally_.in_order, uncounted_);
   if (protocol_->weak) {
     if (protocol_->counting == Counting::rtp && !has_media_clock()) return false;
+    // A byte that counts up passes for a continuity counter until it carries.
+    if (protocol_->counting == Counting::continuity && tally_.data * tally_.most_in_packet < 24) return false;
     return in_order >= kEnough && in_order >= tally_.gaps + 2 * (tally_.disorder + tally_.new_runs);
   }
   if (tally_.data == 0)
-    return tally_.announcements >= 2 && tally_.new_runs + tally_.gaps <= tally_.announcements / 4;
+    return tally_.announcements >= 2 && tally_.new_runs + tally_.gaps + tally_.disorder == 0;
   if (protocol_->counting == Counting::heaps) return in_order >= 2 + 2 * tally_.gaps + 8 * tally_.disorder;
   return in_order != 0 && in_order * 4 >= tally_.gaps;
 }

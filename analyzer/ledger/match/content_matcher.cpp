@@ -123,6 +123,7 @@ class ContentMatcher final : public Matcher {
           window_.create(seen ? message->first() : Arrival{.flags = Arrival::kAnnouncement}, window_.end());
       pending.identity.time = message->time;
       pending.message = *message;
+      pending.has_ip_id = seen && input_.sees_ip_ids(message->origin);
       window_.append(pending);
       run_ = message->run;
     }

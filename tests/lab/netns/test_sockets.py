@@ -11,6 +11,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.lab.netns.socket_lab import ETH1, MCAST_BLOCK_SOURCE, PORT, socket_lab
+from tests.support.agent import Agent
 from tests.support.harness import MCSCOPE, SAMPLES, alarms, analyze, mcscope, require
 from tests.support.host_records import records
 from tests.support.waiting import wait_until
@@ -69,6 +70,7 @@ def assert_fault(report, code, program, *shown, sent=SENT):
 def assert_healthy(report, *received):
     assert (report["verdict"], report["findings"]) == ("healthy", [])
     assert sorted(row["received"] for row in sockets(report)) == sorted(received)
+    assert [one["checked"] for one in report["coverage"] if one["stage"] == "socket"] == [True]
 
 
 def keep_as_sample(lab, name, file):
@@ -389,3 +391,23 @@ def test_check_where_nothing_arrives_for_want_of_a_join(lab):
     lab.shell("ip route add 224.0.0.0/4 dev eth0")
     lab.program()
     assert alarms(check(lab, f"{lab.group}:{PORT}")) == {"not-joined"}
+
+
+@pytest.mark.parametrize("feed, problem", [
+    ("10.0.0.1:5000", "not an IP multicast group"), ("feed", "not an IP multicast group"), (":", "not an IP"),
+    ("239.1.1.1:", "not a port"), ("239.1.1.1:65536", "not a port"), ("[ff15::1]:0", "not a port")])
+def test_check_refuses_what_is_no_feed(feed, problem):
+    assert problem in mcscope("check", feed, status=2).stderr
+
+
+@ipv4
+def test_the_ends_of_a_rings_files_are_no_losses(lab, tmp_path):
+    lab.firewall("tcp dport 23 drop")
+    lab.program().join(lab.group)
+    with Agent(tmp_path / "ring.pcapng", "--backend", "pcap", "-i", "eth0", "--ring-size", "64K",
+               prefix=lab.prefix()) as agent:
+        lab.send(1200)
+        agent.stop()
+    files = sorted(tmp_path.iterdir())
+    assert len(files) > 2
+    assert [alarms(analyze(one)) for one in (*files, tmp_path)] == [set()] * (len(files) + 1)

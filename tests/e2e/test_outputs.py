@@ -47,8 +47,8 @@ def management(kind, attribute, *key_offsets):
 def test_merge_and_reports_hold_no_key(link, length, tmp_path):
     mads = [management(0x01, 0x15, 24, 64), management(0x81, 0x20, 24, 72), management(3, 0x38, 36)]
     frames = [pcapng.erf(mad) if link == 197 else mad for mad in mads]
-    dump = pcapng.write(tmp_path / "sm.pcapng", pcapng.section({"link": link}),
-                        *(pcapng.packet(0, time, frame[:length], length=len(frame)) for time, frame in enumerate(frames)))
+    blocks = [pcapng.packet(0, time, frame[:length], length=len(frame)) for time, frame in enumerate(frames)]
+    dump = pcapng.write(tmp_path / "sm.pcapng", pcapng.section({"link": link}), *blocks)
     assert dump.read_bytes().count(KEY) == 5
     mcscope("merge", dump, "-w", tmp_path / "merged")
     merged = (tmp_path / "merged").read_bytes()

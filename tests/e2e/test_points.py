@@ -17,7 +17,8 @@ SECOND = 10**9
 
 def feed(delay=0, lost=(), count=120, start=1_790_000_000 * SECOND, filling=b"."):
     """A message each millisecond."""
-    return [pcap.Frame(start + psn * 10**6 + delay, packets.roce(psn, payload=struct.pack(">I", psn).ljust(64, filling)))
+    return [pcap.Frame(start + psn * 10**6 + delay,
+                       packets.roce(psn, payload=struct.pack(">I", psn).ljust(64, filling)))
             for psn in range(count) if psn not in lost]
 
 

@@ -67,7 +67,8 @@ def test_a_link_that_flaps_is_the_cause(lab, noticed, tmp_path):
     report = analyze(tmp_path)
     assert wire_rows(report) == {"h1": (80, 0, 0), "h2": (60, 20, 0), "h3": (80, 0, 0)}
     assert report["verdict"] == "faults" and alarms(report) == {"link-down"}
-    assert [(each["point"], each["count"]) for each in report["findings"] if each["code"] == "link-down"] == [("h2", 20)]
+    finding, = (each for each in report["findings"] if each["code"] == "link-down")
+    assert (finding["point"], finding["count"]) == ("h2", 20)
     if noticed:
         keep_as_sample(tmp_path, "link-down")
 

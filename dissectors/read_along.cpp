@@ -82,13 +82,7 @@ class ReadAlong final : public Reading {
   // Wireshark gives an interface with its first frame, so they are numbered in that order here. As in the
   // engine, one without a name of its own goes by the file's number for it.
   uint32_t interface_of(const McscopeFrame& given, const wire::Frame& frame) {
-    const bool card = frame.link == wire::LinkType::erf && given.interface == 0 && frame.bytes.size() > 9;
-    const bool ours =
-        given.interface_description != nullptr &&
-        std::string_view(given.interface_description).starts_with(wire::pcapng::kRecordingPrefix);
-    const uint32_t port = card && !ours ? frame.bytes[9] & 3U : 0;
-    const auto [known, added] =
-        ids_.try_emplace({given.section, given.interface | port << 30}, interfaces_.size());
+    const auto [known, added] = ids_.try_emplace({given.section, given.interface}, interfaces_.size());
     if (!added) return known->second;
     if (interfaces_.size() == wire::CaptureReader::kMaxInterfaces) throw Error("too many interfaces");
     wire::InterfaceInfo info{frame.link, given.interface_name != nullptr ? given.interface_name : "",
@@ -98,8 +92,8 @@ class ReadAlong final : public Reading {
                        std::ranges::any_of(interfaces_, [&](const Interface& other) {
                          return other.info.section == info.section && other.info.name == info.name;
                        });
-    if (info.name.empty() || taken) info.name = std::to_string(given.interface + port);
-    if (port != 0) info.card_port = static_cast<uint8_t>(port);
+    if (info.name.empty() || taken) info.name = std::to_string(given.interface);
+    if (given.is_card_port) info.card_port = static_cast<uint8_t>(given.interface);
     interfaces_.push_back({.info = std::move(info), .latest = frame.time});
     return known->second;
   }

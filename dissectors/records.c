@@ -135,7 +135,7 @@ static void follow_pass(const packet_info* pinfo, wtap* file) {
   }
 }
 
-// Wireshark makes up an interface for each ERF port in a pcap, which to mcscope is one point.
+// Wireshark makes up an interface for each ERF port in a pcap. The engine goes by the port's own number.
 static bool has_interface(const wtap_rec* record, wtap* file) {
   if ((record->presence_flags & WTAP_HAS_INTERFACE_ID) == 0) return false;
   if (file == NULL) return true;
@@ -192,6 +192,9 @@ bool mcscope_read_record(tvbuff_t* tvb, const packet_info* pinfo, struct Mcscope
     const uint64_t interface = ((uint64_t)frame->section << 32 | frame->interface) + 1;
     if (first_visit && interface != pass.last_interface) name_interface(pinfo, frame);
     if (first_visit) pass.last_interface = interface;
+  } else if (header->pkt_encap == WTAP_ENCAP_ERF) {
+    frame->interface = header->pseudo_header.erf.phdr.flags & 3U;
+    frame->is_card_port = true;
   }
   return true;
 }

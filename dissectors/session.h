@@ -53,6 +53,7 @@ struct McscopeFrame {
   bool after_skipped;  // Wireshark kept frames from us just before it
   uint32_t section;
   uint32_t interface;          // within the section
+  bool is_card_port;           // `interface` is the port of an ERF record in a pcap file
   const char* interface_name;  // either may be null
   const char* interface_description;
   int link_type;  // pcap's

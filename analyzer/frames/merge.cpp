@@ -47,7 +47,12 @@ std::string merged_name(const std::string& point, const std::string& interface) 
 class Merger {
  public:
   Merger(const std::shared_ptr<const Analysis>& analysis, const std::function<void(Bytes)>& write)
-      : analysis_(*analysis), index_(analysis), write_(write) {}
+      : analysis_(*analysis), index_(analysis), write_(write), incidents_of_(analysis->findings.size()) {
+    for (size_t index = 0; index < analysis_.incidents.size(); ++index) {
+      for (const size_t finding : analysis_.incidents[index].findings)
+        incidents_of_[finding].push_back(index);
+    }
+  }
 
   uint64_t run() {
     pcapng::append_section(out_);
@@ -165,9 +170,9 @@ class Merger {
       frame.wire_length += wire::kErfHeaderSize;
     }
     std::string comment;
-    for (const Finding* finding : index_.findings({input.id, input.frame->number})) {
-      comment += fmt::format("{}{}[{}]: {}", comment.empty() ? "" : "\n", name_of(finding->severity),
-                             finding->code, finding->summary);
+    for (const Incident* incident : incidents_at({input.id, input.frame->number})) {
+      comment += fmt::format("{}{}[{}]: {}", comment.empty() ? "" : "\n", name_of(incident->severity),
+                             incident->code, incident->summary);
       if (comment.size() > kLongestComment) break;
     }
     pcapng::append_packet(out_, interface->second, frame, comment);
@@ -175,6 +180,35 @@ class Merger {
     if (out_.size() < kChunk) return;
     write_(out_);
     out_.clear();
+  }
+
+  // A point's finding may be part of several incidents. The frame's is the one whose points all missed it.
+  std::vector<const Incident*> incidents_at(FrameRef at) const {
+    const auto findings = index_.findings(at);
+    if (findings.empty()) return {};
+    std::map<size_t, std::set<std::optional<PointId>>> shown;  // by incident
+    for (const Finding* finding : findings) {
+      for (const size_t incident : incidents_of_[finding - analysis_.findings.data()])
+        shown[incident].insert(finding->point);
+    }
+    std::vector<const Incident*> incidents;
+    for (const Finding* finding : findings) {
+      // They are listed by size, so this is the link nearest to the sender.
+      const std::vector<size_t>& own = incidents_of_[finding - analysis_.findings.data()];
+      const auto whole = std::ranges::find_if(own, [&](size_t index) {
+        const Incident& incident = analysis_.incidents[index];
+        return incident.basis == Incident::Basis::same_messages &&
+               shown[index].size() == incident.points.size();
+      });
+      const auto independent = std::ranges::find_if(own, [&](size_t index) {
+        return analysis_.incidents[index].basis != Incident::Basis::same_messages;
+      });
+      const Incident* incident = &analysis_.incidents[whole != own.end()         ? *whole
+                                                      : independent != own.end() ? *independent
+                                                                                 : own.back()];
+      if (std::ranges::count(incidents, incident) == 0) incidents.push_back(incident);
+    }
+    return incidents;
   }
 
   void append_blind(uint32_t interface, const Interval& when, std::optional<uint64_t> count,
@@ -220,6 +254,7 @@ class Merger {
   const Analysis& analysis_;
   FrameIndex index_;
   const std::function<void(Bytes)>& write_;
+  std::vector<std::vector<size_t>> incidents_of_;  // by finding
   Buffer out_;
   Buffer without_keys_;
   uint64_t frames_ = 0;

@@ -43,7 +43,7 @@ std::vector<std::string> cells_of(const Sum& sum) {
 
 // Places that fared alike share a line, the worst first.
 std::vector<Sum> folded(const std::vector<Sum>& sums) {
-  constexpr size_t kWidestName = 36;
+  constexpr size_t kWidestName = 24;
   std::map<std::vector<std::string>, size_t> lines;
   std::vector<Sum> alike;
   std::vector<std::vector<std::string>> names;

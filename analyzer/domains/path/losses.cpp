@@ -12,22 +12,34 @@
 namespace mcscope::analyzer {
 namespace {
 
-// The other points that lost none of the tally's streams.
-std::vector<std::string> unharmed(const Analysis& analysis, const Tally& tally) {
-  std::vector<std::string> names;
-  for (const Row& other : rows_of(analysis, tally.rows[0]->stream)) {
-    const auto got_all = [&](const Row* lossy) {
-      const std::span<const Row> rows = rows_of(analysis, lossy->stream);
-      const auto there = std::ranges::find(rows, other.place, &Row::place);
-      return there != rows.end() && there->received == there->sent;
-    };
-    if (analysis.places[other.place].kind == PlaceKind::wire && std::ranges::all_of(tally.rows, got_all))
-      names.push_back(analysis.place_name(other.place));
+// Names the points that lost none of a tally's streams. Many points lose of the same few.
+class Unharmed {
+ public:
+  explicit Unharmed(const Analysis& analysis) : analysis_(analysis) {}
+
+  const std::string& of(const Tally& tally) {
+    std::vector<StreamId> streams;
+    for (const Row* row : tally.rows) streams.push_back(row->stream);
+    const auto [known, added] = texts_.try_emplace(streams);
+    if (!added) return known->second;
+    std::map<PlaceId, size_t> whole;  // of how many of the streams
+    for (const StreamId stream : streams) {
+      for (const Row& row : rows_of(analysis_, stream)) whole[row.place] += row.received == row.sent;
+    }
+    std::vector<PointId> points;
+    for (const auto& [place, count] : whole) {
+      if (count == streams.size() && analysis_.places[place].kind == PlaceKind::wire) points.push_back(place);
+    }
+    return known->second = points_text(analysis_, points);
   }
-  return names;
-}
+
+ private:
+  const Analysis& analysis_;
+  std::map<std::vector<StreamId>, std::string> texts_;
+};
 
 void fabric_loss(const Analysis& analysis, Conclusions& out) {
+  Unharmed unharmed(analysis);
   for (const Tally& lost : tally(analysis, Outcome::missing, kFabricLoss)) {
     if (!speaks_for_itself(analysis, *lost.rows[0])) continue;
     const Place& place = analysis.places[lost.place];
@@ -56,8 +68,8 @@ void fabric_loss(const Analysis& analysis, Conclusions& out) {
           finding.evidence.push_back(membership.evidence);
       }
     }
-    if (const auto others = unharmed(analysis, lost); !others.empty())
-      finding.details.push_back(fmt::format("{} saw all of them", listed(others)));
+    if (const std::string& others = unharmed.of(lost); !others.empty())
+      finding.details.push_back(fmt::format("{} saw all of them", others));
     if (place.kind == PlaceKind::mirror) {
       finding.details.emplace_back(
           "a mirror QP shares its adapter's drops, so the adapter may have lost them instead");

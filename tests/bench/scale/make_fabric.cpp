@@ -14,7 +14,9 @@ constexpr Time kStart = 1'800'000'000 * kSecond;
 Gid host(uint32_t number) { return Gid::from_ipv4(0x0a000001 + number); }
 Gid group(uint32_t number) { return Gid::from_ipv4(0xef010000 + number); }
 
-std::string file_of(const std::string& folder, uint32_t number) { return fmt::format("{}/n{:04}.pcapng", folder, number); }
+std::string file_of(const std::string& folder, uint32_t number) {
+  return fmt::format("{}/n{:04}.pcapng", folder, number);
+}
 
 // One sender that starts over after every `length` messages.
 void write_restarts(const std::string& folder, uint32_t points, uint32_t runs, uint32_t length) {
@@ -36,7 +38,10 @@ void write_teams(const std::string& folder, uint32_t hosts, uint32_t team, uint3
     for (uint32_t psn = 0; psn < messages; ++psn) {
       for (uint32_t sender = first; sender < first + team; ++sender) {
         file.add(kStart + psn * 10 * kMillisecond + sender * kMicrosecond + (sender == point ? 0 : 500),
-                 Send{.source = host(sender), .group = group(sender), .psn = psn, .payload = numbered_payload(uint64_t{sender} << 32 | psn)},
+                 Send{.source = host(sender),
+                      .group = group(sender),
+                      .psn = psn,
+                      .payload = numbered_payload(uint64_t{sender} << 32 | psn)},
                  sender == point ? wire::Direction::out : wire::Direction::in);
       }
     }
@@ -49,13 +54,15 @@ void write_pipe(uint32_t packets) {
   constexpr uint32_t kPoints = 4;
   Buffer out;
   wire::pcapng::append_section(out);
-  for (uint32_t point = 0; point < kPoints; ++point) wire::pcapng::append_interface(out, {.name = fmt::format("h{}", point)});
+  for (uint32_t point = 0; point < kPoints; ++point)
+    wire::pcapng::append_interface(out, {.name = fmt::format("h{}", point)});
   std::mt19937_64 random(1);
   for (uint32_t index = 0; index < packets / kPoints; ++index) {
     const Buffer frame = frame_of({.psn = index & 0xffffff, .payload = numbered_payload(index)});
     for (uint32_t point = 0; point < kPoints; ++point) {
       if (point != 0 && random() % 100 == 0) continue;
-      wire::pcapng::append_packet(out, point, {.bytes = frame, .time = kStart + index * 4 * kMicrosecond + point});
+      wire::pcapng::append_packet(out, point,
+                                  {.bytes = frame, .time = kStart + index * 4 * kMicrosecond + point});
     }
     if (out.size() < 1 << 16 && index + 1 < packets / kPoints) continue;
     if (std::fwrite(out.data(), 1, out.size(), stdout) != out.size()) return;

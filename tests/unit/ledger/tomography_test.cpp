@@ -12,7 +12,8 @@ namespace {
 
 class Fabric {
  public:
-  Fabric(size_t receivers, uint64_t messages, uint64_t seed) : lost_(receivers), messages_(messages), random_(seed) {}
+  Fabric(size_t receivers, uint64_t messages, uint64_t seed)
+      : lost_(receivers), messages_(messages), random_(seed) {}
 
   // Receivers `first` to `end` - 1 lose so many messages that no other link has taken.
   void add_link(size_t first, size_t end, size_t count) {
@@ -43,7 +44,8 @@ class Fabric {
     }
     std::set<std::array<size_t, 3>> found;
     for (const LossyLink& link : find_lossy_links(receivers)) {
-      if (link.receivers.size() >= least) found.insert({link.receivers[0], link.receivers.size(), link.lost.size()});
+      if (link.receivers.size() >= least)
+        found.insert({link.receivers[0], link.receivers.size(), link.lost.size()});
     }
     return found;
   }
@@ -64,7 +66,8 @@ TEST(Tomography, NestedLinksKeepTheirOwnCounts) {
     fabric.add_link(5, 29, 21 - seed);
     fabric.add_link(40, 44, 1 + seed % 3);
     fabric.add_link(7, 8, 7);
-    EXPECT_EQ(fabric.links(1), (Links{{0, 30, seed}, {5, 24, 21 - seed}, {40, 4, 1 + seed % 3}, {7, 1, 7}})) << seed;
+    EXPECT_EQ(fabric.links(1), (Links{{0, 30, seed}, {5, 24, 21 - seed}, {40, 4, 1 + seed % 3}, {7, 1, 7}}))
+        << seed;
   }
 }
 

@@ -29,7 +29,8 @@ std::vector<std::string> write_captures(const ScratchFolder& folder, uint64_t se
     const bool inner = index > 10 && index < kMessages - 10;
     const bool shared_loss = inner && random() % 50 == 0;
     for (uint32_t point = 0; point < files.size(); ++point) {
-      const Time time = kStart + index * kMillisecond + point * 3 * kSecond + static_cast<Time>(random() % 1000);
+      const Time time =
+          kStart + index * kMillisecond + point * 3 * kSecond + static_cast<Time>(random() % 1000);
       if (point >= 2 && shared_loss) continue;
       if (point == 3 && index >= 1500 && index < 3200) continue;
       files[point].add(time, send);
@@ -37,7 +38,8 @@ std::vector<std::string> write_captures(const ScratchFolder& folder, uint64_t se
     }
   }
   std::vector<std::string> paths;
-  for (const CaptureBuilder& file : files) paths.push_back(file.save(folder / fmt::format("h{}.pcapng", paths.size())));
+  for (const CaptureBuilder& file : files)
+    paths.push_back(file.save(folder / fmt::format("h{}.pcapng", paths.size())));
   return paths;
 }
 
@@ -63,10 +65,13 @@ class Pipe {
 std::vector<std::string> results_of(const analyzer::Analysis& analysis) {
   std::vector<std::string> lines = {std::string(name_of(analysis.verdict))};
   for (const analyzer::Row& row : analysis.rows) {
-    lines.push_back(fmt::format("{} {} {} {} {} {} {}", analysis.place_name(row.place), row.sent, row.received, row.missing, row.unknown, row.duplicated, row.reordered));
+    lines.push_back(fmt::format("{} {} {} {} {} {} {}", analysis.place_name(row.place), row.sent,
+                                row.received, row.missing, row.unknown, row.duplicated, row.reordered));
   }
-  for (const analyzer::Finding& finding : analysis.findings) lines.push_back(fmt::format("{} {}", finding.code, finding.count));
-  for (const analyzer::Incident& incident : analysis.incidents) lines.push_back(fmt::format("{} at {}", incident.code, points_text(analysis, incident.points)));
+  for (const analyzer::Finding& finding : analysis.findings)
+    lines.push_back(fmt::format("{} {}", finding.code, finding.count));
+  for (const analyzer::Incident& incident : analysis.incidents)
+    lines.push_back(fmt::format("{} at {}", incident.code, points_text(analysis, incident.points)));
   return lines;
 }
 
@@ -76,7 +81,8 @@ TEST(Watermark, PassesAddUpToTheWhole) {
     const std::vector<std::string> paths = write_captures(folder, seed, seed % 2 == 0);
     std::deque<Pipe> pipes;
     std::vector<std::string> inputs;
-    for (const std::string& path : paths) inputs.push_back(pipes.emplace_back(std::vector{path}).named(inputs.size()));
+    for (const std::string& path : paths)
+      inputs.push_back(pipes.emplace_back(std::vector{path}).named(inputs.size()));
     const auto piped = analyzer::analyze(inputs, {.frames_per_pass = 1500 + 300 * seed});
     const auto whole = analyzer::analyze(paths);
     ASSERT_GT(piped->watermark, piped->when.from + 4 * kSecond);
@@ -94,9 +100,12 @@ TEST(Watermark, APipeThatGoesBackInTimeIsNeverHealthy) {
     files[psn < 100 ? 2 : 1].add(kStart + psn * kMillisecond, send);
   }
   const Pipe pipe({files[1].save(folder / "later"), files[2].save(folder / "earlier")});
-  const auto analysis = analyzer::analyze({files[0].save(folder / "h0.pcapng"), pipe.named(1)}, {.frames_per_pass = 1000});
+  const auto analysis =
+      analyzer::analyze({files[0].save(folder / "h0.pcapng"), pipe.named(1)}, {.frames_per_pass = 1000});
   EXPECT_NE(analysis->verdict, analyzer::Verdict::healthy);
-  EXPECT_TRUE(std::ranges::any_of(analysis->open_questions, [](const auto& open) { return open.question.find("goes back in time") != std::string::npos; }));
+  EXPECT_TRUE(std::ranges::any_of(analysis->open_questions, [](const auto& open) {
+    return open.question.find("goes back in time") != std::string::npos;
+  }));
 }
 
 }  // namespace

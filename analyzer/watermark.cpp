@@ -135,10 +135,10 @@ std::set<InputId> FinalResults::late_inputs(const Analysis& analysis, const Alig
   if (watermark_ == kAlways) return late;
   for (const auto& [digest, point] : alignment.digests) {
     for (const StreamDigest& stream : digest->streams) {
-      const bool grew = stream.log.size() > stream.kept;
-      if (grew &&
-          analysis.points[point].clock.to_common(ArrivalReader(stream.log)[stream.kept].time) < watermark_)
-        late.insert(digest->input);
+      ArrivalReader arrivals(stream.log);
+      Time earliest = kForever;
+      for (uint64_t index = stream.kept; index < stream.log.size(); ++index) earliest = std::min(earliest, arrivals.at(index).time);
+      if (earliest != kForever && analysis.points[point].clock.to_common(earliest) < watermark_) late.insert(digest->input);
     }
   }
   return late;

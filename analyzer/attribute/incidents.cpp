@@ -207,7 +207,9 @@ std::vector<Incident> make_incidents(const Analysis& analysis, std::vector<Incid
     if (incident.findings.size() == 1 && uses[incident.findings[0]] == 1)
       adopt(analysis.findings[incident.findings[0]], incident);
   }
-  std::ranges::stable_sort(incidents, std::greater{}, [](const Incident& one) { return one.points.size(); });
+  std::ranges::sort(incidents, [](const Incident& a, const Incident& b) {
+    return std::tuple(b.points.size(), a.findings[0], b.count) < std::tuple(a.points.size(), b.findings[0], a.count);
+  });
 
   const size_t shared = incidents.size();
   std::map<std::tuple<Code, Severity, std::string, std::string, std::optional<uint32_t>>, size_t> alike;

@@ -14,7 +14,7 @@ FRAMES = [roce(psn) for psn in range(200)]
 def write_fabric(folder, losses):
     """Message N is sent N ms after the start."""
     for name, lost in {"src": set(), **losses}.items():
-        pcap.write(folder / f"{name}.pcap", [pcap.Frame(START + psn * 10**6, frame, len(frame))
+        pcap.write(folder / f"{name}.pcap", [pcap.Frame(START + psn * 10**6, frame)
                                              for psn, frame in enumerate(FRAMES) if psn not in lost])
     return folder
 

@@ -15,7 +15,7 @@ def write(path, numbers, watched_until=None):
     """A message every 10 ms. Unicast shows that the capture went on."""
     frames = [(psn * 10**7, roce(psn)) for psn in numbers]
     frames += [(watched_until * 10**9, udp("10.0.0.9", 22, b"unicast"))] if watched_until else []
-    pcap.write(path, [pcap.Frame(START + time, frame, len(frame)) for time, frame in frames])
+    pcap.write(path, [pcap.Frame(START + time, frame) for time, frame in frames])
 
 
 def test_healthy_says_what_was_not_checked():

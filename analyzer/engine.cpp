@@ -79,6 +79,13 @@ struct Engine::State {
     return all;
   }
 
+  std::shared_ptr<const Analysis> conclude(Stages& stages, const Progress& progress) const {
+    if (progress.cancel) throw Cancelled();
+    stages.track(texts());
+    stages.count(kForever, progress);
+    return stages.conclude();
+  }
+
   // The watermark trails the slowest of the points that are still coming in.
   void move_watermark(const Progress& progress) {
     Stages stages = align();
@@ -166,12 +173,22 @@ void Engine::add_frame(InputId input, uint64_t number, uint32_t interface, const
   source.digester->add({&numbered, 1}, interfaces);
 }
 
-std::shared_ptr<const Analysis> Engine::conclude(Progress& progress) const {
+std::shared_ptr<const Analysis> Engine::conclude(Progress& progress) const& {
   Stages stages = state_->align();
-  if (progress.cancel) throw Cancelled();
-  stages.track(state_->texts());
-  stages.count(kForever, progress);
-  return stages.conclude();
+  return state_->conclude(stages, progress);
+}
+
+std::shared_ptr<const Analysis> Engine::conclude(Progress& progress) && {
+  Stages stages = state_->align();
+  // The stages have their own copies of the logs by now.
+  for (InputSource& source : state_->sources) {
+    if (!source.digester) continue;
+    source.digester->change_digests([](Digest& digest) {
+      digest.streams.clear();
+      digest.data_samples = {};
+    });
+  }
+  return state_->conclude(stages, progress);
 }
 
 std::shared_ptr<const Analysis> analyze(const std::vector<std::string>& arguments, const Options& options,
@@ -181,7 +198,7 @@ std::shared_ptr<const Analysis> analyze(const std::vector<std::string>& argument
   Engine engine(options);
   engine.open(arguments);
   engine.read(used);
-  return engine.conclude(used);
+  return std::move(engine).conclude(used);
 }
 
 }  // namespace mcscope::analyzer

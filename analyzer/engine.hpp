@@ -30,7 +30,9 @@ class Engine {
 
   // The result of all that has been read. It does not change when more is read, and may be used on other
   // threads.
-  std::shared_ptr<const Analysis> conclude(Progress& progress) const;
+  std::shared_ptr<const Analysis> conclude(Progress& progress) const&;
+  // For the last time, in less memory.
+  std::shared_ptr<const Analysis> conclude(Progress& progress) &&;
 
  private:
   struct State;

@@ -27,7 +27,7 @@ void append(std::vector<T>& list, std::vector<T>& more) {
 // What the user or the recording says comes first.
 void add(Analysis& analysis, const std::vector<AddressClaim>& claims) {
   for (const auto& [point, address] : claims) {
-    if (!analysis.owner_of(address)) analysis.points[point].addresses.push_back(address);
+    if (!analysis.owner_of(address)) analysis.add_address(point, address);
   }
 }
 

@@ -35,8 +35,8 @@ void learn_from_direction(Analysis& analysis, const std::vector<PlacedDigest>& d
       for (const Gid& address : addresses) {
         if (address == Gid::from_ipv4(0) || analysis.owner_of(address)) continue;
         if (!own_mac && !(alone && claims[address].size() == 1)) continue;
-        point.addresses.push_back(address);
-        if (mac != 0) add_once(point.macs, mac);
+        analysis.add_address(id, address);
+        if (mac != 0) analysis.add_address(id, mac);
       }
     }
   }
@@ -85,15 +85,15 @@ PointId point_named(const Analysis& analysis, const std::string& name, std::stri
 
 void learn_addresses(Analysis& analysis, const std::vector<PlacedDigest>& digests) {
   for (const Options::Address& given : analysis.options.addresses) {
-    Point& point = analysis.points[point_named(analysis, given.point, "--address")];
-    if (given.address) add_once(point.addresses, *given.address);
-    if (given.mac) add_once(point.macs, *given.mac);
+    const PointId id = point_named(analysis, given.point, "--address");
+    if (given.address) analysis.add_address(id, *given.address);
+    if (given.mac) analysis.add_address(id, *given.mac);
   }
   for (const auto& [digest, id] : digests) {
     Point& point = analysis.points[id];
-    for (const Gid& address : sending_addresses(*digest)) add_once(point.addresses, address);
+    for (const Gid& address : sending_addresses(*digest)) analysis.add_address(id, address);
     for (const wire::PortAddress& address : digest->addresses) {
-      if (address.mac.value_or(0) != 0) add_once(point.macs, *address.mac);
+      if (address.mac.value_or(0) != 0) analysis.add_address(id, *address.mac);
       if (address.lid.value_or(0) != 0) add_once(point.lids, *address.lid);
     }
   }

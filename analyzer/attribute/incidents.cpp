@@ -208,7 +208,8 @@ std::vector<Incident> make_incidents(const Analysis& analysis, std::vector<Incid
       adopt(analysis.findings[incident.findings[0]], incident);
   }
   std::ranges::sort(incidents, [](const Incident& a, const Incident& b) {
-    return std::tuple(b.points.size(), a.findings[0], b.count) < std::tuple(a.points.size(), b.findings[0], a.count);
+    return std::tuple(b.points.size(), a.findings[0], b.count) <
+           std::tuple(a.points.size(), b.findings[0], a.count);
   });
 
   const size_t shared = incidents.size();

@@ -186,14 +186,15 @@ std::vector<Incident> trace_shared_faults(const Analysis& analysis,
 
 std::vector<Incident> merge_shared_faults(std::vector<Incident> earlier, const std::vector<Incident>& later) {
   if (earlier.empty()) return later;
-std::ranges::stable_sort(earlier, {}, [](const Incident& one) { return one.points.size(); });
+  std::ranges::stable_sort(earlier, {}, [](const Incident& one) { return one.points.size(); });
   for (const Incident& incident : later) {
     const auto same = std::ranges::find_if(earlier, [&](const Incident& other) {
       if (other.code != incident.code) return false;
       if (other.basis != Incident::Basis::independent) {
         // While one of a link's points loses everything, a pass cannot see that it is behind the link.
         const auto is_behind = [&](PointId point) { return std::ranges::binary_search(other.points, point); };
-        return other.basis == incident.basis && std::ranges::all_of(incident.points, is_behind) && std::ranges::none_of(incident.spared, is_behind);
+        return other.basis == incident.basis && std::ranges::all_of(incident.points, is_behind) &&
+               std::ranges::none_of(incident.spared, is_behind);
       }
       return incident.basis == other.basis ||
              (incident.points.size() == 1 && std::ranges::binary_search(other.points, incident.points[0]));

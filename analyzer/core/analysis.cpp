@@ -90,16 +90,39 @@ Marking marking_of(const wire::Packet& packet) {
   return marking;
 }
 
+namespace {
+
+template <class Owns>
+std::optional<PointId> first_owner(const Analysis& analysis, uint64_t key, Owns owns) {
+  std::optional<PointId> first;
+  for (auto [entry, end] = analysis.owners.equal_range(key); entry != end; ++entry) {
+    if (entry->second < first.value_or(UINT32_MAX) && owns(analysis.points[entry->second]))
+      first = entry->second;
+  }
+  return first;
+}
+
+}  // namespace
+
+void Analysis::add_address(PointId point, const Gid& address) {
+  if (std::ranges::count(points[point].addresses, address) != 0) return;
+  points[point].addresses.push_back(address);
+  owners.emplace(address.guid(), point);
+}
+
+void Analysis::add_address(PointId point, Mac mac) {
+  if (std::ranges::count(points[point].macs, mac) != 0) return;
+  points[point].macs.push_back(mac);
+  owners.emplace(mac, point);
+}
+
 std::optional<PointId> Analysis::owner_of(const Gid& address) const {
-  const auto found =
-      std::find_if(points.begin(), points.end(), [&](const Point& point) { return point.owns(address); });
-  return found == points.end() ? std::nullopt : std::optional(static_cast<PointId>(found - points.begin()));
+  return first_owner(*this, address.guid(), [&](const Point& point) { return point.owns(address); });
 }
 
 std::optional<PointId> Analysis::owner_of(Mac mac) const {
-  const auto found = std::ranges::find_if(
-      points, [&](const Point& point) { return std::ranges::count(point.macs, mac) != 0; });
-  return found == points.end() ? std::nullopt : std::optional(static_cast<PointId>(found - points.begin()));
+  return first_owner(*this, mac,
+                     [&](const Point& point) { return std::ranges::count(point.macs, mac) != 0; });
 }
 
 std::string Analysis::place_name(PlaceId id) const {

@@ -106,6 +106,7 @@ struct Analysis {
   Time watermark = kAlways;  // single messages before it are forgotten
   Interval window;           // what is judged: all, unless --from or --to is given
 
+  std::multimap<uint64_t, PointId> owners;    // by the lower half of an address, or by MAC
   std::shared_ptr<const FabricState> fabric;  // null without InfiniBand evidence
   std::vector<std::shared_ptr<Domain>> domains;
   std::vector<std::any> states;
@@ -121,6 +122,8 @@ struct Analysis {
   }
 
   const Point& point_of(PlaceId place) const { return points[places[place].point]; }
+  void add_address(PointId point, const Gid& address);
+  void add_address(PointId point, Mac mac);
   // The point that owns the address, if one is known to.
   std::optional<PointId> owner_of(const Gid& address) const;
   std::optional<PointId> owner_of(Mac mac) const;

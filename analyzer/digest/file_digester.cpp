@@ -48,7 +48,8 @@ bool starts_capture(const wire::Packet& packet) {
 }  // namespace
 
 struct FileDigester::Builder {
-  Builder(const Options& options, Spool& spool) : digest(spool), data(digest, options, spool) {}
+  Builder(const Options& options, Spool& spool)
+      : digest(spool), data(std::in_place, digest, options, spool) {}
 
   void note_blind(BlindInterval blind) {
     if (blind.count) digest.drops = digest.drops.value_or(0) + *blind.count;
@@ -95,8 +96,8 @@ struct FileDigester::Builder {
   }
 
   Digest digest;
-  StreamDigester data;
-  Duration steps = 0;  // by which the clock has been set since the start
+  std::optional<StreamDigester> data;  // until the file has ended
+  Duration steps = 0;                  // by which the clock has been set since the start
   Time last_time = 0;
   size_t shared_blind = 0;  // how many of its blind intervals the file's tap ports have
   bool skipped_damage = false;
@@ -196,7 +197,7 @@ void FileDigester::add(std::span<const wire::ReadFrame> frames,
   for (size_t i = 0; i < frames.size(); ++i) new (&packets[i]) wire::Packet(wire::decode(frames[i]));
   if (const uint32_t interface = frames.back().interface;
       interface < routes_.size() && routes_[interface].builder != nullptr) {
-    routes_[interface].builder->data.prefetch(packets);
+    routes_[interface].builder->data->prefetch(packets);
   }
   for (size_t i = 0; i < frames.size(); ++i) {
     try {
@@ -257,7 +258,8 @@ void FileDigester::add(std::span<const wire::ReadFrame> frames,
   size_t kept = frame.bytes.size();
   switch (packet.kind) {
     case Kind::rdma_multicast:
-    case Kind::udp_multicast: return builder.data.add(packet, frame, time, at, route.device + packet.ifindex);
+    case Kind::udp_multicast:
+      return builder.data->add(packet, frame, time, at, route.device + packet.ifindex);
     case Kind::malformed:
       ++malformed_;
       too_deep_ += packet.tunnels > wire::kMaxTunnelDepth;
@@ -277,7 +279,7 @@ void FileDigester::add(std::span<const wire::ReadFrame> frames,
     case Kind::event: return add_event(route, frame, packet, time);
     case Kind::rdma_unicast:
       if (packet.is_datagram() && !packet.source.empty())
-        builder.data.add(packet, frame, time, at, route.device);
+        builder.data->add(packet, frame, time, at, route.device);
       if (!builder.samples_unicast(packet)) return;
       kept = std::min<size_t>(kept, 256);
       break;
@@ -320,7 +322,7 @@ void FileDigester::add_event(Route& route, const wire::ReadFrame& frame, const w
   }
   Builder& builder = *route.builder;
   Digest& digest = builder.digest;
-  if (const auto batch = event->as<wire::MessageBatch>()) return builder.data.add(*batch, time, at);
+  if (const auto batch = event->as<wire::MessageBatch>()) return builder.data->add(*batch, time, at);
   if (const auto progress = event->as<wire::CaptureProgress>()) {
     digest.vouched.to = std::max(digest.vouched.to, time);
     digest.closed = progress->final;
@@ -352,6 +354,7 @@ void FileDigester::note_end(const wire::CaptureReader& reader, bool following) {
 
   for (const auto& builder : builders_) {
     Digest& digest = builder->digest;
+    if (!following) builder->data.reset();
     if (digest.start) {
       if (digest.closed || following || cut_short_) continue;
       cut_short_ = true;

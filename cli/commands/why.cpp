@@ -74,6 +74,12 @@ int run_why(const WhyArguments& arguments) {
     options.sequences = {analyzer::SequenceRule::parse("none")};
   }
   const auto analysis = run_analysis(arguments.analysis.inputs, options);
+  if (analysis->watermark != kAlways) {
+    fmt::print(stderr,
+               "mcscope: warning: of so long a pipe, only the messages since {} are still known; name the "
+               "file instead\n",
+               rfc3339(analysis->watermark));
+  }
   if (analysis->streams.empty())
     throw Error(arguments.analysis.groups.empty()
                     ? "the inputs hold no multicast data"

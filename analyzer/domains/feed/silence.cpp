@@ -138,6 +138,9 @@ void report_stopped(const Analysis& analysis, const Traffic& traffic, const Expl
   const bool sender_seen = std::ranges::any_of(stream.sightings, [&](const Stream::Sighting& sighting) {
     return stream.sender_point == analysis.places[sighting.place].point;
   });
+  // A sender that was watched, and sent no more, has finished as far as anyone can tell.
+  const bool finished = stream.sender_point.has_value();
+  bool asked = false;
   for (const auto& [id, rows] : traffic.rows) {
     const Place& place = analysis.places[id];
     const bool comparable =
@@ -154,20 +157,22 @@ void report_stopped(const Analysis& analysis, const Traffic& traffic, const Expl
       }
     }
     const Interval when = watched_part(analysis, place, {traffic.last, known ? wanted_until : kForever});
-    if (when.to - when.from < least || (!expected && !heartbeats && (sender_seen || !known))) continue;
+    if (when.to - when.from < least || (!expected && !heartbeats && (finished || !known))) continue;
     const std::string name = analysis.place_name(id);
     const std::string what = fmt::format("{} stopped, and {} got nothing of it in the last {}",
                                          group_text(stream), name, duration_text(when.to - when.from));
-    if (!known) {
+    if (!expected && !(heartbeats && known) && !std::exchange(asked, true)) {
       out.open_questions.push_back(
-          {what + ", not even a heartbeat",
-           fmt::format("if it was still wanted there, say so with --expect {}={}", stream.group.short_text(),
-                       analysis.points[place.point].name)});
-      return;
+          {what +
+               (heartbeats ? ", not even a heartbeat" : ": the sender may have finished, or the feed died"),
+           fmt::format(
+               "capture at the sender too; if the feed should flow all the time, say so with --expect {}={}",
+               stream.group.short_text(), analysis.points[place.point].name)});
     }
+    if (!known) continue;
     Finding finding{
         .code = kFeedSilent,
-        .severity = expected || heartbeats ? Severity::error : Severity::warning,
+        .severity = expected || heartbeats ? Severity::error : Severity::info,
         .confidence = expected || heartbeats ? Confidence::likely : Confidence::possible,
         .summary = what,
         .fix = sender_seen

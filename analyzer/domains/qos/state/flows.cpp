@@ -167,6 +167,9 @@ void FlowTracker::add_flow(FlowPriority flow, const std::vector<Stream::Sighting
 }
 
 void FlowTracker::settle(QosState& state) const {
+  size_t sightings_in_all = 0;
+  for (const Stream& stream : analysis_.streams) sightings_in_all += stream.sightings.size();
+  state.flows.reserve(sightings_in_all);
   for (StreamId id = 0; id < analysis_.streams.size(); ++id) {
     const Stream& stream = analysis_.streams[id];
     add_flow({.stream = id,

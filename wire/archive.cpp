@@ -17,7 +17,6 @@
 #include "base/text.hpp"
 
 namespace mcscope::wire {
-namespace {
 
 constexpr size_t kPieceSize = 128 << 10;
 
@@ -74,6 +73,8 @@ class Puller {
   std::unique_ptr<archive, int (*)(archive*)> handle_{archive_read_new(), archive_read_free};
   std::exception_ptr thrown_;
 };
+
+namespace {
 
 using Filter = int (*)(archive*);
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <malloc.h>
 #include <algorithm>
 
 #include "analyzer/domains/domains.hpp"
@@ -188,6 +189,7 @@ std::shared_ptr<const Analysis> Engine::conclude(Progress& progress) && {
       digest.data_samples = {};
     });
   }
+  malloc_trim(0);
   return state_->conclude(stages, progress);
 }
 

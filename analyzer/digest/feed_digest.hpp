@@ -48,6 +48,7 @@ class FeedDigest {
 
   const NumberedFeed* numbered() const { return numbered_.get(); }
   bool given() const { return given_; }
+  bool found_nothing() const { return !numbered_ && !given_ && !is_undecided() && !counter(); }
   std::optional<PossibleCounter> counter() const;
 
   // For a stream that ended undecided: the protocol that its few packets fit, or null.

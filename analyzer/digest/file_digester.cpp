@@ -7,6 +7,7 @@
 
 #include "analyzer/core/time_bounds.hpp"
 #include "analyzer/digest/control_log.hpp"
+#include "analyzer/digest/feed_digest.hpp"
 #include "analyzer/digest/stream_digester.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -50,6 +51,14 @@ bool starts_capture(const wire::Packet& packet) {
 struct FileDigester::Builder {
   Builder(const Options& options, Spool& spool)
       : digest(spool), data(std::in_place, digest, options, spool) {}
+
+  // Thousands of files may have thousands of streams each, so what only served to read them goes.
+  void finish() {
+    data.reset();
+    for (StreamDigest& stream : digest.streams) {
+      if (stream.feed && stream.feed->found_nothing()) stream.feed.reset();
+    }
+  }
 
   void note_blind(BlindInterval blind) {
     if (blind.count) digest.drops = digest.drops.value_or(0) + *blind.count;
@@ -354,7 +363,7 @@ void FileDigester::note_end(const wire::CaptureReader& reader, bool following) {
 
   for (const auto& builder : builders_) {
     Digest& digest = builder->digest;
-    if (!following) builder->data.reset();
+    if (!following) builder->finish();
     if (digest.start) {
       if (digest.closed || following || cut_short_) continue;
       cut_short_ = true;

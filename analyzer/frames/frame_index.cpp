@@ -59,6 +59,7 @@ void FrameIndex::mark(FrameRef at, const Finding* finding) {
 
 // Of the findings with that code, the one nearest to the stream and the place.
 const Finding* FrameIndex::finding_of(Code code, StreamId stream, PlaceId place) {
+  if (code == Reason::capture_loss) code = kCaptureLoss;
   const auto [known, added] = found_.try_emplace({code.kind(), stream, place}, nullptr);
   if (!added) return known->second;
   const Place& where = analysis_->places[place];

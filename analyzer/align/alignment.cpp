@@ -221,6 +221,11 @@ Stream Alignment::describe(const StreamLogs& logs) const {
 void Alignment::choose_numbering(StreamLogs& logs) {
   Stream& stream = analysis_.streams.back();
   const bool sequenced = feeds_.describe(logs.key, stream, analysis_);
+  if (logs.split && stream.feed) {  // the numbers that a joined datagram hides are no gaps
+    const auto feed = std::make_shared<Feed>(*stream.feed);
+    for (Feed::AtPlace& at : feed->places) at.skipped = 0;
+    stream.feed = feed;
+  }
   for (const PlaceLog& entry : logs.places) {
     if (entry.log.number_bits != 0) stream.number_bits = entry.log.number_bits;
   }

@@ -263,7 +263,8 @@ class Aligner {
   std::optional<Clock> by_samples(PointId point) const {
     const Sightings own = samples_of(point, &Digest::data_samples);
     // Identical payloads without numbers make one identity, whose copies were merged; the search pairs those.
-    if (own.size() < 3) return std::nullopt;
+    if (std::ranges::count_if(own, [&](const auto& entry) { return data_.contains(entry.first); }) < 3)
+      return std::nullopt;
     const auto pairs = pair_up(own, data_, kMillisecond, offset_by_control(point));
     return pairs.size() < 3 ? std::nullopt : std::optional(fit_clock(pairs, queued_side(point)));
   }
@@ -300,11 +301,15 @@ class Aligner {
     if (!pairs.empty()) return fit_clock(std::move(pairs), queued_side(point));
     // Identical messages pair by their rhythm alone, which is weaker than a shared join or a shared clock.
     if (guesses.empty()) return std::nullopt;
-    if (auto clock = by_declaration(point)) return clock;
-    if (auto clock = by_control(point)) return clock;
+    const Time middle = guesses[guesses.size() / 2].local;
     Clock clock = fit_clock(std::move(guesses));
     if (any_blurred) clock.uncertainty = std::max(clock.uncertainty, 100 * kMillisecond);
-    return clock;
+    std::optional<Clock> known = by_declaration(point);
+    if (!known) known = by_control(point);
+    // It may still refine them.
+    const bool refines = known && clock.uncertainty * 16 < known->uncertainty &&
+                         std::abs(clock.to_common(middle) - known->to_common(middle)) < known->uncertainty;
+    return known && !refines ? known : clock;
   }
 
   static std::vector<ClockPair> pair_in_order(const ArrivalLog& mine, const ArrivalLog& theirs,
@@ -342,6 +347,12 @@ class Aligner {
       if (!probes.contains(identity(arrival))) continue;
       arrival.time = clock.to_common(arrival.time);
       add_sighting(found, identity(arrival), arrival, numbered);
+    }
+    // In a quick stream of identical messages, only a finer measure tells one from the next.
+    const Duration spacing = (mine.when.to - mine.when.from) / static_cast<Duration>(mine.size());
+    if (probes.size() == 1 && spacing < 8 * kMillisecond) {
+      std::vector<ClockPair> in_rhythm = pair_up(probes, found, spacing / 16 + kMicrosecond);
+      if (in_rhythm.size() * 3 >= probes.begin()->second.size() * 2) return in_rhythm;
     }
     return pair_up(probes, found, kMillisecond);
   }

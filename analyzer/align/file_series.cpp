@@ -104,6 +104,7 @@ bool is_one_capture(FileSeries files, NameHint hint, const std::string& name) {
   std::ranges::stable_sort(
       files, {}, [](const CaptureFile* file) { return std::pair(file->span.from / 1000, ~file->packets); });
   bool shown = hint == NameHint::same_name;
+  bool overlapping = true;             // each has the very frames of the one before, so they are on one clock
   const CaptureFile* reach = nullptr;  // the one that ends last so far
   for (const CaptureFile* file : files) {
     if (reach != nullptr) {
@@ -112,10 +113,12 @@ bool is_one_capture(FileSeries files, NameHint hint, const std::string& name) {
       if (link == Succession::possible && hint > NameHint::stamp && reach->series != file->series)
         return false;
       shown = shown || link == Succession::shown;
+      overlapping = overlapping && link == Succession::shown && file->span.from <= reach->span.to &&
+                    continues_with_overlap(*reach, *file);
     }
     if (reach == nullptr || file->span.to > reach->span.to) reach = file;
   }
-  if (hint == NameHint::same_name && numbered_by_dumpcap(files)) return true;
+  if ((hint == NameHint::same_name && numbered_by_dumpcap(files)) || (shown && overlapping)) return true;
   // Hosts whose clocks differ do not overlap in time, but they saw the same messages.
   std::map<size_t, std::vector<const Digest*>> witnesses;
   for (const CaptureFile* file : files)

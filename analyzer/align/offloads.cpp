@@ -27,6 +27,12 @@ void for_each_packet(const ArrivalLog& log, uint64_t begin, Visit visit) {
   if (held) visit(*held, nullptr);
 }
 
+uint64_t packets_in(const ArrivalLog& log) {
+  uint64_t packets = 0;
+  for (const MarkingUse& use : log.markings) packets += use.packets;
+  return packets;
+}
+
 class OffloadSplitter {
  public:
   OffloadSplitter(const Analysis& analysis, StreamLogs& stream, Spool& spool)
@@ -50,9 +56,8 @@ class OffloadSplitter {
     }
     if (least_segment_ == 0) return;
     // Where even the fullest log has joined datagrams, only their lengths tell the segments' size.
-    const bool none_plain =
-        plain_longest_ >= 2 * common_divisor_ && (untiled_ || segment_[witnesses_[0]] != 0);
     const auto is_multiple = [&](const PlaceLog& entry) { return entry.log.longest % common_divisor_ == 0; };
+    const bool none_plain = segment_[witnesses_[0]] != 0 || (untiled_ && !tiled_by_longest_);
     if (!none_plain || common_divisor_ < kLeastSegment || !std::ranges::all_of(logs_, is_multiple))
       common_divisor_ = 0;
     std::vector<ArrivalLog> split;
@@ -96,6 +101,7 @@ class OffloadSplitter {
         const bool varied = found->fits && (finder.heads_differ() ||
                                             !same_content(finder.segments()[0], finder.segments()[1]));
         ++(found->sure && varied ? certain : found->sure && !found->fits ? untiled : alike);
+        tiled_by_longest_ = tiled_by_longest_ || (found->fits && found->first.length == plain_longest_);
         size = std::min(size, found->first.length);
         divisor = std::gcd(divisor, std::gcd(datagram.length, found->first.length));
       }
@@ -106,7 +112,7 @@ class OffloadSplitter {
     const auto witness_has_more = [&] {
       ArrivalReader theirs(other);
       const uint64_t first = first_from(theirs, clock(witness), when.from - kMillisecond);
-      return other.number_bits == 0 &&
+      return other.size() == packets_in(other) &&
              first_from(theirs, clock(witness), when.to + kMillisecond, first) - first >=
                  packets + (alike + 1) / 2;
     };
@@ -163,7 +169,7 @@ class OffloadSplitter {
                                                 std::ranges::all_of(finders, &SegmentFinder::bodies_differ));
       ++cut;
       nameless += known.empty() && !start_tells;
-      add_segments(split, datagram, size, known, start_tells);
+      add_segments(split, datagram, size, known, start_tells, joined.ip_ids_changed > 0);
       return true;
     });
     indistinct_ = indistinct_ || nameless * 3 > cut;
@@ -180,10 +186,10 @@ class OffloadSplitter {
 
   // Those that are `known` from a witness take its digests.
   static void add_segments(ArrivalLog& log, const Arrival& datagram, uint16_t size,
-                           std::span<const Arrival> known, bool start_tells) {
+                           std::span<const Arrival> known, bool start_tells, bool ip_ids_count) {
     Arrival segment = plain(datagram);
-    for (uint32_t index = 0, left = datagram.length; left > 0;
-         ++index, ++segment.ip_id, left -= segment.length) {
+    for (uint32_t index = 0, left = datagram.length; left > 0; ++index, left -= segment.length) {
+      segment.ip_id = static_cast<uint16_t>(datagram.ip_id + (ip_ids_count ? index : 0));
       segment.length = static_cast<uint16_t>(std::min<uint32_t>(left, size));
       if (index < known.size()) {
         const Arrival theirs = plain(known[index]);
@@ -217,6 +223,7 @@ class OffloadSplitter {
   bool indistinct_ = false;
   uint16_t plain_longest_ = UINT16_MAX;
   uint16_t common_divisor_ = 0;
+  bool tiled_by_longest_ = false;
   bool untiled_ = false;  // some joined datagram is not made of a witness's whole ones
 };
 

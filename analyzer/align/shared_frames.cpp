@@ -104,13 +104,22 @@ bool SharedMessages::add(const std::vector<const Digest*>& witness, bool even_at
   }
   std::ranges::sort(kept);
   kept.resize(std::min(kept.size(), kMostKept));
-  size_t shared = 0;
-  const size_t known = seen_.size();
+  std::vector<Time> shared;  // when the earlier witness saw them
   for (const auto& [rank, message, time] : kept) {
-    const auto [earlier, is_new] = seen_.try_emplace(message, time);
-    shared += !is_new && (even_at_one_time || !one_stamp(earlier->second, time));
+    const auto earlier = seen_.find(message);
+    if (earlier != seen_.end() && (even_at_one_time || !one_stamp(earlier->second, time)))
+      shared.push_back(earlier->second);
   }
-  return shared * 10 > std::min(kept.size(), known);
+  bool much = shared.size() * 10 > std::min(kept.size(), seen_.size());
+  if (much) {
+    // Late copies are a scattered few of the messages of their time.
+    const Interval then{std::ranges::min(shared), std::ranges::max(shared)};
+    const auto of_then =
+        std::ranges::count_if(seen_, [&](const auto& entry) { return then.contains(entry.second); });
+    much = shared.size() * 3 > std::max(static_cast<size_t>(of_then), std::min<size_t>(seen_.size(), 8));
+  }
+  for (const auto& [rank, message, time] : kept) seen_.try_emplace(message, time);
+  return much;
 }
 
 }  // namespace mcscope::analyzer

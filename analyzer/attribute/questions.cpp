@@ -100,6 +100,12 @@ void ask_about_unknowns(const Analysis& analysis, std::vector<OpenQuestion>& que
            fmt::format("say whose the capture is with --address {}=IP, or that it should get everything with "
                        "--expect {}={}",
                        point, unknowns.stream->group.short_text(), point)});
+    } else if (cause == Reason::indistinct) {
+      questions.push_back(
+          {fmt::format("{} may lack {}, but offloads joined datagrams whose segments cannot be told apart",
+                       names, messages),
+           "capture whole frames, or turn the offloads off with ethtool -K DEVICE tx-udp-segmentation off "
+           "gro off"});
     } else if (cause == Reason::unaligned) {
       questions.push_back(
           {fmt::format("{} shares no message with the other captures, so their times cannot be compared",

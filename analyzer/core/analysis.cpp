@@ -25,8 +25,9 @@ std::string_view name_of(Stage stage) {
 }
 
 std::string_view name_of(Reason reason) {
-  return std::array{"",           "capture-off", "capture-loss", "unaligned", "membership-unknown",
-                    "not-polled", "before-join", "after-leave",  "not-wanted"}[static_cast<size_t>(reason)];
+  return std::array{
+      "",           "capture-off", "capture-loss", "unaligned", "indistinct", "membership-unknown",
+      "not-polled", "before-join", "after-leave",  "not-wanted"}[static_cast<size_t>(reason)];
 }
 
 std::string_view name_of(Coverage::Stage stage) {

@@ -39,6 +39,7 @@ enum class Reason : uint8_t {
   capture_off,
   capture_loss,
   unaligned,
+  indistinct,  // offloads joined datagrams, and nothing tells their segments apart
   membership_unknown,
   not_polled,  // it may still be in the program's completion queue
   before_join,

@@ -53,7 +53,7 @@ inline bool same_content(const Arrival& a, const Arrival& b) {
   if (a.length != b.length) return false;
   const uint32_t both = a.flags & b.flags;
   if ((both & Arrival::kSummed) != 0 && a.sum() != b.sum()) return false;
-  if (a.held == b.held) return a.body == b.body;
+  if (a.held == b.held) return a.body == b.body && a.head == b.head;
   const size_t held = std::min(a.held, b.held);
   if (held < wire::Fingerprint::kHeadBytes) return true;
   const uint32_t words =

@@ -115,7 +115,10 @@ inline void Classifier::classify() {
   for (RowState& state : states_) {
     *result = {.sight = state.log == Message::kNowhere ? nullptr : &message_->at[state.log]};
     if (result->sight != nullptr && result->sight->state == Sight::State::present) {
-      if (!result->sight->late) state.last_arrival = result->sight->first.time;
+      if (!result->sight->late) {
+        state.last_arrival = result->sight->first.time;
+        state.last_sent = message_->time;
+      }
       state.last_shared |= message_->origin != state.log;
       if (!message_->extras.empty()) classify_copies(state, *result);
     } else {
@@ -207,10 +210,16 @@ void Classifier::classify_absent(RowState& state, RowOutcome& result) const {
     bounds = {std::min(between.from, between.to), std::max(between.from, between.to)};
     time = std::clamp(time, bounds.from, bounds.to);
   }
+  // A queue that held up the last arrival may hold this message still, and may have grown since.
+  const bool timed = is_port(place) && origin.domain == clock.domain && between.from != kAlways;
+  const Duration lag = timed && state.last_sent != kForever
+                           ? std::clamp(between.from - state.last_sent, Duration{0}, kLongestQueue)
+                           : 0;
+  const Duration queued = lag > margin + kMillisecond ? 2 * lag : 0;
   // When it would have been seen here.
   const Interval due = hole ? Interval{std::max(time - margin, std::min(between.from, time)),
                                        std::min(time + margin, std::max(between.to, time))}
-                            : Interval{time - margin, time + margin};
+                            : Interval{time - margin, time + margin + queued};
 
   const auto next = std::partition_point(state.periods.begin(), state.periods.end(),
                                          [&](const JoinedPeriod& t) { return t.when.from <= time; });
@@ -239,6 +248,7 @@ void Classifier::classify_absent(RowState& state, RowOutcome& result) const {
   if (hole && !backend.empty() && backend != "pcap" &&
       state.blind.overlaps({std::min(between.from, between.to), std::max(between.from, between.to)}))
     return rule(Outcome::unknown, Reason::capture_loss);
+  if (message.doubtful) return rule(Outcome::unknown, Reason::indistinct);
   if (place.kind == PlaceKind::sending) return rule(Outcome::unknown, Reason::capture_loss);
 
   const bool own_send = input_.stream.sender_point == place.point;

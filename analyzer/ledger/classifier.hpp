@@ -66,7 +66,8 @@ class Classifier {
     IntervalSet blind;
     std::vector<JoinedPeriod> periods;
     Time last_arrival = kAlways;
-    bool last_shared = false;  // another place saw that message too
+    Time last_sent = kForever;  // when that message was first seen anywhere
+    bool last_shared = false;   // another place saw that message too
     Circumstances circumstances;
   };
 

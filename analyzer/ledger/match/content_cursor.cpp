@@ -168,14 +168,17 @@ void ContentCursor::lay(Time horizon, uint64_t most, uint32_t run) {
     } else {
       insertions_.push_back({&create(arrival, run), INT64_MAX});
     }
+    if (found.original == nullptr) last_ip_id_ = arrival.ip_id;
   }
 }
 
 Pending* ContentCursor::only_equal(const Arrival& arrival, bool& several) const {
-  constexpr int kLongestChain = 64;
+  // An IP ID from the past is worth a longer search.
+  const auto id_step = static_cast<int16_t>(arrival.ip_id - last_ip_id_);
+  const int longest_chain = sees_ip_ids_ && id_step < 0 && id_step > -8192 ? 1024 : 64;
   Pending* equal = nullptr;
   Pending* pending = window_->newest_like(arrival);
-  for (int steps = 0; steps < kLongestChain && pending != nullptr; ++steps, pending = pending->older.get()) {
+  for (int steps = 0; steps < longest_chain && pending != nullptr; ++steps, pending = pending->older.get()) {
     if (same(arrival, *pending) && std::exchange(equal, pending) != nullptr) break;
   }
   several = pending != nullptr;
@@ -229,7 +232,17 @@ bool ContentCursor::replays(const Arrival& arrival, const Pending& pending) {
 // The first equal message that is due; else one that is overdue, a copy of the last, or one that was not
 // wanted here.
 ContentCursor::Candidates ContentCursor::among_equals(const Arrival& arrival, const Interval& due) {
-  // This log may tell apart what the leader's cannot.
+  // This log may tell apart what the leader's cannot: by IP IDs that the leader's do not share, or by sums.
+  constexpr int64_t kReach = 256;
+  if (sees_ip_ids_ && !compares_ip_ids_ && !completions_ && arrival.ip_id != 0 &&
+      static_cast<int16_t>(arrival.ip_id - last_ip_id_) <= 0) {
+    for (int64_t position = cursor_; position-- > std::max(window_->begin(), cursor_ - kReach);) {
+      Pending& pending = window_->at(position);
+      if (!lacks(pending) && pending.message.at[log_].first.ip_id == arrival.ip_id &&
+          same(arrival, pending) && is_copy(arrival, pending, false))
+        return {nullptr, &pending};
+    }
+  }
   if (Pending* previous = last_.get();
       previous != nullptr && !completions_ && !lacks(*previous) && same(arrival, *previous)) {
     const ArrivalLog& own = input_->logs.places[log_].log;
@@ -340,7 +353,8 @@ bool ContentCursor::is_copy(const Arrival& arrival, const Pending& pending, bool
     if ((input_->at_sender(log) || own_port) && (age < kSecond || completions_ || unique)) return true;
   }
   if (!witnessed) return false;
-  return (distinct && age < kLatestCopy) ||
+  // The others have not been laid this far, so the leader's repeats wait for LateCopies.
+  return (distinct && !leads_ && age < kLatestCopy) ||
          (!completions_ && age < std::min(kQuickRepeat, traits_.spacing / 4));
 }
 
@@ -355,7 +369,10 @@ void ContentCursor::match(const Arrival& arrival, Pending& pending, bool interch
   interchangeable = interchangeable || pending.segment;
   ++pending.holders;
   last_ = {&pending, pending.serial};
-  if (timed_ && !behind) lag_ = arrival.time - pending.identity.time;
+  if (timed_ && !behind) {
+    const Duration lag = arrival.time - pending.identity.time;
+    steady_ = std::abs(lag - std::exchange(lag_, lag)) <= jitter_;
+  }
   message.at[log_] = {arrival, 0, Sight::State::present, behind && !interchangeable};
   if (arrival.time < message.time && !completions_) {
     message.time = arrival.time;

@@ -87,6 +87,7 @@ class ContentCursor {
   }
   std::optional<Candidates> before_anchor(const Arrival& arrival);
   bool keeps_rhythm(uint64_t index, int64_t position);
+  bool sets_the_pace(const Arrival& arrival, int64_t position);
   int64_t passable(int64_t position);
 
   // In content_segments.cpp: where one side shows joined datagrams.
@@ -110,6 +111,8 @@ class ContentCursor {
   bool leads_ = false;
   bool timed_ = false;  // a follower on a wire, whose stamps tell equal messages apart
   bool replaying_ = false;
+  bool steady_ = true;  // its last two matches had one delay
+  uint16_t last_ip_id_ = 0;
   Duration slack_ = 0;
   Duration jitter_ = 0;  // of a stamp against the leader's, when nothing holds either up
   Duration lag_ = 0;     // of its last match behind the leader

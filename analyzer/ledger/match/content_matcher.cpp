@@ -13,7 +13,7 @@ bool is_mostly_distinct(const ArrivalLog& log, uint64_t leaders_size) {
   const uint64_t same_ids =
       log.number_bits == 0 && log.ip_ids_changed * 4 > log.size() ? log.size() - 1 - log.ip_ids_changed : 0;
   return log.size() >= 8 && log.size() * 4 >= leaders_size &&
-         (log.repeats - std::min(log.repeats, same_ids)) * 100 <= log.size();
+         (log.repeats - std::min(log.repeats, same_ids)) * 6 <= log.size();
 }
 
 StreamTraits traits_of(const MatchInput& input, uint32_t leading) {
@@ -48,8 +48,10 @@ ContentKey key_of(const MatchInput& input, IntactFields intact) {
 
 class ContentMatcher final : public Matcher {
  public:
-  ContentMatcher(const MatchInput& input, std::unique_ptr<Matcher> numbered, std::vector<IntervalSet> wanted)
+  ContentMatcher(const MatchInput& input, std::unique_ptr<Matcher> numbered, std::vector<IntervalSet> wanted,
+                 bool doubtful)
       : input_(input),
+        doubtful_(doubtful),
         numbered_(std::move(numbered)),
         first_follower_(numbered_ ? 0 : 1),
         slice_(std::clamp<int64_t>((1 << 15) / std::ssize(input.logs.places), 1024, 4096)) {
@@ -67,6 +69,8 @@ class ContentMatcher final : public Matcher {
     const StreamTraits traits = traits_of(
         input, numbered_ ? static_cast<uint32_t>(first_numbered - logs.begin()) : cursors_[0].log());
     for (size_t i = 0; i < cursors_.size(); ++i) cursors_[i].start(window_, traits, i < first_follower_);
+    for (uint32_t log = 0; log < logs.size(); ++log)
+      strangers_ = strangers_ || (!numbered_ && input.clock(log).domain != input.clock(0).domain);
     IntactFields intact;
     for (ContentCursor& cursor : std::span(cursors_).subspan(1)) {
       const IntactFields own = cursor.calibrate(cursors_[0]);
@@ -84,8 +88,15 @@ class ContentMatcher final : public Matcher {
         slide();
       }
       const bool was_copy = window_.at(window_.begin()).holders == 0;
-      const Message& message = window_.take();
-      if (!was_copy) return &message;
+      Message& message = window_.take();
+      if (was_copy) continue;
+      if (strangers_) part_clock_domains(input_, message);
+      if (doubtful_) {
+        message.doubtful = true;
+        message.extras.clear();
+        for (Sight& sight : message.at) sight.late = false;
+      }
+      return &message;
     }
   }
 
@@ -173,6 +184,8 @@ class ContentMatcher final : public Matcher {
   }
 
   MatchInput input_;
+  bool doubtful_;
+  bool strangers_ = false;  // had they shared a message, their clocks would have been aligned
   std::unique_ptr<Matcher> numbered_;
   size_t first_follower_;  // 1 if the first cursor leads, 0 if the numbered logs do
   int64_t slice_;
@@ -185,13 +198,35 @@ class ContentMatcher final : public Matcher {
   uint32_t run_ = 0;
 };
 
+// Segments are matched partly by guessing. A wrong guess invents messages, which then leave holes in every
+// log, or in the sender's.
+bool has_no_complete_log(const MatchInput& input) {
+  const size_t logs = input.logs.places.size();
+  ContentMatcher trial(input, nullptr, std::vector<IntervalSet>(logs), false);
+  std::vector<bool> begun(logs);
+  std::vector<bool> holed(logs);
+  while (const Message* message = trial.next()) {
+    for (size_t log = 0; log < logs; ++log) {
+      const Sight& sight = message->at[log];
+      if (sight.state == Sight::State::present) {
+        begun[log] = true;
+      } else if (begun[log] && sight.next != kForever) {
+        if (input.at_sender(log) && input.place(log).blind.empty()) return true;
+        holed[log] = true;
+      }
+    }
+  }
+  return std::ranges::find(holed, false) == holed.end();
+}
+
 }  // namespace
 
 std::unique_ptr<Matcher> match_by_content(const MatchInput& input, std::unique_ptr<Matcher> numbered,
                                           std::vector<IntervalSet> wanted) {
   const bool has_gaps = numbered && input.fill_gaps;
+  const bool doubtful = input.logs.indistinct || (input.logs.split && has_no_complete_log(input));
   std::unique_ptr<Matcher> all =
-      std::make_unique<ContentMatcher>(input, std::move(numbered), std::move(wanted));
+      std::make_unique<ContentMatcher>(input, std::move(numbered), std::move(wanted), doubtful);
   return has_gaps ? without_filled_gaps(std::move(all)) : std::move(all);
 }
 

@@ -16,12 +16,14 @@ ContentCursor::Candidates ContentCursor::for_inner_segment(const Arrival& arriva
   Pending* previous = last_.get();
   if (leads_ && cursor_ == window_->end()) return {};
   int64_t limit = window_->end();
-  uint64_t after = index_ + 1;
-  while (after < size_ && arrivals_.at(after).is_inner_segment()) ++after;
-  bool several = false;
-  if (const Pending* next = after < size_ ? only_equal(arrival_at(after), several) : nullptr;
-      next != nullptr && next->position >= cursor_)
+  for (uint64_t after = index_ + 1; after < std::min<uint64_t>(size_, index_ + 2 * kMostSegments); ++after) {
+    bool several = false;
+    const Pending* next =
+        arrivals_.at(after).is_inner_segment() ? nullptr : only_equal(arrival_at(after), several);
+    if (next == nullptr || next->position < cursor_) continue;
     limit = next->position;
+    break;
+  }
   const int64_t from = previous != nullptr ? cursor_ : window_->position_at(arrival.time - jitter_, cursor_);
   for (int64_t position = from; position < std::min(limit, from + kMostSegments); ++position) {
     Pending& pending = window_->at(position);
@@ -80,8 +82,8 @@ Pending* ContentCursor::inner_segment_for(const Arrival& arrival) {
     first = &pending;
     if (reserved > 0) {
       --reserved;
-    } else if (best == nullptr || misfit(pending) < misfit(*best) ||
-               (misfit(pending) == misfit(*best) && index_ > 0)) {
+    } else if (best == nullptr ||
+               (index_ == 0 && anchor ? has_id(pending) : misfit(pending) <= misfit(*best))) {
       best = &pending;
     }
   }

@@ -19,7 +19,7 @@ std::optional<ContentCursor::Candidates> ContentCursor::by_timing(const Arrival&
   while (first < window_->end() && window_->at(first).identity.time <= latest && !open(first)) ++first;
   if (first == window_->end() || window_->at(first).identity.time > latest) return std::nullopt;
   const Duration late = expected - window_->at(first).identity.time;
-  if (late < -jitter_ && keeps_rhythm(index_ + 1, cursor_)) {  // one too many
+  if (late < -jitter_ && steady_ && keeps_rhythm(index_ + 1, cursor_)) {  // one too many
     Pending* previous = last_.get();
     return Candidates{nullptr,
                       previous != nullptr && same(arrival, *previous) && is_copy(arrival, *previous, false)
@@ -32,7 +32,7 @@ std::optional<ContentCursor::Candidates> ContentCursor::by_timing(const Arrival&
     if (on_time < window_->end() && open(on_time) &&
         window_->at(on_time).identity.time <= expected + jitter_ && keeps_rhythm(index_ + 1, on_time + 1)) {
       chosen = on_time;
-    } else {
+    } else if (!sets_the_pace(arrival, first)) {
       for (chosen += passable(first); !open(chosen);) --chosen;
     }
   }
@@ -94,6 +94,15 @@ bool ContentCursor::keeps_rhythm(uint64_t index, int64_t position) {
     }
   }
   return out_of_step * 4 <= end - index;
+}
+
+// Clocks that are known to agree leave the path's own delay to be learnt from the first arrival.
+bool ContentCursor::sets_the_pace(const Arrival& arrival, int64_t position) {
+  const Duration delay = arrival.time - window_->at(position).identity.time;
+  if (index_ != 0 || delay > slack_) return false;
+  lag_ = delay;
+  if (!keeps_rhythm(1, position + 1)) lag_ = 0;
+  return lag_ != 0;
 }
 
 // How many messages, from `position` on, can have been lost: no later arrival may precede its message, and

@@ -42,12 +42,18 @@ LateCopies::LateCopies(const MatchInput& input, MessageWindow& window,
 
 void LateCopies::fold(int64_t end) {
   const uint32_t leader = by_rank_[0];
+  constexpr int64_t kMostHeld = 16;
   const bool sender_leads = input_.at_sender(leader);
+  const bool on_ipoib = input_.stream.mgid != input_.stream.group;
   for (next_ = std::max(next_, window_.begin()); next_ < end; ++next_) {
     Pending& pending = window_.at(next_);
-    if (pending.holders == by_rank_.size() || pending.holders == 0 || !pending.has_content() ||
-        (sender_leads && holds(pending, leader)))
+    if (pending.holders == by_rank_.size() || pending.holders == 0 || !pending.has_content()) continue;
+    if (sender_leads && holds(pending, leader)) {
+      // IPoIB holds the first datagrams until its join is answered, and shows them again when it sends them.
+      const bool may_be_held = on_ipoib && next_ < kMostHeld && pending.holders == 1 && !pending.has_ip_id;
+      if (Pending* first = may_be_held ? twin_of(pending) : nullptr) move_copies(pending, first, next_);
       continue;
+    }
     const bool rare = pending.holders == 1 || !holds(pending, leader);
     if (!rare && window_.key().ip_id) continue;
     const auto witness =
@@ -109,9 +115,7 @@ Pending* LateCopies::twin_of(const Pending& pending) const {
     if (other == &pending || !other->has_content() || !same_content(pending.identity, other->identity))
       continue;
     // Further late copies are no sign of a heartbeat.
-    if (other->position > pending.position && other->holders <= pending.holders &&
-        other->message.origin == pending.message.origin && other->holders < by_rank_.size())
-      continue;
+    if (other->position > pending.position && other->holders * 2 <= by_rank_.size()) continue;
     if (std::exchange(twin, other) != nullptr) return nullptr;
   }
   return twin != nullptr && twin->position < pending.position &&

@@ -40,6 +40,8 @@ struct Message {
 
   uint64_t count = 1;  // where there is no origin, it may stand for this many numbers from `number`
 
+  bool doubtful = false;  // nothing tells it from its neighbours, so its absence proves nothing
+
   const Arrival& first() const { return at[origin].first; }
 };
 
@@ -69,6 +71,14 @@ struct MatchInput {
     return stream.sender_point == place(log).point && place(log).kind != PlaceKind::qp;
   }
 };
+
+// For captures that are known to be of different times: order does not show that one lacks the other's
+// message.
+inline void part_clock_domains(const MatchInput& input, Message& message) {
+  for (size_t log = 0; log < message.at.size() && message.origin != Message::kNowhere; ++log) {
+    if (input.clock(log).domain != input.clock(message.origin).domain) message.at[log].next = kForever;
+  }
+}
 
 // Whether two copies at one point came by different interfaces, directions or tags.
 inline bool differing_vantage(const Marking& a, const Marking& b) {

@@ -51,7 +51,7 @@ void MessageWindow::insert(const std::vector<Insertion>& insertions) {
   for (int64_t position = start; position < end(); ++position) at(position).position = position;
 }
 
-const Message& MessageWindow::take() {
+Message& MessageWindow::take() {
   if (first_ * 2 > order_.size())
     order_.erase(order_.begin(), order_.begin() + static_cast<ptrdiff_t>(std::exchange(first_, 0)));
   Pending& oldest = *order_[first_++];

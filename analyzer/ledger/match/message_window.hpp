@@ -42,7 +42,7 @@ struct ContentKey {
   bool ip_id = false;
 
   uint64_t of(const Arrival& arrival) const {
-    const uint64_t start = body ? arrival.body : head ? arrival.head : 0;
+    const uint64_t start = (body ? uint64_t{arrival.body} << 16 : 0) | (body || head ? arrival.head : 0);
     return mix(start << 16 | arrival.length, (sum ? arrival.number << 16 : 0) | (ip_id ? arrival.ip_id : 0));
   }
 };
@@ -75,7 +75,7 @@ class MessageWindow {
   // Renumbers what follows the insertions, which are in order.
   void insert(const std::vector<Insertion>& insertions);
   // Takes out the oldest, which stays valid until the next create().
-  const Message& take();
+  Message& take();
 
  private:
   Pending::Link& bucket_of(const Arrival& arrival) {

@@ -354,7 +354,7 @@ class NumberMatcher final : public Matcher {
     message_.count = 1;
     part_budget_ += 16;
     if (!alike) separate();
-    if (strangers_) part_strangers(message_);
+    if (strangers_) part_clock_domains(input_, message_);
     return true;
   }
 
@@ -399,18 +399,8 @@ class NumberMatcher final : public Matcher {
     std::for_each(others_.begin(), others_.end(), look_ahead);
   }
 
-  // Captures that cannot be aligned, and have other content under one number, are of different times. Then
-  // order does not show that one lacks the other's message.
-  void part_strangers(Message& message) const {
-    if (message.origin == Message::kNowhere) return;
-    for (const NumberCursor& cursor : cursors_) {
-      if (input_.clock(cursor.log()).domain != input_.clock(message.origin).domain)
-        message.at[cursor.log()].next = kForever;
-    }
-  }
-
   const Message* give_other() {
-    if (strangers_) part_strangers(others_.back());
+    if (strangers_) part_clock_domains(input_, others_.back());
     other_ = std::move(others_.back());
     others_.pop_back();
     return &other_;
@@ -456,7 +446,7 @@ class NumberMatcher final : public Matcher {
   Message message_;
   std::vector<Message> others_;
   Message other_;
-  bool strangers_ = false;
+  bool strangers_ = false;  // captures that cannot be aligned have other content under one number
 };
 
 }  // namespace

@@ -1,0 +1,132 @@
+"""Which packets are one message, at sizes and in shapes that the random scenes of tests/unit/everyday leave out."""
+import json
+import random
+import struct
+from dataclasses import replace
+
+import pytest
+
+from tests.support import packets, pcap
+from tests.support.harness import SAMPLES, SHARED, alarms, analyze, codes, needs_shared
+from tests.support.pcap import Frame
+
+START = 1_800_000_000 * 10**9
+
+
+def noise(count, size=40, header=b""):
+    dice = random.Random(1)
+    return [header + dice.randbytes(size) for _ in range(count)]
+
+
+def feed(payloads, spacing, ip_ids=False):
+    """With some jitter, as a real sender has."""
+    dice = random.Random(2)
+    return [Frame(START + round((index + dice.random() / 4) * spacing * 1e9), packets.udp("239.9.9.9", 5000, payload))
+            .patched(18, struct.pack(">H", ip_ids * index % 65536)) for index, payload in enumerate(payloads)]
+
+
+def in_order(frames):
+    return sorted(frames, key=lambda frame: frame.time)
+
+
+def compare(folder, a, b, *arguments):
+    pcap.write(folder / "a.pcap", a)
+    pcap.write(folder / "b.pcap", [frame.later(5e-5) for frame in b])
+    return analyze(folder, *arguments)
+
+
+def counts(report, point):
+    (row,) = [row for row in report["deliveries"] if row["point"] == point]
+    return {key: row[key] for key in ("received", "missing", "unknown", "duplicated", "reordered") if row[key]}
+
+
+@pytest.mark.parametrize("ip_ids", [False, True])
+def test_a_copy_is_recognised_tens_of_thousands_of_messages_later(tmp_path, ip_ids):
+    sent = feed(noise(45_000), 1e-4, ip_ids)
+    report = compare(tmp_path, sent, in_order(sent + [frame.later(3) for frame in sent[5000:5400:40]]))
+    assert counts(report, "a") == {"received": 45_000}
+    assert counts(report, "b") == {"received": 45_000, "duplicated": 10}
+
+
+def test_a_queue_may_hold_tens_of_thousands_of_messages(tmp_path):
+    sent = feed(noise(60_000), 1e-4)
+    held = sent[:5000] + [frame.later(max(0, 2.5 - index * 0.8e-4)) for index, frame in enumerate(sent[5000:])]
+    report = compare(tmp_path, sent, held[:20_000] + held[20_003:])
+    assert counts(report, "a") == {"received": 60_000} and counts(report, "b") == {"received": 59_997, "missing": 3}
+    assert codes(report) == {"fabric-loss", "delayed"}
+
+
+@pytest.mark.parametrize("spacing", [2e-5, 1.25e-4, 0.01])
+def test_a_hole_among_identical_datagrams_is_loss_and_a_pause_is_not(tmp_path, spacing):
+    sent = feed([b"the same every time, and no IP ID"] * 400, spacing)
+    report = compare(tmp_path, sent, sent[:200] + sent[205:], "--same-clock")
+    assert counts(report, "b") == {"received": 395, "missing": 5}
+    paused = [replace(frame, time=sent[205].time - 500 * (205 - index)) for index, frame in enumerate(sent[:205])]
+    report = compare(tmp_path, sent, sent[:200] + paused[200:] + sent[205:], "--same-clock")
+    assert counts(report, "b") == {"received": 400} and not alarms(report)
+
+
+def test_a_feed_that_sends_everything_twice_has_losses_and_no_duplicates(tmp_path):
+    payloads = noise(100)
+    sent = feed([payloads[index + back] for index in range(3, 100) for back in (0, -3)], 0.01)
+    report = compare(tmp_path, sent, sent[:101] + sent[102:])
+    assert counts(report, "a") == {"received": 194} and counts(report, "b") == {"received": 193, "missing": 1}
+
+
+def test_long_datagrams_that_do_not_fit_a_link_are_lost_and_not_segmented(tmp_path):
+    payloads = [b"x" * (1200 if index % 10 == 5 else 400) for index in range(200)]
+    sent = feed(payloads, 0.001, ip_ids=True)
+    report = compare(tmp_path, sent, [frame for frame in sent if len(frame.data) < 1000])
+    assert counts(report, "b") == {"received": 180, "missing": 20}
+
+
+def test_duplicates_within_one_microsecond_stamp_are_the_networks(tmp_path):
+    sent = [replace(frame, time=frame.time // 1000 * 1000) for frame in feed(noise(100), 0.001, ip_ids=True)]
+    assert counts(compare(tmp_path, sent, in_order(sent + sent[10:90:8])), "b") == {"received": 100, "duplicated": 10}
+    report = compare(tmp_path, sent, in_order(sent + sent))
+    assert counts(report, "b") == {"received": 100} and codes(report) == {"capture-duplicate"}
+
+
+def test_cuts_that_overlap_by_a_minute_are_no_step_of_the_clock(tmp_path):
+    sent = feed(noise(200), 1)
+    report = compare(tmp_path, sent, sent[:150] + sent[80:])
+    assert counts(report, "b") == {"received": 200} and report["verdict"] == "healthy"
+    assert [(finding["code"], finding["count"]) for finding in report["findings"]] == [("capture-duplicate", 70)]
+
+
+def test_a_few_sockets_with_streams_of_their_own_stay_apart(tmp_path):
+    one_port = feed(noise(200), 0.001)
+    sent = [frame.patched(34, struct.pack(">H", 4000 + index % 4)) for index, frame in enumerate(one_port)]
+    assert {row["sender"]["port"] for row in compare(tmp_path, sent, sent)["deliveries"]} == {4000, 4001, 4002, 4003}
+
+
+def test_a_queue_is_no_offset_of_the_clock_and_is_reported_as_a_delay():
+    report = analyze(SAMPLES / "delayed")
+    assert all(abs(point["clock_offset_ns"]) < 10**6 for point in report["points"])
+    assert [(finding["code"], finding["point"]) for finding in report["findings"]] == [("delayed", "h3")]
+
+
+@pytest.mark.parametrize("offset", [0, 1234.5])
+def test_what_is_still_queued_when_the_captures_end_is_not_lost(tmp_path, offset):
+    sent = feed(noise(100), 0.1)
+    held = [frame.later(offset + min(2, max(0, index - 20) * 0.2)) for index, frame in enumerate(sent)]
+    report = compare(tmp_path, sent, held[:80], "--expect", "239.9.9.9=b")
+    assert counts(report, "b") == {"received": 80, "unknown": 20} and not alarms(report)
+
+
+@needs_shared
+@pytest.mark.parametrize("name", [
+    "any-cooked-v1", "ip-id-rewritten", "late-duplicates", "merged-appended", "merged-twice", "mixed-snaplen",
+    "mixed-snaplen-loss", "port-per-datagram", "quick-restart", "same-prefix-hole", "sender-gso", "queueing",
+    "queueing-heartbeats"])
+def test_shared_case(name):
+    case = SHARED / "cases" / "everyday" / name
+    expected = json.loads((case / "expect.json").read_text())
+    report = analyze(case / "in", *expected.get("arguments", []))
+    wanted = set(expected.get("codes", []))
+    assert report["verdict"] in expected["verdict"] and alarms(report) <= wanted <= codes(report)
+    for code, count in expected.get("counts", {}).items():
+        assert sum(finding["count"] for finding in report["findings"] if finding["code"] == code) == count
+    for row in expected.get("rows", []):
+        (found,) = [each for each in report["deliveries"] if each["point"] == row["point"]]
+        assert {key: found[key] for key in row} == row

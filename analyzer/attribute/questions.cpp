@@ -6,6 +6,7 @@
 #include <set>
 
 #include "analyzer/attribute/coverage.hpp"
+#include "analyzer/core/pasted.hpp"
 #include "base/host_ranges.hpp"
 #include "base/text.hpp"
 
@@ -178,7 +179,11 @@ std::vector<OpenQuestion> questions_of_ledger(const Analysis& analysis) {
   ask_about_unknowns(analysis, questions);
   ask_for_second_capture(analysis, questions);
   ask_about_bystanders(analysis, questions);
-  if (analysis.rows.empty() && analysis.checked.empty()) {
+  if (is_text_alone(analysis)) {
+    if (analysis.checked.empty() && analysis.open_questions.empty())
+      questions.push_back({"the text holds no multicast data, joins or routes to check",
+                           "run `mcscope check GROUP` on a receiver while the application runs"});
+  } else if (analysis.rows.empty() && analysis.checked.empty()) {
     const bool narrowed = analysis.options.from || analysis.options.to;
     questions.push_back(
         {narrowed                          ? "the inputs hold no multicast data in that time"

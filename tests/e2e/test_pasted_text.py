@@ -102,6 +102,14 @@ def test_one_reading_ends_with_the_command_for_two(paste):
     assert "date; perfquery -G 0x0002c9037af24080 3; sleep" in question["settle"]
 
 
+@pytest.mark.parametrize("text, command", [
+    (sweep(), "mcscope snapshot"), (ethtool(1, 0), "mcscope check"),
+    ("Default=0x7fff, ipoib : ALL=full;", "mcscope snapshot")])
+def test_clean_text_ends_with_one_command(paste, text, command):
+    question, = paste(text)["open_questions"]
+    assert command in question["settle"]
+
+
 @pytest.mark.parametrize("lead, who", [
     ("[   41.636196] ", "ib0 was"), ("", "ib0 was"), ("Oct 23 11:50:01 n7 kernel: [   41.636196] ", "ib0 on n7 was"),
     ("2025-10-23T11:50:01+0000 n7.example.org kernel: ", "ib0 on n7 was"),

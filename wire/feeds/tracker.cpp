@@ -48,6 +48,7 @@ inline void Tracker::advance(const Datagram& datagram, const Reading& reading, u
   run_ticks_ += ticks;
   const bool wild = std::abs(ticks) >= 1 << 23;
   run_travel_ += wild ? 0 : std::abs(ticks);
+  tick_steps_ += ticks != 0 && !wild;
   wild_ticks_ += wild;
   top_ticks_ = rtp_ticks(datagram);
 }
@@ -154,7 +155,7 @@ Step Tracker::begin_run(const Datagram& datagram, const Reading& reading, Step s
   advance(datagram, reading, reading.number + step.count, time);
   run_start_ = time;
   run_numbers_ = run_ticks_ = run_travel_ = 0;
-  wild_ticks_ = 0;
+  tick_steps_ = wild_ticks_ = 0;
   return step;
 }
 
@@ -258,14 +259,15 @@ bool Tracker::unmerge(const Datagram& datagram, Reading& reading) {
 bool Tracker::has_media_clock() const {
   if (had_media_clock_) return true;
   const auto seconds = static_cast<double>(top_time_ - run_start_) / kSecond;
-  if (run_travel_ == 0) return false;
+  if (tick_steps_ < 2) return false;
   if (run_ticks_ <= 0 || run_ticks_ == run_numbers_ || run_ticks_ == static_cast<int64_t>(tally_.data) - 1)
     return false;
   // Video that is sent out of display order goes back a little.
   if (run_travel_ > 6 * run_ticks_ || wild_ticks_ * 16 > tally_.data) return false;
   const double rate = static_cast<double>(run_ticks_) / seconds;
   const auto near = [&](double unit) { return std::abs(rate / unit - 1) < 0.05; };
-  return rate > 1500 && !near(1e6) && !near(1e7) && !near(1e9);
+  // The fastest media clock has 27 MHz.
+  return rate > 1500 && rate < 3e7 && !near(1e6) && !near(1e7);
 }
 
 bool Tracker::counts_up() const {

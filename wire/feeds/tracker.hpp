@@ -103,6 +103,7 @@ class Tracker {
   int64_t run_numbers_ = 0;
   int64_t run_ticks_ = 0;
   int64_t run_travel_ = 0;  // of the timestamp, forth and back
+  uint64_t tick_steps_ = 0;
   uint64_t wild_ticks_ = 0;
   uint32_t top_ticks_ = 0;
   bool had_media_clock_ = false;

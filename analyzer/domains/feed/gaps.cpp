@@ -15,7 +15,9 @@ NumberGap NumberGap::part(int64_t from, int64_t to) const {
   return cut;
 }
 
-std::vector<NumberGap> gaps_of(const Analysis& analysis, StreamId id) {
+namespace {
+
+std::vector<NumberGap> gather_gaps(const Analysis& analysis, StreamId id, bool final_line_loss) {
   const Stream& stream = analysis.streams[id];
   std::vector<uint64_t> run_ends;
   for (const Stream::Run& run : stream.runs)
@@ -24,6 +26,7 @@ std::vector<NumberGap> gaps_of(const Analysis& analysis, StreamId id) {
   for (const Row& row : rows_of(analysis, id)) {
     for (const Span& span : row.spans) {
       if (!span.unseen || !span.numbered || span.outcome > Outcome::unknown) continue;
+      if ((span.when.from < analysis.watermark && span.cause == kLineLoss) != final_line_loss) continue;
       const auto run =
           static_cast<size_t>(std::ranges::upper_bound(run_ends, span.first_message) - run_ends.begin());
       const bool lost = span.outcome == Outcome::missing &&
@@ -49,6 +52,16 @@ std::vector<NumberGap> gaps_of(const Analysis& analysis, StreamId id) {
     }
   }
   return gaps;
+}
+
+}  // namespace
+
+std::vector<NumberGap> gaps_of(const Analysis& analysis, StreamId id) {
+  return gather_gaps(analysis, id, false);
+}
+
+std::vector<NumberGap> final_line_losses(const Analysis& analysis, StreamId id) {
+  return gather_gaps(analysis, id, true);
 }
 
 }  // namespace mcscope::analyzer

@@ -24,5 +24,7 @@ struct NumberGap {
 
 // The lost ones in order and without overlaps, and then the others likewise.
 std::vector<NumberGap> gaps_of(const Analysis& analysis, StreamId id);
+// What that leaves out: line-loss behind the watermark, where the folded gaps cannot be compared again.
+std::vector<NumberGap> final_line_losses(const Analysis& analysis, StreamId id);
 
 }  // namespace mcscope::analyzer

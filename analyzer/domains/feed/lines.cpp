@@ -310,6 +310,9 @@ LineLosses compare_lines(const Analysis& analysis, const Lines& lines) {
         (carried ? losses.spared : losses.lost)[side].push_back(part);
       });
     }
+    for (const NumberGap& gap : final_line_losses(analysis, lines.streams[side]))
+      losses.spared[side].push_back(gap);
+    std::ranges::stable_sort(losses.spared[side], {}, &NumberGap::index);
     losses.tail[side] = tail_of(analysis, lines.streams[side], other, gaps[1 - side], view, lead);
   }
   return losses;

@@ -20,6 +20,7 @@ RECORDS = {
     67: ("cm_id", "present device port cm_id pid process source destination"),
     68: ("host_group", "present table netdev group users"),
     69: ("rdma_counter", "device port name value rise age"),
+    70: ("mirror_group", "attached mgid qkey age"),
     130: ("socket_drops", "inode pid process group port total rise age queued overflow"),
     131: ("transmit_drops", "netdev ipoib rise age"),
     133: ("group_join", "inode present age netdev group"),

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Callable, Container
 
 from tests.lab.soft_ib.cable import Cable
-from tests.lab.soft_ib.packet import FIRST_MLID, Packet
+from tests.lab.soft_ib.packet import Packet
 from tests.lab.soft_ib.port import Drop, Port, State
 from tests.lab.soft_ib.switch import Switch
 
@@ -95,10 +95,13 @@ class Fabric:
     def has_carried(self, mgid: str) -> bool:
         return IPv6Address(mgid) in self._carried
 
+    def mlid_of(self, mgid: str) -> int:
+        return self._mlids[IPv6Address(mgid)]
+
     def routes(self, mgid: str, sender: str, receiver: str) -> bool:
         """The SM's own joins cross no cable, so it takes another host's join to know the group's MLID."""
         mlid = self._mlids.get(IPv6Address(mgid))
-        return mlid is not None and all(self.switches[port.node].mft[mlid - FIRST_MLID] >> port.number & 1
+        return mlid is not None and all(port in self.switches[port.node].multicast_ports(mlid)
                                         for port in self.path(sender, receiver))
 
     def forget_groups(self) -> None:
@@ -106,8 +109,8 @@ class Fabric:
         self._mlids.clear()
 
     def prune(self, port: Port, mgid: str) -> None:
-        """Takes the port out of a multicast table behind the SM's back. The SM mends it at the next join or leave."""
-        self.switches[port.node].mft[self._mlids[IPv6Address(mgid)] - FIRST_MLID] &= ~(1 << port.number)
+        """The group's entry in the multicast table loses the port, whatever the SM writes."""
+        self.switches[port.node].stuck[self.mlid_of(mgid)] = 1 << port.number
 
     def record(self, folder: Path | None) -> None:
         """Writes each cable's packets to FOLDER/HOST.pcap, until it is called again."""
@@ -117,5 +120,6 @@ class Fabric:
     def reset(self) -> None:
         self.record(None)
         for switch in self.switches.values():
+            switch.stuck = {}
             for port in switch.ports:
                 port.drops = []

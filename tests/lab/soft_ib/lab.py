@@ -1,18 +1,21 @@
 """Four guests on the kernel's InfiniBand stack, under OpenSM. docs/labs.md shows how to write a test for them."""
+import json
+import signal
 import subprocess
 import tempfile
 from contextlib import ExitStack, contextmanager
 from ipaddress import IPv6Address, ip_address
 from itertools import count
 from pathlib import Path
-from typing import Iterable, Iterator
+from typing import Any, Iterable, Iterator
 
 from tests.lab.soft_ib.fabric import Fabric
 from tests.lab.soft_ib.guest import PORT_FOLDER, IbGuest
 from tests.support.bridge import Bridge
-from tests.support.guests.guest import PATH, Job
+from tests.support.guests.guest import PATH, PATIENCE, Job
 from tests.support.guests.image import guest_image, guest_module
 from tests.support.harness import MCSCOPE, Namespace, namespace, require
+from tests.support.waiting import wait_until
 
 SSHD = "/usr/sbin/sshd"
 # Emulated guests are slow to answer, and a sweep that no change has asked for would mend a test's fault.
@@ -119,6 +122,26 @@ class Lab:
             self._serve_ssh()
             self._serves_ssh = True
         return self._network.command(MCSCOPE, "collect", "-F", self._folder / "ssh_config", *arguments)
+
+    @contextmanager
+    def collecting(self, folder: Path, *options: object) -> Iterator[dict[str, Any]]:
+        """Collects from all guests into FOLDER/out. The report is in the dictionary once the block has ended."""
+        report: dict[str, Any] = {}
+        log = folder / "progress"
+        command = self.collect_command("--hosts", "h[1-4]", "-i", "ib0", "-o", folder / "out", "--json",
+                                       "--timeout", PATIENCE, *options, "--", "--buffer-size", "4M")
+        with log.open("w") as errors, subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors) as collector:
+            try:
+                wait_until(lambda: log.read_text().count("Capturing on") == 4 or collector.poll() is not None,
+                           log.read_text, PATIENCE)
+                yield report
+                self.flush(self.h2)
+                collector.send_signal(signal.SIGINT)
+                output = collector.communicate(timeout=PATIENCE)[0]
+                assert collector.returncode == 0, log.read_text()
+                report.update(json.loads(output))
+            finally:
+                collector.kill()
 
     def reset(self) -> None:
         for guest in self.guests:

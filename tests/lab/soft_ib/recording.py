@@ -30,6 +30,7 @@ class Truth:
     mgid: str
     verbs: bool
     codes: list[str]  # the warnings and errors that are right
+    allowed: Sequence[str] = ()  # those that are right too, if the timing brings them about
     sent: int = 0
     listeners: list[Count] = field(default_factory=list)
 
@@ -43,7 +44,7 @@ class Feed:
         self._drops: list[tuple[Port, Drop]] = []
 
     def wait_for_routes(self, *guests: IbGuest) -> None:
-        """A listener is ready a moment before the SM has written the switches' tables."""
+        """A listener is ready a moment before the SM has written the switches' tables. One must be on h2's leaf."""
         for job in self.listeners:
             job.wait_for("ready: ")
         for guest in guests or {job.guest for job in self.listeners} - {self.lab.h2}:
@@ -58,7 +59,8 @@ class Feed:
         for job in self.listeners:
             if job.status is None:
                 job.signal()
-        for job in self.listeners:
+        while self.listeners:
+            job = self.listeners.pop(0)
             counts = job.wait().json()
             if "numbers" in counts:
                 missed = sorted(set(range(self.truth.sent)) - set(counts["numbers"]))
@@ -142,8 +144,8 @@ class Recording:
         self.feeds.append(feed := VerbsFeed(self.lab, self.folder / "run", *codes, group=group))
         return feed
 
-    def snapshot(self) -> Job:
-        return self.lab.h1.run("mcscope", "snapshot", "--timeout", 20, "-w", self.folder / "snapshot/fabric.pcapng")
+    def snapshot(self, name: str = "fabric") -> None:
+        self.lab.h1.run("mcscope", "snapshot", "--timeout", 20, "-w", self.folder / "snapshot" / f"{name}.pcapng")
 
     @contextmanager
     def capturing(self, options: Mapping[IbGuest, Sequence[object]]) -> Iterator[list[Job]]:

@@ -37,8 +37,8 @@ def cm_mckey(lab: Lab, recording: Recording) -> None:
 
 
 def cm_switch_drop(lab: Lab, recording: Recording) -> None:
-    """leaf2 discards 8 messages on their way to h3."""
-    feed = recording.verbs("fabric-loss")
+    """leaf2 discards 8 messages on their way to h3, and counts none. The programs alone cannot show where."""
+    feed = recording.verbs("unexplained")
     feed.listen(lab.h1, lab.h3)
     feed.wait_for_routes()
     feed.drop(lab.fabric.port_of("h3"), DROPPED, counted=False)
@@ -133,6 +133,17 @@ def ipoib_socket_full(lab: Lab, recording: Recording) -> None:
     stalled.signal(SIGCONT)
 
 
+def ipoib_filtered(lab: Lab, recording: Recording) -> None:
+    """The datagrams reach h3's ib0, where a tc filter drops them."""
+    feed = recording.udp("host-filtered")
+    lab.h3.shell("tc qdisc add dev ib0 ingress\n"
+                 f"tc filter add dev ib0 ingress protocol ip u32 match ip dst {feed.truth.group} action drop",
+                 undo="tc qdisc delete dev ib0 ingress")
+    feed.listen(lab.h1, lab.h3)
+    feed.wait_for_routes()
+    feed.send(20)
+
+
 def ipoib_to_verbs(lab: Lab, recording: Recording) -> None:
     """h2 sends UDP over IPoIB, which h1's socket gets. A program on h3 joins the same IP group with rdma_cm. That is
     another MGID, so it gets nothing."""
@@ -148,10 +159,11 @@ def route_missing(lab: Lab, recording: Recording) -> None:
     """leaf1's table loses its uplink for the group, so h3 gets none of h2's messages."""
     feed = recording.verbs("route-missing")
     feed.listen(lab.h1, lab.h3)
-    # The kernel shares this join with the sender. A new one would make the SM mend the table.
+    # The kernel shares this join with the sender, and keeps it for the snapshot.
     lab.h2.verbs("mcast-recv", feed.truth.group, "--buffers", 256).wait_for("ready: ")
     feed.wait_for_routes(lab.h1, lab.h2, lab.h3)
     lab.fabric.prune(lab.fabric.path("h2", "h3")[0], feed.truth.mgid)
+    recording.snapshot("before")
     feed.send()
 
 
@@ -166,15 +178,26 @@ def join_unanswered(lab: Lab, recording: Recording) -> None:
 def mlids_exhausted(lab: Lab, recording: Recording) -> None:
     """A program on h1 joins groups until the switches have no MLID left. Then the SA refuses h3's joins: a verbs
     program gets an error, and a socket gets nothing."""
-    listed = lab.h1.run("saquery", "-g", "-t", 20_000).stdout.count("MGID")
-    lab.h1.verbs("mcast-recv", "239.5.0.1", "--span", MLIDS - listed, "--buffers", 8).wait_for("ready: ")
-    recording.udp("mlid-exhausted").listen(lab.h3).wait_for("ready: ")
-    recording.verbs("mlid-exhausted").start(lab.h3, "mcast-recv").wait(2)
+    free = MLIDS - lab.h1.run("saquery", "-g", "-t", 20_000).stdout.count("MGID")
+    lab.h1.verbs("mcast-recv", "239.5.0.1", "--span", free - 1, "--buffers", 8).wait_for("ready: ")
+    while True:  # IPoIB's own groups come and go
+        group = lab.new_group()
+        program = lab.h3.verbs("mcast-recv", group, "--buffers", 8)
+        wait_until(lambda: program.status is not None or "ready: " in program.stderr, program.__str__, PATIENCE)
+        if program.status is not None:
+            break
+    recording.verbs("mlid-exhausted", group=group)
+    feed = recording.udp("mlid-exhausted")
+    lab.h3.shell("dmesg --clear")
+    feed.listen(lab.h3)
+    lab.h3.until("dmesg | grep -q 'multicast join failed'").wait()
 
 
 def refused_mtu(lab: Lab, recording: Recording) -> None:
     """h3's link comes up with an MTU of 1024, so the SA refuses its join of the broadcast group."""
-    recording.feeds.append(Feed(lab, Truth("ff12:401b:ffff::ffff:ffff", "", False, ["join-rejected", "link-down"])))
+    broadcast = "ff12:401b:ffff::ffff:ffff"
+    truth = Truth(broadcast, broadcast, False, ["join-rejected"], allowed=("link-down", "adapter-drop"))
+    recording.feeds.append(Feed(lab, truth))
     lab.set_mtu(lab.h3, 1024)
     lab.h3.until("dmesg | grep -q 'join failed for ff12:401b:ffff:0000:0000:0000:ffff:ffff'").wait()
     lab.set_mtu(lab.h3, 4096)
@@ -201,8 +224,11 @@ def link_flap(lab: Lab, recording: Recording) -> None:
 def sm_restart(lab: Lab, recording: Recording) -> None:
     """OpenSM restarts in the middle of a feed. The verbs programs do not join again, so h3's misses the rest."""
     feed = recording.verbs("membership-lost")
+    # The new SM hands out the lowest MLIDs again. The feed must have none of those, or it would still be routed.
+    spacer = lab.h4.verbs("mcast-recv", "239.6.0.1", "--span", 8, "--buffers", 8).wait_for("ready: ")
     feed.listen(lab.h1, lab.h3)
     feed.wait_for_routes()
+    spacer.stop()
     sender = feed.start(lab.h2, "mcast-send", "-n", 1_000_000, "--rate", RATE // 10)
     wait_until(lambda: lab.fabric.has_carried(feed.truth.mgid), "the first message", PATIENCE)
     lab.stop_sm()
@@ -245,13 +271,13 @@ def limited_members(lab: Lab, recording: Recording) -> None:
     feed.send()
 
 
-# These leave the fabric as it is, so they can share a recording. Starting the captures is what takes the time.
+# These leave the fabric and the ports' error counters as they are, so they can share a recording.
 SIDE_BY_SIDE: Sequence[Scenario] = (
-    cm_mckey, cm_healthy, cm_switch_drop, cm_shared_join, cm_wrong_qkey, two_listeners, cm_attach_limit,
-    cm_refused_qkey, ipoib_healthy, ipoib_two_listeners, ipoib_switch_drop, ipv6_switch_drop, ipoib_socket_full,
-    ipoib_to_verbs)
-ALONE: Sequence[Scenario] = (route_missing, join_unanswered, limited_members, link_flap, refused_mtu, mlids_exhausted,
-                             idle_sm_restart, sm_restart, no_sm)
+    cm_mckey, ipoib_healthy, ipoib_two_listeners, ipoib_switch_drop, ipv6_switch_drop, ipoib_socket_full,
+    ipoib_filtered, ipoib_to_verbs, cm_healthy, cm_switch_drop, cm_shared_join, two_listeners,
+    cm_attach_limit, cm_refused_qkey)
+ALONE: Sequence[Scenario] = (cm_wrong_qkey, route_missing, join_unanswered, limited_members, link_flap, refused_mtu,
+                             mlids_exhausted, idle_sm_restart, sm_restart, no_sm)
 # These have no use for a capture at the sender, or beside the SM.
 ONLY_AT_H3 = (join_unanswered, refused_mtu, mlids_exhausted, no_sm)
 
@@ -267,14 +293,18 @@ def record(lab: Lab, folder: Path, *scenarios: Scenario) -> dict[Scenario, list[
         parts[scenario].feeds = []
         scenario(lab, parts[scenario])
         whole.feeds += parts[scenario].feeds
+        if any(feed.truth.sent for feed in parts[scenario].feeds):
+            lab.flush(lab.h2)
+        # A verbs program polls, and a few of them would take all of an emulated processor.
+        for feed in parts[scenario].feeds if len(scenarios) > 1 else ():
+            if feed.truth.verbs:
+                feed.close()
 
-    with ThreadPoolExecutor(4) as threads:
+    with ThreadPoolExecutor(2) as threads:
         if netdev != "ib0":
             list(threads.map(IbGuest.add_partition, guests))
         with whole.capturing({guest: ("-i", netdev) for guest in guests}):
             list(threads.map(play, scenarios))
-            if any(feed.truth.sent for feed in whole.feeds):
-                lab.flush(lab.h2)
             if no_sm not in scenarios:
                 whole.snapshot()
     if idle_sm_restart in scenarios:

@@ -38,7 +38,8 @@ class Switch:
     def __init__(self, name: str, guid: int, mlids: int) -> None:
         self.name, self.guid = name, guid
         self.ports = [Port(name, number, self._forward) for number in range(PORTS + 1)]
-        self.mft = [0] * mlids  # port masks, from FIRST_MLID on
+        self._mft = [0] * mlids  # port masks, from FIRST_MLID on
+        self.stuck: dict[int, int] = {}  # by MLID, the mask of ports that its entry will not hold
         self._lft = bytearray(b"\xff" * LIDS)
         self._tables = {(int(Attribute.PKEY_TABLE), port << 16): b"\xff\xff" for port in range(PORTS + 1)}
         self._info = bytearray(struct.pack("!HHH5xB52x", LIDS, 0, mlids, PORT_STATE_CHANGE))
@@ -54,14 +55,20 @@ class Switch:
             notice = struct.pack("!IHHHH", 0x81000002, 128, own.lid, 0, own.lid)
             self._forward(0, mad_packet((header.ljust(64, b"\0") + notice).ljust(MAD_SIZE, b"\0"), own.sm_lid, own.lid))
 
+    def multicast_ports(self, mlid: int) -> list[Port]:
+        top = int.from_bytes(self._info[18:20], "big") or FIRST_MLID + len(self._mft) - 1
+        mask = self._entry(mlid - FIRST_MLID) if mlid <= top else 0
+        return [port for port in self.ports[1:] if mask >> port.number & 1]
+
+    def _entry(self, index: int) -> int:
+        return self._mft[index] & ~self.stuck.get(FIRST_MLID + index, 0)
+
     def _forward(self, came: int, packet: Packet) -> None:
         if packet.dlid == PERMISSIVE_LID:
             self._forward_directed(came, bytearray(packet.payload))
         elif packet.is_multicast:
-            top = int.from_bytes(self._info[18:20], "big") or FIRST_MLID + len(self.mft) - 1
-            mask = self.mft[packet.dlid - FIRST_MLID] if packet.dlid <= top else 0
-            for port in self.ports[1:]:
-                if mask >> port.number & 1 and port.number != came:
+            for port in self.multicast_ports(packet.dlid):
+                if port.number != came:
                     port.send(packet)
         elif packet.dlid == self.ports[0].lid:
             mad = bytearray(packet.payload)
@@ -147,8 +154,8 @@ class Switch:
         return bytes(self._lft[first:first + 64])
 
     def _mft_block(self, first: int, new: bytes | None) -> bytes | int:
-        if first >= len(self.mft):
+        if first >= len(self._mft):
             return BAD_VALUE
         if new:
-            self.mft[first:first + 32] = struct.unpack("!32H", new)
-        return struct.pack("!32H", *self.mft[first:first + 32])
+            self._mft[first:first + 32] = struct.unpack("!32H", new)
+        return struct.pack("!32H", *map(self._entry, range(first, first + 32)))

@@ -194,7 +194,6 @@ def test_another_partition(file):
     finding = only(report, "pkey-mismatch")
     assert (finding["qpn"], finding["count"], counts) == (72, 100, {72: 0})
     assert "0xffff" in finding["summary"] and "0x8001" in finding["summary"]
-    keep_as_sample(file, "pkey-mismatch")
 
 
 def test_a_function_from_dlsym_is_tapped(file):

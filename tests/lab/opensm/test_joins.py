@@ -37,12 +37,10 @@ def test_healthy_subnet(tmp_path):
         lab.join("node07", OTHER)
         lab.leave("node07", OTHER)
         copies = wires.send("node01", FEED, mlid, 50)
-        inputs, report = finish(lab, *wires.save())
+        _, report = finish(lab, *wires.save())
     assert (codes(report), report["verdict"]) == (set(), "healthy")
     for host in "node02", "node03":
         assert row(report, FEED, host)["received"] == copies[host] == 50
-    keep_sample("healthy-infiniband", """Hosts join 239.1.1.1 in each of the four join states, two leave in good order,
-                and node01's 50 packets reach node02 and node03.""", inputs, report)
 
 
 def test_each_refusal_has_its_cause(tmp_path):
@@ -137,11 +135,9 @@ def test_one_leave_ends_two_joins(tmp_path):
         lab.leave("node04", FEED)
         after = wires.send("node01", FEED, mlid, 30)
         assert (before["node04"], after["node04"]) == (20, 0)
-        inputs, report = finish(lab, *wires.save())
+        _, report = finish(lab, *wires.save())
     assert codes(report) == {"shared-join-left"}
     assert row(report, FEED, "node04")["causes"] == {"shared-join-left": 30}
-    keep_sample("shared-join-left", """Two programs on node04 each join 239.1.1.1 straight at the SA. One leaves, which
-                removes the port, and the other misses the last 30 of 50 packets.""", inputs, report)
 
 
 def test_sm_restart_loses_who_does_not_join_again(tmp_path):
@@ -213,8 +209,6 @@ def test_sender_and_receiver_in_different_partitions(tmp_path):
         lab.join("node02", FEED)
         mlid = lab.join("node01", sent_to, state=SEND_ONLY_FULL)[0].mlid
         assert not wires.send("node01", sent_to, mlid, 20)
-        inputs, report = finish(lab, *wires.save())
+        _, report = finish(lab, *wires.save())
     assert codes(report) == {"similar-group"}
     assert "0x8010" in findings(report, "similar-group")[0]["summary"]
-    keep_sample("similar-group", """node01 sends to 239.1.1.1 in partition 0x8010, and node02 listens to 239.1.1.1 in
-                the default partition. Those are two groups.""", inputs, report)

@@ -54,8 +54,6 @@ def test_port_missing_from_a_table(tmp_path):
         assert "leaf1" in finding["summary"]
     assert row(report, FEED, "node01")["causes"] == {"route-missing": 40}
     assert row(report, FEED, "node02")["received"] == 40
-    keep_sample("route-missing", """node01 is a member of 239.1.1.1, but leaf1's table has lost its port, so it gets
-                none of node03's 40 packets. The snapshot was taken afterwards.""", inputs, report)
 
 
 def test_cycle_through_both_spines(tmp_path):
@@ -100,9 +98,6 @@ def test_sender_keeps_an_mlid_that_has_moved(tmp_path, asks_again):
     assert codes(report) == (set() if asks_again else {"mlid-stale"})
     if not asks_again:
         assert row(report, FEED, "node02")["causes"] == {"mlid-stale": 30}
-        keep_sample("mlid-stale", """239.1.1.1 is deleted, another group takes its MLID, and it comes back with a new
-                    one. node01 joins again but keeps its address handle, so node02 misses its last 30 packets.""",
-                    inputs, report)
 
 
 def test_solicited_node_groups_on_one_mlid(tmp_path):

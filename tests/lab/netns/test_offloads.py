@@ -108,4 +108,7 @@ def test_segments_are_counted_as_the_sockets_got_them(lab, tmp_path, tool, lost)
     report = analyze(tmp_path)
     assert received(report) == {"h1": (MESSAGES, 0), "h2": (plain.messages, len(lost)), "h3": (MESSAGES, 0)}
     assert alarms(report) == ({"fabric-loss"} if lost else set())
-    assert report["verdict"] == ("faults" if lost else "healthy")
+    # The kernel counts a joined datagram once, so its counters cannot vouch for a socket with UDP_GRO.
+    questions = [each["question"] for each in report["open_questions"]]
+    assert all(tool == "agent" and "h3" in question and "sockets" in question for question in questions)
+    assert report["verdict"] == ("faults" if lost else "inconclusive" if questions else "healthy")

@@ -61,11 +61,13 @@ class alignas(64) Pipeline::Producer {
     if (coarse_clock() >= next_tick_) tick();
     const Duration stop_at = pipeline_.stop_at_.load(std::memory_order_relaxed);
     if (stop_at == kForever) return true;
-    // A queue that never runs dry ends when its packets are younger than the request to stop. Stamps from
-    // the future show only that the clock was set back.
+    // A queue that never runs dry ends when its packets are younger than the request to stop.
     const Time now = wall_clock();
     const bool younger = !burst.empty() && vouched_ >= now - (steady_clock() - stop_at);
-    return caught_up() < stop_at ? !(younger && vouched_ <= now) : !burst.empty() && !younger;
+    if (caught_up() >= stop_at) return !burst.empty() && !younger;
+    // A source that gathers packets for a while never runs dry even on a slow feed. It stamps them as they
+    // arrive, so a young one shows that it has caught up, unless the clock was set back.
+    return !(pipeline_.info_.latency > 0 && younger && vouched_ <= now);
   }
 
   void advance_mark(Duration latency) {

@@ -58,6 +58,7 @@ class SocketsTap final : public Tap {
   };
 
   void update(bool whole) {
+    follow_clock_step();
     const Duration worked = read_clock(CLOCK_THREAD_CPUTIME_ID);
     const Glance glance{wall_clock(), parse_netdev_counts(dev_.require(), netdev_), snmp_.require(),
                         snmp6_.read().value_or(""), sockstat_.require() + sockstat6_.read().value_or("")};
@@ -80,6 +81,15 @@ class SocketsTap final : public Tap {
     // One costly reading, as when a socket's owner is looked for, does not slow the next.
     interval_ = std::clamp(std::min(work, std::exchange(work_, whole ? 0 : work)) * kRestPerWork,
                            kSocketsInterval, kSecond);
+  }
+
+  // So that an age is the time that has passed, also when the clock was set.
+  void follow_clock_step() {
+    const Duration step = wall_clock() - steady_clock() - clock_offset_;
+    if (std::abs(step) < kSecond) return;
+    clock_offset_ += step;
+    if (glanced_) *glanced_ += step;
+    if (listed_) *listed_ += step;
   }
 
   void list(const Glance& glance, bool whole) {
@@ -184,6 +194,7 @@ class SocketsTap final : public Tap {
   std::optional<Time> glanced_;
   std::optional<Time> listed_;
   Time settled_ = 0;
+  Duration clock_offset_ = 0;
   Duration interval_ = kSocketsInterval;
   Duration work_ = 0;
   uint64_t transmit_drops_ = 0;

@@ -8,6 +8,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "capture/os/clock.hpp"
 #include "capture/taps/host/bpf/socket_program.hpp"
 #include "capture/taps/host/bpf/socket_reports.h"
 #include "capture/taps/socket/netdevs.hpp"
@@ -64,14 +65,14 @@ class DropsTap final : public Tap {
     const uint32_t index = DROP_NAMESPACE;
     const uint64_t inode = own.st_ino;
     if (bpf_map_update_elem(state_, &index, &inode, BPF_ANY) != 0) throw os_error("cannot start the probe");
-    read_ = wall_clock();
+    read_ = steady_clock();
   }
 
   void record_state() override {}
   Duration interval() const override { return kDropsInterval; }
 
   void poll() override {
-    const Time began = wall_clock();
+    const Duration began = steady_clock();
     std::vector<std::pair<drop_flow, uint64_t>> rises;
     std::vector<uint64_t> idle;
     uint64_t key = 0;
@@ -90,8 +91,7 @@ class DropsTap final : public Tap {
       bpf_map_delete_elem(counts_, &each);
       known_.erase(each);
     }
-    const Time now = wall_clock();
-    for (const auto& [each, rise] : rises) record(each, rise, now);
+    for (const auto& [each, rise] : rises) record(each, rise);
     note_uncounted();
     read_ = began;
   }
@@ -99,20 +99,19 @@ class DropsTap final : public Tap {
  private:
   struct Known {
     uint64_t datagrams = 0;
-    Time changed = 0;
+    Duration changed = 0;
   };
   struct Role {
     bool receives = false;
     bool xdp = false;
   };
 
-  void record(const drop_flow& flow, uint64_t rise, Time now) {
+  void record(const drop_flow& flow, uint64_t rise) {
     wire::FlowDrops drops{.netdev = netdevs_.name_of(flow.ifindex),
                           .source = std::bit_cast<Gid>(flow.source),
                           .group = std::bit_cast<Gid>(flow.group),
                           .source_port = ntohs(flow.source_port),
-                          .rise = rise,
-                          .age = now - read_};
+                          .rise = rise};
     const Role netdev = look_up(drops.netdev);
     if (!groups_.admits(drops.group) || !netdev.receives) return;
     if (flow.later_fragment == 0) drops.port = ntohs(flow.port);
@@ -125,7 +124,8 @@ class DropsTap final : public Tap {
       if (first) function->second = function_at(flow.function);
       drops.function = function->second;
     }
-    recorder_.record(now, std::move(drops));
+    drops.age = steady_clock() - read_;
+    recorder_.record(std::move(drops));
   }
 
   Role look_up(const std::string& name) {
@@ -163,7 +163,7 @@ class DropsTap final : public Tap {
   std::optional<std::map<uint32_t, std::string>> reasons_;
   std::map<uint64_t, std::string> functions_;
   uint64_t uncounted_ = 0;
-  Time read_ = 0;
+  Duration read_ = 0;  // on the steady clock
 };
 
 }  // namespace

@@ -71,8 +71,13 @@ def test_iperf(lab, tmp_path, options):
 def ffmpeg_stream(lab, folder, url, sending, receiving, options=()):
     group, log = lab.new_group(), folder / "log"
     url = url.format(f"{group}:{PORT}")
-    receiver = start_receiver(lab, group, log, *FFMPEG, "-analyzeduration", 100_000, *receiving, "-i", url, "-t", 3,
-                              "-f", "null", "-")
+    source = url
+    if url.startswith("rtp"):
+        # Without a description, ffmpeg closes its socket after the first packet and opens another.
+        source = folder / "stream.sdp"
+        source.write_text(f"v=0\nc=IN IP4 {group}\nm=audio {PORT} RTP/AVP 0\n")
+    receiver = start_receiver(lab, group, log, *FFMPEG, "-analyzeduration", 100_000, *receiving,
+                              "-protocol_whitelist", "file,udp,rtp", "-i", source, "-t", 3, "-f", "null", "-")
     with lab.recording(folder, *options, hosts=[lab.h2]):
         lab.h2.listen(group)  # keeps the stream coming after ffmpeg has had enough
         lab.h1.network.run(*FFMPEG, "-loglevel", "error", "-readrate", 4, "-f", "lavfi", "-i", "sine=d=5:r=48000",

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "analyzer/align/brief_ports.hpp"
+#include "analyzer/align/held_datagrams.hpp"
 #include "analyzer/align/naming.hpp"
 #include "analyzer/align/offloads.hpp"
 #include "analyzer/align/points.hpp"
@@ -60,6 +61,7 @@ Alignment::Alignment(Analysis& analysis, const std::vector<const FileDigester*>&
   collect_logs(spool);
   fold_brief_ports(streams, spool);
   drop_recorded_twice(analysis, streams, spool);
+  drop_held_repeats(analysis, udp_only, streams, spool);
 }
 
 void Alignment::make_points(const std::vector<const FileDigester*>& files) {

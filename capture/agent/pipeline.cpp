@@ -1,5 +1,7 @@
 #include "capture/agent/pipeline.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <limits>
 
@@ -145,6 +147,7 @@ Pipeline::Pipeline(Source& source, FileWriter& writer, wire::CaptureStart start,
   start.counts_drops = info_.counts_drops;
   start.sees_sent = info_.sees_sent;
   start.sees_rdma = info_.sees_rdma;
+  start.pid = static_cast<uint32_t>(getpid());
   const auto cpu = [&](size_t thread) {
     return options_.cpus.empty() ? std::nullopt : std::optional(options_.cpus[thread % options_.cpus.size()]);
   };

@@ -1,7 +1,11 @@
 """What the kernel's own InfiniBand stack does, on recordings of a software fabric."""
+import os
+import subprocess
+import sys
+
 import pytest
 
-from tests.support.harness import ROOT, analyze, codes
+from tests.support.harness import MCSCOPE, ROOT, SAMPLES, SHARED, analyze, codes, needs_shared
 
 DATA = ROOT / "tests/e2e/data/soft-ib"
 
@@ -29,3 +33,61 @@ def test_igmp_and_router_solicitations_on_a_cable_are_no_feeds():
 
 def test_an_mgid_of_another_partition_names_none_of_the_datagrams():
     assert not analyze(*recorded("ipoib-healthy", "links"), "--group", "ff12:401b:8001::f01:101")["deliveries"]
+
+
+def test_a_default_capture_cannot_vouch_for_verbs_programs():
+    for inputs in (recorded("cm-switch-drop"), recorded("cm-switch-drop", "capture/h3.pcapng.zst")):
+        report = analyze(*inputs)
+        assert report["verdict"] == "inconclusive"
+        assert any("--backend mirror" in question["settle"] for question in report["open_questions"])
+        assert [(entry["checked"], "h3" in entry["points"])
+                for entry in report["coverage"] if entry["stage"] == "qp"] == [(False, True)]
+
+
+@pytest.mark.parametrize("parts, count", [(("snapshot",), 1), (("capture", "snapshot"), 1),
+                                          (("capture", "run", "snapshot"), 138)])
+def test_a_capture_that_outlasts_the_programs_hides_no_broken_route(parts, count):
+    report = analyze(*recorded("cm-route-missing", *parts))
+    assert [(found["code"], found["count"]) for found in report["findings"]] == [("route-missing", count)]
+    assert [incident["where"] for incident in report["incidents"]] == [{"node": "s1", "port": 8}]
+
+
+def test_two_limited_members_do_not_hear_each_other():
+    report = analyze(*recorded("ipoib-limited-members", "capture", "snapshot"))
+    assert [(found["code"], found["point"]) for found in report["findings"]] == [("pkey-mismatch", "h3")]
+
+
+def test_the_sm_under_run_beside_a_capture_shows_each_join_once():
+    alone, both = (analyze(*recorded("cm-run-opensm", *parts)) for parts in (("capture",), ("capture", "run")))
+    feed = [[(join["gid"], join["result"]) for join in report["joins"] if join["mgid"].startswith("ff12:4001")]
+            for report in (alone, both)]
+    assert feed[0] == feed[1] and len(feed[0]) == 6
+    assert both["verdict"] == "healthy"
+    assert {entry["stage"]: entry["points"] for entry in both["coverage"]
+            if entry["checked"] and entry["stage"] in ("join", "route", "qp")} == {
+        "join": ["h1", "h2", "h3"], "route": ["h1", "h2", "h3"], "qp": ["h1", "h3"]}
+
+
+def test_a_dead_sm_is_one_incident_that_explains_every_receiver():
+    report = analyze(SAMPLES / "sm-absent")
+    assert [incident["code"] for incident in report["incidents"]] == ["sm-absent"]
+    assert column(report, "causes") == {"h1": {"sm-absent": 200}, "h2": {}, "h3": {"sm-absent": 200}}
+
+
+def test_hosts_that_join_again_are_charged_the_gap():
+    report = analyze(*recorded("ipoib-sm-restart"))
+    assert [(found["point"], found["count"], found["summary"].rpartition("and ")[2][:14])
+            for found in report["findings"]] == [("h1", 13, "joined again 4"), ("h3", 14, "joined again 4")]
+    assert [incident["code"] for incident in report["incidents"]] == ["membership-lost"]
+
+
+def test_an_rdma_cm_listener_is_not_in_the_sockets_group():
+    report = analyze(*recorded("ipoib-to-verbs"))
+    assert [(found["code"], found["point"]) for found in report["findings"]] == [("similar-group", "h3")]
+
+
+@needs_shared
+def test_the_shared_cases_hold():
+    done = subprocess.run([sys.executable, SHARED / "cases/check", "infiniband", "tables-before-and-after"],
+                          env={**os.environ, "MCSCOPE_BIN": str(MCSCOPE.parent)}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr

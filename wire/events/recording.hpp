@@ -30,12 +30,13 @@ struct CaptureStart {
   std::string groups;        // the --group arguments, joined by commas; other groups were not watched
   std::string version;
   bool sees_rdma = true;  // false where the adapter's RDMA packets bypass the source, which sees only IP
+  uint32_t pid = 0;       // the agent's, whose own QPs are no application's
 
   void fields(FieldVisitor& visit) {
     visit(1, "point", point), visit(2, "host", host), visit(3, "boot_id", boot_id), visit(4, "port", port);
     visit(5, "backend", backend), visit(6, "clock", clock), visit(7, "vantage", vantage);
     visit(8, "counts_drops", counts_drops), visit(9, "sees_sent", sees_sent), visit(10, "groups", groups);
-    visit(11, "version", version), visit(12, "sees_rdma", sees_rdma);
+    visit(11, "version", version), visit(12, "sees_rdma", sees_rdma), visit(13, "pid", pid);
   }
 };
 

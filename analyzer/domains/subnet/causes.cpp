@@ -5,6 +5,9 @@
 namespace mcscope::analyzer {
 namespace {
 
+// An SM that missed the trap finds a changed link at its next sweep.
+constexpr Duration kSweepTime = 12 * kSecond;
+
 std::vector<Time> changes_of(const SubnetState& fabric, uint16_t mlid) {
   std::vector<Time> times;
   for (const FabricNode& node : fabric.nodes) {
@@ -81,8 +84,10 @@ const Outage* FabricCauses::outage_of(const FabricGroup& group, const Gid& port,
         outage->rejoined && time > when.to && between.from <= when.to && between.to <= when.to + kRoutingTime;
     const bool asks_to_send = outage->why == MemberPeriod::End::none &&
                               (outage->join_state & wire::mad::join_state::kReceives) == 0;
-    const bool unnoticed = (outage->why == MemberPeriod::End::port_bounced || asks_to_send) &&
-                           time < when.from && time >= when.from - kRoutingTime && between.to >= when.to;
+    const bool after_flap = outage->why == MemberPeriod::End::port_bounced ||
+                            (outage->why == MemberPeriod::End::reregister && outage->rejoined);
+    const Duration lead = after_flap ? kSweepTime : asks_to_send ? kRoutingTime : 0;
+    const bool unnoticed = time < when.from && time >= when.from - lead && between.to >= when.to;
     if (routing || unnoticed) near = outage;
   }
   return near;

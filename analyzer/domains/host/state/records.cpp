@@ -29,6 +29,7 @@ void Records::observe(const Observation& seen) {
   if (type >= kFirstKernelType && type <= kLastKernelType) return observe_kernel(seen);
   if (const auto start = seen.event->as<wire::CaptureStart>()) {
     recording.program = start->vantage == wire::Vantage::program;
+    if (start->pid != 0) agent_pids_.emplace(seen.point, start->pid);
     if (start->vantage == wire::Vantage::wire && start->backend != "pcap") sniffed_.insert(seen.point);
     if (start->vantage == wire::Vantage::wire || start->vantage == wire::Vantage::mirror)
       state_.sees_rdma[seen.point] |= start->sees_rdma;

@@ -261,6 +261,13 @@ void diagnose_shared_mlids(const FabricCase& of) {
     std::ranges::stable_sort(on_it, {}, [](const User& user) { return user.life->first_seen; });
     const User* longest = nullptr;
     for (const User& user : on_it) {
+      // A group that only the SM's own port held may have gone unseen.
+      const auto unseen = [&](const MemberPeriod& period) {
+        return period.gid.guid() == of.fabric.unseen_joiner;
+      };
+      if (longest != nullptr && !user.life->creator.empty() && !longest->group->periods.empty() &&
+          std::ranges::all_of(longest->group->periods, unseen))
+        longest = nullptr;
       if (longest != nullptr && longest->life->when.to >= user.life->first_seen &&
           longest->life->when.overlaps(user.life->when)) {
         if (!shared.contains(mlid)) shared[mlid].push_back(*longest);

@@ -191,8 +191,10 @@ void ask_which_dump(const FabricCase& of) {
 // Only where tables were given to be checked: an SM's capture that starts late has few, and that is no gap.
 void ask_for_the_rest(const FabricCase& of, const std::set<NodeId>& unknown, size_t unplaced) {
   const auto& nodes = of.fabric.nodes;
-  if (std::ranges::all_of(nodes, [](const FabricNode& node) { return node.table.listings.empty(); })) return;
-  if (of.fabric.routes.empty()) {
+  const bool has_text =
+      std::ranges::any_of(nodes, [](const FabricNode& node) { return !node.table.listings.empty(); });
+  if (!has_text && !of.fabric.has_snapshot) return;
+  if (of.fabric.routes.empty() && has_text) {
     of.out.open_questions.push_back(
         {"no group's members are known, so the tables were checked only for loops",
          "add opensm-sa.dump, `saquery --smkey KEY MCMR`, or a snapshot"});

@@ -83,6 +83,7 @@ void Exchanges::note_requester(const Message& message, const Gid& gid) {
   const PointId id = message.seen.point;
   ManagementPoint& point = fabric_.points[id];
   topology_.name_lid(packet.slid, gid);
+  if (!message.seen.tapped) sa_lid_ = packet.dlid;
   const bool from_another_port = packet.direction == wire::Direction::unknown &&
                                  requester_lid_.try_emplace(id, packet.slid).first->second != packet.slid;
   point.at_sm = point.at_sm || from_another_port || packet.direction == wire::Direction::in;
@@ -366,6 +367,10 @@ void Exchanges::notice(const Message& message) {
 }
 
 void Exchanges::finish(const std::function<bool(PointId, const Interval&)>& watched) {
+  if (const auto sm = fabric_.gid_of_lid(sa_lid_)) {
+    const auto by_sm = [&](const Transaction& one) { return one.join.gid.guid() == sm->guid(); };
+    if (std::ranges::none_of(fabric_.transactions, by_sm)) fabric_.unseen_joiner = sm->guid();
+  }
   std::vector<const Query*> unfinished;
   for (const auto& [key, open] : queries_) {
     if (open.attribute != 0) unfinished.push_back(&open);

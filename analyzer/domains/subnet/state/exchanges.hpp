@@ -58,6 +58,7 @@ class Exchanges {
   std::vector<TransactionId> earlier_;  // for each, the one before with the same key; its own number for none
   absl::flat_hash_map<QueryKey, Query> queries_;
   size_t table_bytes_ = 0;
+  uint16_t sa_lid_ = 0;  // as a cable showed it
   absl::flat_hash_set<uint32_t> programs_;
   absl::flat_hash_map<PointId, uint16_t> requester_lid_;
   absl::flat_hash_set<PointId> with_many_requesters_;

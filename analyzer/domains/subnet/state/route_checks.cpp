@@ -3,14 +3,29 @@
 namespace mcscope::analyzer {
 namespace {
 
+// A write that follows the last reading may be for a leave that could not be seen.
+std::vector<const MemberPeriod*> sure_members(const SubnetState& fabric, GroupId id, uint16_t mlid,
+                                              Time time) {
+  auto members = fabric.groups[id].members_at(time);
+  const auto readings = fabric.table_readings.of(mlid);
+  const bool read_then =
+      std::ranges::any_of(readings, [&](const TableReading& one) { return one.when.to == time; });
+  if (!read_then &&
+      fabric.table_readings.last_write(mlid) > (readings.empty() ? kAlways : readings.back().when.to))
+    std::erase_if(members,
+                  [&](const MemberPeriod* member) { return member->gid.guid() == fabric.unseen_joiner; });
+  return members;
+}
+
 // A recording may end between a join and the tables that follow it, so a gap counts only if the SM had its
 // turn.
 void check_at_end(const SubnetState& fabric, GroupId id, std::vector<CheckedRoute>& routes) {
   const FabricGroup& group = fabric.groups[id];
   const GroupLife* life = group.life_at(kForever);
-  const auto members = group.members_at(kForever);
-  if (life == nullptr || !life->has(wire::mad::component::kMlid) || members.empty()) return;
+  if (life == nullptr || !life->has(wire::mad::component::kMlid)) return;
   const uint16_t mlid = life->record.mlid;
+  const auto members = sure_members(fabric, id, mlid, kForever);
+  if (members.empty()) return;
   RouteCheck check = check_route(fabric, mlid, members, kForever);
   const auto& transactions = fabric.transactions_of[id];
   const Transaction* last = transactions.empty() ? nullptr : &fabric.transactions[transactions.back()];
@@ -31,7 +46,7 @@ void check_at_end(const SubnetState& fabric, GroupId id, std::vector<CheckedRout
 template <class Known>
 void check_at(const SubnetState& fabric, GroupId id, const GroupLife& life, Time time, const Known& known,
               std::vector<CheckedRoute>& routes) {
-  auto members = fabric.groups[id].members_at(time);
+  auto members = sure_members(fabric, id, life.record.mlid, time);
   // A membership may have been lost well before that was noticed.
   std::erase_if(members, [](const MemberPeriod* member) { return member->lost(); });
   if (members.size() < 2) return;

@@ -139,6 +139,8 @@ void Subnet::observe_event(const Observation& seen) {
       fabric_->unread.push_back({fmt::format("the snapshot lacks part of the {}: {}",
                                              needed_part(listed->part), printable(listed->reason)),
                                  "take it again, with the fabric's SM_Key and M_Key if it has any"});
+    } else if (listed->part == wire::SnapshotPart::multicast_tables) {
+      fabric_->has_snapshot = true;
     } else if (listed->part == wire::SnapshotPart::groups) {
       groups_asked_ = asked;
       member_table_.groups_listed([&](uint16_t pkey) { return !hidden_partitions_.contains(pkey); }, asked,

@@ -93,7 +93,10 @@ struct SubnetState : FabricState {
   std::vector<SmStart> sm_starts;
   std::vector<Interval> sm_absences;  // from the SA's last answer to its next
   std::vector<Unserved> unserved;
+  // The SM's own port, where only its cable was recorded: its joins and leaves never get there.
+  std::optional<uint64_t> unseen_joiner;
   TableReadings table_readings;
+  bool has_snapshot = false;  // which read all the tables
   std::vector<Dispute> disputes;
   std::vector<CheckedRoute> routes;  // by group, each one's end first
   std::vector<LoggedError> log;

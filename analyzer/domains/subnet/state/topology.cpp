@@ -127,6 +127,7 @@ void Topology::node_info(View& view, const Observation& seen, const mad::Smp& sm
   join_nodes(info.node_guid, info.port_guid);
   const NodeId id = node_with_guid(info.node_guid);
   FabricNode& node = fabric_.nodes[id];
+  node.guid = info.node_guid;  // it may have been known by a port alone
   node.is_switch = info.type == mad::NodeInfo::kSwitch;
   node.port_count = info.ports;
   node.partition_capacity = info.partition_capacity;

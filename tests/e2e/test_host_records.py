@@ -1,0 +1,66 @@
+"""What the host's records prove and what they do not, on constructed recordings of the agent."""
+import ipaddress
+
+import pytest
+
+from tests.support import packets, pcapng
+from tests.support.harness import alarms, analyze, codes
+
+SECOND = 10**6
+START, PROGRESS, DROPS, ATTACH, LISTED, PORT, COUNTER = 1, 2, 3, 60, 62, 63, 69
+IP_GROUPS = 5
+GROUP = ipaddress.IPv6Address("::ffff:239.1.1.1")
+
+
+def record(kind, *values):
+    """The fields in the order of their numbers; None leaves one out."""
+    def packed(value):
+        if isinstance(value, int):
+            return value.to_bytes(8, "big")
+        return value.encode() if isinstance(value, str) else value.packed
+    return pcapng.record(kind, {number: packed(value) for number, value in enumerate(values, 1) if value is not None})
+
+
+def recording(folder, timed, backend="pcap", vantage=0, pid=None, seconds=20):
+    start = record(START, "h1", "h1", "boot", "ib0", backend, "system", vantage, 1, 1, "", "", 1, pid)
+    timed = [(0, start), *sorted(timed), (seconds * SECOND, record(PROGRESS, 0, 0, 1))]
+    return pcapng.write(folder / "h1.pcapng", pcapng.section(pcapng.OURS), pcapng.frames(0, timed))
+
+
+def attach(pid, process):
+    return record(ATTACH, 1, pid, process, "mlx5_0", 1, 17, GROUP, 0, 0)
+
+
+def port(state, device="mlx5_0"):
+    return record(PORT, 1, device, 1, 0, "ib0", state, 5)
+
+
+@pytest.mark.parametrize("states, absent", [
+    ([(0, port(2))], True),
+    ([(0, port(4)), (1, port(2)), (18, port(4))], True),
+    ([(0, port(2)), (3, port(4))], False),
+    ([(0, port(4)), (19, port(2))], False),
+    ([(0, port(4)), (0, port(2, "mlx5_1"))], False)], ids=["never", "long", "starting", "flap at the end", "spare"])
+def test_a_port_that_stays_in_init_has_no_sm(tmp_path, states, absent):
+    path = recording(tmp_path, [(second * SECOND + 1, state) for second, state in states])
+    assert codes(analyze(path)) == ({"sm-absent"} if absent else set())
+
+
+@pytest.mark.parametrize("overflow_at, blamed", [(5, False), (15, True), (None, True)])
+def test_the_sniffers_own_overflow_is_not_a_programs(tmp_path, overflow_at, blamed):
+    timed = [(1, attach(40, "listener")),
+             (5 * SECOND, record(COUNTER, "mlx5_0", 1, "out_of_buffer", 70, 70, 10**9))]
+    timed += [(SECOND + 1000 * psn, packets.roce(psn)) for psn in range(100)]
+    if overflow_at:
+        timed.append((overflow_at * SECOND, record(DROPS, 10**8, 70, "the ring was full")))
+    report = analyze(recording(tmp_path, timed, backend="verbs"))
+    assert alarms(report) - {"capture-loss"} == ({"receive-queue-empty"} if blamed else set())
+    assert any("cannot tell" in one["question"] for one in report["open_questions"]) != blamed
+
+
+@pytest.mark.parametrize("pid, process, judged", [(40, "renamed", False), (41, "mcscope-agent", False),
+                                                  (41, "listener", True)])
+def test_the_mirrors_qp_is_no_application(tmp_path, pid, process, judged):
+    timed = [(1, record(LISTED, IP_GROUPS, 10**9)), (2, attach(pid, process)), (9 * SECOND, port(4))]
+    report = analyze(recording(tmp_path, timed, backend="mirror", vantage=1, pid=40))
+    assert ("no-ip-membership" in codes(report)) == judged

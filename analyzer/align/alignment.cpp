@@ -212,6 +212,8 @@ Stream Alignment::describe(const StreamLogs& logs) const {
       sighting.packets += use.packets;
     }
     if (entry.log.total() > entry.log.size()) sighting.when.from = sighting.markings[0].when.from;
+    if (const auto& overflow = entry.join_overflow)
+      stream.join_overflow = {on_common_clock(overflow->when, clock), overflow->first_repeat};
     stream.when = stream.when.with(sighting.when);
     stream.sightings.push_back(std::move(sighting));
     if (analysis_.places[entry.place].kind == PlaceKind::sending)

@@ -15,6 +15,7 @@ struct PlaceLog {
   // Frames that the recording holds twice, and the log only once.
   uint64_t recorded_twice = 0;
   FrameRef first_recorded_twice;
+  std::optional<Stream::JoinOverflow> join_overflow;  // on its own clock
 };
 
 struct StreamLogs {

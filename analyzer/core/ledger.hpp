@@ -101,6 +101,12 @@ struct Stream : StreamTotals {
   std::optional<uint16_t> source_port;  // UDP
   std::optional<uint16_t> group_port;
   std::optional<PointId> sender_point;
+  // IPoIB handed its first datagrams to the interface again after its join, but not those of this time.
+  struct JoinOverflow {
+    Interval when;
+    FrameRef first_repeat;
+  };
+  std::optional<JoinOverflow> join_overflow;
 
   // Where each place saw it, known before the ledger is made.
   struct Sighting {

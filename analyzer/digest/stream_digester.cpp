@@ -124,6 +124,7 @@ StreamDigester::Entry& StreamDigester::entry_of(const Packet& packet) {
       new_stream(key, mirror ? PlaceKind::mirror : PlaceKind::wire, packet.ipoib_mgid, packet.dlid);
   if (entry.stream_digest == nullptr) return entry;
   entry.stream_digest->ipoib_mgid = packet.ipoib_mgid;
+  digest_.ipoib_device |= packet.ipoib && packet.dlid == 0;  // cooked headers, too, show such a device
   entry.stream_digest->ipoib_source_gid = packet.ipoib_source_gid;
   ArrivalLog& log = entry.stream_digest->log;
   if (key.kind != StreamKey::Kind::udp && !mirror) {

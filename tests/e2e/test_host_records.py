@@ -61,6 +61,7 @@ def test_the_sniffers_own_overflow_is_not_a_programs(tmp_path, overflow_at, blam
 @pytest.mark.parametrize("pid, process, judged", [(40, "renamed", False), (41, "mcscope-agent", False),
                                                   (41, "listener", True)])
 def test_the_mirrors_qp_is_no_application(tmp_path, pid, process, judged):
-    timed = [(1, record(LISTED, IP_GROUPS, 10**9)), (2, attach(pid, process)), (9 * SECOND, port(4))]
+    timed = [(1, record(LISTED, IP_GROUPS, 10**9)), (2, attach(pid, process)),
+             (9 * SECOND, record(PORT, 1, "mlx5_0", 1, 1))]
     report = analyze(recording(tmp_path, timed, backend="mirror", vantage=1, pid=40))
     assert ("no-ip-membership" in codes(report)) == judged

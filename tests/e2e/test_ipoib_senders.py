@@ -22,7 +22,8 @@ def write(path, version, timed, outgoing=False):
     frames = []
     for time, number in sorted(timed):
         data = datagram(version, number)
-        frames.append(Frame(1_700_000_000 + time, struct.pack(">HHH8x", 4 if outgoing else 2, 32, 20) + data))
+        header = struct.pack(">HHH8x", 4 if outgoing else 2, 32, 20)
+        frames.append(Frame(1_700_000_000 * 10**9 + round(time * 1e9), header + data))
     pcap.write(path, frames, link=113)
 
 
@@ -60,7 +61,8 @@ def test_what_did_not_fit_into_the_queue_is_the_senders_loss(tmp_path, version):
     report, rows = report_of(tmp_path, version, *held(0, 64, 100))
     assert rows == {(200, 164, 0)}
     assert [(found["code"], found["point"], found["count"], found["confidence"])
-            for found in report["findings"] if found["severity"] != "info"] == [("sender-drop", "sender", 36, "possible")]
+            for found in report["findings"] if found["severity"] != "info"] == [
+        ("sender-drop", "sender", 36, "possible")]
 
 
 @versions

@@ -65,7 +65,7 @@ def test_the_sm_under_run_beside_a_capture_shows_each_join_once():
     assert both["verdict"] == "healthy"
     assert {entry["stage"]: entry["points"] for entry in both["coverage"]
             if entry["checked"] and entry["stage"] in ("join", "route", "qp")} == {
-        "join": ["h1", "h2", "h3"], "route": ["h1", "h2", "h3"], "qp": ["h1", "h3"]}
+        "join": ["h1", "h2", "h3"], "route": ["h1", "h3"], "qp": ["h1", "h3"]}
 
 
 def test_a_dead_sm_is_one_incident_that_explains_every_receiver():

@@ -294,12 +294,12 @@ class Subnet:
                                     0x48) + host.psn.to_bytes(32, "little")
             grh = struct.pack(">IHBB", 6 << 28, len(transport) + 4, 0x1B, 0) + _packed(host.gid) + _packed(mgid)
             arrivals: list[tuple[Switch | Host, int, int]] = [(host, 0, 0), (host.leaf, host.port, 1)]
-            for node, came_in, hops in arrivals:
+            for step, (node, came_in, hops) in enumerate(arrivals):  # no two copies share a stamp
                 if isinstance(node, Switch) and hops <= 5:
                     arrivals += [(*node.cables[out], hops + 1) for out in sorted(node.table.get(mlid, ()))
                                  if out != came_in]
                 elif isinstance(node, Host) and node.capture:
-                    node.capture.add(self.now + hops, host.lid, mlid, grh, transport)
+                    node.capture.add(self.now + step, host.lid, mlid, grh, transport)
         self.wait(0.01)
 
 

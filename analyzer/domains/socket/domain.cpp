@@ -84,8 +84,15 @@ class SocketDomain final : public Domain {
     const auto host = stack_reader_.stacks().find(message.place);
     if (host != stack_reader_.stacks().end() && dropped_by_xdp(host->second, message)) return kHostFiltered;
     const auto drops = sender_drops_.find(sender_key(message.stream));
-    if (drops == sender_drops_.end() || message.reached_port.value_or(false)) return {};
-    return drops->second.contains(message.time) ? kSenderDrop : Code{};
+    if (message.reached_port.value_or(false)) return {};
+    const auto& overflow = message.stream.join_overflow;
+    // A hole's messages are taken to be due after the arrival before it, which was held until the join's end.
+    const bool while_joining = overflow && message.ports_reached == 0 &&
+                               message.time >= overflow->when.from &&
+                               message.time <= overflow->when.to + kMillisecond +
+                                                   analysis_.point_of(message.place).clock.uncertainty;
+    const bool in_counter = drops != sender_drops_.end() && drops->second.contains(message.time);
+    return in_counter || while_joining ? kSenderDrop : Code{};
   }
 
   std::vector<CountedPlace> count() override {

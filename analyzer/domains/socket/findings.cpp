@@ -90,6 +90,42 @@ void report_socket(const DroppingSocket& socket, const Analysis& analysis, Concl
   out.findings.push_back(std::move(finding));
 }
 
+constexpr const char* kJoinFirst =
+    "join the group from the sender before it sends: IPoIB keeps only a few packets while its own join is "
+    "pending";
+
+bool dropped_during(const DroppingNetdev& netdev, const Stream& stream) {
+  return stream.sender_point == netdev.point &&
+         std::ranges::any_of(netdev.drops, [&](const KernelDrops& rise) {
+           return rise.count != 0 && rise.when.overlaps(stream.when);
+         });
+}
+
+// Not every driver counts what IPoIB drops, and tcpdump records no counter.
+void report_pending_joins(const Analysis& analysis, Conclusions& out) {
+  for (StreamId id = 0; id < analysis.streams.size(); ++id) {
+    const Stream& stream = analysis.streams[id];
+    const auto has_count = [&](const DroppingNetdev& netdev) { return dropped_during(netdev, stream); };
+    if (!stream.join_overflow || std::ranges::any_of(analysis.state<SocketState>()->netdevs, has_count))
+      continue;
+    uint64_t count = 0;
+    for (const Row& row : rows_of(analysis, id)) count = std::max(count, row.causes.of(kSenderDrop));
+    if (count == 0) continue;
+    out.findings.push_back(
+        {.code = kSenderDrop,
+         .confidence = Confidence::possible,
+         .summary = fmt::format("{} sent {} to {} while its IPoIB join was pending, and they reached nobody",
+                                sender_text(stream), counted(count, "datagram"), group_text(stream)),
+         .fix = kJoinFirst,
+         .mgid = stream.mgid,
+         .point = stream.sender_point,
+         .count = count,
+         .evidence = {{stream.join_overflow->first_repeat,
+                       "the datagrams before them are sent again, and they are not"}},
+         .when = stream.join_overflow->when});
+  }
+}
+
 void report_netdev(const DroppingNetdev& netdev, const Analysis& analysis, Conclusions& out) {
   // Of each group, the most that one place missed.
   std::map<Gid, uint64_t> missed;
@@ -97,7 +133,7 @@ void report_netdev(const DroppingNetdev& netdev, const Analysis& analysis, Concl
   for (const Tally& lost : tally(analysis, Outcome::missing, kSenderDrop)) {
     uint64_t count = 0;
     for (const Row* row : lost.rows) {
-      if (analysis.streams[row->stream].sender_point == netdev.point) count += row->causes.of(kSenderDrop);
+      if (dropped_during(netdev, analysis.streams[row->stream])) count += row->causes.of(kSenderDrop);
     }
     if (count == 0 || count <= missed[lost.mgid]) continue;
     missed[lost.mgid] = count;
@@ -111,8 +147,7 @@ void report_netdev(const DroppingNetdev& netdev, const Analysis& analysis, Concl
                                            analysis.points[netdev.point].name, counted(count, "datagram"),
                                            group_text(mgid)),
                     .fix = netdev.ipoib
-                               ? "join the group from the sender before it sends: IPoIB keeps only 3 packets "
-                                 "while its own join is pending"
+                               ? kJoinFirst
                                : "check the netdev's link and MTU, and its driver's counters in `ethtool -S`",
                     .mgid = mgid,
                     .point = netdev.point,
@@ -144,6 +179,7 @@ void diagnose_socket(const Analysis& analysis, Conclusions& out) {
   if (!analysis.state<SocketState>()) return;
   for (const DroppingSocket& socket : analysis.state<SocketState>()->sockets)
     report_socket(socket, analysis, out);
+  report_pending_joins(analysis, out);
   for (const DroppingNetdev& netdev : analysis.state<SocketState>()->netdevs) {
     const size_t before = out.findings.size();
     report_netdev(netdev, analysis, out);

@@ -22,11 +22,12 @@ inline constexpr FindingKind kSenderDrop{
     "sender-drop", Stage::host, Severity::error,
     "The sender's netdev dropped datagrams instead of sending them",
     "A capture on the sender sees a datagram before the driver does, so it looks sent, yet it never left "
-    "the host. IPoIB does this at the start of a stream: it must first join the group, and keeps only 3 "
+    "the host. IPoIB does this at the start of a stream: it must first join the group, and keeps only a few "
     "packets while it waits for the subnet manager.\n\n"
     "It is recognised when messages reached no receiver, and the sender's tx_dropped rose at that time by "
     "at least their number. That counter covers all kinds of packets, so the cause is likely, not "
-    "proven.\n\n"
+    "proven. Without the counter it is possible, where the sender's capture shows IPoIB sending its first "
+    "datagrams again, but not these.\n\n"
     "On IPoIB, have the sender join the group, or send it a few datagrams that may be lost, before the "
     "first one that matters. Elsewhere check the link, the MTU and the driver's counters."};
 

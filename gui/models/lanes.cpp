@@ -288,6 +288,7 @@ std::string place_title(const Scene& scene, PlaceId id) {
   const analyzer::Place& place = scene.analysis->places[id];
   if (place.kind == PlaceKind::wire) return "wire";
   if (place.kind == PlaceKind::mirror) return "mirror QP";
+  if (place.kind == PlaceKind::socket) return "socket " + printable(place.binding);
   const std::string name = place.qpn ? fmt::format("QP {}", *place.qpn) : "socket";
   return place.kind == PlaceKind::sending ? name + " sends" : name;
 }

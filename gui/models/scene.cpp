@@ -88,6 +88,8 @@ void recount(Scene& scene, StreamId stream, const std::atomic<bool>& cancel) {
   const uint32_t end = scene.first_row[stream + 1];
   std::vector<Counts*> at_place(scene.analysis->places.size());
   for (uint32_t row = first; row < end; ++row) {
+    // A socket's counts do not say which messages they are of.
+    if (scene.analysis->places[scene.analysis->rows[row].place].kind == analyzer::PlaceKind::socket) continue;
     scene.counts[row] = {};
     at_place[scene.analysis->rows[row].place] = &scene.counts[row];
   }

@@ -66,6 +66,8 @@ Cell delivery_cell(const Scene& scene, StreamId stream, PlaceId place) {
                        (where.kind == analyzer::PlaceKind::wire &&
                         scene.analysis->streams[stream].sender_point == where.point);
   Cell cell{.tip = ledger_sum(scene, *row)};
+  if (scene.filter.time && where.kind == analyzer::PlaceKind::socket)
+    cell.tip += "; a socket is counted over the whole capture, whatever the filter";
   const auto mention = [&](uint64_t count, Outcome outcome, const char* word) {
     if (count == 0) return;
     cell.text += fmt::format("{}{} {}", cell.text.empty() ? "" : ", ", grouped(count), word);
@@ -95,7 +97,7 @@ std::string matrix_heading(const Scene& scene, const MatrixColumn& column) {
   }
   if (column.inner.empty()) return point + "\nwire";
   if (column.open) return "▾ " + point + "\nwire";
-  return fmt::format("▸ {}\nwire and {}", point, counted(column.inner.size(), "QP"));
+  return fmt::format("▸ {}\nwire and {}", point, counted(column.inner.size(), "receiver"));
 }
 
 Cell finding_cell(const analyzer::Finding& finding) {
@@ -188,25 +190,25 @@ Tone tone_of(State state) {
 }
 
 std::vector<Node> finding_nodes(const Scene& scene) {
-  std::vector<Node> kinds;
-  std::map<std::pair<analyzer::Severity, analyzer::Code>, size_t> positions;
-  for (const uint32_t id : scene.findings) {
-    const analyzer::Finding& finding = scene.analysis->findings[id];
-    const auto [position, added] = positions.try_emplace({finding.severity, finding.code}, kinds.size());
-    if (added) kinds.push_back({.cells = {finding_cell(finding)}, .finding = id});
-    kinds[position->second].children.push_back({.cells = {finding_cell(finding)}, .finding = id});
-  }
-  for (Node& kind : kinds) {
-    if (kind.children.size() == 1) {
-      kind.children.clear();
-      continue;
+  const Analysis& analysis = *scene.analysis;
+  std::vector<Node> nodes;
+  for (const analyzer::Incident& incident : analysis.incidents) {
+    Node node;
+    for (const size_t id : incident.findings) {
+      if (std::ranges::binary_search(scene.findings, id))
+        node.children.push_back({.cells = {finding_cell(analysis.findings[id])}, .finding = id});
     }
-    const auto* explanation = scene.analysis->findings[*kind.finding].code.kind();
-    Cell& cell = kind.cells.front();
-    cell.text += " · " + counted(kind.children.size(), "finding");
-    cell.tip = cell.detail = explanation ? explanation->title : "";
+    if (node.children.empty()) continue;
+    node.finding = node.children.front().finding;
+    node.cells = {{.text = fmt::format("{} · {}", incident.code, name_of(incident.severity)),
+                   .tone = tone_of(incident.severity),
+                   .detail = incident.summary,
+                   .tip = incident.summary}};
+    if (incident.findings.size() == 1) node.children.clear();
+    if (!node.children.empty()) node.cells[0].text += " · " + counted(node.children.size(), "finding");
+    nodes.push_back(std::move(node));
   }
-  return kinds;
+  return nodes;
 }
 
 std::vector<MatrixColumn> matrix_columns(const Scene& scene, const std::function<bool(PointId)>& is_open) {

@@ -10,7 +10,7 @@ Tone tone_of(analyzer::Severity severity);
 Tone tone_of(analyzer::Verdict verdict);
 Tone tone_of(analyzer::Journey::Step::State state);
 
-// By severity. Several findings of one code lie under a node that counts them.
+// The incidents, each with its findings beneath it if it has several.
 std::vector<Node> finding_nodes(const Scene& scene);
 
 // A column of the delivery matrix.

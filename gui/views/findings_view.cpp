@@ -117,7 +117,10 @@ class FindingsView : public View {
 
   void show_selection() override {
     if (!stale_ && described_ == selection().finding) return;
-    if (selection().finding) list_->setCurrentIndex(model_.index_of_finding(*selection().finding));
+    // A finding may belong to several incidents, and the one that was clicked stays chosen.
+    const QModelIndex current = list_->currentIndex();
+    if (selection().finding && (!current.isValid() || model_.node(current).finding != selection().finding))
+      list_->setCurrentIndex(model_.index_of_finding(*selection().finding));
     describe();
   }
 
@@ -137,6 +140,7 @@ class FindingsView : public View {
     const analyzer::Finding* chosen = finding();
     chosen ? describe_finding(writer, *chosen) : describe_absence(writer);
     describe_open_questions(writer);
+    describe_coverage(writer);
     details_->moveCursor(QTextCursor::Start);
     details_->verticalScrollBar()->setValue(scrolled);
     if (!chosen) return;
@@ -157,6 +161,7 @@ class FindingsView : public View {
     writer.line().text(name_of(chosen.severity), colour_of(tone_of(chosen.severity), palette()), 1, true);
     writer.text(" · " + std::string(chosen.code.text()) + " · " + std::string(name_of(chosen.confidence)),
                 faint(palette()));
+    describe_incidents(writer, chosen);
     if (!chosen.fix.empty()) {
       writer.heading("What to do");
       writer.line().text(chosen.fix);
@@ -171,6 +176,30 @@ class FindingsView : public View {
     if (!explanation) return;
     writer.heading("About " + std::string(chosen.code.text()));
     writer.prose(explanation->explanation);
+  }
+
+  // What the finding has in common with others, and where that points.
+  void describe_incidents(Writer& writer, const analyzer::Finding& chosen) const {
+    bool any = false;
+    for (const analyzer::Incident& incident : scene_->analysis->incidents) {
+      if (std::ranges::count(incident.findings, *described_) == 0 || incident.summary == chosen.summary)
+        continue;
+      if (!std::exchange(any, true)) writer.heading("The incident");
+      writer.line().text(incident.summary);
+      if (!incident.fix.empty() && incident.fix != chosen.fix)
+        writer.line(1, 16).text(incident.fix, faint(palette()));
+    }
+  }
+
+  void describe_coverage(Writer& writer) const {
+    const Analysis& analysis = *scene_->analysis;
+    if (!analysis.coverage.empty()) writer.heading("How far the evidence reaches");
+    for (const analyzer::Coverage& stage : analysis.coverage) {
+      const std::string where = stage.points.empty() ? "" : " at " + points_text(analysis, stage.points);
+      writer.line().text(std::string(name_of(stage.stage)) + (stage.checked ? ": checked" : ": not checked") +
+                         where);
+      writer.line(1, 16).text(stage.note, faint(palette()));
+    }
   }
 
   void describe_absence(Writer& writer) const {

@@ -120,7 +120,7 @@ class DeliveryView : public View {
 
   ListView* matrix_ = new ListView("matrix", nullptr, {.lines = 2, .tinted = true});
   ListView* spans_ = new ListView("spans");
-  QCheckBox* all_open_ = new QCheckBox("Show QPs and processes");
+  QCheckBox* all_open_ = new QCheckBox("Show QPs and sockets");
   QLabel* place_ = label({}, 1, true);
   QLabel* sum_ = paragraph("ledger-sum");
   std::vector<MatrixColumn> columns_;

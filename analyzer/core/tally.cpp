@@ -15,7 +15,8 @@ std::string note_for(const Analysis& analysis, const Row& row, const Span& span)
   const std::string what = fmt::format("{} from {}", numbers_text(stream, span), sender_text(stream));
   if (span.outcome == Outcome::duplicated) return what + " again";
   if (span.outcome == Outcome::reordered) return what + ", after a later message";
-  if (span.cause == kCorruptPacket) return what + ", with a wrong ICRC";
+  if (span.cause == kCorruptPacket)
+    return what + (stream.qpn ? ", with a wrong ICRC" : ", with a wrong UDP checksum");
   if (span.unseen)
     return what + " should follow this packet; no capture has " + (span.messages == 1 ? "it" : "them");
   return fmt::format("{}: seen here, absent at {}", what, analysis.place_name(row.place));

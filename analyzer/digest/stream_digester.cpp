@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analyzer/digest/feed_digest.hpp"
+#include "analyzer/digest/udp_checksum.hpp"
 #include "base/error.hpp"
 #include "wire/capture_reader.hpp"
 #include "wire/chatter.hpp"
@@ -178,6 +179,12 @@ void StreamDigester::add(const Packet& packet, const wire::Frame& frame, Time ti
     // Zeros are what a tool leaves when it does not compute one.
     if (icrc == wire::Icrc::bad && !summary && load<uint32_t>(&packet.icrc_span.back() - 3) == 0)
       icrc = wire::Icrc::unchecked;
+    // In our own recordings, the kernel tells of wrong UDP checksums. A stream that has had no right one was
+    // offloaded or rewritten.
+    if (udp && icrc == wire::Icrc::unchecked && !digest_.start) {
+      icrc = check_udp_checksum(packet);
+      if (icrc == wire::Icrc::bad && log.good_icrcs == 0) icrc = wire::Icrc::unchecked;
+    }
     log.good_icrcs += icrc == wire::Icrc::good;
     log.bad_icrcs += icrc == wire::Icrc::bad;
     if (icrc == wire::Icrc::bad) arrival.flags = Arrival::kBadIcrc;

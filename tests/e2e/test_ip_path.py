@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from tests.support import pcap
 from tests.support.harness import MCSCOPE, SHARED, analyze, needs_shared
 from tests.support.ip_scene import Scene
 
@@ -201,6 +202,16 @@ def test_a_host_that_never_joined(seeded, tmp_path, answers, flooded, expected, 
     missed = cut(scene, scene.times(2, 60), *((30, 34) if flooded == "mostly" else (8, 54)))
     arguments = [f"--expect={scene.group}=h2"] * expected
     assert counts(scene.save(tmp_path), *arguments) == ({"fabric-loss": missed} if charged else {})
+
+
+def test_datagrams_with_a_wrong_checksum(seeded, tmp_path):
+    scene = joined(seeded, 60)
+    scene.feed(scene.times(2, 60), lambda time: [scene.src])
+    frames = pcap.read(scene.save(tmp_path) / "h2.pcap")
+    for index in (8, 20, 21):
+        frames[index] = frames[index].patched(len(frames[index].data) - 5, bytes([frames[index].data[-5] ^ 4]))
+    pcap.write(tmp_path / "h2.pcap", frames)
+    assert counts(tmp_path) == {"corrupt-packet": 3}
 
 
 @needs_shared

@@ -90,8 +90,8 @@ void corrupt_packets(const Analysis& analysis, Conclusions& out) {
     finding.count += row.corrupt;
     if (finding.evidence.size() < 4)
       finding.evidence.push_back(
-          {row.first_corrupt,
-           fmt::format("the first message from {} whose copy there has a wrong ICRC", sender_text(stream))});
+          {row.first_corrupt, fmt::format("the first message from {} whose copy there has a wrong {}",
+                                          sender_text(stream), stream.qpn ? "ICRC" : "UDP checksum")});
     for (const Span& span : row.spans) {
       if (span.cause == kCorruptPacket) finding.when = {finding.when.value_or(span.when).from, span.when.to};
     }

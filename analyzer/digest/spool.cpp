@@ -1,25 +1,16 @@
 #include "analyzer/digest/spool.hpp"
 
-#include <fcntl.h>
+
 
 #include <algorithm>
 #include <cstdlib>
 
 #include "analyzer/digest/packing.hpp"
 #include "base/error.hpp"
+#include "base/output.hpp"
 
 namespace mcscope::analyzer {
 namespace {
-
-// /var/tmp comes before /tmp because it is rarely in memory.
-Descriptor open_nameless_file() {
-  for (const char* folder : {static_cast<const char*>(std::getenv("TMPDIR")), "/var/tmp", "/tmp"}) {
-    if (folder == nullptr) continue;
-    Descriptor file(open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
-    if (file) return file;
-  }
-  return {};
-}
 
 // Aligned for any record, which a shared array of bytes made in one piece is not.
 ChunkLog::Memory allocate(size_t size) { return std::make_unique_for_overwrite<uint8_t[]>(size); }
@@ -43,7 +34,7 @@ std::optional<Spool::Stored> Spool::put(Bytes bytes, bool passing) {
   thread_local const size_t index = threads++ % kFiles;
   std::unique_lock lock(opening_);
   std::shared_ptr<File>& slot = passing ? passing_[index] : lasting_;
-  if (!slot) (slot = std::make_shared<File>())->descriptor = open_nameless_file();
+  if (!slot) (slot = std::make_shared<File>())->descriptor = nameless_file();
   const std::shared_ptr<File> file = slot;
   lock.unlock();
   const uint64_t offset = file->size.fetch_add(bytes.size());

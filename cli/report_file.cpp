@@ -14,8 +14,9 @@ void check_report_path(const std::string& path, analyzer::ReportKind kind, bool 
   namespace fs = std::filesystem;
   std::error_code absent;
   if (force || path == "-" || path == "/dev/stdout") return;
-  if (!fs::is_block_file(path, absent) && (!fs::is_regular_file(path, absent) || fs::is_empty(path, absent)))
-    return;
+  // mktemp makes empty files for reports, but an empty capture is the evidence of one that failed.
+  const bool unused = fs::is_empty(path, absent) && !fs::path(path).extension().string().starts_with(".pcap");
+  if (!fs::is_block_file(path, absent) && (!fs::is_regular_file(path, absent) || unused)) return;
   Buffer start(1024);
   std::ifstream file(path, std::ios::binary);
   start.resize(file.read(reinterpret_cast<char*>(start.data()), std::ssize(start)).gcount());

@@ -119,6 +119,14 @@ bool is_one_capture(FileSeries files, NameHint hint, const std::string& name) {
     if (reach == nullptr || file->span.to > reach->span.to) reach = file;
   }
   if ((hint == NameHint::same_name && numbered_by_dumpcap(files)) || (shown && overlapping)) return true;
+  // Several files in a row that are named by date and time are one host's, even if messages come again in
+  // them.
+  constexpr size_t kDateAndHour = 11;
+  const auto is_dated = [&](const CaptureFile* file) {
+    return file->name.size() >= name.size() + kDateAndHour;
+  };
+  if (shown && hint == NameHint::stamp && files.size() > 2 && std::ranges::all_of(files, is_dated))
+    return true;
   // Hosts whose clocks differ do not overlap in time, but they saw the same messages.
   std::map<size_t, std::vector<const Digest*>> witnesses;
   for (const CaptureFile* file : files)

@@ -15,13 +15,13 @@ namespace {
 
 // The places at which some messages are unknown for one reason.
 struct Unknowns {
-  std::set<PlaceId> places;
-  uint64_t messages = 0;
+  std::map<PlaceId, uint64_t> by_place;
+  uint64_t messages = 0;  // at the place with the most
   const Stream* stream = nullptr;
 
   std::string names(const Analysis& analysis) const {
     std::vector<std::string> all;
-    for (const PlaceId place : places) all.push_back(analysis.place_name(place));
+    for (const auto& [place, count] : by_place) all.push_back(analysis.place_name(place));
     return hosts_text(all);
   }
 };
@@ -31,19 +31,22 @@ struct Unknowns {
 class Edges {
  public:
   explicit Edges(const Analysis& analysis)
-      : analysis_(analysis), data_(analysis.places.size(), {kForever, kAlways}) {
+      : analysis_(analysis), first_data_(analysis.places.size(), kForever) {
     for (const Stream& stream : analysis.streams) {
       for (const Stream::Sighting& sighting : stream.sightings)
-        data_[sighting.place] = data_[sighting.place].with(sighting.when);
+        first_data_[sighting.place] = std::min(first_data_[sighting.place], sighting.when.from);
+    }
+    for (const Input& input : analysis.inputs) {
+      if (input.cut_short) cut_.insert(input.points.begin(), input.points.end());
     }
   }
 
-  // Whether the file itself shows that it was started or stopped there.
+  // Whether the file itself shows that it was started or stopped there. A stray last frame shows nothing.
   bool is_shown(const Row& row, const Span& span) const {
-    const IntervalSet& watched = analysis_.places[row.place].watched;
-    if (!analysis_.point_of(row.place).backend.empty() || watched.empty()) return true;
-    return span.between.to == kForever ? std::prev(watched.end())->to > data_[row.place].to
-                                       : watched.begin()->from < data_[row.place].from;
+    const Place& place = analysis_.places[row.place];
+    if (!analysis_.points[place.point].backend.empty() || place.watched.empty()) return true;
+    return span.between.to == kForever ? place.counts_drops
+                                       : place.watched.begin()->from < first_data_[row.place];
   }
 
   bool explains(const Row& row, const Span& span) const {
@@ -57,12 +60,14 @@ class Edges {
                           return one.when.overlaps(span.when);
                         });
     const bool sends = analysis_.streams[row.stream].sender_point == row.place;
-    return (!wanted || sends) && span.messages <= row.received && length <= kByHand;
+    const bool cut = tail && cut_.contains(analysis_.places[row.place].point);
+    return (!wanted || sends) && !cut && span.messages <= row.received && length <= kByHand;
   }
 
  private:
   const Analysis& analysis_;
-  std::vector<Interval> data_;  // by place: from its first multicast packet to its last
+  std::vector<Time> first_data_;  // by place
+  std::set<PointId> cut_;
 };
 
 void ask_about_unknowns(const Analysis& analysis, std::vector<OpenQuestion>& questions) {
@@ -76,14 +81,14 @@ void ask_about_unknowns(const Analysis& analysis, std::vector<OpenQuestion>& que
       const bool just_ends =
           span.cause == Reason::capture_off && row.received != 0 && span.between.to == kForever;
       Unknowns& unknowns = just_ends ? cut_off : by_reason[span.cause];
-      unknowns.places.insert(row.place);
-      unknowns.messages += span.messages;
+
+      unknowns.messages = std::max(unknowns.messages, unknowns.by_place[row.place] += span.messages);
       unknowns.stream = &analysis.streams[row.stream];
     }
   }
   if (cut_off.messages != 0) {
     questions.push_back(
-        {fmt::format("the file of {} ends with its last message to {}, and {} more were sent: either the "
+        {fmt::format("the file of {} ends amid the messages to {}, and {} more were sent: either the "
                      "capture was stopped there, or the feed died",
                      cut_off.names(analysis), group_text(*cut_off.stream), grouped(cut_off.messages)),
          "capture with mcscope or dumpcap, whose files say when they were stopped, or judge only the common "
@@ -91,7 +96,7 @@ void ask_about_unknowns(const Analysis& analysis, std::vector<OpenQuestion>& que
   }
   for (const auto& [cause, unknowns] : by_reason) {
     const std::string names = unknowns.names(analysis);
-    const std::string& point = analysis.point_of(*unknowns.places.begin()).name;
+    const std::string& point = analysis.point_of(unknowns.by_place.begin()->first).name;
     const std::string messages = counted(unknowns.messages, "message");
     if (cause == Reason::membership_unknown) {
       questions.push_back(
@@ -150,6 +155,52 @@ void ask_for_second_capture(const Analysis& analysis, std::vector<OpenQuestion>&
                                stream.source.short_text())});
 }
 
+// A place that is not known to be a member has rows only for the streams that reached it. But if it got a
+// group's other streams meanwhile, it may have missed one whole.
+void ask_about_lacking_streams(const Analysis& analysis, std::vector<OpenQuestion>& questions) {
+  std::map<std::tuple<Gid, std::optional<uint16_t>>, std::vector<StreamId>> groups;
+  for (StreamId id = 0; id < analysis.streams.size(); ++id) {
+    if (!rows_of(analysis, id).empty())
+      groups[{analysis.streams[id].group, analysis.streams[id].group_port}].push_back(id);
+  }
+  for (const auto& [key, streams] : groups) {
+    if (streams.size() == 1) continue;
+    std::map<PlaceId, Interval> getting;
+    for (const StreamId id : streams) {
+      const Stream& stream = analysis.streams[id];
+      for (const Row& row : rows_of(analysis, id)) {
+        if (analysis.places[row.place].kind != PlaceKind::wire || !row.memberships.empty() ||
+            stream.sender_point == row.place)
+          continue;
+        const auto seen = std::ranges::lower_bound(stream.sightings, row.place, {}, &Stream::Sighting::place);
+        if (seen == stream.sightings.end() || seen->place != row.place) continue;
+        Interval& when = getting.try_emplace(row.place, seen->when).first->second;
+        when = when.with(seen->when);
+      }
+    }
+    for (const StreamId id : streams) {
+      const Stream& stream = analysis.streams[id];
+      const uint32_t clock = analysis.point_of(stream.sightings[0].place).clock.domain;
+      std::vector<PointId> lacking;
+      for (const auto& [point, when] : getting) {
+        const bool meanwhile = when.overlaps(stream.when) && analysis.points[point].clock.domain == clock &&
+                               analysis.places[point].watched.covers(stream.when);
+        const bool has_row =
+            std::ranges::binary_search(rows_of(analysis, id), point, {},
+                                       [&](const Row& row) { return analysis.places[row.place].point; });
+        if (meanwhile && !has_row && stream.sender_point != point) lacking.push_back(point);
+      }
+      if (lacking.empty()) continue;
+      questions.push_back({fmt::format("{} got {} from other senders meanwhile, but none of the {} from {}",
+                                       points_text(analysis, lacking), group_text(stream),
+                                       counted(stream.sent, "message"), sender_text(stream)),
+                           fmt::format("if it should get every sender's, say so with --expect {}={}",
+                                       stream.group.short_text(), analysis.points[lacking[0]].name)});
+      break;
+    }
+  }
+}
+
 // Another tool's file does not say what its host wanted.
 void ask_about_bystanders(const Analysis& analysis, std::vector<OpenQuestion>& questions) {
   if (analysis.rows.empty() || !analysis.open_questions.empty()) return;
@@ -178,6 +229,7 @@ std::vector<OpenQuestion> questions_of_ledger(const Analysis& analysis) {
   std::vector<OpenQuestion> questions;
   ask_about_unknowns(analysis, questions);
   ask_for_second_capture(analysis, questions);
+  ask_about_lacking_streams(analysis, questions);
   ask_about_bystanders(analysis, questions);
   if (is_text_alone(analysis)) {
     if (analysis.checked.empty() && analysis.open_questions.empty())

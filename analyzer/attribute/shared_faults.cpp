@@ -49,7 +49,8 @@ class Tracer {
       losses.push_back(receiver);
     }
     if (hit.empty()) return;
-    std::vector<LossyLink> links = find_lossy_links(std::move(losses));
+    std::vector<LossyLink> links;
+    for (const LossyLink& link : find_lossy_links(losses)) split_by_streams(link, losses, links);
     const std::optional<LossyLink> independent = take_independent(links);
     const auto describe = [&](const LossyLink& link, Incident::Basis basis) {
       Incident& incident =
@@ -104,6 +105,38 @@ class Tracer {
       receiver.spans.emplace_back(row.stream, &span);
     }
     if (receives) receiver.got.append({next, offsets_[row.stream] + stream.first_message + stream.sent});
+  }
+
+  // A point that lost in two streams does not put those that each got only one of them behind one link.
+  void split_by_streams(const LossyLink& link, const std::vector<ReceiverLoss>& losses,
+                        std::vector<LossyLink>& links) const {
+    std::map<size_t, MessageSet> by_stream;
+    for (const MessageSet::Range& range : link.lost.ranges())
+      by_stream[link.receivers.size() == 1
+                    ? 0
+                    : std::ranges::upper_bound(offsets_, range.first) - offsets_.begin()]
+          .append(range);
+    std::vector<LossyLink> parts;
+    for (const auto& [stream, lost] : by_stream) {
+      LossyLink& part = parts.emplace_back(LossyLink{{}, lost});
+      for (const size_t receiver : link.receivers) {
+        if (!(part.lost & losses[receiver].lost).empty()) part.receivers.push_back(receiver);
+      }
+    }
+    std::ranges::stable_sort(parts, std::greater{},
+                             [](const LossyLink& part) { return part.receivers.size(); });
+    const auto first = std::ssize(links);
+    for (LossyLink& part : parts) {
+      const auto holds_it = [&](const LossyLink& other) {
+        return std::ranges::includes(other.receivers, part.receivers);
+      };
+      if (const auto whole = std::find_if(links.begin() + first, links.end(), holds_it);
+          whole != links.end()) {
+        whole->lost = whole->lost | part.lost;
+      } else {
+        links.push_back(std::move(part));
+      }
+    }
   }
 
   // Many points that each lose a little on their own are one fault. One that loses far more is another.

@@ -1,7 +1,5 @@
 #include "analyzer/digest/spool.hpp"
 
-
-
 #include <algorithm>
 #include <cstdlib>
 

@@ -48,6 +48,16 @@ def test_hosts_that_lose_at_random_are_one_incident(tmp_path):
     assert (incident["count"], incident["where"]) == (len(set().union(*losses.values())), None)
 
 
+def test_a_host_in_two_groups_does_not_join_their_faults(tmp_path):
+    groups = {"239.1.1.1": {30, 50, 70}, "239.1.1.2": {40, 60}}
+    for name, wanted in {"src": groups, "a": ["239.1.1.1"], "b": ["239.1.1.2"], "both": groups}.items():
+        pcap.write(tmp_path / f"{name}.pcap", [
+            pcap.Frame(START + psn * 10**6, roce(psn, group)) for psn in range(100) for group in wanted
+            if name == "src" or psn not in groups[group]])
+    assert sorted((one["points"], one["count"]) for one in analyze(tmp_path)["incidents"]) == [
+        (["a", "both"], 3), (["b", "both"], 2)]
+
+
 def test_a_large_ledger_is_summarised_unless_all_is_asked_for(tmp_path):
     write_fabric(tmp_path, {name: set() for name in hosts(1, 30)})
     assert "n0017" not in mcscope("analyze", tmp_path).stdout

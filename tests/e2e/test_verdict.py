@@ -14,7 +14,7 @@ EXPECT = ["--expect", f"{GROUP}=h2"]
 def write(path, numbers, watched_until=None):
     """A message every 10 ms. Unicast shows that the capture went on."""
     frames = [(psn * 10**7, roce(psn)) for psn in numbers]
-    frames += [(watched_until * 10**9, udp("10.0.0.9", 22, b"unicast"))] if watched_until else []
+    frames += [(round(watched_until * 10**9), udp("10.0.0.9", 22, b"unicast"))] if watched_until else []
     pcap.write(path, [pcap.Frame(START + time, frame) for time, frame in frames])
 
 
@@ -58,6 +58,30 @@ def test_an_empty_file_is_total_loss_only_where_the_group_is_expected(tmp_path):
     write(tmp_path / "h2.pcap", [])
     assert analyze(tmp_path)["verdict"] == "inconclusive"
     assert [(one["code"], one["count"]) for one in analyze(tmp_path, *EXPECT)["findings"]] == [("fabric-loss", 100)]
+
+
+def test_a_stray_last_frame_does_not_show_that_the_capture_was_stopped(tmp_path):
+    write(tmp_path / "h1.pcap", range(1000))
+    write(tmp_path / "h2.pcap", range(100), watched_until=0.995)
+    assert analyze(tmp_path, *EXPECT)["verdict"] == "inconclusive"
+
+
+@pytest.mark.parametrize("numbers, verdict", [
+    ([*range(100), *range(6000, 6100)], "inconclusive"), (range(200), "healthy")])
+def test_a_long_pause_in_an_expected_feed_is_a_question(tmp_path, numbers, verdict):
+    for name in ("h1", "h2"):
+        frames = [pcap.Frame(START + number * 10**7, roce(psn)) for psn, number in enumerate(numbers)]
+        pcap.write(tmp_path / f"{name}.pcap", frames)
+    assert analyze(tmp_path, *EXPECT)["verdict"] == verdict
+
+
+@pytest.mark.parametrize("senders, verdict", [((1, 2), "healthy"), ((1,), "inconclusive")])
+def test_a_receiver_that_lacks_one_of_two_senders_is_a_question(tmp_path, senders, verdict):
+    for name, heard in (("h1", (1, 2)), ("h2", senders)):
+        pcap.write(tmp_path / f"{name}.pcap", [
+            pcap.Frame(START + psn * 10**7 + sender, roce(psn)).patched(29, bytes([sender])).with_right_icrc()
+            for psn in range(100) for sender in heard if sender == 1 or 20 < psn < 80])
+    assert analyze(tmp_path)["verdict"] == verdict
 
 
 @needs_shared

@@ -46,9 +46,10 @@ inline constexpr FindingKind kFeedSilent{
     "member of its group was still being watched. Nothing is counted as missing, because nothing shows that "
     "more was sent.\n\n"
     "A feed has stopped when it is silent for at least 3 seconds, and for ten times its longest pause so "
-    "far. A leave explains the silence, and so does a protocol's end of session. So does the sender's own "
-    "capture, unless the feed is expected or has heartbeats. Without either of those the finding is "
-    "information and the verdict is inconclusive, since the sender may simply have finished.\n\n"
+    "far, or three times if it is expected or has heartbeats. A leave explains the silence, and so does a "
+    "protocol's end of session. So does the sender's own capture, unless the feed is expected or has "
+    "heartbeats. Without either of those the finding is information and the verdict is inconclusive, since "
+    "the sender may simply have finished.\n\n"
     "Check that the sender is running, and capture there. If it still sends, look at the switches and "
     "routers between: snooping, the querier, and the multicast route."};
 

@@ -122,19 +122,34 @@ void report_absent(const Analysis& analysis, const Explained& explained, Conclus
 // All that was sent to one group and port.
 struct Traffic {
   const Stream* latest = nullptr;
+  Time first = kForever;
   Time last = kAlways;
   Duration longest_pause = 0;
   uint64_t messages = 0;
   std::map<PlaceId, std::vector<const Row*>> rows;
 };
 
+// Without the sender's capture or the feed's numbers, a long pause in an expected feed may be an outage.
+bool ask_about_pause(const Analysis& analysis, const Traffic& traffic, const Place& place, Conclusions& out) {
+  constexpr Duration kLongPause = 10 * kSecond;
+  const Interval before = watched_part(analysis, place, {kAlways, traffic.first});
+  const Duration pause = std::max(traffic.longest_pause, before.to - before.from);
+  const Duration usual =
+      (traffic.last - traffic.first - traffic.longest_pause) / static_cast<Duration>(traffic.messages);
+  if (pause < kLongPause || pause / 100 < usual) return false;
+  out.open_questions.push_back(
+      {fmt::format("{} should get {} all the time, and nothing of it came for {}",
+                   analysis.points[place.point].name, group_text(*traffic.latest), duration_text(pause)),
+       "capture at the sender too, to see whether it was sending then"});
+  return true;
+}
+
 void report_stopped(const Analysis& analysis, const Traffic& traffic, const Explained& explained,
                     Conclusions& out) {
   const Stream& stream = *traffic.latest;
   const bool heartbeats = stream.feed && stream.feed->has_heartbeats;
-  if (traffic.messages < kFewestMessages || (stream.feed && stream.feed->ended)) return;
-  const Duration least =
-      std::max(kLeastSilence, (heartbeats ? 3 : 10) * std::min(traffic.longest_pause, kForever / 16));
+  if (traffic.messages < 2 || (stream.feed && stream.feed->ended)) return;
+  const Duration pause = std::min(traffic.longest_pause, kForever / 16);
   const bool sender_seen = std::ranges::any_of(stream.sightings, [&](const Stream::Sighting& sighting) {
     return stream.sender_point == analysis.places[sighting.place].point;
   });
@@ -157,7 +172,12 @@ void report_stopped(const Analysis& analysis, const Traffic& traffic, const Expl
       }
     }
     const Interval when = watched_part(analysis, place, {traffic.last, known ? wanted_until : kForever});
-    if (when.to - when.from < least || (!expected && !heartbeats && (finished || !known))) continue;
+    if (expected && !sender_seen && !stream.feed && !asked)
+      asked = ask_about_pause(analysis, traffic, place, out);
+    const Duration least = std::max(kLeastSilence, (expected || heartbeats ? 3 : 10) * pause);
+    if (when.to - when.from < least || (!expected && traffic.messages < kFewestMessages) ||
+        (!expected && !heartbeats && (finished || !known)))
+      continue;
     const std::string name = analysis.place_name(id);
     const std::string what = fmt::format("{} stopped, and {} got nothing of it in the last {}",
                                          group_text(stream), name, duration_text(when.to - when.from));
@@ -211,6 +231,7 @@ void diagnose_silence_of_feeds(const Analysis& analysis, Conclusions& out) {
       const Time last = std::max(stream.when.to, stream.feed ? stream.feed->last_packet : kAlways);
       if (last > traffic.last) traffic.latest = &stream, traffic.last = last;
       traffic.longest_pause = std::max(traffic.longest_pause, stream.longest_pause);
+      traffic.first = std::min(traffic.first, stream.when.from);
       traffic.messages += stream.sent;
       for (const Row& row : rows_of(analysis, id)) {
         if (stream.sender_point != analysis.places[row.place].point && speaks_for_itself(analysis, row))

@@ -185,8 +185,28 @@ Pending* ContentCursor::only_equal(const Arrival& arrival, bool& several) const 
   return several ? nullptr : equal;
 }
 
+// A capture that starts late may start with a heartbeat. The first message after it that has no twin says
+// which.
+Pending* ContentCursor::first_match(const Arrival& arrival) {
+  constexpr int64_t kReach = 16;
+  for (int64_t ahead = 1; ahead < kReach && static_cast<uint64_t>(ahead) < size_; ++ahead) {
+    bool several = false;
+    const Pending* anchor = only_equal(arrivals_[ahead], several);
+    if (anchor == nullptr || several || same(arrival, *anchor)) continue;
+    for (int64_t position = std::max(cursor_, anchor->position - ahead); position < anchor->position;
+         ++position) {
+      if (same(arrival, window_->at(position))) return &window_->at(position);
+    }
+    break;
+  }
+  return nullptr;
+}
+
 ContentCursor::Candidates ContentCursor::candidates(const Arrival& arrival) {
   if (arrival.is_inner_segment()) return for_inner_segment(arrival);
+  if (index_ == 0 && !leads_ && !completions_ && !sends_) {
+    if (Pending* first = first_match(arrival)) return {first};
+  }
   const Interval due{(completions_ ? batch_before_ : arrival.time) - slack_,
                      arrival.time + (sends_ ? kSecond : slack_)};
   if (cursor_ < window_->end()) {

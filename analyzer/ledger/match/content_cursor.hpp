@@ -70,6 +70,7 @@ class ContentCursor {
   bool wanted(const Pending& pending) const;
   // The window's only message with this content; `several` if there are more, or may be.
   Pending* only_equal(const Arrival& arrival, bool& several) const;
+  Pending* first_match(const Arrival& arrival);
   Candidates candidates(const Arrival& arrival);
   Candidates among_equals(const Arrival& arrival, const Interval& due);
   Candidates look_back(const Arrival& arrival, Pending* overdue) const;

@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from tests.support.harness import SAMPLES, analyze, codes, mcscope
+from tests.support.expectation import expectation
+from tests.support.harness import SAMPLES, analyze, mcscope
 
 FOLDERS = sorted({path.parent for pattern in ("*", "cases/*") for path in SAMPLES.glob(f"{pattern}/expect.json")})
 
@@ -13,10 +14,11 @@ FOLDERS = sorted({path.parent for pattern in ("*", "cases/*") for path in SAMPLE
 def test_sample_raises_exactly_its_findings(folder):
     expected = json.loads((folder / "expect.json").read_text())
     report = analyze(folder, *expected["arguments"])
-    assert codes(report) == set(expected["findings"])
-    assert report["verdict"] == expected["verdict"]
+    assert expectation(report, expected["arguments"]) == expected
     assert (folder / "README.md").is_file()
-    assert mcscope("analyze", folder, *expected["arguments"]).stdout.startswith(expected["verdict"] + ": ")
+    text = mcscope("analyze", folder, *expected["arguments"])
+    assert text.stdout.startswith(expected["verdict"] + ": ")
+    assert not re.search("README|expect.json", text.stdout + text.stderr)
 
 
 def test_every_code_has_a_sample_and_an_explanation():

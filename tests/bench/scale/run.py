@@ -56,7 +56,7 @@ def main() -> None:
     growth("restarts", "restarts", 5_000)
     growth("hosts that talk in pairs", "pairs", 500)
     with fabric("all", 300) as folder:
-        for form in ([], ["--json"]):
+        for form in (list[str](), ["--json"]):
             usage = measure([MCSCOPE, "analyze", *form, folder])
             result(" ".join(["300 hosts that all send to each other", *form]), f"{usage.wall:.2f} s",
                    usage.peak_mib, "MiB", at_most=80)

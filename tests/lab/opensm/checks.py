@@ -1,5 +1,4 @@
 """What the scenarios share: comparing a report with OpenSM's own view, and keeping a run as a sample."""
-import json
 import os
 import shutil
 import struct
@@ -10,6 +9,7 @@ from typing import Any, Iterable, Iterator
 
 from tests.lab.opensm.lab import Group
 from tests.support import harness
+from tests.support.expectation import write_expectation
 
 SM_FILE = "sm.pcapng.zst"
 
@@ -73,5 +73,4 @@ def keep_sample(name: str, story: str, inputs: Iterable[Path], report: Any, argu
     origin = f"{_ORIGIN} {_GENERATED}" if any(path.suffix == ".pcap" for path in paths) else _ORIGIN
     paragraphs = [textwrap.fill(" ".join(text.split()), 110) for text in (story, origin)]
     (folder / "README.md").write_text("\n\n".join([f"# {Path(name).name}", *paragraphs]) + "\n")
-    expected = {"arguments": list(arguments), "findings": sorted(harness.codes(report)), "verdict": report["verdict"]}
-    (folder / "expect.json").write_text(json.dumps(expected) + "\n")
+    write_expectation(folder, report, arguments)

@@ -1,5 +1,4 @@
 """Per-QP delivery and the Host findings, against what the programs themselves counted."""
-import json
 import os
 import shutil
 import subprocess
@@ -7,6 +6,7 @@ from ipaddress import ip_address
 
 import pytest
 
+from tests.support.expectation import write_expectation
 from tests.support.harness import SAMPLES, alarms, analyze, codes
 from tests.support.host_records import records
 from tests.support.waiting import wait_until
@@ -57,8 +57,7 @@ class Scene:
             copy = shutil.copy(self.path(name), SAMPLES / sample)
             if os.path.getsize(copy) > 100_000:
                 subprocess.run(["zstd", "-qf19", "--rm", copy], check=True)
-        expected = {"arguments": [], "findings": sorted(codes(report)), "verdict": report["verdict"]}
-        (SAMPLES / sample / "expect.json").write_text(json.dumps(expected) + "\n")
+        write_expectation(SAMPLES / sample, report)
 
 
 @pytest.fixture

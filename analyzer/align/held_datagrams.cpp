@@ -11,7 +11,7 @@ namespace {
 constexpr Duration kLongestJoin = 20 * kSecond;
 
 struct HeldRepeat {
-  uint64_t index = 0;  // of the first copy, which did not leave
+  uint64_t index = 0;
   Arrival arrival;
   bool again = false;  // the sender has it more than twice
   uint64_t most_received = 0;
@@ -22,7 +22,6 @@ std::vector<HeldRepeat> repeats_in(const ArrivalLog& log) {
   constexpr size_t kMostRepeats = 1024;  // the kernel holds 64 for each join
   struct Slot {
     Arrival arrival{.time = kAlways};
-    uint64_t index = 0;
     size_t repeat = SIZE_MAX;
   };
   // Of datagrams with one slot the older stays for the length of a join, as it is the one that is held.
@@ -35,21 +34,20 @@ std::vector<HeldRepeat> repeats_in(const ArrivalLog& log) {
     for (size_t probe = 0; probe < 4; ++probe) {
       Slot& slot = slots[((hash >> 40) + probe) % slots.size()];
       if (slot.arrival.time < arrival.time - kLongestJoin) {
-        slot = {arrival, index};
+        slot = {arrival};
       } else if (!same_content(slot.arrival, arrival)) {
         continue;
       } else if (slot.repeat != SIZE_MAX) {
         repeats[slot.repeat].again = true;
       } else {
         slot.repeat = repeats.size();
-        repeats.push_back({slot.index, arrival});
+        repeats.push_back({index, arrival});
       }
       break;
     }
     if (repeats.size() > kMostRepeats) return {};
   }
   std::erase_if(repeats, [](const HeldRepeat& repeat) { return repeat.again; });
-  std::ranges::sort(repeats, {}, &HeldRepeat::index);
   return repeats;
 }
 

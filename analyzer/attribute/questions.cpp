@@ -7,6 +7,7 @@
 
 #include "analyzer/attribute/coverage.hpp"
 #include "analyzer/core/pasted.hpp"
+#include "analyzer/ledger/ledger.hpp"
 #include "base/host_ranges.hpp"
 #include "base/text.hpp"
 
@@ -54,6 +55,8 @@ class Edges {
     constexpr Duration kByHandOnManyHosts = 120 * kSecond;
     const bool tail = span.between.to == kForever;
     if (row.received == 0 || (!tail && span.between.from != kAlways)) return false;
+    // Where the messages look alike, a hole cannot be told from an edge.
+    if (!is_shown(row, span) && look_alike(row)) return false;
     const Duration length = span.when.to - span.when.from;
     if (is_shown(row, span) || (span.messages * 10 <= row.sent && length <= kByHandOnManyHosts)) return true;
     const bool wanted = tail && std::ranges::any_of(row.memberships, [&](const Membership& one) {
@@ -65,6 +68,14 @@ class Edges {
   }
 
  private:
+  bool look_alike(const Row& row) const {
+    if (analysis_.streams[row.stream].numbering != Numbering::content) return false;
+    const std::vector<PlaceLog>& logs = analysis_.logs->streams[row.stream].logs.places;
+    const auto own = std::ranges::lower_bound(logs, row.place, {}, &PlaceLog::place);
+    return own != logs.end() && own->place == row.place && own->log.ip_ids_changed == 0 &&
+           own->log.repeats * 10 > own->log.size() * 9;
+  }
+
   const Analysis& analysis_;
   std::vector<Time> first_data_;  // by place
   std::set<PointId> cut_;

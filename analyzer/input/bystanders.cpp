@@ -40,8 +40,9 @@ bool is_bystander(const std::string& path, Bytes start) {
     return true;
   if (!start.empty() && !wire::looks_like_text(start)) return false;
   constexpr std::array kEndings = {".md", ".rst", ".sha256", ".md5", "sums", ".sh", ".py"};
-  return name == "expect.json" ||
-         starts_with_any(name, {"readme", "license", "notes", "hostfile", "machinefile"}) ||
+  // JSON is some program's notes, unless it is tshark's export of packets.
+  const bool notes = name.ends_with(".json") && as_text(start).find("\"_source\"") == std::string_view::npos;
+  return notes || starts_with_any(name, {"readme", "license", "notes", "hostfile", "machinefile"}) ||
          std::ranges::any_of(kEndings, [&](const char* ending) { return name.ends_with(ending); });
 }
 

@@ -86,18 +86,22 @@ std::string fault_counts(const Analysis& analysis) {
 }
 
 void write_coverage(Terminal& out, const Analysis& analysis) {
+  std::map<std::pair<Coverage::Stage, bool>, std::vector<PointId>> points;
   std::array<std::vector<std::string>, 2> stages;  // not checked, and checked
+  const auto add = [&](Coverage::Stage stage, bool checked, const std::vector<PointId>& at,
+                       const std::string& note) {
+    stages[checked].push_back(
+        fmt::format("{}{}{}", name_of(stage), at.empty() ? "" : " at " + points_text(analysis, at), note));
+  };
   for (const Coverage& one : analysis.coverage) {
-    const std::string stage(name_of(one.stage));
-    stages[one.checked].push_back(one.points.empty() ? stage
-                                                     : stage + " at " + points_text(analysis, one.points));
-    const bool is_alone = std::ranges::count(analysis.coverage, one.stage, &Coverage::stage) == 1;
     if (out.style().everything) {
-      stages[one.checked].back() += " (" + one.note + ")";
-    } else if (is_alone) {
-      stages[one.checked].back() = stage;
+      add(one.stage, one.checked, one.points, " (" + one.note + ")");
+    } else {
+      std::ranges::copy(one.points, std::back_inserter(points[{one.stage, one.checked}]));
     }
   }
+  for (const auto& [key, at] : points)
+    add(key.first, key.second, points.contains({key.first, !key.second}) ? at : std::vector<PointId>{}, "");
   std::string line =
       stages[1].empty() ? "" : fmt::format("Checked: {}. ", listed(stages[1], stages[1].size()));
   if (!stages[0].empty()) line += fmt::format("Not checked: {}.", listed(stages[0], stages[0].size()));

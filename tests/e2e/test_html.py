@@ -51,7 +51,8 @@ def test_it_says_what_the_json_says(tmp_path, sample):
         assert all(evidence["note"] in page.text for evidence in finding["evidence"])
     lossy_rows = sum(row["missing"] > 0 for row in report["deliveries"])
     assert page.count("td", "count error") == page.count("rect", "missing") == lossy_rows
-    assert page.count("path", "line received") == 1
+    # The throughput, and the usual rate under the peaks before the losses.
+    assert page.count("path", "line received") == 1 + sum(bool(entry["losses"]) for entry in report["timing"])
 
 
 def test_hostile_text_stays_text_in_a_browser(tmp_path):

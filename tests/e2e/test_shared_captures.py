@@ -49,8 +49,6 @@ def test_public_captures_open_whole_without_alarms():
         assert not report["inputs"][0]["cut_short"] and not alarms(report), capture["file"]
 
 
-def test_real_infiniband_gaps_are_not_loss():
+def test_ipoibs_arp_and_neighbour_discovery_are_no_feeds():
     report = analyze(SHARED / "public" / "infiniband" / "infiniband.pcap")
-    assert codes(report) == {"psn-gap"}
-    assert sum(row["received"] for row in report["deliveries"]) == 6
-    assert not any(row["missing"] for row in report["deliveries"])
+    assert (report["findings"], report["deliveries"], report["verdict"]) == ([], [], "inconclusive")

@@ -176,5 +176,5 @@ def test_one_file_of_a_ring_explains_its_own_faults(lab, tmp_path):
         fill(2)
     for path in files():
         report = analyze(path, "--sequence", "0:4")
-        expected = {"fabric-loss": 7, "socket-drop": overflowed} if path == faulty else {}
+        expected = {"upstream-loss": 7, "socket-drop": overflowed} if path == faulty else {}
         assert {one["code"]: one["count"] for one in report["findings"]} == expected

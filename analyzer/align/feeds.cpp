@@ -72,6 +72,7 @@ Feed feed_of(const wire::feeds::Protocol& protocol, bool given) {
           .has_heartbeats = protocol.heartbeats,
           .has_count = static_cast<bool>(protocol.count),
           .has_session = static_cast<bool>(protocol.session),
+          .starts_at_one = protocol.starts_at_one,
           .loops = protocol.loops};
 }
 

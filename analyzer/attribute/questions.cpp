@@ -70,10 +70,9 @@ class Edges {
  private:
   bool look_alike(const Row& row) const {
     if (analysis_.streams[row.stream].numbering != Numbering::content) return false;
-    const std::vector<PlaceLog>& logs = analysis_.logs->streams[row.stream].logs.places;
-    const auto own = std::ranges::lower_bound(logs, row.place, {}, &PlaceLog::place);
-    return own != logs.end() && own->place == row.place && own->log.ip_ids_changed == 0 &&
-           own->log.repeats * 10 > own->log.size() * 9;
+    return std::ranges::any_of(analysis_.logs->streams[row.stream].logs.places, [](const PlaceLog& entry) {
+      return entry.log.ip_ids_changed == 0 && entry.log.repeats * 10 > entry.log.size() * 9;
+    });
   }
 
   const Analysis& analysis_;

@@ -36,6 +36,7 @@ struct Feed {
   bool has_heartbeats = false;  // by its protocol, an idle sender is never silent
   bool has_count = false;       // else a heartbeat may repeat the last number
   bool has_session = false;
+  bool starts_at_one = false;   // each session does
   bool loops = false;           // it may start again as a matter of course
   bool ended = false;           // the sender's last word was that it ends
   Time last_packet = kAlways;   // of any kind, at any place

@@ -79,6 +79,11 @@ def test_a_new_session_is_no_fault_but_its_lost_start_is(run):
     assert counts(run(a=paced(MOLD + second[2:]))) == {"upstream-loss": 6}
 
 
+def test_a_session_that_is_first_seen_far_from_its_start_is_a_question(run):
+    report = run(a=paced(MOLD + [mold(1201 + 3 * n, 3, b"SESSION002") for n in range(90)]))
+    assert (report["verdict"], alarms(report)) == ("inconclusive", set())
+
+
 def test_a_session_that_begins_between_two_files_is_no_gap(tmp_path):
     first = pcap.write(tmp_path / "1.pcap", paced(MOLD))
     second = pcap.write(tmp_path / "2.pcap", paced([mold(9000 + n, 1, b"SESSION002") for n in range(40)], start=0.06))
@@ -185,8 +190,9 @@ def test_lines_say_what_each_lost_and_which_led(run):
         {"line-loss": 6, "upstream-loss": 3}, {"line-loss": 9, "upstream-loss": 3}]
 
 
-def test_a_line_that_dies_has_lost_the_rest(run):
-    report = run(a=merged(paced(MOLD, pause=0.01), paced(MOLD[:30], B, pause=0.01)))
+@pytest.mark.parametrize("lag", [0, 0.002])
+def test_a_line_that_dies_has_lost_the_rest(run, lag):
+    report = run(a=merged(paced(MOLD, pause=0.01), paced(MOLD[:30], B, pause=0.01, start=lag)))
     assert counts(report)["line-loss"] == 90
 
 

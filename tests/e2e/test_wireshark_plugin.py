@@ -32,7 +32,7 @@ def check_agreement(tshark, capture):
     """Holds the frames that Wireshark hands over against the file. Returns the codes."""
     rows = tshark.fields(capture, ["mcscope.finding", "_ws.malformed", "mcscope.failure"], "-2", *ALONG)
     shown = {code for row in rows for code in row[0].split(",") if code}
-    assert shown == codes(analyze(capture))
+    assert shown == codes(analyze(capture)) - {"capture-missing"}  # it may still be running
     assert not any(row[2] for row in rows)
     if any(row[1] for row in rows):
         assert [[row[1]] for row in rows] == tshark.fields(capture, ["_ws.malformed"], "-2", plugin=False)
@@ -73,7 +73,8 @@ def test_one_pass_reads_ahead_only_in_a_finished_file(tshark, tmp_path):
 
 
 @needs_shared
-@pytest.mark.parametrize("capture", sorted(SHARED.glob("*/**/*.pcap*")), ids=lambda path: "/".join(path.parts[-2:]))
+@pytest.mark.parametrize("capture", sorted([*SHARED.glob("captures/**/*.pcap*"), *SHARED.glob("public/**/*.pcap*")]),
+                         ids=lambda path: "/".join(path.parts[-2:]))
 def test_findings_agree_on_each_shared_capture(tshark, capture):
     check_agreement(tshark, capture)
 

@@ -75,4 +75,4 @@ def test_statistics_still_count_when_the_file_is_dissected_again(tmp_path):
 
 
 def test_an_ignored_frame_is_not_lost(tmp_path):
-    assert findings_around_ignoring(15, two_points(tmp_path / "h.pcapng", range(10)), 20) == (set(), {"capture-loss"})
+    assert findings_around_ignoring(15, two_points(tmp_path / "h.pcapng", range(10)), 20) == (set(), set())

@@ -10,6 +10,7 @@ namespace {
 
 // A sender that goes back to a number this low has started again; its first packets may have been lost.
 constexpr uint64_t kNearStart = 16;
+constexpr uint64_t kFirstMoments = 1024;
 // RFC 3550's bound for a step that is believed as it stands.
 constexpr int64_t kRtpDropout = 3000;
 
@@ -106,8 +107,9 @@ Step Tracker::place(const Datagram& datagram, const Reading& reading, Time time,
 
   int64_t gap = distance(next_, reading.number);
   const bool wraps = gap >= 0 && gap < 1 << 24;
-  const bool again =
-      reading.role == Role::reset || (reading.number <= kNearStart && reading.number < next_ && !wraps);
+  const bool near_start =
+      reading.number <= kNearStart || (reading.number <= kFirstMoments && reading.number * 2 < next_);
+  const bool again = reading.role == Role::reset || (near_start && reading.number < next_ && !wraps);
   if (again && gap != 0 && protocol_->sent.whole && reading.sent > top_sent_)
     return begin_run(datagram, reading, step, time);
   if (protocol_->counting == Counting::rtp && gap != 0) {
@@ -138,7 +140,6 @@ Step Tracker::place(const Datagram& datagram, const Reading& reading, Time time,
 
 Step Tracker::begin_run(const Datagram& datagram, const Reading& reading, Step step, Time time) {
   if (started_) {
-    constexpr uint64_t kFirstMoments = 1024;
     had_media_clock_ = has_media_clock();
     ++tally_.new_runs;
     if (reading.session != tally_.session) old_session_ = tally_.session;

@@ -38,6 +38,7 @@ class FeedDomain final : public Domain {
     diagnose_gaps(analysis_, pairs_, out);
     relate_to_bursts(analysis_, speeds_, out);
     ask_about_counters(analysis_, out);
+    ask_about_sessions(analysis_, out);
     diagnose_senders(analysis_, out);
     diagnose_silence_of_feeds(analysis_, out);
     return out;

@@ -205,7 +205,7 @@ std::optional<NumberGap> tail_of(const Analysis& analysis, StreamId id, const St
                                  Duration lead) {
   const Stream& own = analysis.streams[id];
   const auto found = view.counterpart(own.runs.size() - 1);
-  const Interval silence{own.feed->last_packet, other.runs.back().when.to - lead};
+  const Interval silence{own.feed->last_packet, other.runs.back().when.to - std::max<Duration>(lead, 0)};
   if (!found || own.feed->ended ||
       silence.to - silence.from < std::max(4 * std::abs(lead), 100 * kMillisecond))
     return std::nullopt;

@@ -103,9 +103,9 @@ std::optional<Cut> Cuts::by_expiry(const FeedGap& gap) const {
                : std::nullopt;
   }
   if (onset - report->time < overdue) return std::nullopt;
-  if (!still_asking) return Cut{.code = kQuerierAbsent, .report = report, .renewal = renewal};
   // A switch that went on forwarding for so long does not prune.
   if (flowed && gap.between.from - report->time > 2 * querier.membership_lifetime()) return std::nullopt;
+  if (!still_asking) return Cut{.code = kQuerierAbsent, .report = report, .renewal = renewal};
   return Cut{.code = kQueriesUnanswered, .report = report, .unanswered = unanswered, .renewal = renewal};
 }
 

@@ -9,7 +9,7 @@ _RECORDS = {
     1: ("start", "point: host: boot_id: port: backend: clock: vantage counts_drops sees_sent groups:"),
     2: ("progress", "packets dropped final reason:"),
     3: ("drops", "age count reason:"),
-    4: ("address", "address mac lid"),
+    4: ("address", "address mac lid prefix_length"),
     5: ("step", "step"),
 }
 

@@ -60,6 +60,7 @@ class Host:
             receiver.setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, request)
         else:
             receiver.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_JOIN_GROUP, request)
+        time.sleep(0.1)  # the kernel sends its report a few ticks later, and does not say when
         return Listener(receiver)
 
 

@@ -35,6 +35,10 @@ def _rows(report: Any, truth: Truth, listener: Count) -> list[Any]:
     """A program's own rows, or else its host's: a socket gets all that its wire gets, unless it overflows."""
     rows = [row for row in report["deliveries"] if row["point"] == listener.point]
     own = [row for row in rows if row["pid"] == listener.pid and row["place"] in ("qp", "socket")]
+    # A socket's row comes from counters that are read now and then, and may leave messages open.
+    if any(row["place"] == "socket" and row["unknown"] for row in own):
+        assert all(row["received"] <= listener.received <= row["received"] + row["unknown"] for row in own)
+        own = []
     return own or [row for row in rows if row["place"] in ("wire", "mirror")]
 
 

@@ -8,8 +8,6 @@ import pytest
 
 from tests.support.expectation import write_expectation
 from tests.support.harness import SAMPLES, alarms, analyze, codes
-from tests.support.host_records import records
-from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.lab
 COUNT = 100
@@ -35,8 +33,7 @@ class Scene:
 
     def wait_for_captures(self, *jobs):
         for job in jobs:
-            wait_until(lambda: job.status is not None or records(self.path(job.guest.name), "host_group"), job.__str__)
-            assert job.status is None, str(job)
+            job.wait_for("Capturing on")
 
     def send(self, *arguments, to=(), count=COUNT):
         for listener in to:

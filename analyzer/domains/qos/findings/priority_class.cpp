@@ -118,7 +118,9 @@ class ClassDiagnosis {
     const FlowPriority* unicast = origin.stream ? marked_sibling(origin, {}) : nullptr;
     const bool lacks_tag = origin.untagged && !by_dscp;
 
-    Finding finding{.code = lacks_tag ? kUntaggedPriority : kLossyPriority, .point = sender_of(origin)};
+    Finding finding{.code = lacks_tag ? kUntaggedPriority : kLossyPriority,
+                    .severity = Severity::info,
+                    .point = sender_of(origin)};
     finding.evidence.push_back(sighting(origin));
     cite(finding, origin.asked.evidence);
     std::optional<uint8_t> target;

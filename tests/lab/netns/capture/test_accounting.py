@@ -39,14 +39,14 @@ class Path:
         now = time.time_ns()
         wait_until(lambda: any(entry.time > now for entry in entries(file or self.file, "progress")), "progress")
 
-    def row(self, *files, link_down=0):
+    def row(self, *files, link_down=(0,)):
         """The receiver's row, in which nothing may be missing but while its link was down."""
         assert self.reference.stop()["packets"] == self.sent
         report = analyze(self.reference.path, *(files or [self.file]), "--expect", f"{GROUP}=receiver")
         assert alarms(report) <= {"capture-loss", "capture-missing", "link-down"}, json.dumps(report["findings"])
         row, = (row for row in report["deliveries"] if row["point"] == "receiver")
-        assert (row["sent"], row["missing"], row["duplicated"]) == (self.sent, link_down, 0)
-        assert row["causes"].get("link-down", 0) == link_down
+        assert (row["sent"], row["duplicated"]) == (self.sent, 0)
+        assert row["missing"] == row["causes"].get("link-down", 0) and row["missing"] in link_down
         return row
 
 
@@ -123,7 +123,7 @@ def test_link_down(path, source):
     path.carry(100)
     assert agent.stop()["packets"] == 200
     assert {entry.fields["reason"] for entry in entries(path.file, "drops")} == {"the link was down"}
-    assert path.row(link_down=50)["unknown"] == 0
+    assert path.row(link_down=(50,))["unknown"] == 0
 
 
 @pytest.mark.parametrize("source", ["pcap", "dpdk"])
@@ -134,7 +134,9 @@ def test_device_gone(path, source):
     path.carry(50, arrives=False)
     assert agent.wait(status=2)["packets"] == 100
     assert entries(path.file)[-1].fields["reason"] == "receiver: the device has gone"
-    assert path.row()["unknown"] == 50
+    # The kernel may report the link as down before the device goes, and then the cause is known.
+    row = path.row(link_down=(0, 50))
+    assert row["unknown"] + row["missing"] == 50
 
 
 @pytest.mark.parametrize("seconds", [3600, -3600])

@@ -118,7 +118,7 @@ def test_the_file_says_whose_it_is_and_which_way_each_packet_went(link, tmp_path
     times = [before, first.time, *(entry.time for entry in entries(agent.path, "packet")), last.time, time.time_ns()]
     assert times == sorted(times) and any(stamp % 1000 for stamp in times[2:-2])
     assert [entry.fields for entry in entries(agent.path, "address")] == [
-        {"mac": 0x525400000099}, {"address": 0xffff0a000002}]
+        {"mac": 0x525400000099}, {"address": 0xffff0a000002, "prefix_length": 24}]
 
 
 def test_auto_says_what_it_chose_and_count_ends_it(link, tmp_path):

@@ -55,7 +55,7 @@ void add(Analysis& analysis, Conclusions conclusions) {
 }
 
 // Each row goes behind the others of its stream and point.
-void add(Analysis& analysis, std::vector<CountedPlace> counted) {
+void add(Analysis& analysis, std::vector<CountedPlace>&& counted) {
   const auto of_ledger = std::ssize(analysis.rows);
   for (auto& [place, rows] : counted) {
     for (Row& row : rows) row.place = static_cast<PlaceId>(analysis.places.size());

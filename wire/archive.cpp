@@ -264,9 +264,9 @@ class Archive::Unpacker {
   }
 
   Member locate(archive_entry* entry) {
-    const Member member{.offset = static_cast<uint64_t>(archive_filter_bytes(puller_.get(), 0)),
-                        .size = static_cast<uint64_t>(archive_entry_size(entry)),
-                        .in_place = true};
+    Member member{.offset = static_cast<uint64_t>(archive_filter_bytes(puller_.get(), 0)),
+                  .size = static_cast<uint64_t>(archive_entry_size(entry)),
+                  .in_place = true};
     if (member.offset + member.size > *plain_size_) note_fault("it is cut short");
     return member;
   }

@@ -98,7 +98,7 @@ void write_spoilt_captures(const Scene& scene, Dice& dice, const std::filesystem
     constexpr Duration kDay = 86'400 * kSecond;
     for (const Host& host : scene.hosts) {
       Recording& later = recordings.emplace_back(Recording{.name = host.name + "-tue"});
-      for (Passing passing : scene.next_day)
+      for (const Passing& passing : scene.next_day)
         later.frames.push_back({passing.time + kDay + dice.number(0, 600), frame_of(passing.send)});
     }
   }

@@ -25,10 +25,10 @@ def test_each_sample_keeps_its_ledger(folder, tmp_path):
 
 
 @needs_shared
-@pytest.mark.parametrize("folder", sorted({path.parent for path in SHARED.glob("captures/*/*/*.pcap*")}),
-                         ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", sorted({str(path.parent.relative_to(SHARED))
+                                           for path in SHARED.glob("captures/*/*/*.pcap*")}))
 def test_each_shared_capture_keeps_its_ledger(folder, tmp_path):
-    check_merge(sorted(folder.glob("*.pcap*")), tmp_path / "all.pcapng")
+    check_merge(sorted((SHARED / folder).glob("*.pcap*")), tmp_path / "all.pcapng")
 
 
 @pytest.fixture

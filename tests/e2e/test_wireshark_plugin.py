@@ -73,10 +73,10 @@ def test_one_pass_reads_ahead_only_in_a_finished_file(tshark, tmp_path):
 
 
 @needs_shared
-@pytest.mark.parametrize("capture", sorted([*SHARED.glob("captures/**/*.pcap*"), *SHARED.glob("public/**/*.pcap*")]),
-                         ids=lambda path: "/".join(path.parts[-2:]))
+@pytest.mark.parametrize("capture", sorted(str(path.relative_to(SHARED)) for folder in ("captures", "public")
+                                           for path in SHARED.glob(f"{folder}/**/*.pcap*")))
 def test_findings_agree_on_each_shared_capture(tshark, capture):
-    check_agreement(tshark, capture)
+    check_agreement(tshark, SHARED / capture)
 
 
 @both_passes

@@ -37,6 +37,12 @@ constexpr KnownCounter kKnown[] = {
     // mlx4, and names that many drivers share
     {"rx_pause_prio_#", pause_frames, in},
     {"tx_pause_prio_#", pause_frames, out},
+    {"rx_pause_duration_prio_#", pause_microseconds, in},
+    {"tx_pause_duration_prio_#", pause_microseconds, out},
+    {"rx_pause", pause_frames, in},
+    {"tx_pause", pause_frames, out},
+    {"rx_pause_duration", pause_microseconds, in},
+    {"tx_pause_duration", pause_microseconds, out},
     {"rx_over_errors", port_discard, in},
     {"rx_fifo_errors", port_discard, in},
     {"rx_missed_errors", port_discard, in},

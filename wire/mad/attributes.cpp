@@ -33,10 +33,18 @@ uint32_t lane_mbps(uint8_t speed, uint8_t extended_speed) {
   }
 }
 
+// XDR has fields of its own, LinkSpeedExt2 in byte 56, which override the older ones.
+constexpr uint32_t kXdrLaneMbps = 200'000;
+constexpr uint8_t kXdrActive = 0x20, kActiveSpeeds2 = 0x60, kXdrSupportedAndEnabled = 0x09;
+
+uint32_t active_lane_mbps(const uint8_t* port_info) {
+  if (const int speed = port_info[56] & kActiveSpeeds2) return speed == kXdrActive ? kXdrLaneMbps : 0;
+  return lane_mbps(high_nibble(port_info[35]), high_nibble(port_info[62]));
+}
+
 // The widest and fastest that the port both supports and has enabled.
 LinkMode link_mode(const uint8_t* port_info) {
-  LinkMode mode{.lanes = lanes(port_info[31]),
-                .lane_mbps = lane_mbps(high_nibble(port_info[35]), high_nibble(port_info[62]))};
+  LinkMode mode{.lanes = lanes(port_info[31]), .lane_mbps = active_lane_mbps(port_info)};
   const int widths = port_info[29] & port_info[30];
   const int speeds = high_nibble(port_info[32]) & low_nibble(port_info[35]);
   const int extended_speeds = low_nibble(port_info[62]) & port_info[63];
@@ -46,6 +54,8 @@ LinkMode link_mode(const uint8_t* port_info) {
         std::max(mode.most_lane_mbps,
                  lane_mbps(static_cast<uint8_t>(speeds & bit), static_cast<uint8_t>(extended_speeds & bit)));
   }
+  if ((port_info[56] & kXdrSupportedAndEnabled) == kXdrSupportedAndEnabled)
+    mode.most_lane_mbps = kXdrLaneMbps;
   return mode;
 }
 
@@ -157,7 +167,7 @@ PortInfo PortInfo::parse(SmpData data) {
           .local_port = at[28],
           .state = static_cast<PortState>(std::min<uint8_t>(low_nibble(at[32]), 4)),
           .mtu = high_nibble(at[36]),
-          .rate_mbps = lanes(at[31]) * lane_mbps(high_nibble(at[35]), high_nibble(at[62])),
+          .rate_mbps = lanes(at[31]) * active_lane_mbps(at),
           .client_reregister = (at[51] & 0x80) != 0,
           .mode = link_mode(at)};
 }

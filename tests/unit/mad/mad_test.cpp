@@ -112,6 +112,23 @@ TEST(PortInfo, PrefersTheExtendedSpeed) {
   EXPECT_EQ(PortInfo::parse(data).rate_mbps, rate_mbps(16));
 }
 
+TEST(PortInfo, ReadsXdrFromItsOwnFields) {
+  std::array<uint8_t, 64> data{};
+  data[31] = 2;     // 4x
+  data[62] = 0x88;  // NDR is active and supported
+  data[63] = 0x08;  // and enabled
+  const auto speeds = [&](uint8_t second_extension) {
+    data[56] = second_extension;
+    const PortInfo info = PortInfo::parse(data);
+    return std::array{info.rate_mbps, info.mode.lane_mbps, info.mode.most_lane_mbps};
+  };
+  using Speeds = std::array<uint32_t, 3>;
+  EXPECT_EQ(speeds(0x29), (Speeds{800'000, 200'000, 200'000}));
+  EXPECT_EQ(speeds(0x09), (Speeds{400'000, 100'000, 200'000}));  // it trained below XDR
+  EXPECT_EQ(speeds(0x08), (Speeds{400'000, 100'000, 100'000}));  // XDR is switched off
+  EXPECT_EQ(speeds(0x49)[0], 0);                                 // a speed that is not defined yet
+}
+
 TEST(Words, NameCodes) {
   EXPECT_EQ(components_text(0x10083), "MGID, PortGID, P_Key, JoinState");
   EXPECT_EQ(join_state_text(5), "full member + send-only non-member");

@@ -41,6 +41,22 @@ TEST(Counters, NamesGiveThePriority) {
   EXPECT_FALSE(wire::meaning_of_counter("rx_prio3_bytes"));
 }
 
+TEST(Counters, Mlx4NamesItsPausesWithAndWithoutAPriority) {
+  using enum wire::CounterMeaning::Kind;
+  using enum wire::Direction;
+  const auto meaning = [](const char* name) {
+    const wire::CounterMeaning known = wire::meaning_of_counter(name).value_or(wire::CounterMeaning{});
+    return std::tuple(known.kind, known.direction, known.priority.value_or(8));
+  };
+  EXPECT_EQ(meaning("rx_pause"), std::tuple(pause_frames, in, 8));
+  EXPECT_EQ(meaning("tx_pause"), std::tuple(pause_frames, out, 8));
+  EXPECT_EQ(meaning("rx_pause_duration"), std::tuple(pause_microseconds, in, 8));
+  EXPECT_EQ(meaning("tx_pause_duration"), std::tuple(pause_microseconds, out, 8));
+  EXPECT_EQ(meaning("rx_pause_duration_prio_3"), std::tuple(pause_microseconds, in, 3));
+  EXPECT_EQ(meaning("tx_pause_duration_prio_7"), std::tuple(pause_microseconds, out, 7));
+  EXPECT_FALSE(wire::meaning_of_counter("tx_pause_transition"));
+}
+
 TEST(Counters, AResetIsNoRise) {
   capture::CounterHistory history("eth0");
   EXPECT_EQ(history.update(kSecond, {{"rx_discards_phy", 50}, {"rx_bytes", 1}}, false).size(), 1);

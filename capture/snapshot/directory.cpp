@@ -50,7 +50,8 @@ SaTable Directory::ask(const Wanted& wanted) {
   record[member::kStateAt] = wanted.join_state.value_or(0);
   const uint64_t mask = (wanted.mgid ? member::kByMgid : 0) | (wanted.port ? member::kByPort : 0) |
                         (wanted.mlid ? member::kByMlid : 0) | (wanted.join_state ? member::kByState : 0);
-  SaTable table = client_.table(IB_SA_ATTR_MCRECORD, mask, record, wanted.key);
+  SaTable table =
+      client_.table(IB_SA_ATTR_MCRECORD, mask, record, wanted.key != 0 ? wanted.key : needed_key_);
   for (const Buffer& found : table.records) {
     const Gid mgid = Gid::from_bytes(&found[member::kMgidAt]);
     const Gid port = Gid::from_bytes(&found[member::kPortAt]);
@@ -60,9 +61,26 @@ SaTable Directory::ask(const Wanted& wanted) {
   return table;
 }
 
-// Without the key, because only then are groups without members listed.
+// First without the key, because only then are groups without members listed.
+SaTable Directory::ask_for_groups() {
+  SaTable table = ask({});
+  if (table.records.empty() && !table.whole() && options_.port.link_up) sm_absence_ = client_.sm_absence();
+  if (table.result != Result::silent || !options_.port.link_up || !sm_absence_.empty()) return table;
+  if (options_.keys.sa_key != 0) table = ask({.key = options_.keys.sa_key});
+  if (table.result != Result::silent) {
+    needed_key_ = options_.keys.sa_key;
+    return table;
+  }
+  notes_.push_back(
+      fmt::format("the SA runs, but sent no table of groups. With sa_enhanced_trust_model it ignores whoever "
+                  "lacks its key: "
+                  "{}. A very large table may need a longer --timeout",
+                  options_.keys.sa_key == 0 ? "give --keys" : "check the key"));
+  return table;
+}
+
 Listing Directory::read_groups() {
-  const SaTable table = ask({});
+  const SaTable table = ask_for_groups();
   answers_ = table.result != Result::silent;
   std::string gap = gap_of(table);
   if (table.result == Result::cut) {
@@ -75,6 +93,8 @@ Listing Directory::read_groups() {
     }
   }
   all_groups_ = gap.empty();
+  if (all_groups_ && needed_key_ != 0)
+    gap = "the SA answers only with its key, and then omits groups without members";
   return {mlids_.size(), gap};
 }
 
@@ -84,7 +104,8 @@ std::set<uint64_t> Directory::port_guids(bool& all) {
   all = subnet_.whole();
   if (all) return guids;
   // A fabric that ignores our SMPs may still list its nodes.
-  const SaTable nodes = client_.table(IB_SA_ATTR_NODERECORD, 0, std::array<uint8_t, node::kSize>{});
+  const SaTable nodes =
+      client_.table(IB_SA_ATTR_NODERECORD, 0, std::array<uint8_t, node::kSize>{}, needed_key_);
   for (const Buffer& found : nodes.records) guids.insert(be64(&found[node::kPortGuidAt]));
   all = nodes.whole();
   return guids;
@@ -166,8 +187,9 @@ std::set<uint16_t> Directory::hidden_partitions() const {
   return hidden;
 }
 
+// An SA that keeps its tables from us still gives a path between two named ports.
 Listing Directory::read_paths() {
-  if (!answers_) return {0, kSilent};
+  if (!answers_ && (!options_.port.link_up || !sm_absence_.empty())) return {0, kSilent};
   Listing result;
   for (const uint16_t partition : own_partitions()) {
     std::vector<uint64_t> peers;

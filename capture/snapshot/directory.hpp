@@ -16,6 +16,8 @@ class Directory {
   Listing read_members();
   Listing read_paths();
 
+  // What shows that no subnet manager serves joins; empty if one does.
+  const std::string& sm_absence() const { return sm_absence_; }
   const std::map<Gid, uint16_t>& mlids() const { return mlids_; }
   // Partitions that other ports are in and ours is not.
   std::set<uint16_t> hidden_partitions() const;
@@ -29,6 +31,8 @@ class Directory {
     uint64_t key = 0;
   };
 
+  // The table of all groups, with the key if the SA ignores the question without it.
+  SaTable ask_for_groups();
   // Asks for MCMemberRecords and notes what they say.
   SaTable ask(const Wanted& wanted);
   // The groups that match; if the answer is cut, those of `candidates` that do. Throws Unanswered.
@@ -45,6 +49,8 @@ class Directory {
   std::vector<std::string>& notes_;
   std::map<Gid, uint16_t> mlids_;
   std::set<std::pair<Gid, Gid>> memberships_;
+  std::string sm_absence_;
+  uint64_t needed_key_ = 0;  // where the SA lists nothing without it
   bool answers_ = false;
   bool all_groups_ = false;
   bool cut_for_port_ = false;

@@ -18,8 +18,9 @@ constexpr int kRecordSizeAt = 44;
 constexpr uint16_t kBusy = 0x0001;
 constexpr uint16_t kUnsupported = 0x000c;
 constexpr uint16_t kNoRecords = 0x0300;
-// The kernel reports a time-out itself, and gives a long table more time. Our own limit only backs it up.
-constexpr int kBackstop = 4;
+// The kernel reports a time-out itself. Our own limit, this many time-outs later, only backs it up.
+constexpr int kBackstop = 3;
+constexpr int kMostDoublings = 5;
 constexpr int kSliceMs = 100;
 
 template <class Function>
@@ -115,7 +116,7 @@ int MadClient::send(int port, int agent, void* buffer, int length, int timeout_m
 
 int MadClient::receive(int port, void* buffer, int* length, int timeout_ms) {
   const int64_t patience =
-      timeout_ms >= 0 ? timeout_ms : kBackstop * (options_.retries + 1LL) * this->timeout_ms();
+      timeout_ms >= 0 ? timeout_ms : (kBackstop + 1) * (options_.retries + 1LL) * this->timeout_ms();
   const auto until = Clock::now() + std::chrono::milliseconds(patience);
   while (umad_poll(port, static_cast<int>(std::min<int64_t>(patience, kSliceMs))) < 0) {
     if (!options_.interruption().empty()) return -(errno = ECANCELED);
@@ -147,8 +148,8 @@ int MadClient::agent_for(int management_class) {
   return agents_[management_class];
 }
 
-std::optional<Buffer> MadClient::await(uint32_t transaction) {
-  const auto until = Clock::now() + std::chrono::milliseconds(int64_t{kBackstop} * timeout_ms());
+std::optional<Buffer> MadClient::await(uint32_t transaction, int patience_ms) {
+  const auto until = Clock::now() + std::chrono::milliseconds(patience_ms + kBackstop * timeout_ms());
   int room = IB_MAD_SIZE;
   while (Clock::now() < until) {
     stop_if_interrupted();
@@ -179,8 +180,16 @@ std::optional<Buffer> MadClient::exchange(ib_rpc_t request, ib_portid_t target, 
   for (int attempt = 0; attempt <= options_.retries; ++attempt) {
     if (reply) pause(options_.timeout);  // it said that it is busy
     stop_if_interrupted();
-    if (send(descriptor_, agent, buffer.data(), IB_MAD_SIZE, timeout_ms(), 0) < 0) continue;
-    reply = await(static_cast<uint32_t>(request.trid));
+    int patience_ms = timeout_ms();
+    if (request.method == IB_MAD_METHOD_GET_TABLE) {
+      // The kernel's timer runs until a table's last segment. It also keeps the segments of a table that was
+      // late, and would add those of a repeat with the same ID to them.
+      patience_ms <<= std::min(attempt + 1, kMostDoublings);
+      request.trid = mad_trid();
+      mad_set_field64(umad_get_mad(buffer.data()), 0, IB_MAD_TRID_F, request.trid);
+    }
+    if (send(descriptor_, agent, buffer.data(), IB_MAD_SIZE, patience_ms, 0) < 0) continue;
+    reply = await(static_cast<uint32_t>(request.trid), patience_ms);
     if (reply && (status_of(*reply) & kBusy) == 0) break;
   }
   return reply;

@@ -68,7 +68,7 @@ class MadClient {
   ib_portid_t general_service(uint16_t lid) const;
   // The whole reply, whatever its status.
   std::optional<Buffer> exchange(ib_rpc_t request, ib_portid_t target, Bytes data, uint64_t sa_key = 0);
-  std::optional<Buffer> await(uint32_t transaction);
+  std::optional<Buffer> await(uint32_t transaction, int patience_ms);
   void record(void* buffer, int length, wire::Direction direction);
 
   const SnapshotOptions& options_;

@@ -107,12 +107,8 @@ MCSCOPE_EXPORT void mcscope_take_snapshot(const SnapshotOptions& options, Record
   list(SnapshotPart::pkey_tables, [&] { return subnet.read_pkeys(); });
   report_hidden(directory.hidden_partitions(), recorder, summary.notes);
   // The tables follow the members at once: what joins or leaves in between looks like a fault in a route.
-  list(SnapshotPart::groups, [&] {
-    Listing groups = directory.read_groups();
-    if (groups.count == 0 && !groups.gap.empty() && options.port.link_up)
-      summary.sm_absence = client.sm_absence();
-    return groups;
-  });
+  list(SnapshotPart::groups, [&] { return directory.read_groups(); });
+  summary.sm_absence = directory.sm_absence();
   list(SnapshotPart::members, [&] { return directory.read_members(); });
   list(SnapshotPart::multicast_tables, [&] { return subnet.read_multicast_tables(); });
   if (options.all_counters) list(SnapshotPart::counters, [&] { return subnet.read_all_counters(); });

@@ -79,6 +79,38 @@ def test_long_table_as_the_kernel_delivers_it(tmp_path):
     assert sorted(mlids) == list(range(0xc000, 0xc000 + 500))
 
 
+def take_from_strict_sa(lab, habit, *options):
+    done = lab.run("node04", habit, "sh", "-c", 'LD_PRELOAD="$0:$LD_PRELOAD" exec "$@"',
+                   BUILD / "lib/mcscope/strict-sa-double.so", MCSCOPE, "snapshot", "-w", "strict.pcapng", "--force",
+                   "--json", *options)
+    return json.loads(done.stdout), done.stderr, analyze(lab.folder / "strict.pcapng")
+
+
+def test_a_table_that_takes_three_seconds(tmp_path):
+    with running_lab(tmp_path) as lab:
+        lab.join("node01", FEED)
+        truth = lab.groups()
+        summary, _, report = take_from_strict_sa(lab, "SA_TABLE_MS=3000")
+    assert summary["complete"] and summary["sent"] == summary["answered"] + 1
+    assert reported_groups(report) == truth
+    assert codes(report) == set()
+
+
+def test_an_sa_that_lists_nothing_without_its_key(tmp_path):
+    with running_lab(tmp_path) as lab:
+        for host in "node01", "node02", "node03":
+            lab.join(host, FEED)
+        truth = lab.groups()
+        keyed, keyed_messages, keyed_report = take_from_strict_sa(lab, "SA_NEEDS_KEY=1", "--keys", "opensm.conf")
+        keyless, messages, report = take_from_strict_sa(lab, "SA_NEEDS_KEY=1")
+    assert incomplete(keyed) == {"groups"} and "omits groups without members" in keyed_messages
+    assert reported_groups(keyed_report) == {FEED: truth[FEED]} != truth
+    assert incomplete(keyless) == {"groups", "members"} and keyless["parts"]["paths"]["count"] == 3
+    assert "sa_enhanced_trust_model" in messages and "sa_enhanced_trust_model" not in keyed_messages
+    assert keyless["sm_absent"] is None and report["verdict"] == "inconclusive"
+    assert alarms(report) == alarms(keyed_report) == set()
+
+
 def test_no_file_holds_a_key(tmp_path):
     keys = {"sm_key": 0x5ec2e7_51_89ab_cdef, "m_key": 0x5ec2e7_01_0246_8ace}
     with running_lab(tmp_path, record=SM_FILE, settings={name: hex(key) for name, key in keys.items()}) as lab:
@@ -174,7 +206,7 @@ def test_silent_sa(tmp_path):
     with running_lab(tmp_path) as lab, lab.frozen_sm():
         summary, messages, path = take(lab, "--retries", 0, "--timeout", 0.5, host="node04")
     assert incomplete(summary) == {"groups", "members", "paths"}
-    assert "the SA did not answer" in messages
+    assert "the SA did not answer" in messages and "sa_enhanced_trust_model" not in messages
     assert analyze(path)["verdict"] == "inconclusive"
 
 

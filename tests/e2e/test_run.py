@@ -114,7 +114,7 @@ def test_the_program_survives_the_launcher(file):
 
 
 @pytest.mark.parametrize("scenario", ["classic", "extended", "scatter", "gpu-payload", "shared-queue", "short-threads",
-                                      "raw-packets", "post-to-full-queue"])
+                                      "raw-packets", "post-to-full-queue", "extended-region"])
 def test_each_qp_received_what_the_program_counted(file, scenario):
     report, counts = record(file, scenario)
     assert report["verdict"] == "healthy" and not codes(report)
@@ -122,7 +122,14 @@ def test_each_qp_received_what_the_program_counted(file, scenario):
     assert {qpn: total(report, qpn, "received") for qpn in counts} == counts
 
 
-@pytest.mark.parametrize("scenario", ["gpu", "direct-polling"])
+@pytest.mark.parametrize("scenario", ["synchronous-join", "symbolic-join"])
+def test_a_synchronous_joins_answer_is_recorded_once(file, scenario):
+    record(file, scenario)
+    assert [(join.step, join.mgid, join.mlid) for join in records(file, "program_join")] == [
+        (0, None, None), (1, "ff12:4001:ffff::f01:101", 0xc001)]
+
+
+@pytest.mark.parametrize("scenario", ["gpu", "dma-buf", "direct-polling"])
 def test_what_cannot_be_read_is_unknown(file, scenario):
     report, _ = record(file, scenario)
     assert report["verdict"] == "inconclusive" and not codes(report)

@@ -1,6 +1,7 @@
 // tapped-program SCENARIO [NUMBER...]: uses verbs in one way, and prints how much each listener received.
 #include <dlfcn.h>
 #include <netinet/in.h>
+#include <rdma/rdma_cma.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -197,6 +198,26 @@ void scatter(bool payload_on_gpu, bool header_on_gpu) {
   listener.report();
 }
 
+// The dma-buf's offset happens to be an address that could be read.
+void extended_region(bool by_descriptor) {
+  Endpoint listener;
+  void* start = listener.memory->addr;
+  const auto address = reinterpret_cast<uintptr_t>(start);
+  RegionAttributes asked{listener.memory->length, IBV_ACCESS_LOCAL_WRITE, 2, 0, start};
+  if (by_descriptor) asked = {asked.length, asked.access, 1 | 4 | 8, address, start, 0, address};
+  listener.memory = register_with_attributes(&domain, &asked);
+  listener.fill();
+  listener.attach();
+  Sender().send();
+  listener.report();
+}
+
+void synchronous_join(bool past_the_hook) {
+  rdma_cm_id id{.context = past_the_hook ? nullptr : &domain};
+  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(0xef01'0101)}};
+  rdma_join_multicast(&id, reinterpret_cast<sockaddr*>(&address), &id);
+}
+
 void shared_queue() {
   ibv_srq_init_attr asked{.attr = {.max_wr = 2 * kMessages}};
   const Shape shape{.srq = ibv_create_srq(&domain, &asked)};
@@ -385,6 +406,10 @@ const std::map<std::string, void (*)()> kScenarios{
     {"scatter", [] { scatter(false, false); }},
     {"gpu-payload", [] { scatter(true, false); }},
     {"gpu", [] { scatter(true, true); }},
+    {"extended-region", [] { extended_region(false); }},
+    {"dma-buf", [] { extended_region(true); }},
+    {"synchronous-join", [] { synchronous_join(false); }},
+    {"symbolic-join", [] { synchronous_join(true); }},
     {"shared-queue", shared_queue},
     {"slow-listener", slow_listener},
     {"stalled-listener", stalled_listener},

@@ -236,6 +236,12 @@ ibv_mr*(ibv_reg_mr)(ibv_pd* pd, void* start, size_t length, int /*access*/) {
   return new ibv_mr{.context = pd->context, .pd = pd, .addr = start, .length = length, .lkey = ++keys};
 }
 
+ibv_mr* register_with_attributes(ibv_pd* pd, RegionAttributes* asked) {
+  static uint32_t keys = 1 << 20;
+  void* start = (asked->comp_mask & 2) != 0 ? asked->addr : reinterpret_cast<void*>(asked->fd_offset);
+  return new ibv_mr{.context = pd->context, .pd = pd, .addr = start, .length = asked->length, .lkey = ++keys};
+}
+
 ibv_cq* ibv_create_cq(ibv_context* context, int /*depth*/, void* /*own*/, ibv_comp_channel* /*channel*/,
                       int /*vector*/) {
   return ibv_cq_ex_to_cq(new Cq{{.context = context}});

@@ -7,8 +7,13 @@ from typing import Iterator
 
 # The fields of each record, in the order of their numbers.
 RECORDS = {
+    1: ("capture_start", "point host boot_id port backend clock vantage counts_drops sees_sent groups version "
+                         "sees_rdma"),
+    3: ("capture_drops", "age count reason"),
+    4: ("port_address", "address mac lid"),
     5: ("clock_step", "step"),
     6: ("tap_status", "tap active reason"),
+    36: ("program_join", "pid id step address send_only by_socket qpn error source mgid mlid qkey"),
     60: ("qp_attach", "attach pid process device port qpn mgid mlid error"),
     61: ("cm_join", "join pid process device port cm_id group join_state error source"),
     62: ("table_listed", "table interval"),
@@ -26,7 +31,7 @@ RECORDS = {
     133: ("group_join", "inode present age netdev group"),
 }
 TEXTS = {"tap", "reason", "process", "device", "netdev", "name"}
-ADDRESSES = {"mgid", "group", "source", "destination", "gid"}
+ADDRESSES = {"address", "mgid", "group", "source", "destination", "gid"}
 ETHERNET, ERF = 1, 197
 
 

@@ -81,33 +81,18 @@ class Joins {
 
 uintptr_t owner_of(const rdma_cm_id* id) { return reinterpret_cast<uintptr_t>(id); }
 
-// An ID without an event channel gets its answer during the call, so the request is recorded first.
-template <class Call>
-int join(rdma_cm_id* id, const sockaddr* group, void* context, bool send_only, const Call& call) {
-  const std::optional<Gid> address = address_of(group);
-  if (!address || !recording()) return call();
-  wire::ProgramJoin asked{
-      .address = *address, .send_only = send_only, .source = address_of(rdma_get_local_addr(id))};
-  if (id->qp != nullptr) asked.qpn = id->qp->qp_num;
-  const uint32_t number = Joins::all().add(owner_of(id), {asked, context});
-  const int result = call();
-  if (result == 0) return 0;
-  const KeepErrno keep;
-  Joins::all().update(
-      owner_of(id),
-      [&](const Joins::Join& known) {
-        return known.record.id == number && known.record.step != Step::failed;
-      },
-      [&](wire::ProgramJoin& failed) { failed.step = Step::failed, failed.error = keep.value; });
-  return result;
+bool is_answer(const rdma_cm_event& event) {
+  return event.event == RDMA_CM_EVENT_MULTICAST_JOIN || event.event == RDMA_CM_EVENT_MULTICAST_ERROR;
 }
 
-void record_answer(const rdma_cm_event& event) {
+// With `unanswered`, only for the join of that number, and only if it still waits.
+void record_answer(const rdma_cm_event& event, std::optional<uint32_t> unanswered = std::nullopt) {
   const rdma_ud_param& answer = event.param.ud;
   const Gid mgid = Gid::from_bytes(answer.ah_attr.grh.dgid.raw);
   // Programs often give all joins one context. Every mapping to an MGID keeps the address's low bits.
   const auto rank = [&](const Joins::Join& join) {
     if (join.context != answer.private_data || join.record.step == Step::failed) return 0;
+    if (unanswered && (join.record.id != *unanswered || join.record.step != Step::asked)) return 0;
     const bool same_group = ((join.record.address.ipv4() ^ mgid.ipv4()) & 0x0fff'ffff) == 0;
     return 1 + (same_group ? 2 : 0) + (join.record.step == Step::asked ? 1 : 0);
   };
@@ -121,6 +106,31 @@ void record_answer(const rdma_cm_event& event) {
     join.qkey = answer.qkey;
     join.sl = answer.ah_attr.sl;
   });
+}
+
+// An ID without an event channel gets its answer during the call, so the request is recorded first.
+template <class Call>
+int join(rdma_cm_id* id, const sockaddr* group, void* context, bool send_only, const Call& call) {
+  const std::optional<Gid> address = address_of(group);
+  if (!address || !recording()) return call();
+  wire::ProgramJoin asked{
+      .address = *address, .send_only = send_only, .source = address_of(rdma_get_local_addr(id))};
+  if (id->qp != nullptr) asked.qpn = id->qp->qp_num;
+  const uint32_t number = Joins::all().add(owner_of(id), {asked, context});
+  const int result = call();
+  const KeepErrno keep;
+  if (result == 0) {
+    // A librdmacm that was linked with -Bsymbolic-functions fetches that answer without passing our hook.
+    if (id->event != nullptr && is_answer(*id->event)) record_answer(*id->event, number);
+    return 0;
+  }
+  Joins::all().update(
+      owner_of(id),
+      [&](const Joins::Join& known) {
+        return known.record.id == number && known.record.step != Step::failed;
+      },
+      [&](wire::ProgramJoin& failed) { failed.step = Step::failed, failed.error = keep.value; });
+  return result;
 }
 
 struct SocketRequest {
@@ -158,9 +168,7 @@ MCSCOPE_HOOK int rdma_join_multicast_ex(rdma_cm_id* id, rdma_cm_join_mc_attr_ex*
 MCSCOPE_HOOK int rdma_get_cm_event(rdma_event_channel* events, rdma_cm_event** event) {
   const int result = MCSCOPE_CM(rdma_get_cm_event)(events, event);
   const KeepErrno keep;
-  if (result == 0 && recording() &&
-      ((*event)->event == RDMA_CM_EVENT_MULTICAST_JOIN || (*event)->event == RDMA_CM_EVENT_MULTICAST_ERROR))
-    record_answer(**event);
+  if (result == 0 && recording() && is_answer(**event)) record_answer(**event);
   return result;
 }
 

@@ -23,6 +23,17 @@ struct Buffers {
   Bytes read(size_t offset, std::span<uint8_t> scratch) const;
 };
 
+// The start of ibv_reg_mr_ex's argument. A region that is given by a descriptor is a device's memory.
+struct RegionRequest {
+  static constexpr uint64_t kIova = 1, kAddress = 2, kDescriptor = 4;
+
+  size_t length;
+  int access;
+  uint64_t given;
+  uint64_t iova;
+  void* start;
+};
+
 void add_region(uint32_t context, const ibv_mr& region, uint64_t first_address);
 void remove_region(uint32_t context, uint32_t key);
 // Finds out now whether the region may be read, which takes some time once.

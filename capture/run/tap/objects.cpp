@@ -354,6 +354,19 @@ MCSCOPE_HOOK ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* start, size_t length, ui
   return registered(MCSCOPE_VERBS(ibv_reg_mr_iova2)(pd, start, length, iova, access), iova, access);
 }
 
+// Its name differs here, since only the headers of rdma-core 59 and later declare it.
+MCSCOPE_HOOK ibv_mr* register_extended(ibv_pd* pd, RegionRequest* asked) __asm__("ibv_reg_mr_ex");
+ibv_mr* register_extended(ibv_pd* pd, RegionRequest* asked) {
+  static void* const next = next_symbol("libibverbs.so.1", "ibv_reg_mr_ex");
+  // A program that looks for the function finds this one, also beside a library that lacks it.
+  if (next == nullptr) return errno = EOPNOTSUPP, nullptr;
+  ibv_mr* region = reinterpret_cast<decltype(&register_extended)>(next)(pd, asked);
+  if ((asked->given & (RegionRequest::kAddress | RegionRequest::kDescriptor)) != RegionRequest::kAddress)
+    return region;
+  const bool renamed = (asked->given & RegionRequest::kIova) != 0;
+  return registered(region, renamed ? asked->iova : reinterpret_cast<uintptr_t>(asked->start), asked->access);
+}
+
 MCSCOPE_HOOK int ibv_rereg_mr(ibv_mr* region, int changes, ibv_pd* pd, void* start, size_t length,
                               int access) {
   const bool moves = recording() && (changes & IBV_REREG_MR_CHANGE_TRANSLATION) != 0;

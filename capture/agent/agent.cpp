@@ -12,6 +12,7 @@
 #include "capture/os/cpus.hpp"
 #include "capture/os/module.hpp"
 #include "capture/os/port.hpp"
+#include "wire/events/host.hpp"
 #include "wire/events/socket.hpp"
 
 namespace mcscope::capture {
@@ -162,9 +163,18 @@ Opened open_source(const AgentOptions& options) {
 }
 
 std::vector<PortNames> tapped_ports(const AgentOptions& options, const SourceInfo& info) {
+  if (info.port == info.netdev) {
+    if (std::vector<PortNames> bonded = rdma_ports_under(info.netdev); bonded.size() > 1) return bonded;
+  }
   if (!info.netdev.empty() || !info.device.empty())
     return {complete_names({info.netdev, info.device, info.device_port})};
   return info.port == kAnyNetdev && !options.source.dedicated ? rdma_ports() : std::vector<PortNames>();
+}
+
+bool is_netdevs_tap(const TapKind& kind) {
+  namespace tap = wire::host_tap;
+  return kind.open != open_address_tap && kind.name != tap::kAttach && kind.name != tap::kCmJoin &&
+         kind.name != tap::kKernelMad && kind.name != tap::kTables;
 }
 
 TapSets open_taps(const AgentOptions& options, const SourceInfo& info, Recorder& recorder) {
@@ -177,6 +187,8 @@ TapSets open_taps(const AgentOptions& options, const SourceInfo& info, Recorder&
     for (const std::string& reason : taps.back()->unavailable()) tell("Not recording " + reason);
     // Sockets are the host's, and no one port's.
     std::erase_if(kinds, [](const TapKind& kind) { return kind.name == wire::kSocketTap; });
+    // The ports of a bond share its netdev, whose drops and groups are recorded once.
+    if (info.port != kAnyNetdev) std::erase_if(kinds, is_netdevs_tap);
   }
   return taps;
 }
@@ -230,6 +242,11 @@ AgentResult run_agent(const AgentOptions& options) {
   const Opened opened = open_source(options);
   const SourceInfo info = opened.source->info();
   for (const std::string& note : info.notes) tell("Note: " + note);
+  if (!info.unseen_members.empty()) {
+    tell(fmt::format(
+        "Note: {} is one part of a bond; while that also uses {}, what the capture lacks counts as unknown",
+        info.port, listed(info.unseen_members)));
+  }
 
   const Duration began = steady_clock();
   Pipeline pipeline(*opened.source, writer,

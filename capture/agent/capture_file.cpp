@@ -29,9 +29,9 @@ Duration clock_offset() {
 }  // namespace
 
 template <class Record>
-void CaptureFile::note(Time time, Record record) {
+void CaptureFile::note(Time time, Record record, std::string_view comment) {
   const Buffer frame = wire::event_frame(std::move(record));
-  wire::pcapng::append_packet(notes_, event_interface_, {.bytes = frame, .time = time});
+  wire::pcapng::append_packet(notes_, event_interface_, {.bytes = frame, .time = time}, comment);
 }
 
 template <class Work>
@@ -50,10 +50,11 @@ bool CaptureFile::flush() {
   return written;
 }
 
-void CaptureFile::start(const wire::CaptureStart& start, Time time,
+void CaptureFile::start(const wire::CaptureStart& start, const std::string& comment, Time time,
                         std::vector<wire::pcapng::Interface> interfaces, bool has_packets,
                         uint32_t producers) {
   start_ = start;
+  comment_ = comment;
   interfaces_ = std::move(interfaces);
   event_interface_ = static_cast<uint32_t>(interfaces_.size() - 1);
   has_packets_ = has_packets;
@@ -67,7 +68,7 @@ void CaptureFile::begin_file(Time time) {
   before_this_file_ = totals_;
   wire::pcapng::append_section(notes_);
   for (const auto& interface : interfaces_) wire::pcapng::append_interface(notes_, interface);
-  note(time, start_);
+  note(time, start_, comment_);
   if (blind_until_ > time) {
     note(blind_until_, wire::CaptureDrops{.age = blind_until_ - std::max(blind_from_, time),
                                           .reason = "the previous file's drops went on"});

@@ -40,9 +40,10 @@ class CaptureFile {
  public:
   explicit CaptureFile(const OutputOptions& output) : output_(output) {}
 
-  // The first interface holds the packets if `has_packets`; the last holds the events.
-  void start(const wire::CaptureStart& start, Time time, std::vector<wire::pcapng::Interface> interfaces,
-             bool has_packets, uint32_t producers);
+  // The first interface holds the packets if `has_packets`; the last holds the events. The first frame of
+  // each file bears `comment`.
+  void start(const wire::CaptureStart& start, const std::string& comment, Time time,
+             std::vector<wire::pcapng::Interface> interfaces, bool has_packets, uint32_t producers);
   // `handover` was made no later than `batch` was closed. Returns whether it began a new file of a ring.
   bool add(Batch& batch, const Handover* handover);
   void finish(const std::string& reason);
@@ -62,13 +63,14 @@ class CaptureFile {
   void restamp(std::span<uint8_t> blocks, Duration steady) const;
   Time vouched() const;
   template <class Record>
-  void note(Time time, Record record);
+  void note(Time time, Record record, std::string_view comment = {});
   bool flush();
   template <class Work>
   bool attempt(Work work);
 
   OutputFile output_;
   wire::CaptureStart start_;
+  std::string comment_;
   std::vector<wire::pcapng::Interface> interfaces_;
   uint32_t event_interface_ = 0;
   bool has_packets_ = false;

@@ -41,12 +41,14 @@ void FileWriter::start(wire::CaptureStart start, Time time, WriterLayout layout)
   }
   event_interface_ = static_cast<uint32_t>(interfaces.size());
   interfaces.push_back({wire::LinkType::ethernet, kMaxSnapLength, "mcscope events", description_});
+  std::string comment;
+  for (const std::string& note : layout.notes) comment += (comment.empty() ? "" : "\n") + note;
   new_file_ = std::move(layout.new_file);
   producers_can_wait_ = layout.producers_can_wait;
   thread_ = start_thread(
       "mcscope-write",
       [=, this, has_packets = layout.link.has_value(), producers = layout.producers] {
-        file_.start(start, time, interfaces, has_packets, producers);
+        file_.start(start, comment, time, interfaces, has_packets, producers);
         run();
       },
       layout.cpu);

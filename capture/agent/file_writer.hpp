@@ -19,6 +19,7 @@ struct WriterLayout {
   // Called on the writer's thread after it has begun each further file of a ring.
   std::function<void()> new_file;
   bool producers_can_wait = false;
+  std::vector<std::string> notes;
 };
 
 // Any thread may call it. When the disk falls behind, callers wait: their own rings then overflow, and count.

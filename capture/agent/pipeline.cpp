@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "capture/os/clock.hpp"
+#include "capture/os/port.hpp"
 #include "capture/os/thread.hpp"
 
 namespace mcscope::capture {
@@ -152,9 +153,9 @@ Pipeline::Pipeline(Source& source, FileWriter& writer, wire::CaptureStart start,
     return options_.cpus.empty() ? std::nullopt : std::optional(options_.cpus[thread % options_.cpus.size()]);
   };
   // The count of drops is a producer of its own, after the queues.
-  writer_.start(
-      std::move(start), wall_clock(),
-      {stored_link(info_.link), info_.queues + 1, cpu(info_.queues), options_.new_file, info_.can_wait});
+  writer_.start(std::move(start), wall_clock(),
+                {stored_link(info_.link), info_.queues + 1, cpu(info_.queues), options_.new_file,
+                 info_.can_wait, info_.notes});
   for (uint32_t queue = 0; queue < info_.queues; ++queue)
     producers_.push_back(std::make_unique<Producer>(*this, queue));
   for (uint32_t queue = 0; queue < info_.queues; ++queue) {
@@ -196,8 +197,11 @@ void Pipeline::record_frame(Time time, Bytes frame) {
   writer_.record_drops(time, *drops);
 }
 
-// Each look at a link that is down costs a record, and it may stay down for days.
-bool Pipeline::status_is_due() const { return status_.link_up || steady_clock() - last_status_ >= 5 * kTick; }
+// Each look at a link that is down, or at a bond that goes past us, costs a record, and that may last for
+// days.
+bool Pipeline::status_is_due() const {
+  return (status_.link_up && bypass_.empty()) || steady_clock() - last_status_ >= 5 * kTick;
+}
 
 void Pipeline::account_for_losses() {
   const Time asked = wall_clock();
@@ -219,7 +223,13 @@ void Pipeline::account_for_losses() {
     if (std::all_of(producers_.begin(), producers_.end(), recovered)) last_loss_.reset();
   }
 
-  if (!before.link_up || !status_.link_up) {
+  const auto carrier = std::ranges::find_if(info_.unseen_members, carries_traffic);
+  const std::string earlier = std::exchange(bypass_, carrier == info_.unseen_members.end() ? "" : *carrier);
+  // A member that is down has not cut the host off while another stands in for it.
+  if (const std::string& member = bypass_.empty() ? earlier : bypass_; !member.empty()) {
+    writer_.record_drops(now, {.age = answered - previous,
+                               .reason = "the bond also used " + member + ", which was not captured"});
+  } else if (!before.link_up || !status_.link_up) {
     writer_.record_drops(now, {.age = answered - previous, .reason = "the link was down"});
   }
   writer_.hand_over(info_.queues, {}, asked);

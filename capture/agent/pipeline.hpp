@@ -61,6 +61,7 @@ class Pipeline final : private Recorder {
   Duration last_status_;
   std::optional<Duration> last_loss_;
   SourceStatus status_;
+  std::string bypass_;  // the bond's unseen member that carried traffic at the last look
   bool uncounted_drops_ = false;
 };
 

@@ -24,30 +24,6 @@
 namespace mcscope::capture {
 namespace {
 
-constexpr const char* kRdmaDevices = "/sys/class/infiniband";
-
-// RoCE's GID table names its netdevs, the port's own first.
-std::vector<std::string> netdevs_of(const std::string& device, unsigned port) {
-  std::vector<std::string> netdevs;
-  const std::string table = rdma_port_folder(device, port) / "gid_attrs/ndevs/";
-  for (size_t index = 0, size = names_in(table).size(); index < size; ++index) {
-    if (std::string netdev = first_line(table + std::to_string(index)); !netdev.empty())
-      netdevs.push_back(std::move(netdev));
-  }
-  for (std::string& netdev : ipoib_netdevs(device, port)) netdevs.push_back(std::move(netdev));
-  return netdevs;
-}
-
-std::vector<PortNames> all_rdma_ports() {
-  std::vector<PortNames> ports;
-  for (const std::string& device : names_in(kRdmaDevices)) {
-    for (const std::string& number : names_in(fmt::format("{}/{}/ports", kRdmaDevices, device)))
-      ports.push_back({.device = device, .port = static_cast<uint8_t>(parse_number(number).value_or(0))});
-  }
-  std::ranges::sort(ports, {}, [](const PortNames& names) { return std::pair(names.device, names.port); });
-  return ports;
-}
-
 uint8_t bits_in(const sockaddr& mask) {
   if (mask.sa_family == AF_INET)
     return static_cast<uint8_t>(std::popcount(reinterpret_cast<const sockaddr_in&>(mask).sin_addr.s_addr));
@@ -136,37 +112,6 @@ std::optional<ifreq> ask(const Descriptor& socket, unsigned index, unsigned long
 std::string first_line(const std::string& path) {
   const std::string text = read_text(path).value_or("");
   return text.substr(0, text.find('\n'));
-}
-
-PortNames complete_names(PortNames names) {
-  if (!names.device.empty()) {
-    if (names.port == 0) names.port = 1;
-    const std::vector<std::string> netdevs = netdevs_of(names.device, names.port);
-    if (names.netdev.empty() && !netdevs.empty()) names.netdev = netdevs.front();
-    return names;
-  }
-  for (const PortNames& found : all_rdma_ports()) {
-    if (std::ranges::count(netdevs_of(found.device, found.port), names.netdev) != 0)
-      return {names.netdev, found.device, found.port};
-  }
-  return names;
-}
-
-std::vector<PortNames> rdma_ports() {
-  std::vector<PortNames> ports;
-  for (const PortNames& found : all_rdma_ports()) {
-    if (!first_line(rdma_port_folder(found.device, found.port) / "state").ends_with("DOWN"))
-      ports.push_back(complete_names(found));
-  }
-  return ports;
-}
-
-bool is_infiniband(const PortNames& names) {
-  return first_line(rdma_port_folder(names.device, names.port) / "link_layer") == "InfiniBand";
-}
-
-bool is_software_device(const std::string& device) {
-  return std::filesystem::exists(fmt::format("{}/{}/parent", kRdmaDevices, device));
 }
 
 std::string sign_of_use(const std::string& netdev) {

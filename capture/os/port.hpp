@@ -1,6 +1,8 @@
 // What the kernel says about a port: its two names, its addresses and its link.
 #pragma once
 
+#include <filesystem>
+
 #include "base/descriptor.hpp"
 #include "capture/taps/tap.hpp"
 
@@ -17,13 +19,27 @@ struct PortNames {
 
 constexpr std::string_view kAnyNetdev = "any";
 
-// The RDMA ports whose links are up, in the order of their names.
+// In the order of their names, and without their netdevs.
+std::vector<PortNames> all_rdma_ports();
+// Those whose links are up.
 std::vector<PortNames> rdma_ports();
+// Every port that the netdev's packets may pass. A bond's ports that are on standby come last.
+std::vector<PortNames> rdma_ports_under(const std::string& netdev);
+// The netdevs that a port itself names; first the one that has its addresses.
+std::vector<std::string> netdevs_of(const std::filesystem::path& device_folder, const std::string& device,
+                                    unsigned port);
 
 bool is_infiniband(const PortNames& names);
 
-// Fills in the netdev from the RDMA device, or the reverse, where the port has both.
+// Fills in the netdev from the RDMA device, or the reverse, where the port has both. A netdev that uses
+// several ports at once gets none.
 PortNames complete_names(PortNames names);
+
+// The other members of the bond that a netdev, or an RDMA port, is only a part of.
+std::vector<std::string> members_beside(const std::string& netdev);
+std::vector<std::string> members_beside(const PortNames& port);
+// Whether a bond's member is up and not on standby.
+bool carries_traffic(const std::string& member);
 
 // Whether the RDMA device is made in software, so that its packets pass through the kernel's network stack.
 bool is_software_device(const std::string& device);

@@ -150,10 +150,10 @@ struct SnapshotArguments {
 
   SnapshotPort named_port() const {
     if (!device.empty() || netdev.empty() || netdev == capture::kAnyNetdev) return snapshot_port(device);
-    const capture::PortNames names = capture::complete_names({.netdev = netdev});
-    if (names.device.empty() && !if_infiniband)
-      throw Error("-i: no RDMA port is under " + printable(netdev) + "; `mcscope doctor` lists the ports");
-    return {.device = names.device, .number = names.port};
+    const std::vector<capture::PortNames> ports = capture::rdma_ports_under(netdev);
+    if (!ports.empty()) return {.device = ports.front().device, .number = ports.front().port};
+    if (if_infiniband) return {};
+    throw Error("-i: no RDMA port is under " + printable(netdev) + "; `mcscope doctor` lists the ports");
   }
 
   // Narrows `port` to an InfiniBand port whose link is up, if it names one.

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.harness import MCSCOPE, alarms, analyze, codes, mcscope
+from tests.support.host_records import records
 from tests.support.verbs_double import GROUP, LIBRARY, MGID, OWN_LID, OWN_MAC, Adapter, infiniband_frame, roce_frame
 from tests.support.waiting import wait_until
 
@@ -98,6 +99,9 @@ def test_mlx4_sniffs_infiniband(plug, file):
     ({"mlx5": False, "ethernet": False, "firmware_minor": 32}, ["2.32.5000", "2.33.5000"]),
     ({"sniffer": False}, ["cannot install a sniffer rule", "--backend mirror"]),
     ({"bytes_per_second": 10**10}, ["too busy", "--busy-port"]),
+    ({"bytes_per_second": 10**10, "physical_counters": False}, ["too busy", "it carries"]),
+    ({"pauses": 0b111110}, ["too busy", "tx_pause_ctrl_phy keeps rising"]),
+    ({"discards": 0b10}, ["too busy", "rx_discards_phy is rising"]),
 ])
 def test_a_refusal_names_what_works_and_no_other_rule_is_tried(plug, file, settings, words):
     adapter = plug(FRAMES, **settings)
@@ -114,17 +118,40 @@ def test_a_port_is_sniffed_if_it_is_quiet_or_the_user_insists(plug, file, load, 
     assert json.loads(done.stdout)["packets"] == 100
 
 
+# The port's counters are read twice before the rule goes in, once more for each of these readings that shows
+# pauses, and then once as the guard's starting point.
 @needs_root
-def test_the_sniffer_detaches_when_the_port_starts_to_pause(plug, file):
-    adapter = plug(FRAMES)
-    adapter.send_pauses(1000)  # old ones do not count
-    with capturing(adapter, file, "--backend", "verbs") as agent:
-        adapter.send_pauses(1040)
-        totals, errors = agent.communicate(timeout=60)
-    assert agent.returncode == 2 and "tx_pause_ctrl_phy rose by 40" in errors
-    assert json.loads(totals)["packets"] == 100
+@pytest.mark.parametrize("settings, reason", [
+    ({"pauses": 0b11111_000}, "tx_pause_ctrl_phy rose by 40"),
+    ({"pauses": 0b11111_000, "mlx5": False}, "tx_pause rose by 40"),
+    ({"bursts": 0b11111_000, "physical_counters": False}, "it carries"),
+    ({"pauses": 0b101111_0010, "discards": 1 << 10}, "rx_discards_phy rose by 1"),
+])
+def test_the_sniffer_detaches_for_a_discard_or_lasting_pauses_and_not_for_brief_ones(plug, file, settings, reason):
+    adapter = plug(FRAMES, **settings)
+    done = capture(adapter, file, "--backend", "verbs", status=2)
+    assert f"to protect its applications: {reason}" in done.stderr
+    assert json.loads(done.stdout)["packets"] == 100
     assert adapter.log()[-1] == "rule removed"
-    assert b"the sniffer detached from mlx5_0:1" in file.read_bytes()
+    assert f"the sniffer detached from {adapter.device}:1".encode() in file.read_bytes()
+    assert (b"discards and pauses cannot be watched" in file.read_bytes()) == ("physical_counters" in settings)
+
+
+@needs_root
+@pytest.mark.parametrize("mlx5", [True, False])
+def test_only_the_chosen_device_is_opened_and_the_file_says_what_that_does(plug, file, mlx5):
+    adapter = plug(FRAMES, neighbour=True, mlx5=mlx5)
+    mcscope("capture", "-i", "lo", "-w", file, "--no-taps", "--count", 100, env=adapter.environment)
+    assert adapter.opened() == [adapter.device]
+    comments = subprocess.check_output(["tshark", "-r", file, "-c", "1", "-T", "fields", "-e", "frame.comment"])
+    assert (b"may receive multicast that it sends itself" in comments) == mlx5
+
+
+@needs_root
+@pytest.mark.parametrize("switchdev", [True, False])
+def test_a_sniffer_in_switchdev_mode_does_not_claim_the_functions_rdma(plug, file, switchdev):
+    capture(plug(FRAMES, switchdev=switchdev), file, "--backend", "verbs", "--count", 1)
+    assert [start.sees_rdma for start in records(file, "capture_start")] == [not switchdev]
 
 
 @needs_root

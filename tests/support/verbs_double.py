@@ -47,13 +47,14 @@ class Adapter:
         (folder / "settings").write_text("".join(f"{name} {int(value)}\n" for name, value in settings.items()))
         (folder / "wire").write_bytes(b"".join(struct.pack("<I", len(frame)) + frame for frame in frames))
         (folder / "log").touch()
+        (folder / "opened").touch()
 
     def log(self) -> list[str]:
         return (self.folder / "log").read_text().splitlines()
 
-    def send_pauses(self, total: int) -> None:
-        (self.folder / "pauses.new").write_text(str(total))
-        (self.folder / "pauses.new").rename(self.folder / "pauses")
+    def opened(self) -> list[str]:
+        """The device of each verbs context so far."""
+        return (self.folder / "opened").read_text().split()
 
     def raise_event(self, ibv_event_type: int) -> None:
         (self.folder / "events").write_bytes(bytes([ibv_event_type]))

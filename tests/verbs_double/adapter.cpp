@@ -27,6 +27,9 @@ Settings read_settings(const fs::path& path) {
   take("striding", settings.striding), take("stamps", settings.stamps), take("paced", settings.paced);
   take("repeat", settings.repeat), take("firmware_minor", settings.firmware_minor);
   take("bytes_per_second", settings.bytes_per_second), take("foreign_drops", settings.foreign_drops);
+  take("physical_counters", settings.physical_counters), take("switchdev", settings.switchdev);
+  take("neighbour", settings.neighbour), take("pauses", settings.pauses);
+  take("discards", settings.discards), take("bursts", settings.bursts);
   if (!given.empty()) std::abort();
   return settings;
 }
@@ -64,6 +67,8 @@ Adapter& adapter() {
 Adapter::Adapter(fs::path path) : folder(std::move(path)), settings(read_settings(folder / "settings")) {
   std::strcpy(device.name, settings.mlx5 ? "mlx5_0" : "mlx4_0");
   (folder / "sysfs").native().copy(device.ibdev_path, sizeof device.ibdev_path - 1);
+  std::strcpy(neighbour.name, "mlx5_1");
+  (folder / "neighbour").native().copy(neighbour.ibdev_path, sizeof neighbour.ibdev_path - 1);
   build_sysfs();
   mkfifo((folder / "events").c_str(), 0600);
   events.reset(open((folder / "events").c_str(), O_RDWR | O_CLOEXEC));
@@ -81,6 +86,8 @@ void Adapter::build_sysfs() const {
   write_file(function / "net" / kNetdev / "address", "52:54:00:00:00:07");
   fs::remove(function / "driver");
   fs::create_symlink(settings.mlx5 ? "../mlx5_core" : "../mlx4_core", function / "driver");
+  write_file(folder / "neighbour/ports/1/state", "1: DOWN");
+  write_file(port / "state", "4: ACTIVE");
   write_file(port / "rate", "100 Gb/sec (4X EDR)");
   write_file(port / "counters/port_rcv_data", "0");
   write_out_of_buffer();

@@ -4,8 +4,8 @@
 // $VERBS_DOUBLE names its folder, where it builds the device's sysfs tree. The test provides:
 //   settings  lines of NAME VALUE; see Settings
 //   wire      frames, each after its 32-bit length, which arrive once a rule or an attachment exists
-//   pauses    optional: the value of tx_pause_ctrl_phy
-// and may write ibv_event_type bytes to the FIFO `events`. The double appends what happens to `log`.
+// and may write ibv_event_type bytes to the FIFO `events`. The double appends what happens to `log`, and the
+// name of each device that is opened to `opened`.
 #pragma once
 
 #include <infiniband/mlx5dv.h>
@@ -36,6 +36,12 @@ struct Settings {
   uint64_t repeat = 1;
   uint64_t firmware_minor = 42;
   uint64_t bytes_per_second = 0;
+  bool physical_counters = true;  // mlx5 serves them to this function
+  bool switchdev = false;
+  bool neighbour = false;  // the host has a second device, whose link is down
+  // A bit for each reading of the ethtool statistics, from the lowest, that shows more of these than the
+  // last.
+  uint64_t pauses = 0, discards = 0, bursts = 0;
   uint64_t foreign_drops = 0;  // other QPs add this to out_of_buffer as the wire starts
 };
 
@@ -142,13 +148,14 @@ class Adapter {
   Settings settings;
   const Time born = wall_clock();
   std::recursive_mutex mutex;
-  ibv_device device{};
+  ibv_device device{}, neighbour{};
   Descriptor events;
   std::vector<Rule*> rules;
   std::vector<Qp*> qps;
   std::vector<Wq*> work_queues;
   std::vector<ibv_mr*> regions;
-  int objects = 0;
+  int objects = 0, contexts = 0;
+  unsigned readings = 0;
 
  private:
   void notify(Cq& cq) const;

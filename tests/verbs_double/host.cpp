@@ -7,7 +7,6 @@
 #include <sys/syscall.h>
 
 #include <cstdarg>
-#include <fstream>
 
 #include "tests/verbs_double/adapter.hpp"
 
@@ -23,20 +22,41 @@ struct Id : rdma_cm_id {
   bool joined = false;
 };
 
+std::vector<std::pair<const char*, uint64_t>> statistics(const Adapter& model) {
+  const Settings& settings = model.settings;
+  const auto so_far = [&](uint64_t bits) -> uint64_t {
+    return std::popcount(model.readings < 63 ? bits & ((2ULL << model.readings) - 1) : bits);
+  };
+  const uint64_t bytes = 1000 + (so_far(settings.bursts) << 40) +
+                         (wall_clock() - model.born) / kMillisecond * (settings.bytes_per_second / 1000);
+  const uint64_t pauses = 1000 + 40 * so_far(settings.pauses), discards = 1000 + so_far(settings.discards);
+  if (!settings.mlx5) return {{"rx_bytes", bytes}, {"tx_pause", pauses}, {"rx_over_errors", discards}};
+  const uint64_t served = settings.physical_counters ? 1 : 0;
+  return {{"rx_bytes", 0},
+          {"rx_vport_unicast_bytes", 0},
+          {"rx_vport_rdma_multicast_bytes", bytes},
+          {"rx_bytes_phy", served * bytes},
+          {"tx_pause_ctrl_phy", served * pauses},
+          {"rx_discards_phy", served * discards}};
+}
+
 int answer_ethtool(uint8_t* command) {
-  const Adapter& model = adapter();
-  uint64_t pauses = 0;
-  std::ifstream(model.folder / "pauses") >> pauses;
-  const uint64_t bytes =
-      (wall_clock() - model.born) / kMillisecond * (model.settings.bytes_per_second / 1000);
-  const std::array values = {bytes, pauses};
-  const std::array<std::array<char, ETH_GSTRING_LEN>, 2> names = {{{"rx_bytes_phy"}, {"tx_pause_ctrl_phy"}}};
+  const auto counters = statistics(adapter());
   switch (load<uint32_t>(command)) {
     case ETHTOOL_GDRVINFO:
-      store<uint32_t>(command + offsetof(ethtool_drvinfo, n_stats), values.size());
+      store(command + offsetof(ethtool_drvinfo, n_stats), static_cast<uint32_t>(counters.size()));
       return 0;
-    case ETHTOOL_GSTRINGS: store(command + sizeof(ethtool_gstrings), names); return 0;
-    case ETHTOOL_GSTATS: store(command + sizeof(ethtool_stats), values); return 0;
+    case ETHTOOL_GSTRINGS:
+      for (size_t index = 0; index < counters.size(); ++index) {
+        auto* name = reinterpret_cast<char*>(command + sizeof(ethtool_gstrings) + index * ETH_GSTRING_LEN);
+        std::memcpy(name, counters[index].first, std::strlen(counters[index].first) + 1);
+      }
+      return 0;
+    case ETHTOOL_GSTATS:
+      for (size_t index = 0; index < counters.size(); ++index)
+        store(command + sizeof(ethtool_stats) + index * sizeof(uint64_t), counters[index].second);
+      ++adapter().readings;
+      return 0;
     default: errno = EOPNOTSUPP; return -1;
   }
 }

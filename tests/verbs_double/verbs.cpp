@@ -2,6 +2,7 @@
 #include <sys/eventfd.h>
 
 #include <algorithm>
+#include <fstream>
 
 #include "tests/support/frames.hpp"
 #include "tests/verbs_double/adapter.hpp"
@@ -201,7 +202,9 @@ int query_device(ibv_context*, const ibv_query_device_ex_input*, ibv_device_attr
 
 int query_port(ibv_context*, uint8_t, ibv_port_attr* port, size_t) {
   const bool ethernet = adapter().settings.ethernet;
-  *port = {.state = IBV_PORT_ACTIVE, .active_mtu = IBV_MTU_1024, .gid_tbl_len = 2};
+  *port = {.state = IBV_PORT_ACTIVE,
+           .active_mtu = IBV_MTU_1024,
+           .gid_tbl_len = adapter().settings.switchdev ? 0 : 2};
   port->lid = ethernet ? 0 : kLid;
   port->link_layer = ethernet ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND;
   return 0;
@@ -235,12 +238,17 @@ void offer_work_queues(verbs_context& verbs) {
 extern "C" {
 
 ibv_device** ibv_get_device_list(int* count) {
-  *count = 1;
-  return new ibv_device* [2] { &adapter().device, nullptr };
+  Adapter& model = adapter();
+  if (count != nullptr) *count = model.settings.neighbour ? 2 : 1;
+  return new ibv_device* [3] {
+    &model.device, model.settings.neighbour ? &model.neighbour : nullptr, nullptr
+  };
 }
 void ibv_free_device_list(ibv_device** list) { delete[] list; }
 
 ibv_context* ibv_open_device(ibv_device* device) {
+  std::ofstream(adapter().folder / "opened", std::ios::app) << device->name << '\n';
+  ++adapter().contexts;
   auto& verbs = *new verbs_context{};
   verbs.sz = sizeof verbs;
   verbs.query_device_ex = query_device;
@@ -265,7 +273,7 @@ ibv_context* ibv_open_device(ibv_device* device) {
 }
 
 int ibv_close_device(ibv_context* context) {
-  if (adapter().objects != 0) adapter().misuse("objects are left at the close");
+  if (--adapter().contexts == 0 && adapter().objects != 0) adapter().misuse("objects are left at the close");
   delete verbs_get_ctx(context);
   return 0;
 }

@@ -144,17 +144,23 @@ class PcapSource final : public Source {
       info_.netdev = name_;
       info_.device = options.device;
       info_.device_port = options.port.value_or(0);
+      info_.unseen_members = members_beside(name_);
     }
-    std::string device = options.device;
-    for (const PortNames& port : netdev_ ? std::vector<PortNames>() : rdma_ports()) {
-      if (device.empty() || is_software_device(device)) device = port.device;
+    if (!options.dedicated) return describe_bypass(options);
+    if (!options.device.empty() && !is_software_device(options.device)) {
+      info_.notes.push_back(options.device +
+                            " may keep RoCE packets from the kernel unless RoCE is disabled on it");
     }
-    if (device.empty() || is_software_device(device)) return;
-    if (options.dedicated) {
-      info_.notes.push_back(device + " may keep RoCE packets from the kernel unless RoCE is disabled on it");
-    } else {
-      info_.sees_rdma = false;
-      info_.notes.push_back(device +
+  }
+
+  void describe_bypass(const SourceOptions& options) {
+    std::vector<PortNames> ports = netdev_ ? rdma_ports_under(name_) : all_rdma_ports();
+    if (!options.device.empty()) ports.push_back({.device = options.device});
+    const auto offloads = [](const PortNames& port) { return !is_software_device(port.device); };
+    // Not every way from a netdev to its adapter shows in sysfs: Open vSwitch's and a tunnel's do not.
+    info_.sees_rdma = std::ranges::none_of(ports.empty() ? all_rdma_ports() : ports, offloads);
+    if (const auto port = std::ranges::find_if(ports, offloads); port != ports.end()) {
+      info_.notes.push_back(port->device +
                             "'s RDMA packets bypass the kernel, so only IP traffic is recorded; --backend "
                             "verbs or mirror sees them");
     }

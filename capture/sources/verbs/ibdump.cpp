@@ -46,8 +46,9 @@ class Ibdump : public Source {
     SourceInfo info = port_.source_info();
     info.counts_drops = false;
     info.sees_sent = false;
-    info.notes = {"ibdump does not report what it drops, and may miss multicast that this host sends",
-                  "on the subnet manager's port, ibdump can stall the subnet manager"};
+    info.notes.emplace_back(
+        "ibdump does not report what it drops, and may miss multicast that this host sends");
+    info.notes.emplace_back("on the subnet manager's port, ibdump can stall the subnet manager");
     return info;
   }
 

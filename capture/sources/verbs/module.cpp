@@ -21,8 +21,8 @@ MCSCOPE_EXPORT void mcscope_open_ibdump(const SourceOptions& options, std::uniqu
 MCSCOPE_EXPORT void mcscope_survey_ports(const SourceOptions& options, std::vector<PortReport>& ports,
                                          std::vector<std::string>& problems) {
   const bool named = !options.device.empty() || (!options.netdev.empty() && options.netdev != kAnyNetdev);
-  for (const Port& port : named ? std::vector{find_port(options)} : all_ports(problems))
-    ports.push_back(survey(port));
+  const auto add = [&](const Port& port) { ports.push_back(survey(port)); };
+  named ? add(find_port(options)) : for_each_port(add, problems);
 }
 
 MCSCOPE_EXPORT void mcscope_test_port(const SourceOptions& options, SelfTest& result) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/text.hpp"
 #include "capture/os/cpus.hpp"
@@ -34,54 +35,70 @@ std::vector<PortGid> gids_of(const Port& port) {
   return gids;
 }
 
-// The port's own comes first; VLANs and IPoIB children follow.
-std::vector<std::string> netdevs_of(const Port& port) {
-  std::vector<std::string> below;
-  std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::directory_iterator(port.sysfs / "device/net", ignored)) {
-    if (parse_number(first_line(entry.path() / "dev_port")).value_or(0) + 1 == port.number) {
-      below.push_back(entry.path().filename());
+using DeviceList = Handle<ibv_device*, ibv_free_device_list>;
+
+// A port as sysfs describes it. Opening a device has effects, so the choice is made among these.
+struct Candidate {
+  ibv_device* device = nullptr;
+  uint8_t number = 0;
+  bool active = false;
+  std::vector<std::string> netdevs;
+};
+
+std::vector<Candidate> candidates_in(const DeviceList& devices) {
+  std::vector<Candidate> found;
+  for (ibv_device** device = devices.get(); device != nullptr && *device != nullptr; ++device) {
+    const fs::path sysfs = (*device)->ibdev_path;
+    std::set<uint8_t> numbers;
+    for (const std::string& name : names_in(sysfs / "ports"))
+      numbers.insert(static_cast<uint8_t>(parse_number(name).value_or(0)));
+    for (const uint8_t number : numbers) {
+      const bool active = first_line(sysfs / "ports" / std::to_string(number) / "state").ends_with("ACTIVE");
+      found.push_back({*device, number, active, netdevs_of(sysfs, (*device)->name, number)});
     }
   }
-  std::sort(below.begin(), below.end());
-  std::vector<std::string> netdevs;
-  for (const PortGid& gid : port.gids) {
-    if (!gid.netdev.empty()) netdevs.push_back(gid.netdev);
-  }
-  netdevs.insert(netdevs.end(), below.begin(), below.end());
-  for (std::string& netdev : ipoib_netdevs(port.device, port.number)) netdevs.push_back(std::move(netdev));
-  return netdevs;
+  return found;
 }
 
-void add_ports(ibv_device* device, std::vector<Port>& ports) {
-  Port port{.context = {made(ibv_open_device(device), "open it"), ibv_close_device},
-            .device = device->name,
-            .sysfs = device->ibdev_path,
-            .driver = driver_of(device->ibdev_path)};
-  check(ibv_query_device_ex(port.context.get(), nullptr, &port.limits), "query it");
-  for (int number = 1; number <= port.limits.orig_attr.phys_port_cnt; ++number) {
-    port.number = static_cast<uint8_t>(number);
+Port open_port(const Candidate& candidate) {
+  ibv_device* device = candidate.device;
+  try {
+    Port port{.context = {made(ibv_open_device(device), "open it"), ibv_close_device},
+              .device = device->name,
+              .number = candidate.number,
+              .sysfs = device->ibdev_path,
+              .driver = driver_of(device->ibdev_path),
+              .netdev = candidate.netdevs.empty() ? "" : candidate.netdevs.front()};
+    check(ibv_query_device_ex(port.context.get(), nullptr, &port.limits), "query it");
     check(ibv_query_port(port.context.get(), port.number, &port.state), "query its port");
     port.gids = gids_of(port);
-    const std::vector<std::string> netdevs = netdevs_of(port);
-    port.netdev = netdevs.empty() ? "" : netdevs.front();
-    ports.push_back(port);
+    return port;
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}: {}", device->name, error.what()));
   }
 }
 
-bool is_named(const Port& port, const SourceOptions& options) {
-  if (!options.device.empty() && options.device != port.device) return false;
-  if (options.port && *options.port != port.number) return false;
-  if (options.netdev.empty() || options.netdev == kAnyNetdev) return true;
-  const std::vector<std::string> netdevs = netdevs_of(port);
-  return std::find(netdevs.begin(), netdevs.end(), options.netdev) != netdevs.end();
+std::vector<Candidate> named_by(const SourceOptions& options, std::vector<Candidate> ports) {
+  const bool any = options.netdev.empty() || options.netdev == kAnyNetdev;
+  const std::vector<PortNames> under = any ? std::vector<PortNames>() : rdma_ports_under(options.netdev);
+  std::erase_if(ports, [&](const Candidate& port) {
+    if (!options.device.empty() && options.device != port.device->name) return true;
+    if (options.port && *options.port != port.number) return true;
+    return !any && std::ranges::count(port.netdevs, options.netdev) == 0 &&
+           std::ranges::none_of(under, [&](const PortNames& names) {
+             return names.device == port.device->name && names.port == port.number;
+           });
+  });
+  return ports;
 }
 
-std::string names_of(const std::vector<Port>& ports) {
+std::string names_of(const std::vector<Candidate>& ports) {
   std::vector<std::string> names;
   names.reserve(ports.size());
-  for (const Port& port : ports)
-    names.push_back(port.name() + (port.netdev.empty() ? "" : " (" + port.netdev + ")"));
+  for (const Candidate& port : ports) {
+    names.push_back(fmt::format("{}:{}{}", port.device->name, port.number,
+                                port.netdevs.empty() ? "" : " (" + port.netdevs.front() + ")"));
+  }
   return listed(names, 16);
 }
 
@@ -105,44 +122,49 @@ std::string Port::netdev_attribute(const std::string& file) const {
 }
 
 SourceInfo Port::source_info() const {
-  return {.link = ethernet() ? wire::LinkType::ethernet : wire::LinkType::infiniband,
-          .port = name(),
-          .netdev = netdev,
-          .device = device,
-          .device_port = number};
+  SourceInfo info{.link = ethernet() ? wire::LinkType::ethernet : wire::LinkType::infiniband,
+                  .port = name(),
+                  .netdev = netdev,
+                  .device = device,
+                  .device_port = number,
+                  .unseen_members = members_beside(PortNames{netdev, device, number})};
+  if (ethernet() && driver == "mlx5") {
+    info.notes.push_back(
+        fmt::format("while mcscope and another program both have {} open, the adapter loops this host's own "
+                    "packets back, "
+                    "so that program may receive multicast that it sends itself",
+                    device));
+  }
+  return info;
 }
 
-std::vector<Port> all_ports(std::vector<std::string>& problems) {
-  std::vector<Port> ports;
-  int count = 0;
-  const Handle<ibv_device*, ibv_free_device_list> devices(ibv_get_device_list(&count));
-  for (int i = 0; devices && i < count; ++i) {
+void for_each_port(const std::function<void(const Port&)>& visit, std::vector<std::string>& problems) {
+  const DeviceList devices(ibv_get_device_list(nullptr));
+  for (const Candidate& candidate : candidates_in(devices)) {
     try {
-      add_ports(devices.get()[i], ports);
+      visit(open_port(candidate));
     } catch (const Error& error) {
-      problems.push_back(fmt::format("{}: {}", devices.get()[i]->name, error.what()));
+      problems.emplace_back(error.what());
     }
   }
-  return ports;
 }
 
 Port find_port(const SourceOptions& options) {
-  std::vector<std::string> problems;
-  const std::vector<Port> ports = all_ports(problems);
-  if (ports.empty()) throw Error(problems.empty() ? "this host has no RDMA device" : listed(problems));
-  std::vector<Port> named = ports;
-  std::erase_if(named, [&](const Port& port) { return !is_named(port, options); });
+  const DeviceList devices(ibv_get_device_list(nullptr));
+  const std::vector<Candidate> ports = candidates_in(devices);
+  if (ports.empty()) throw Error("this host has no RDMA device");
+  const std::vector<Candidate> named = named_by(options, ports);
   if (named.empty()) {
     const std::string asked =
         options.port ? fmt::format("{}:{}", options.device, *options.port) : options.device;
-    throw Error(fmt::format("no RDMA port is {}; this host has {}{}",
+    throw Error(fmt::format("no RDMA port is {}; this host has {}",
                             trim(asked + (options.netdev.empty() ? "" : " under " + options.netdev)),
-                            names_of(ports), problems.empty() ? "" : "; " + listed(problems)));
+                            names_of(ports)));
   }
-  std::vector<Port> active = named;
-  std::erase_if(active, [](const Port& port) { return port.state.state != IBV_PORT_ACTIVE; });
+  std::vector<Candidate> active = named;
+  std::erase_if(active, [](const Candidate& port) { return !port.active; });
   if (named.size() > 1 && active.size() != 1) throw Error("choose a port with -d: " + names_of(named));
-  return active.empty() ? named.front() : active.front();
+  return open_port(active.empty() ? named.front() : active.front());
 }
 
 uint16_t index_of_partition(const Port& port, uint16_t pkey) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <vector>
 
 #include "capture/sources/source.hpp"
@@ -39,10 +40,10 @@ struct Port {
   SourceInfo source_info() const;
 };
 
-// A device that cannot be opened is left out, and its reason goes into `problems`.
-std::vector<Port> all_ports(std::vector<std::string>& problems);
+// Opens one at a time. One that cannot be opened is left out, and its reason goes into `problems`.
+void for_each_port(const std::function<void(const Port&)>& visit, std::vector<std::string>& problems);
 
-// The port that -i or -d names, or the only active one. Throws Error.
+// The port that -i or -d names, or the only active one. It opens no other device. Throws Error.
 Port find_port(const SourceOptions& options);
 
 // Where the port's P_Key table holds the partition, as a full member if it can. Throws Error.

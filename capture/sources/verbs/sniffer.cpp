@@ -59,14 +59,28 @@ class Sniffer : public Source {
                       "--busy-port does so anyway, and --backend mirror copies only the groups",
                       port.name(), why));
     }
+    sees_distress_ = usual.sees_distress;
     const std::lock_guard lock(detaching_);
-    guard_.emplace(port, std::move(usual), [this](const std::string& why) { detach(why); });
+    guard_.emplace(port, std::move(usual), options.busy_port,
+                   [this](const std::string& why) { detach(why); });
     flow_ = sniff(port, receiver_->qp());
   }
 
   SourceInfo info() const override {
     SourceInfo info = port_.source_info();
-    if (dedicated_) info.netdev = info.device = "";
+    if (dedicated_) {
+      info = {.link = info.link, .port = info.port};
+    } else if (port_.ethernet() && port_.state.gid_tbl_len == 0) {
+      info.sees_rdma = false;
+      info.notes.push_back(port_.name() +
+                           " has no RoCE of its own, as in switchdev mode: capture a virtual function's RDMA "
+                           "on that function");
+    }
+    if (!sees_distress_) {
+      info.notes.push_back(port_.name() +
+                           " does not serve its physical counters, so its discards and pauses cannot be "
+                           "watched, only this function's load");
+    }
     receiver_->describe(info);
     return info;
   }
@@ -118,6 +132,7 @@ class Sniffer : public Source {
   const Port port_;
   const bool dedicated_;
   const std::optional<Mac> own_mac_;
+  bool sees_distress_ = true;
   std::unique_ptr<Receiver> receiver_;
   std::mutex detaching_;
   Flow flow_;

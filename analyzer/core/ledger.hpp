@@ -162,6 +162,8 @@ struct Membership {
   // Whether it is known not to have been a member just before, and just after.
   bool joined = false;
   bool left = false;
+  Duration doubt =
+      0;  // a table is read only this often, so it may have joined that much sooner, and left later
   std::optional<Gid> address;  // who joined
   Evidence evidence;           // an empty note means no frame shows it
   std::vector<Gid>

@@ -42,8 +42,9 @@ Classifier::Classifier(const MatchInput& input, std::span<const Row> rows, const
     for (const BlindInterval& blind : place.blind) state.blind.add(blind.when);
     for (const Membership& membership : row.memberships) {
       JoinedPeriod* last = state.periods.empty() ? nullptr : &state.periods.back();
+      const Interval at_most{membership.when.from - membership.doubt, membership.when.to + membership.doubt};
       if (last == nullptr || membership.when.from > last->when.to) {
-        state.periods.push_back({membership.when, membership.joined, membership.left});
+        state.periods.push_back({membership.when, membership.joined, membership.left, at_most});
         continue;
       }
       // The port's own join and leave come a little after those of its QP.
@@ -53,6 +54,7 @@ Classifier::Classifier(const MatchInput& input, std::span<const Row> rows, const
       if (membership.when.to >= last->when.to) {
         last->left = membership.left || (last->left && ends_about_then);
         last->when.to = membership.when.to;
+        last->at_most.to = at_most.to;
       } else {
         last->left = last->left || (membership.left && ends_about_then);
       }
@@ -235,6 +237,13 @@ void Classifier::classify_absent(RowState& state, RowOutcome& result) const {
   } else if (!member && next != state.periods.end() && next->joined) {
     outside = Reason::before_join;
   }
+  // Where the tables leave it open, what arrived just before and after shows that the group was still wanted.
+  const auto in_doubt = [&](const JoinedPeriod& period) {
+    return period.at_most.contains(between.from) && period.at_most.contains(between.to) &&
+           !period.when.contains(time);
+  };
+  if (hole && ((last != nullptr && in_doubt(*last)) || (next != state.periods.end() && in_doubt(*next))))
+    outside = Reason::none;
 
   // A QP is watched for as long as it lives, so what came before or after is simply not its own.
   if (place.kind == PlaceKind::qp && outside != Reason::none) return rule(Outcome::not_member, outside);

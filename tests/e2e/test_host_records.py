@@ -4,10 +4,11 @@ import ipaddress
 import pytest
 
 from tests.support import packets, pcapng
+from tests.support.feeds import mold
 from tests.support.harness import alarms, analyze, codes
 
 SECOND = 10**6
-START, PROGRESS, DROPS, ATTACH, LISTED, PORT, COUNTER = 1, 2, 3, 60, 62, 63, 69
+START, PROGRESS, DROPS, ATTACH, LISTED, PORT, HOST_GROUP, COUNTER = 1, 2, 3, 60, 62, 63, 68, 69
 IP_GROUPS = 5
 GROUP = ipaddress.IPv6Address("::ffff:239.1.1.1")
 
@@ -65,3 +66,16 @@ def test_the_mirrors_qp_is_no_application(tmp_path, pid, process, judged):
              (9 * SECOND, record(PORT, 1, "mlx5_0", 1, 1))]
     report = analyze(recording(tmp_path, timed, backend="mirror", vantage=1, pid=40))
     assert ("no-ip-membership" in codes(report)) == judged
+
+
+@pytest.mark.parametrize("lost, missing", [(15, 0), (45, 1), (100, 1), (155, 1), (185, 0)],
+                         ids=["before the join", "around it", "between", "around the leave", "after it"])
+def test_a_polled_table_excuses_only_what_was_surely_unwanted(tmp_path, lost, missing):
+    """The group is flooded for 20 s. The table, read every 2 s, first lists it at 6 s and no longer at 16 s."""
+    timed = [(1, record(LISTED, IP_GROUPS, 2 * 10**9))]
+    timed += [(second * SECOND + 1, record(HOST_GROUP, present, IP_GROUPS, "ib0", GROUP, 1))
+              for second, present in [(6, 1), (16, 0)]]
+    timed += [(number * SECOND // 10, packets.udp("239.1.1.1", 5000, mold(number, 1)))
+              for number in range(1, 200) if number != lost]
+    row, = analyze(recording(tmp_path, timed))["deliveries"]
+    assert (row["missing"], row["not_member"]) == (missing, 1 - missing)

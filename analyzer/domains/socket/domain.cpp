@@ -42,6 +42,7 @@ void add_source_joins(PointId point, const HostStack& stack, Memberships& member
       members.add(point, group,
                   {.when = when,
                    .left = join.life.surely.to != kForever,
+                   .doubt = join.life.surely.to != kForever ? join.life.maybe.to - join.life.surely.to : 0,
                    .evidence = {join.at, "the kernel lists the join on " + join.netdev},
                    .sources = join.included,
                    .only_sources = true},

@@ -153,6 +153,8 @@ void Records::take(const Observation& seen, const wire::CmId& id) {
 void Records::take(const Observation& seen, const wire::HostGroup& entry) {
   const Digest& recording = recordings_[seen.recording];
   const auto listed = recording.listed.find(entry.table);
+  const Duration interval =
+      listed != recording.listed.end() ? std::clamp<Duration>(listed->second.record, 0, 3600 * kSecond) : 0;
   const auto found = listed_groups_.find({seen.point, entry.netdev, entry.group});
   if (found != listed_groups_.end()) {
     ListedGroup& known = facts_.groups[found->second];
@@ -162,9 +164,9 @@ void Records::take(const Observation& seen, const wire::HostGroup& entry) {
     if (entry.present && continues && !recording.program) known.recording = seen.recording;
     if (entry.present && continues && (!recording.program || known.recording == seen.recording)) return;
     if (!entry.present) {
-      const Duration interval = listed != recording.listed.end() ? listed->second.record : 0;
       known.membership.when.to = std::max(known.membership.when.from, seen.time - interval);
       known.membership.left = true;
+      known.membership.doubt = interval;
     }
     listed_groups_.erase(found);
   }
@@ -177,6 +179,7 @@ void Records::take(const Observation& seen, const wire::HostGroup& entry) {
        entry.group,
        {.when = {older && !recording.program ? recording.when.from - kSecond : seen.time},
         .joined = !older,
+        .doubt = interval,
         .evidence = {seen.at, fmt::format("the kernel lists {} as joined on {}", group_text(entry.group),
                                           printable(entry.netdev))}}});
 }

@@ -5,6 +5,7 @@
 #include <malloc.h>
 #include <algorithm>
 
+#include "analyzer/digest/read_ahead.hpp"
 #include "analyzer/domains/domains.hpp"
 #include "analyzer/input/opening.hpp"
 #include "analyzer/stages.hpp"
@@ -23,28 +24,19 @@ struct InputSource : OpenedInput {
 };
 
 struct Engine::State {
-  // Stops after about `most` frames.
+  // Stops after `most` frames. False if there was none.
   static bool read(InputSource& source, Progress& progress, bool following, uint64_t most) {
     if (!source.reader) source.reader.emplace(source.file.path);
     wire::CaptureReader& reader = *source.reader;
-    const std::vector<wire::InterfaceInfo>& interfaces = reader.interfaces();
-    const auto report = [&] {
+    const uint64_t count = digest_frames(reader, *source.digester, most, [&] {
       progress.done += reader.consumed() - std::exchange(source.reported_bytes, reader.consumed());
-    };
-    uint64_t batches = 0;
-    uint64_t count = 0;
-    for (auto frames = reader.next_batch(); !frames.empty(); frames = reader.next_batch()) {
-      source.digester->add(frames, interfaces);
-      if ((count += frames.size()) >= most) return true;
-      if (++batches % 512 != 0) continue;
-      report();
       if (progress.cancel) throw Cancelled();
-    }
-    report();
+    });
+    if (count == most) return true;
     source.digester->note_end(reader, following);
     source.finished = !following;
     if (source.finished) source.reader.reset();
-    return batches != 0;
+    return count != 0;
   }
 
   void add(OpenedInput input) {
@@ -142,8 +134,8 @@ bool Engine::read(Progress& progress, bool following) {
   std::atomic<bool> any = false;
   const auto is_pipe = [&](const InputSource* source) { return source->file.size == 0 && !following; };
   while (true) {
-    const uint64_t share =
-        state_->options.frames_per_pass / std::max<uint64_t>(std::ranges::count_if(captures, is_pipe), 1);
+    const uint64_t pipes = std::max<uint64_t>(std::ranges::count_if(captures, is_pipe), 1);
+    const uint64_t share = std::max<uint64_t>(state_->options.frames_per_pass / pipes, 1);
     in_parallel(captures.size(), [&](size_t index) {
       InputSource* source = captures[index];
       if (State::read(*source, progress, following, is_pipe(source) ? share : UINT64_MAX)) any = true;
@@ -171,7 +163,9 @@ void Engine::add_frame(InputId input, uint64_t number, uint32_t interface, const
     interfaces.resize(interface + 1, {.link = kUnused, .section = UINT32_MAX});
   if (interfaces[interface].link == kUnused) interfaces[interface] = info;
   const wire::ReadFrame numbered{frame, number, interface};
-  source.digester->add({&numbered, 1}, interfaces);
+  DecodedFrame decoded;
+  source.digester->decode({&numbered, 1}, {&decoded, 1});
+  source.digester->add({&numbered, 1}, {&decoded, 1}, interfaces);
 }
 
 std::shared_ptr<const Analysis> Engine::conclude(Progress& progress) const& {

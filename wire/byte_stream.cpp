@@ -27,7 +27,7 @@ namespace {
 using namespace std::string_view_literals;
 
 // Small enough to stay in the second-level cache between the kernel's copy and our reading.
-constexpr size_t kWindowSize = 128 << 10;
+constexpr size_t kWindowSize = 192 << 10;
 constexpr size_t kFirstWindowSize = 2 << 10;
 
 bool starts_with(Bytes bytes, std::string_view magic, size_t at = 0) {
@@ -227,9 +227,7 @@ void ByteStream::detect_compression() {
 // The window grows only as data come, so a small file, or a length that lies, takes little memory.
 void ByteStream::fill(size_t size) {
   const bool ramps_up = end_ == capacity_ && capacity_ < kWindowSize;
-  if (begin_ > 0) std::memmove(window_.get(), window_.get() + begin_, end_ - begin_);
-  window_offset_ += begin_;
-  end_ -= std::exchange(begin_, 0);
+  move_to_front();
   if (ramps_up) grow(kWindowSize);
   while (end_ < size) {
     if (end_ == capacity_) grow(size + kWindowSize);
@@ -239,7 +237,25 @@ void ByteStream::fill(size_t size) {
   }
 }
 
+void ByteStream::move_to_front() {
+  const uint8_t* const rest = window_.get() + begin_;
+  if (window_.use_count() > 1) {
+    const auto unheld =
+        std::ranges::find_if(earlier_windows_, [](const auto& window) { return window.use_count() == 1; });
+    if (unheld != earlier_windows_.end()) {
+      window_.swap(*unheld);
+    } else {
+      earlier_windows_.push_back(
+          std::exchange(window_, std::make_unique_for_overwrite<uint8_t[]>(capacity_)));
+    }
+  }
+  if (end_ > begin_) std::memmove(window_.get(), rest, end_ - begin_);
+  window_offset_ += begin_;
+  end_ -= std::exchange(begin_, 0);
+}
+
 void ByteStream::grow(size_t most) {
+  earlier_windows_.clear();
   capacity_ = std::min(std::max(4 * capacity_, kFirstWindowSize), most);
   auto larger = std::make_unique_for_overwrite<uint8_t[]>(capacity_);
   std::copy_n(window_.get(), end_, larger.get());
@@ -261,6 +277,7 @@ void ByteStream::seek(uint64_t offset) {
 }
 
 void ByteStream::rest() {
+  earlier_windows_.clear();
   if (begin_ != end_) return;
   window_offset_ += begin_;
   window_.reset();

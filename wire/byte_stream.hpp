@@ -27,6 +27,8 @@ class ByteStream {
   }
   // At most what peek() gave.
   void skip(size_t size) { begin_ += size; }
+  // What peek() last gave stays valid for as long as this is kept. It must not be dropped during a peek.
+  std::shared_ptr<const void> hold() const { return window_; }
 
   const std::string& name() const { return name_; }
   bool compressed() const { return compressed_; }
@@ -44,11 +46,13 @@ class ByteStream {
   void detect_compression();
   void fill(size_t size);
   void grow(size_t most);
+  void move_to_front();
 
   std::string name_;
   std::unique_ptr<ByteSource> source_;
   bool compressed_ = false;
-  std::unique_ptr<uint8_t[]> window_;
+  std::shared_ptr<uint8_t[]> window_;
+  std::vector<std::shared_ptr<uint8_t[]>> earlier_windows_;  // that were held; all have `capacity_`
   size_t capacity_ = 0;
   size_t begin_ = 0;
   size_t end_ = 0;

@@ -74,10 +74,25 @@ class CaptureReader::Parser {
     }
   }
 
-  [[gnu::flatten]] std::span<const ReadFrame> next_batch(size_t most) {
+  const ReadFrame* next() { return read_into({&single_, 1}) == 0 ? nullptr : &single_; }
+
+  void next_batch(FrameBatch& batch, uint64_t most) {
+    constexpr size_t kLeastRoom = 32;
+    constexpr size_t kMostRoom = 2048;
+    batch.bytes.reset();
+    if (batch.frames.size() == batch.room.size())
+      batch.room.resize(std::clamp(2 * batch.room.size(), kLeastRoom, kMostRoom));
+    const std::span room(batch.room.data(), std::min<uint64_t>(batch.room.size(), most));
+    batch.frames = room.first(read_into(room));
+    batch.bytes = stream_->hold();
+    if (!described_) described_ = std::make_shared<std::vector<InterfaceInfo>>(interfaces_);
+    batch.interfaces = described_;
+  }
+
+  [[gnu::flatten]] size_t read_into(std::span<ReadFrame> frames) {
     size_t count = 0;
-    while (count < most && stopped_.empty()) {
-      frame_ = &batch_[count];
+    while (count < frames.size() && stopped_.empty()) {
+      frame_ = &frames[count];
       frame_->dropped_before = 0;
       window_is_held_ = count > 0;
       const Step step = next_generation_ ? read_block() : read_record();
@@ -91,7 +106,7 @@ class CaptureReader::Parser {
       ++count;
     }
     if (count == 0) stream_->rest();
-    return {batch_.data(), count};
+    return count;
   }
 
   std::string cut() const {
@@ -138,11 +153,17 @@ class CaptureReader::Parser {
 
   Bytes look(size_t size) { return stream_->peek(window_is_held_ ? 0 : size); }
 
+  // Each length must be loaded to find the next one. The next few are likely to be the same.
+  static void prefetch_records(Bytes bytes, size_t size) {
+    constexpr size_t kAhead = 4;
+    if (kAhead * size + 8 < bytes.size()) __builtin_prefetch(&bytes[kAhead * size + 8]);
+  }
+
   void read_pcap_header(const uint8_t* header) {
     swapped_ = !is_pcap_magic(load<uint32_t>(header));
     pcap_tick_ = u32(header) == kPcapNanoseconds ? 1 : 1000;
-    interfaces_.push_back({.link = static_cast<LinkType>(u32(header + 20) & 0xffff)});
-    for (ReadFrame& frame : batch_) frame.link = interfaces_[0].link;
+    pcap_link_ = static_cast<LinkType>(u32(header + 20) & 0xffff);
+    interfaces_.push_back({.link = pcap_link_});
     sections_[0] = {swapped_, {0}};
     stream_->skip(kPcapHeaderSize);
   }
@@ -161,11 +182,13 @@ class CaptureReader::Parser {
     if (bytes.size() < kPcapRecordSize) return wait(bytes);
     if (!plausible_record(bytes.data())) return skip_damage("a record has an impossible time or length");
     const size_t size = kPcapRecordSize + u32(&bytes[8]);
+    prefetch_records(bytes, size);
     bytes = look(size + kPcapRecordSize);
     const bool sees_next = bytes.size() >= size + kPcapRecordSize;
     if (bytes.size() < size || (window_is_held_ && !sees_next)) return wait(bytes);
     frame_->time = u32(bytes.data()) * kSecond + Time{u32(&bytes[4])} * pcap_tick_;
     frame_->wire_length = u32(&bytes[12]);
+    frame_->link = pcap_link_;
     frame_->bytes = bytes.subspan(kPcapRecordSize, size - kPcapRecordSize);
     frame_->before_damage = sees_next && !plausible_record(&bytes[size]);
     stream_->skip(size);
@@ -188,6 +211,7 @@ class CaptureReader::Parser {
         decodings_.resize(interfaces_.size());
       }
       interfaces_[*index].card_port = port;
+      described_.reset();
     }
     frame_->interface = *index;
   }
@@ -228,6 +252,7 @@ class CaptureReader::Parser {
     const uint32_t size = u32(&bytes[4]);
     if (size < kBlockFraming || size % 4 != 0) return skip_damage("a block has an impossible length");
     if (size > kMaxBlockSize) return skip_damage("a block is longer than the limit of 16 MiB");
+    prefetch_records(bytes, size);
     bytes = look(size);
     if (bytes.size() < size) return wait(bytes);
     if (u32(&bytes[size - 4]) != size) return skip_damage("a block's two lengths differ");
@@ -377,6 +402,7 @@ class CaptureReader::Parser {
     section.interfaces.push_back(static_cast<uint32_t>(interfaces_.size()));
     interfaces_.push_back(std::move(info));
     decodings_.push_back(decoding);
+    described_.reset();
     interfaces_[section.interfaces[0]].flattened = section.merged_files > section.interfaces.size();
   }
 
@@ -470,7 +496,7 @@ class CaptureReader::Parser {
   }
 
   std::unique_ptr<ByteStream> stream_;
-  std::array<ReadFrame, kBatchSize> batch_;
+  ReadFrame single_;
   ReadFrame* frame_ = nullptr;   // the one being read
   bool window_is_held_ = false;  // earlier frames of the batch point into it, so it must not be refilled
   uint64_t frames_ = 0;
@@ -481,9 +507,11 @@ class CaptureReader::Parser {
   bool swapped_ = false;
   bool in_mid_block_ = false;
   uint32_t pcap_tick_ = 0;
+  LinkType pcap_link_ = kNoLink;
   uint32_t section_ = 0;  // 0 is before the first section block
   std::vector<Section> sections_{1};
   std::vector<InterfaceInfo> interfaces_;
+  std::shared_ptr<const std::vector<InterfaceInfo>> described_;  // the batches' copy, unless it is outdated
   std::vector<Decoding> decodings_;
   uint64_t described_up_to_ = 0;
   uint64_t damage_up_to_ = 0;
@@ -505,12 +533,8 @@ bool CaptureReader::recognises(Bytes start) {
   return is_pcap_magic(magic) || is_pcap_magic(be32(start.data()));
 }
 
-const ReadFrame* CaptureReader::next() {
-  const std::span<const ReadFrame> one = parser_->next_batch(1);
-  return one.empty() ? nullptr : one.data();
-}
-
-std::span<const ReadFrame> CaptureReader::next_batch() { return parser_->next_batch(kBatchSize); }
+const ReadFrame* CaptureReader::next() { return parser_->next(); }
+void CaptureReader::next_batch(FrameBatch& batch, uint64_t most) { parser_->next_batch(batch, most); }
 const std::vector<InterfaceInfo>& CaptureReader::interfaces() const { return parser_->interfaces(); }
 std::string CaptureReader::cut() const { return parser_->cut(); }
 const std::vector<std::string>& CaptureReader::damage() const { return parser_->damage(); }

@@ -35,6 +35,14 @@ struct ReadFrame : Frame {
   bool before_damage = false;   // pcap only: what follows is unreadable, so the damage may begin inside it
 };
 
+// Frames that stay valid while the reader goes on, so that another thread can work on them.
+struct FrameBatch {
+  std::span<const ReadFrame> frames;
+  std::shared_ptr<const std::vector<InterfaceInfo>> interfaces;  // without their statistics
+  std::vector<ReadFrame> room;
+  std::shared_ptr<const void> bytes;
+};
+
 // Where a frame lies, for coming back to it.
 struct Bookmark {
   uint64_t offset = 0;  // in the decompressed bytes
@@ -47,7 +55,6 @@ class CaptureReader {
   static constexpr uint32_t kMaxBlockSize = 16 << 20;
   static constexpr uint64_t kMaxDamage = 256 << 20;  // bytes searched for the next good block
   static constexpr uint32_t kMaxInterfaces = 1 << 16;
-  static constexpr size_t kBatchSize = 32;
 
   // "-" is standard input. Throws Error if the file cannot be opened or is no capture.
   explicit CaptureReader(const std::string& path);
@@ -61,8 +68,9 @@ class CaptureReader {
   // The next frame, valid until the next call; null at the end of what is there. It may be called again after
   // the file has grown.
   const ReadFrame* next();
-  // The same for up to kBatchSize frames. It does not wait for more once it has one.
-  std::span<const ReadFrame> next_batch();
+  // Replaces the batch's frames with the next ones, up to `most`. It does not wait for more once it has one.
+  // A batch serves one reader only.
+  void next_batch(FrameBatch& batch, uint64_t most = UINT64_MAX);
 
   const std::vector<InterfaceInfo>& interfaces() const;
   // After next() gave null: where and how the file stops in mid-block, or empty if it ends cleanly.

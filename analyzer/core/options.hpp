@@ -49,7 +49,7 @@ struct Options {
   bool same_clock = false;  // points that share no message are taken to have synchronised clocks
   // The watermark moves each time that this many frames have come through pipes. Up to there a pipe is judged
   // as a file is, whatever the order of its frames.
-  uint64_t frames_per_pass = 1 << 23;
+  uint64_t frames_per_pass = 1 << 22;
   bool timeline = true;  // fill Analysis::timeline, which is large for a large fabric
 };
 

@@ -198,28 +198,31 @@ void FileDigester::share_among_tap_ports() {
   for (const auto& builder : builders_) builder->shared_blind = builder->digest.blind.size();
 }
 
-// Each step goes over the whole batch, so that one packet's waits for memory overlap with the next one's.
-void FileDigester::add(std::span<const wire::ReadFrame> frames,
+void FileDigester::decode(std::span<const wire::ReadFrame> frames, std::span<DecodedFrame> decoded) const {
+  const bool checks_udp = !is_ours_;
+  for (size_t i = 0; i < frames.size(); ++i) decode_into(decoded[i], frames[i], checks_udp);
+}
+
+void FileDigester::add(std::span<const wire::ReadFrame> frames, std::span<const DecodedFrame> decoded,
                        const std::vector<wire::InterfaceInfo>& interfaces) {
-  if (decoded_.size() < frames.size()) decoded_.resize(frames.size());
-  const std::span packets(decoded_.data(), frames.size());
-  for (size_t i = 0; i < frames.size(); ++i) new (&packets[i]) wire::Packet(wire::decode(frames[i]));
-  if (const uint32_t interface = frames.back().interface;
-      interface < routes_.size() && routes_[interface].builder != nullptr) {
-    routes_[interface].builder->data->prefetch(packets);
-  }
   for (size_t i = 0; i < frames.size(); ++i) {
+    const uint32_t interface = frames[i].interface;
+    if (i % StreamDigester::kPrefetched == 0 && interface < routes_.size() &&
+        routes_[interface].builder != nullptr)
+      routes_[interface].builder->data->prefetch(
+          decoded.subspan(i, std::min(frames.size() - i, StreamDigester::kPrefetched)));
     try {
-      add_decoded(frames[i], packets[i], interfaces);
+      add_frame(frames[i], decoded[i], interfaces);
     } catch (const Error& error) {
       throw Error(fmt::format("{}: frame {}: {}", file_.path, frames[i].number, error.what()));
     }
   }
 }
 
-[[gnu::always_inline]] inline void FileDigester::add_decoded(
-    const wire::ReadFrame& frame, const wire::Packet& packet,
+[[gnu::always_inline]] inline void FileDigester::add_frame(
+    const wire::ReadFrame& frame, const DecodedFrame& decoded,
     const std::vector<wire::InterfaceInfo>& interfaces) {
+  const wire::Packet& packet = decoded.packet;
   ++packets_;
   if (frame.after_damage) {
     for (const auto& builder : builders_) builder->skipped_damage = true;
@@ -268,7 +271,7 @@ void FileDigester::add(std::span<const wire::ReadFrame> frames,
   switch (packet.kind) {
     case Kind::rdma_multicast:
     case Kind::udp_multicast:
-      return builder.data->add(packet, frame, time, at, route.device + packet.ifindex);
+      return builder.data->add(decoded, frame, time, at, route.device + packet.ifindex);
     case Kind::malformed:
       ++malformed_;
       too_deep_ += packet.tunnels > wire::kMaxTunnelDepth;
@@ -288,7 +291,7 @@ void FileDigester::add(std::span<const wire::ReadFrame> frames,
     case Kind::event: return add_event(route, frame, packet, time);
     case Kind::rdma_unicast:
       if (packet.is_datagram() && !packet.source.empty())
-        builder.data->add(packet, frame, time, at, route.device);
+        builder.data->add(decoded, frame, time, at, route.device);
       if (!builder.samples_unicast(packet)) return;
       kept = std::min<size_t>(kept, 256);
       break;
@@ -328,6 +331,7 @@ void FileDigester::add_event(Route& route, const wire::ReadFrame& frame, const w
     if (start->counts_drops) digest.drops = digest.drops.value_or(0);
     digest.vouched = {time, time};
     digest.start = std::move(start);
+    is_ours_ = true;
   }
   Builder& builder = *route.builder;
   Digest& digest = builder.digest;
@@ -353,7 +357,6 @@ void FileDigester::add_event(Route& route, const wire::ReadFrame& frame, const w
 }
 
 void FileDigester::note_end(const wire::CaptureReader& reader, bool following) {
-  decoded_ = std::vector<wire::Packet>();  // there may be thousands of files
   const std::string cut = following ? "" : reader.cut();
   cut_short_ = !cut.empty();
   faults_ = reader.damage();

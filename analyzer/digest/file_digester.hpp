@@ -1,10 +1,12 @@
 // Sorts one input's frames into recordings.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 
 #include "analyzer/core/options.hpp"
+#include "analyzer/digest/decoded_frame.hpp"
 #include "analyzer/digest/digest.hpp"
 #include "analyzer/digest/tap_clock.hpp"
 #include "analyzer/input/inputs.hpp"
@@ -17,8 +19,11 @@ class FileDigester {
   FileDigester(InputId id, InputFile file, const Options& options, Spool& spool);
   ~FileDigester();
 
-  // At most a reader's batch. `interfaces` must hold the frames' own. Throws past a limit.
-  void add(std::span<const wire::ReadFrame> frames, const std::vector<wire::InterfaceInfo>& interfaces);
+  // It may run beside add() and itself.
+  void decode(std::span<const wire::ReadFrame> frames, std::span<DecodedFrame> decoded) const;
+  // `interfaces` must hold the frames' own. Throws past a limit.
+  void add(std::span<const wire::ReadFrame> frames, std::span<const DecodedFrame> decoded,
+           const std::vector<wire::InterfaceInfo>& interfaces);
   // Takes what only the end of a file tells: its statistics, and where it is cut or damaged.
   void note_end(const wire::CaptureReader& reader, bool following);
 
@@ -39,8 +44,8 @@ class FileDigester {
     bool tapped = false;
   };
 
-  void add_decoded(const wire::ReadFrame& frame, const wire::Packet& packet,
-                   const std::vector<wire::InterfaceInfo>& interfaces);
+  void add_frame(const wire::ReadFrame& frame, const DecodedFrame& decoded,
+                 const std::vector<wire::InterfaceInfo>& interfaces);
   void open_route(const wire::ReadFrame& frame, const std::vector<wire::InterfaceInfo>& interfaces,
                   bool starts_capture);
   void add_event(Route& route, const wire::ReadFrame& frame, const wire::Packet& packet, Time time);
@@ -57,7 +62,7 @@ class FileDigester {
   std::vector<Route> routes_;
   TapClock tap_clock_;
   std::map<wire::TapStamp::Port, Route> tap_routes_;
-  std::vector<wire::Packet> decoded_;
+  std::atomic<bool> is_ours_ = false;  // so its UDP checksums will hardly be asked for
   size_t interface_count_ = 0;
   std::optional<uint32_t> own_section_;  // the last section that began with a CaptureStart
   uint64_t packets_ = 0;

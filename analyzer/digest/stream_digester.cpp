@@ -5,12 +5,9 @@
 #include <algorithm>
 
 #include "analyzer/digest/feed_digest.hpp"
-#include "analyzer/digest/udp_checksum.hpp"
 #include "base/error.hpp"
-#include "wire/capture_reader.hpp"
 #include "wire/chatter.hpp"
 #include "wire/fingerprint.hpp"
-#include "wire/icrc.hpp"
 
 namespace mcscope::analyzer {
 namespace {
@@ -74,14 +71,14 @@ StreamKey StreamDigester::multicast_key(const Packet& packet) const {
 }
 
 // With thousands of streams, each link from the packet to its log's end misses the cache.
-void StreamDigester::prefetch(std::span<const Packet> packets) const {
+void StreamDigester::prefetch(std::span<const DecodedFrame> frames) const {
   constexpr size_t kStayInCache = 256;
   if (entries_by_key_.size() <= kStayInCache) return;
-  std::array<const Entry*, wire::CaptureReader::kBatchSize> entries;
+  std::array<const Entry*, kPrefetched> entries;
   size_t count = 0;
-  for (const Packet& packet : packets) entries_by_key_.prefetch(multicast_key(packet));
-  for (const Packet& packet : packets) {
-    const auto found = entries_by_key_.find(multicast_key(packet));
+  for (const DecodedFrame& frame : frames) entries_by_key_.prefetch(multicast_key(frame.packet));
+  for (const DecodedFrame& frame : frames) {
+    const auto found = entries_by_key_.find(multicast_key(frame.packet));
     if (found != entries_by_key_.end()) entries[count++] = found->second;
   }
   const std::span known(entries.data(), count);
@@ -101,15 +98,14 @@ StreamDigester::Entry& StreamDigester::entry_of(const Packet& packet) {
     return find_entry({{}, packet.source, sender, StreamKey::Kind::unicast}, packet);
 
   // Most packets are of a stream that was seen lately, and need no key to be built.
+  const auto fits = [&](const Entry* entry) {
+    return entry != nullptr && entry->key.sender == sender && entry->key.group == packet.destination &&
+           entry->key.source == packet.source && entry->key.kind == kind_of(packet);
+  };
+  if (entries_by_key_.size() == 1 && fits(&entries_.front())) return entries_.front();
   const uint64_t group_and_sender = packet.destination.guid() + (uint64_t{sender} << 32);
   auto*& recent = recent_[mix(group_and_sender, packet.source.guid()) % recent_.size()];
-  if (recent != nullptr) {
-    const StreamKey& key = recent->key;
-    if (key.sender == sender && key.group == packet.destination && key.source == packet.source &&
-        key.kind == kind_of(packet))
-      return *recent;
-  }
-  recent = &find_entry(multicast_key(packet), packet);
+  if (!fits(recent)) recent = &find_entry(multicast_key(packet), packet);
   return *recent;
 }
 
@@ -137,17 +133,16 @@ StreamDigester::Entry& StreamDigester::entry_of(const Packet& packet) {
   return entry;
 }
 
-void StreamDigester::add(const Packet& packet, const wire::Frame& frame, Time time, FrameRef at,
-                         uint32_t interface) {
-  if (!packet.is_fragment()) return add_whole(packet, frame.summary, time, at, interface);
+void StreamDigester::add_fragment(const Packet& packet, const wire::Frame& frame, Time time, FrameRef at,
+                                  uint32_t interface) {
   // A datagram arrives with its last missing fragment.
   if (const auto* whole = digest_.fragments.add(packet, frame, time, at, interface))
-    add_whole(whole->packet, whole->summary, time, whole->at, interface);
+    add_whole({whole->packet, summary_of(whole->packet, whole->summary)}, time, whole->at, interface);
 }
 
-[[gnu::flatten]] void StreamDigester::add_whole(const Packet& packet,
-                                                const std::optional<wire::PayloadSummary>& summary, Time time,
-                                                FrameRef at, uint32_t interface) {
+[[gnu::flatten]] void StreamDigester::add_whole(const DecodedFrame& decoded, Time time, FrameRef at,
+                                                uint32_t interface) {
+  const Packet& packet = decoded.packet;
   const bool udp = packet.kind == wire::Kind::udp_multicast;
   Entry& entry = entry_of(packet);
   if (entry.stream_digest == nullptr) return;
@@ -168,21 +163,16 @@ void StreamDigester::add(const Packet& packet, const wire::Frame& frame, Time ti
     entry.last_marking_index = log.marking_index(mirror ? mirrored(marking) : marking, time, at);
   }
 
-  Arrival arrival = arrival_of(
-      time, at, summary ? summary->fingerprint : wire::fingerprint_of(packet.payload), packet.payload_length);
+  Arrival arrival = arrival_of(time, at, decoded.summary.fingerprint, packet.payload_length);
   arrival.marking = entry.last_marking_index;
   arrival.ip_id = static_cast<uint16_t>(packet.ip_id);
   arrival.number = udp || mirror ? 0 : packet.psn;
-  // An adapter may fill in the ICRC after the capture has had its copy.
   if (!mirror && packet.direction != wire::Direction::out) {
-    wire::Icrc icrc = summary ? summary->icrc : wire::check_icrc(packet);
-    // Zeros are what a tool leaves when it does not compute one.
-    if (icrc == wire::Icrc::bad && !summary && load<uint32_t>(&packet.icrc_span.back() - 3) == 0)
-      icrc = wire::Icrc::unchecked;
+    wire::Icrc icrc = decoded.summary.icrc;
     // In our own recordings, the kernel tells of wrong UDP checksums. A stream that has had no right one was
     // offloaded or rewritten.
     if (udp && icrc == wire::Icrc::unchecked && !digest_.start) {
-      icrc = check_udp_checksum(packet);
+      icrc = decoded.udp_checksum ? *decoded.udp_checksum : check_udp_checksum(packet);
       if (icrc == wire::Icrc::bad && log.good_icrcs == 0) icrc = wire::Icrc::unchecked;
     }
     log.good_icrcs += icrc == wire::Icrc::good;

@@ -4,6 +4,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "analyzer/core/options.hpp"
+#include "analyzer/digest/decoded_frame.hpp"
 #include "analyzer/digest/digest.hpp"
 #include "analyzer/digest/payload_checks.hpp"
 #include "wire/events/delivery.hpp"
@@ -15,14 +16,20 @@ constexpr size_t kMaxStreams = 200'000;
 
 class StreamDigester {
  public:
+  static constexpr size_t kPrefetched = 32;
+
   StreamDigester(Digest& digest, const Options& options, Spool& spool)
       : digest_(digest), options_(options), spool_(spool) {}
 
   // Multicast data, or a UD QP's unicast. `interface` tells apart the devices of one point.
-  void add(const wire::Packet& packet, const wire::Frame& frame, Time time, FrameRef at, uint32_t interface);
+  void add(const DecodedFrame& decoded, const wire::Frame& frame, Time time, FrameRef at,
+           uint32_t interface) {
+    if (decoded.packet.is_fragment()) return add_fragment(decoded.packet, frame, time, at, interface);
+    add_whole(decoded, time, at, interface);
+  }
   void add(const wire::MessageBatch& batch, Time time, FrameRef at);
-  // Asks for the memory that adding these will need. It changes nothing.
-  void prefetch(std::span<const wire::Packet> packets) const;
+  // Asks for the memory that adding these will need, for kPrefetched at most. It changes nothing.
+  void prefetch(std::span<const DecodedFrame> frames) const;
 
  private:
   // Enough of a Marking to notice cheaply that it is the same as the last.
@@ -38,8 +45,9 @@ class StreamDigester {
     PayloadChecker checker;
   };
 
-  void add_whole(const wire::Packet& packet, const std::optional<wire::PayloadSummary>& summary, Time time,
-                 FrameRef at, uint32_t interface);
+  void add_fragment(const wire::Packet& packet, const wire::Frame& frame, Time time, FrameRef at,
+                    uint32_t interface);
+  void add_whole(const DecodedFrame& decoded, Time time, FrameRef at, uint32_t interface);
   StreamKey multicast_key(const wire::Packet& packet) const;
   Entry& entry_of(const wire::Packet& packet);
   Entry& find_entry(const StreamKey& key, const wire::Packet& packet);

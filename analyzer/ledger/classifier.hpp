@@ -41,6 +41,16 @@ class Classifier {
 
   // The pass's next message within Analysis::window, or null at its end. results() has one entry per row.
   const Message* next();
+  // As Matcher::pass_steady(), where the only row received the current message.
+  SteadyMessages pass_steady(const Interval& within) {
+    // A bookmark is set message by message.
+    if (results_.size() != 1 || results_[0].outcome != Outcome::received || watermark_ != kForever) return {};
+    const Interval& window = input_.analysis.window;
+    const SteadyMessages steady =
+        matcher_->pass_steady({std::max(within.from, window.from), std::min(within.to, window.to)});
+    bookmark_.messages += steady.count;
+    return steady;
+  }
   std::span<const RowOutcome> results() const { return results_; }
   // Of a row at which the current message is missing or has duplicates.
   const Circumstances& circumstances(size_t row) const { return states_[row].circumstances; }
@@ -57,6 +67,7 @@ class Classifier {
     Interval when;
     bool joined;
     bool left;
+    Interval at_most;  // with the memberships' doubt
   };
   struct RowState {
     PlaceId place;

@@ -70,7 +70,10 @@ class Counter {
     if (message != nullptr && totals_.sent == 0)
       totals_.first_message = classifier_.bookmark().messages - message->count;
     if (message != nullptr) resume(*message);
-    for (; message != nullptr; message = classifier_.next()) add(*message);
+    for (; message != nullptr; message = classifier_.next()) {
+      add(*message);
+      if (rows_.size() == 1) add_steady();
+    }
     ledger_.bookmark = classifier_.bookmark();
     delays_.finish(ledger_.rows);
     for (Row& row : ledger_.rows) {
@@ -140,6 +143,31 @@ class Counter {
         std::max(totals_.longest_pause, message.time - std::exchange(last_time_, message.time));
     totals_.bytes += length;
     totals_.sent += message.count;
+  }
+
+  // One capture of a feed is nearly all such messages, and they need no judging.
+  void add_steady() {
+    Series& series = totals_.throughput;
+    const Time start = series.start + static_cast<Duration>(step_) * series.step;
+    const SteadyMessages steady = classifier_.pass_steady({start, start + series.step - 1});
+    if (steady.count == 0) return;
+    Series::Step& received = ledger_.rows[0].throughput.steps[step_];
+    for (Series::Step* step : {&received, &series.steps[step_]}) {
+      step->messages += steady.count;
+      step->bytes += steady.bytes;
+    }
+    received.packets += steady.packets;
+    rows_[0].last_frame = steady.last_frame;
+    Stream::Run& run = totals_.runs.back();
+    run.when = run.when.with(steady.when);
+    run.messages += steady.count;
+    run.numbered += steady.count;
+    run.last_number += static_cast<int64_t>(steady.count);
+    totals_.longest = std::max(totals_.longest, steady.longest);
+    totals_.longest_pause = std::max(totals_.longest_pause, steady.longest_pause);
+    totals_.bytes += steady.bytes;
+    totals_.sent += steady.count;
+    last_time_ = steady.last_time;
   }
 
   void note_in_runs(const Message& message) {

@@ -270,3 +270,15 @@ def test_wireshark_shows_numbers_and_gaps(tmp_path, reading):
     assert rows[29] == ["moldudp64", "88", "", ""]
     assert [row for row in rows if row[2]] == [["moldudp64", "97", "6", "30"], ["custom", "510", "1", "67"]]
     assert "width of 1 to 8" in refused[0][0]
+
+
+@pytest.mark.parametrize("window, first, end", [([], 0, 9000), (["--from", "+1.9995", "--to", "+6.9995"], 2000, 7000)])
+def test_faults_are_counted_amid_long_stretches_in_order(run, window, first, end):
+    frames = paced(mold(1 + 3 * n, 3) for n in range(9000))
+    chosen = random.Random(1).sample(range(10, 8990, 20), 60)
+    lost, doubled, late = chosen[:20], chosen[20:40], chosen[40:]
+    for index in late:
+        frames[index] = replace(frames[index], time=frames[index].time + 1_500_000)
+    row, = run(*window, h=merged(without(frames, *lost), [frames[index] for index in doubled]))["deliveries"]
+    assert [row[column] for column in ("sent", "missing", "duplicated", "reordered")] == [
+        3 * sum(first <= index < end for index in indexes) for indexes in (range(9000), lost, doubled, late)]

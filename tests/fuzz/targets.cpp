@@ -107,8 +107,9 @@ void read_in_batches(Bytes file) {
   try {
     wire::CaptureReader batches(std::make_unique<wire::ByteStream>("input", file));
     wire::CaptureReader singles(std::make_unique<wire::ByteStream>("input", file));
-    for (auto batch = batches.next_batch(); !batch.empty(); batch = batches.next_batch()) {
-      for (const wire::ReadFrame& frame : batch) {
+    wire::FrameBatch batch;
+    for (batches.next_batch(batch); !batch.frames.empty(); batches.next_batch(batch)) {
+      for (const wire::ReadFrame& frame : batch.frames) {
         const wire::ReadFrame* single = singles.next();
         if (single == nullptr || single->time != frame.time || single->after_damage != frame.after_damage ||
             !std::ranges::equal(single->bytes, frame.bytes))

@@ -110,12 +110,14 @@ struct Protocol {
   bool shares_numbers() const { return counting == Counting::plain || counting == Counting::rtp; }
   uint32_t number_bits() const;
 
-  Reading read(const Datagram& datagram) const {
-    if (datagram.held.size() < header) [[unlikely]]
-      return {.role = datagram.length >= header ? Role::cut
-                      : refine != nullptr       ? Role::foreign
-                                                : Role::control};
-    Reading reading;
+  [[gnu::always_inline]] Reading read(const Datagram& datagram) const {
+    Reading reading;  // returned in place, since a copy would wait for the stores to its fields
+    if (datagram.held.size() < header) [[unlikely]] {
+      reading.role = datagram.length >= header ? Role::cut
+                     : refine != nullptr       ? Role::foreign
+                                               : Role::control;
+      return reading;
+    }
     if (number) reading.number = number.in(datagram.held);
     if (session) reading.session = session.in(datagram.held);
     if (count) {

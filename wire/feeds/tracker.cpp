@@ -54,8 +54,9 @@ inline void Tracker::advance(const Datagram& datagram, const Reading& reading, u
   top_ticks_ = rtp_ticks(datagram);
 }
 
-[[gnu::noinline]] Step Tracker::follow_unusual(const Datagram& datagram, Reading reading, Time time,
+[[gnu::noinline]] Step Tracker::follow_unusual(const Datagram& datagram, const Reading& read, Time time,
                                                uint32_t content) {
+  Reading reading = read;
   if (protocol_->shares_numbers()) {
     const bool may_be_data = reading.role == Role::data || reading.role == Role::foreign;
     if (may_be_data && datagram.length > longest_single_ && !unmerge(datagram, reading) &&

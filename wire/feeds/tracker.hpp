@@ -75,7 +75,7 @@ class Tracker {
   int64_t distance(uint64_t from, uint64_t to) const {
     return static_cast<int64_t>((to - from) << (64 - bits_)) >> (64 - bits_);
   }
-  Step follow_unusual(const Datagram& datagram, Reading reading, Time time, uint32_t content);
+  Step follow_unusual(const Datagram& datagram, const Reading& read, Time time, uint32_t content);
   Step place(const Datagram& datagram, const Reading& reading, Time time, uint32_t content);
   Step begin_run(const Datagram& datagram, const Reading& reading, Step step, Time time);
   void advance(const Datagram& datagram, const Reading& reading, uint64_t next, Time time);

@@ -45,11 +45,26 @@ struct Message {
   const Arrival& first() const { return at[origin].first; }
 };
 
+// Messages in a row that a stream's only log has once each, with consecutive numbers.
+struct SteadyMessages {
+  uint64_t count = 0;
+  uint64_t packets = 0;
+  uint64_t bytes = 0;
+  uint32_t longest = 0;
+  Duration longest_pause = 0;
+  Interval when{kForever, kAlways};
+  Time last_time = 0;
+  FrameRef last_frame;
+};
+
 class Matcher {
  public:
   virtual ~Matcher() = default;
   // Valid until the next call; null at the end.
   virtual const Message* next() = 0;
+  // Passes over such messages after the last one, while they lie `within`. If there were any, next() gives
+  // one more that is present.
+  virtual SteadyMessages pass_steady(const Interval& /*within*/) { return {}; }
 };
 
 // One stream's logs, with all that is needed to judge them.

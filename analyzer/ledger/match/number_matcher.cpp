@@ -16,6 +16,7 @@ constexpr int64_t kWidestFilledGap = 1 << 22;
 
 // A gap is judged in this many parts at most, each at its own time.
 constexpr int64_t kGapParts = 1024;
+constexpr int64_t kPartsEarned = 16;  // by each message that was seen
 
 struct Numbered {
   int64_t number;
@@ -86,6 +87,35 @@ class NumberCursor {
     if (stray_number_ == number) take_strays(number, message);
   }
 
+  // The last of the row stays as the head, since copies of it may follow.
+  SteadyMessages pass_steady(const Arrival& previous, const Interval& within) {
+    SteadyMessages steady{.last_time = previous.time, .last_frame = previous.at()};
+    if (index_ >= end_ || next_jump_ < jumps_.size() || !is_plain(head.arrival)) return steady;
+    std::span<const Arrival> row = arrivals_.from(index_, end_);
+    row = row.first(std::min<uint64_t>(row.size(), static_cast<uint64_t>(stray_number_) - head.number));
+    const Arrival* arrival = &head.arrival;
+    Time time = head.arrival.time;
+    for (const Arrival& following : row) {
+      if (!is_plain(following) || number_step(arrival->number, following.number, bits_) != 1 ||
+          !within.contains(time))
+        break;
+      const uint32_t length = arrival->flags == 0 ? arrival->length : 0;
+      ++steady.count;
+      steady.packets += std::exchange(steady.last_frame, arrival->at()) != arrival->at();
+      steady.bytes += length;
+      steady.longest = std::max(steady.longest, length);
+      steady.longest_pause = std::max(steady.longest_pause, time - std::exchange(steady.last_time, time));
+      steady.when = {std::min(steady.when.from, time), std::max(steady.when.to, time)};
+      arrival = &following;
+      time = clock_.to_common(following.time);
+    }
+    index_ += steady.count;
+    head.arrival = *arrival;
+    head.arrival.time = time;
+    head.number = top_ += static_cast<int64_t>(steady.count);
+    return steady;
+  }
+
   Time next_time() const { return head.number == kEnd ? after_run_ : head.arrival.time; }
   uint32_t log() const { return log_; }
   // The run's first number that came in order.
@@ -96,6 +126,7 @@ class NumberCursor {
   Numbered head{kEnd, {}};
 
  private:
+  static bool is_plain(const Arrival& arrival) { return (arrival.flags & ~Arrival::kContinuation) == 0; }
   bool is_stray(const Arrival& arrival) const {
     return arrival.flags != 0 && input_->is_corrupt(log_, arrival);
   }
@@ -105,7 +136,7 @@ class NumberCursor {
     int64_t reached = top;
     for (const Arrival& arrival : arrivals_.from(index, end_ - 1)) {
       const int64_t number = reached + number_step(reached, arrival.number, bits_);
-      if (arrival.flags != 0 || number < reached || number >= limit) break;
+      if (!is_plain(arrival) || number < reached || number >= limit) break;
       reached = number;
       ++index;
     }
@@ -143,7 +174,8 @@ class NumberCursor {
     int64_t marked = 0;
     Time last_time = 0;
     // A log without backward steps has nothing to set aside.
-    const bool plain = log.numbers_back == 0 && log.bad_icrcs == 0 && !leads && !wraps;
+    const bool plain =
+        log.numbers_back == 0 && log.bad_icrcs == 0 && (leads ? input_->logs.places.size() == 1 : !wraps);
     const int64_t between_marks = std::min<int64_t>(quarter / 8, 4096);
     for (uint64_t index = index_; index < end_ && !(plain && top); ++index) {
       if (top && !wraps) index = pass_orderly(index, *top, leads ? marked + between_marks : kEnd);
@@ -187,7 +219,7 @@ class NumberCursor {
     if (index_ >= end_ || next_jump_ < jumps_.size()) return false;
     const Arrival& arrival = arrivals_.at(index_);
     const int64_t step = number_step(top_, arrival.number, bits_);
-    if (step <= 0 || arrival.flags != 0) return false;
+    if (step <= 0 || !is_plain(arrival)) return false;
     ++index_;
     head.arrival = arrival;
     head.arrival.time = clock_.to_common(arrival.time);
@@ -295,6 +327,16 @@ class NumberMatcher final : public Matcher {
     }
   }
 
+  SteadyMessages pass_steady(const Interval& within) override {
+    NumberCursor& cursor = cursors_[0];
+    if (message_.at.size() != 1 || message_.origin == Message::kNowhere || cursor.head.number - 1 != *last_)
+      return {};
+    const SteadyMessages steady = cursor.pass_steady(message_.first(), within);
+    *last_ += static_cast<int64_t>(steady.count);
+    part_budget_ += kPartsEarned * static_cast<int64_t>(steady.count);
+    return steady;
+  }
+
  private:
   void start_run() {
     const auto size = [&](const NumberCursor* cursor) {
@@ -352,7 +394,7 @@ class NumberMatcher final : public Matcher {
     message_.origin = origin;
     message_.time = time;
     message_.count = 1;
-    part_budget_ += 16;
+    part_budget_ += kPartsEarned;
     if (!alike) separate();
     if (strangers_) part_clock_domains(input_, message_);
     return true;

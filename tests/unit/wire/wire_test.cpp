@@ -141,8 +141,11 @@ TEST(Reader, BatchesHoldTheSameFramesAsSingleReads) {
     wire::CaptureReader batches(std::make_unique<wire::ByteStream>("batches", file));
     wire::CaptureReader singles(std::make_unique<wire::ByteStream>("singles", file));
     size_t frames = 0;
-    for (auto batch = batches.next_batch(); !batch.empty(); batch = batches.next_batch()) {
-      for (const wire::ReadFrame& frame : batch) {
+    // Each batch is looked at only after the next two have been read.
+    std::array<wire::FrameBatch, 3> ahead;
+    for (wire::FrameBatch& batch : ahead) batches.next_batch(batch);
+    for (size_t turn = 0; !ahead[turn % 3].frames.empty(); batches.next_batch(ahead[turn++ % 3])) {
+      for (const wire::ReadFrame& frame : ahead[turn % 3].frames) {
         const wire::ReadFrame* single = singles.next();
         ASSERT_NE(single, nullptr);
         ASSERT_TRUE(std::ranges::equal(frame.bytes, single->bytes)) << frame.number;

@@ -1,0 +1,116 @@
+#include "analyzer/digest/read_ahead.hpp"
+
+#include <condition_variable>
+#include <mutex>
+
+#include "base/parallel.hpp"
+
+namespace mcscope::analyzer {
+namespace {
+
+// Batches are read one after the other, decoded side by side, and added in the order in which they were read.
+// Each stays with the worker that read it: fetching it from another core's cache costs as much as decoding
+// it.
+class ReadAhead {
+ public:
+  ReadAhead(wire::CaptureReader& reader, FileDigester& digester, uint64_t most,
+            const std::function<void()>& after_read)
+      : reader_(reader), digester_(digester), after_read_(after_read), left_(most) {}
+
+  void work() {
+    std::unique_lock lock(mutex_);
+    std::array<Batch, 2>& own = batches_.emplace_back();
+    size_t pending = 0;  // the oldest comes first
+    while (!stopped_ && !(ended_ && pending == 0)) {
+      if (pending > 0 && own[0].turn == added_) {
+        add(lock, own[0]);
+        if (--pending > 0) std::swap(own[0], own[1]);
+      } else if (pending < own.size() && !reading_ && !ended_) {
+        pending += read(lock, own[pending]) ? 1 : 0;
+      } else {
+        changed_.wait(lock);
+      }
+    }
+  }
+
+  uint64_t finish() const {
+    if (failure_) std::rethrow_exception(failure_);
+    return added_;
+  }
+
+ private:
+  struct Batch {
+    wire::FrameBatch read;
+    std::vector<DecodedFrame> frames;
+    uint64_t turn = 0;  // how many frames come before it
+  };
+
+  template <class Step>
+  static std::exception_ptr unlocked(std::unique_lock<std::mutex>& lock, Step step) {
+    std::exception_ptr failure;
+    lock.unlock();
+    try {
+      step();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    lock.lock();
+    return failure;
+  }
+
+  bool read(std::unique_lock<std::mutex>& lock, Batch& batch) {
+    reading_ = true;
+    const std::exception_ptr failure = unlocked(lock, [&] {
+      reader_.next_batch(batch.read, left_);
+      after_read_();
+      if (batch.frames.size() < batch.read.frames.size()) batch.frames.resize(batch.read.frames.size());
+    });
+    reading_ = false;
+    // What was read before a failure is still added, since it may hold an earlier one.
+    if (!failure_) failure_ = failure;
+    const size_t count = failure ? 0 : batch.read.frames.size();
+    batch.turn = std::exchange(read_, read_ + count);
+    left_ -= count;
+    ended_ = count == 0 || left_ == 0;
+    lock.unlock();
+    changed_.notify_all();
+    digester_.decode(batch.read.frames.first(count), batch.frames);
+    lock.lock();
+    return count != 0;
+  }
+
+  void add(std::unique_lock<std::mutex>& lock, const Batch& batch) {
+    const std::exception_ptr failure =
+        unlocked(lock, [&] { digester_.add(batch.read.frames, batch.frames, *batch.read.interfaces); });
+    if (failure) failure_ = failure, stopped_ = true;
+    added_ += batch.read.frames.size();
+    changed_.notify_all();
+  }
+
+  wire::CaptureReader& reader_;
+  FileDigester& digester_;
+  const std::function<void()>& after_read_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<std::array<Batch, 2>> batches_;  // they outlive the workers, as none may go during a read
+  uint64_t left_;
+  uint64_t read_ = 0;
+  uint64_t added_ = 0;
+  bool reading_ = false;
+  bool ended_ = false;
+  bool stopped_ = false;
+  std::exception_ptr failure_;
+};
+
+}  // namespace
+
+uint64_t digest_frames(wire::CaptureReader& reader, FileDigester& digester, uint64_t most,
+                       const std::function<void()>& after_read) {
+  // Adding takes about half of the work, so a third worker would only wait.
+  constexpr size_t kWorkers = 2;
+  ReadAhead ahead(reader, digester, most, after_read);
+  in_parallel(kWorkers, [&](size_t) { ahead.work(); });
+  return ahead.finish();
+}
+
+}  // namespace mcscope::analyzer

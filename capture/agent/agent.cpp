@@ -12,6 +12,7 @@
 #include "capture/os/cpus.hpp"
 #include "capture/os/module.hpp"
 #include "capture/os/port.hpp"
+#include "capture/survey/surveyor.hpp"
 #include "wire/events/host.hpp"
 #include "wire/events/socket.hpp"
 
@@ -193,9 +194,49 @@ TapSets open_taps(const AgentOptions& options, const SourceInfo& info, Recorder&
   return taps;
 }
 
+// Where no port is named, it chooses one, and keeps an eye on the others while the capture runs.
+class OwnChoice {
+ public:
+  explicit OwnChoice(AgentOptions& options) {
+    SourceOptions& source = options.source;
+    if (!source.netdev.empty() || !source.device.empty() || !source.dpdk_arguments.empty()) return;
+    Surveyor& surveyor = surveyor_.emplace(source.groups, options.backend);
+    const PortChoice choice = surveyor.choose();
+    port_ = choice.port;
+    source.netdev = port_.netdev;
+    source.device = port_.device;
+    if (!port_.device.empty()) source.port = port_.port;
+    options.prefers_rdma = port_.netdev.empty() || surveyor.survey().rdma_only;
+    tell(fmt::format("Chose {}: {}", port_.netdev.empty() ? port_.device : port_.netdev, choice.reason));
+  }
+
+  void update() {
+    if (!surveyor_ || steady_clock() < next_update_) return;
+    surveyor_->update();
+    next_update_ = steady_clock() + kSecond / 4;
+  }
+
+  // If the feed has shown on another port, nothing that the file lacks counts as lost. Returns why.
+  std::string conclude(FileWriter& writer) {
+    if (!surveyor_) return {};
+    surveyor_->update();
+    std::string missed = missed_by(port_, surveyor_->survey());
+    if (missed.empty()) return missed;
+    writer.record_drops(wall_clock(), {.age = steady_clock() - began_, .reason = missed});
+    writer.record(wire::CaptureFailure{missed});
+    return missed;
+  }
+
+ private:
+  std::optional<Surveyor> surveyor_;
+  PortNames port_;
+  Duration began_ = steady_clock();
+  Duration next_update_ = 0;
+};
+
 // Returns why the capture ends.
 std::string watch(const AgentOptions& options, const StopSignals& signals, const Pipeline& pipeline,
-                  FileWriter& writer, bool counts_drops) {
+                  FileWriter& writer, OwnChoice& choice, bool counts_drops) {
   const Duration deadline = options.duration ? steady_clock() + *options.duration : kForever;
   StatusLine status(counts_drops);
   while (!pipeline.ended() && writer.failure().empty()) {
@@ -203,6 +244,7 @@ std::string watch(const AgentOptions& options, const StopSignals& signals, const
     if (left <= 0) return "the duration was reached";
     if (auto signal = signals.wait(std::min(left, 50 * kMillisecond))) return *signal;
     status.update(writer.totals());
+    choice.update();
   }
   return "the count was reached";
 }
@@ -233,11 +275,12 @@ void close_patiently(const StopSignals& signals, const std::function<void()>& cl
 
 }  // namespace
 
-AgentResult run_agent(const AgentOptions& options) {
+AgentResult run_agent(AgentOptions options) {
   // Memory goes to the node that first touches it, so this comes before anything is allocated.
   if (!options.source.cpus.empty()) pin_thread(options.source.cpus);
   SharedTaps taps;
   FileWriter writer(options.output);
+  OwnChoice choice(options);
   const StopSignals signals;
   const Opened opened = open_source(options);
   const SourceInfo info = opened.source->info();
@@ -266,14 +309,17 @@ AgentResult run_agent(const AgentOptions& options) {
   tell(fmt::format("Capturing on {} with {} to {}", info.port, opened.backend,
                    writer.name() == "-" ? "standard output" : writer.name()));
 
-  const std::string reason = watch(options, signals, pipeline, writer, info.counts_drops);
+  const std::string reason = watch(options, signals, pipeline, writer, choice, info.counts_drops);
+  std::string missed;
   close_patiently(signals, [&] {
     pipeline.stop();
+    missed = choice.conclude(writer);
     taps.exchange({});
     writer.finish(pipeline.failure().empty() ? reason : pipeline.failure());
   });
   AgentResult result{writer.totals(), pipeline.counted_all_drops(), steady_clock() - began, writer.failure()};
   if (result.failure.empty()) result.failure = pipeline.failure();
+  if (result.failure.empty()) result.failure = missed;
   tell(fmt::format("Captured {} in {}", totals_text(result.totals, result.counts_drops),
                    duration_text(result.duration)));
   return result;

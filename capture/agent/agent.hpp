@@ -29,6 +29,7 @@ struct AgentResult {
 };
 
 // Runs until the duration or count is reached, or SIGINT, SIGTERM or SIGHUP. Throws Error if it cannot start.
-AgentResult run_agent(const AgentOptions& options);
+// Without a port, it chooses one.
+AgentResult run_agent(AgentOptions options);
 
 }  // namespace mcscope::capture

@@ -25,7 +25,7 @@ namespace {
 using Agents = std::deque<RemoteAgent>;
 using State = RemoteAgent::State;
 
-// Counts requests to stop for as long as it lives.
+// Counts requests to stop for as long as it lives. Meanwhile a write to an ssh that has gone merely fails.
 class Interrupts {
  public:
   Interrupts() {
@@ -41,6 +41,7 @@ class Interrupts {
   Interrupts(const Interrupts&) = delete;
   ~Interrupts() {
     for (size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals[i], &former_[i], nullptr);
+    std::signal(SIGPIPE, former_pipe_);
   }
   int count() const { return count_; }
 
@@ -48,12 +49,15 @@ class Interrupts {
   static constexpr std::array kSignals = {SIGINT, SIGTERM, SIGHUP};
   static inline std::atomic<int> count_;
   std::array<struct sigaction, kSignals.size()> former_{};
+  sighandler_t former_pipe_ = std::signal(SIGPIPE, SIG_IGN);
 };
 
 std::string status_of(const RemoteAgent& agent) {
   const std::string size = counted(agent.bytes(), "byte");
   switch (agent.state()) {
     case State::connecting: return "connecting";
+    case State::copying: return "copying the agent";
+    case State::ready: return "waiting for the other hosts";
     case State::capturing: return agent.bytes() == 0 ? "capturing" : "capturing, " + size;
     case State::stopping: return "stopping, " + size;
     case State::done: return "done, " + size;
@@ -135,12 +139,20 @@ void prepare(const CollectPlan& plan) {
 
 void wait_for_output(Agents& agents) {
   std::vector<pollfd> pipes;
-  for (RemoteAgent& agent : agents) {
-    for (const int pipe : {agent.output(), agent.errors()}) {
-      if (pipe >= 0) pipes.push_back({.fd = pipe, .events = POLLIN});
-    }
-  }
+  for (RemoteAgent& agent : agents) agent.add_pipes(pipes);
   poll(pipes.data(), pipes.size(), 100);
+}
+
+// Copies end at different times, and the captures should cover the same time. A slow login is not awaited
+// for long.
+void start_together(Agents& agents, Time began, Time now) {
+  constexpr Duration kUsualLogin = 5 * kSecond;
+  const auto awaited = [&](const RemoteAgent& agent) {
+    return agent.state() == State::copying ||
+           (agent.state() == State::connecting && now < began + kUsualLogin);
+  };
+  if (std::ranges::any_of(agents, awaited)) return;
+  for (RemoteAgent& agent : agents) agent.start(now);
 }
 
 std::vector<std::string> gather(const Agents& agents, const CollectPlan& plan, Progress& progress) {
@@ -179,6 +191,7 @@ std::vector<std::string> collect(const CollectPlan& plan) {
   if (interrupts.count() > 0) throw Error("interrupted before the capture began");
   Agents agents;
   for (const Host& host : plan.hosts) agents.emplace_back(host, plan, steady_clock());
+  const Time began = steady_clock();
   Progress progress(agents);
   if (!plan.duration) progress.say("Ctrl-C ends the capture");
 
@@ -194,6 +207,7 @@ std::vector<std::string> collect(const CollectPlan& plan) {
       if (interrupts.count() > 1) agent.abandon("given up");
       for (const std::string& line : agent.take_messages()) progress.say(agent.host().name + "| " + line);
     }
+    start_together(agents, began, now);
     progress.update(now);
   } while (
       !std::all_of(agents.begin(), agents.end(), [](const RemoteAgent& agent) { return agent.ended(); }));

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 
 #include "base/time.hpp"
 #include "capture/collect/host_list.hpp"
+#include "capture/collect/pushed_agents.hpp"
 
 namespace mcscope::capture {
 
@@ -13,12 +15,14 @@ struct CollectPlan {
   std::filesystem::path folder;
   bool force = false;
   std::vector<std::string> ssh_arguments;
-  std::string agent = "mcscope";  // on the hosts
+  std::string agent = "mcscope";               // on the hosts
+  std::shared_ptr<const PushedAgents> pushed;  // run in its place, if any
   std::string verb = "capture";
   std::string file_suffix;  // after the host's name
   std::vector<std::string> capture_arguments;
-  // How `mcscope snapshot` is to find the port. Without them no snapshots are taken.
-  std::optional<std::vector<std::string>> snapshot_arguments;
+  std::vector<std::string> unnamed_port;  // the arguments for a host that has no port_arguments
+  // Those for `mcscope snapshot`. Without them no snapshots are taken.
+  std::optional<std::vector<std::string>> unnamed_snapshot_port;
   bool sudo = false;
   std::string spool;  // a folder on the hosts that holds the capture until it ends; empty to stream it
   std::optional<Duration> duration;

@@ -16,8 +16,13 @@ namespace {
 
 using Names = std::vector<std::string>;
 
+// It lacks the name of the option.
+struct ListError : Error {
+  using Error::Error;
+};
+
 [[noreturn]] void refuse(std::string_view part, std::string_view problem) {
-  throw Error(fmt::format("--hosts: '{}' {}", printable(part), problem));
+  throw ListError(fmt::format("'{}' {}", printable(part), problem));
 }
 
 void check_count(size_t count, std::string_view part) {
@@ -155,7 +160,7 @@ Names patterns_of(const std::string& argument) {
 
 }  // namespace
 
-std::vector<Host> expand_hosts(const std::vector<std::string>& lists) {
+std::vector<Host> expand_hosts(const std::vector<std::string>& lists) try {
   std::vector<Host> hosts;
   std::map<std::string, std::string> destinations;
   for (const std::string& list : lists) {
@@ -171,6 +176,19 @@ std::vector<Host> expand_hosts(const std::vector<std::string>& lists) {
   }
   if (hosts.empty()) throw Error("--hosts names no host");
   return hosts;
+} catch (const ListError& error) {
+  throw Error(fmt::format("--hosts: {}", error.what()));
+}
+
+Names expand_names(std::string_view option, std::string_view list) try {
+  Names names;
+  for (const std::string_view pattern : patterns_in(list)) {
+    for (const std::string& destination : expand(pattern)) names.push_back(host_of(destination).name);
+    check_count(names.size(), pattern);
+  }
+  return names;
+} catch (const ListError& error) {
+  throw Error(fmt::format("{}: {}", option, error.what()));
 }
 
 }  // namespace mcscope::capture

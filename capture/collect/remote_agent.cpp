@@ -1,56 +1,19 @@
 #include "capture/collect/remote_agent.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "capture/collect/remote_script.hpp"
+#include "wire/events/failure_reasons.hpp"
 
 namespace mcscope::capture {
 namespace {
 
-// Login scripts may print anything; the capture starts after this line.
-constexpr std::string_view kMarker = "mcscope-capture-follows";
 constexpr size_t kMaxText = 1 << 16;
-
-// Runs "$@" and ends it when standard input closes, which a lost connection does too.
-constexpr std::string_view kSupervise =
-    R"(exec 3<&0; "$@" </dev/null >&4 & agent=$!; { read -r _ <&3; kill $agent; } >/dev/null 2>&1 4>&- & )"
-    R"(watcher=$!; wait $agent; status=$?; kill $watcher 2>/dev/null; )";
-
-std::string supervisor(bool spooled) {
-  if (!spooled) return fmt::format("echo {}; exec 4>&1; {}exit $status", kMarker, kSupervise);
-  return fmt::format(R"(file=$(mktemp "$1/mcscope.XXXXXX") || exit 2; shift; echo {}; exec 4>"$file"; {})"
-                     R"(cat "$file" && rm "$file"; exit $status)",
-                     kMarker, kSupervise);
-}
-
-// One word for the user's login shell. csh expands ! and fish expands \ even between single quotes.
-std::string shell_word(std::string_view text) {
-  std::string word = "'";
-  for (const char letter : text) {
-    const bool special = letter == '\'' || letter == '!' || letter == '\\';
-    word += special ? fmt::format("'\\{}'", letter) : std::string(1, letter);
-  }
-  return word + "'";
-}
-
-std::vector<std::string> ssh_command(const Host& host, const CollectPlan& plan) {
-  std::vector<std::string> remote = {"sh", "-c", supervisor(!plan.spool.empty()), "sh"};
-  if (plan.sudo) remote.insert(remote.begin(), {"sudo", "-n"});
-  if (!plan.spool.empty()) remote.push_back(plan.spool);
-  remote.insert(remote.end(), {plan.agent, plan.verb, "-w", "-", "--name", host.name});
-  remote.insert(remote.end(), plan.capture_arguments.begin(), plan.capture_arguments.end());
-  std::string line = "exec";
-  for (const std::string& word : remote) line += " " + shell_word(word);
-
-  // Many prompts at once cannot be answered, and a terminal would mangle the file.
-  std::vector<std::string> command = {"ssh", "-T", "-o", "BatchMode=yes", "-o", "RemoteCommand=none"};
-  command.insert(command.end(), plan.ssh_arguments.begin(), plan.ssh_arguments.end());
-  command.insert(command.end(), {"--", host.destination, line});
-  return command;
-}
 
 }  // namespace
 
@@ -62,9 +25,18 @@ RemoteAgent::RemoteAgent(const Host& host, const CollectPlan& plan, Time now)
     : host_(host), plan_(plan), last_heard_(now) {
   try {
     ssh_.emplace(ssh_command(host, plan));
+    fcntl(ssh_->input().get(), F_SETFL, O_NONBLOCK);
   } catch (const Error& error) {
     abandon(error.what());
   }
+}
+
+void RemoteAgent::add_pipes(std::vector<pollfd>& pipes) {
+  if (!ssh_) return;
+  for (const Descriptor* pipe : {&ssh_->output(), &ssh_->errors()}) {
+    if (*pipe) pipes.push_back({.fd = pipe->get(), .events = POLLIN});
+  }
+  if (ssh_->input() && !unsent_.empty()) pipes.push_back({.fd = ssh_->input().get(), .events = POLLOUT});
 }
 
 void RemoteAgent::advance(Time now) {
@@ -72,6 +44,7 @@ void RemoteAgent::advance(Time now) {
   try {
     const std::optional<int> status = ssh_->status();
     if (receive()) last_heard_ = now;
+    if (send()) last_heard_ = now;
     if (status) return conclude(*status);
   } catch (const Error& error) {
     return abandon(error.what());
@@ -83,30 +56,92 @@ void RemoteAgent::advance(Time now) {
 
 // A streaming agent writes every second; a spooling one only when its capture has ended.
 std::optional<Time> RemoteAgent::deadline() const {
+  if (state_ == State::ready) return std::nullopt;
   const bool spooling = state_ == State::capturing && !plan_.spool.empty() && bytes_ == 0;
   if (!spooling) return last_heard_ + plan_.patience;
   if (!plan_.duration) return std::nullopt;
   return last_heard_ + *plan_.duration + plan_.patience;
 }
 
+bool RemoteAgent::send() {
+  if (unsent_.empty() || !ssh_->input()) return false;
+  const ssize_t size = write(ssh_->input().get(), unsent_.data(), unsent_.size());
+  if (size > 0) unsent_.remove_prefix(size);
+  if (size < 0 && errno != EAGAIN && errno != EINTR) ssh_->close_input();
+  return size > 0;
+}
+
+// The pipe is empty whenever a line is due. If ssh has gone, its status says why.
+void RemoteAgent::send_line(const std::string& text) {
+  const std::string line = text + "\n";
+  if (ssh_->input() && write(ssh_->input().get(), line.data(), line.size()) < 0) ssh_->close_input();
+}
+
 bool RemoteAgent::receive() {
   if (!ssh_) return false;
-  read_waiting(ssh_->errors(), messages_);
-  if (!read_waiting(ssh_->output(), received_) || !skip_greeting()) return false;
+  read_messages();
+  if (!read_waiting(ssh_->output(), received_)) return false;
+  if (!started_) return follow_script();
   store();
   return true;
 }
 
-bool RemoteAgent::skip_greeting() {
-  if (state_ != State::connecting) return true;
-  const size_t marker = received_.find(std::string(kMarker) + "\n");
-  if (marker == std::string::npos) {
-    if (received_.size() > kMaxText) received_.erase(0, received_.size() - kMarker.size());
-    return false;
+// Takes all up to the end of a line that ends in the marker. Returns the word before the marker.
+std::optional<std::string> RemoteAgent::skip_to(std::string_view marker) {
+  const size_t at = received_.find(std::string(marker) + "\n");
+  if (at == std::string::npos) {
+    if (received_.size() > kMaxText) received_.erase(0, kMaxText / 2);
+    return std::nullopt;
   }
-  received_.erase(0, marker + kMarker.size() + 1);
-  state_ = State::capturing;
+  const std::string before = received_.substr(0, at);
+  received_.erase(0, at + marker.size() + 1);
+  return before.substr(before.rfind(' ') + 1);
+}
+
+bool RemoteAgent::follow_script() {
+  if (state_ == State::connecting && plan_.pushed) {
+    const std::optional<std::string> architecture = skip_to(kWantsAgent);
+    if (!architecture) return false;
+    unsent_ = plan_.pushed->content_for(*architecture);
+    send_line(std::to_string(unsent_.size()));
+    state_ = State::copying;
+  } else if (state_ == State::copying) {
+    if (!skip_to(kHasAgent)) return false;
+    state_ = State::ready;
+  } else {
+    if (!skip_to(kCaptureFollows)) return false;
+    started_ = true;
+    if (state_ == State::connecting) state_ = State::capturing;
+    store();
+  }
   return true;
+}
+
+void RemoteAgent::start(Time now) {
+  if (state_ != State::ready) return;
+  send_line("");
+  state_ = State::capturing;
+  last_heard_ = now;
+}
+
+void RemoteAgent::read_messages() {
+  read_waiting(ssh_->errors(), unfinished_message_);
+  const size_t size = unfinished_message_.size();
+  const size_t end = size > kMaxText ? size : unfinished_message_.rfind('\n') + 1;
+  for (const std::string_view line : split(std::string_view(unfinished_message_).substr(0, end), '\n'))
+    note_message(trim(line));
+  unfinished_message_.erase(0, end);
+}
+
+void RemoteAgent::note_message(std::string_view line) {
+  if (line.empty()) return;
+  messages_.push_back(printable(line));
+  // It has loaded all that it needs. Without its file, not even a crash of the host leaves anything.
+  if (plan_.pushed && state_ == State::capturing && line.starts_with("Capturing on ")) send_line("");
+  for (const std::string_view problem : {wire::kPortUnclear, wire::kPortMissed}) {
+    if (const size_t at = line.find(problem); at != line.npos)
+      port_problem_ = printable(line.substr(at, line.rfind("; name ") - at));
+  }
 }
 
 void RemoteAgent::store() {
@@ -121,24 +156,35 @@ void RemoteAgent::store() {
   received_.clear();
 }
 
+std::string RemoteAgent::failure_for(int status) const {
+  constexpr int kCannotRun = 126, kNotFound = 127, kSshFailed = 255;
+  if (status == kSshFailed)
+    return state_ == State::connecting ? "ssh could not log in" : "the connection was lost";
+  if (!started_) {
+    if (state_ == State::stopping) return "stopped before the agent started";
+    if (state_ != State::copying)
+      return fmt::format("the login ended with status {} before the agent started", status);
+    if (status != kNoFolderStatus) return "the agent could not be copied there";
+    return fmt::format("none of {} there has room for the agent and lets it run", kFoldersTried);
+  }
+  if (plan_.pushed && (status == kCannotRun || status == kNotFound))
+    return "the pushed agent cannot run there; the portable build needs glibc 2.28 or later";
+  if (status == kNotFound) {
+    return fmt::format(
+        "{} is not installed there; --push copies it there for this run, and --agent gives its path",
+        plan_.agent);
+  }
+  if (status == 0) return bytes_ == 0 ? "the agent wrote nothing" : "";
+  if (!port_problem_.empty()) return fmt::format("{}; give -i {}=INTERFACE", port_problem_, host_.name);
+  return fmt::format("the agent ended with status {}", status);
+}
+
 void RemoteAgent::conclude(int status) {
   while (receive()) continue;
-  constexpr int kNotFound = 127, kSshFailed = 255;
-  if (status == kSshFailed) {
-    abandon(state_ == State::connecting ? "ssh could not log in" : "the connection was lost");
-  } else if (state_ == State::connecting) {
-    abandon(fmt::format("the login ended with status {} before the agent started", status));
-  } else if (status == kNotFound) {
-    abandon(fmt::format("{} is not installed there; --agent gives its path", plan_.agent));
-  } else if (status != 0) {
-    abandon(fmt::format("the agent ended with status {}", status));
-  } else if (bytes_ == 0) {
-    had_nothing_ = true;
-    abandon("the agent wrote nothing");
-  } else {
-    state_ = State::done;
-    ssh_.reset();
-  }
+  had_nothing_ = started_ && status == 0 && bytes_ == 0;
+  if (const std::string failure = failure_for(status); !failure.empty()) return abandon(failure);
+  state_ = State::done;
+  ssh_.reset();
 }
 
 void RemoteAgent::stop(Time now) {
@@ -152,22 +198,15 @@ void RemoteAgent::stop(Time now) {
 void RemoteAgent::abandon(const std::string& why) {
   if (ended()) return;
   failure_ = why;
-  if (!plan_.spool.empty() && state_ != State::connecting) {
+  if (!plan_.spool.empty() && started_)
     failure_ += fmt::format(" (what it did not send stays in {} there)", plan_.spool);
-  }
   state_ = State::failed;
   ssh_.reset();
 }
 
 std::vector<std::string> RemoteAgent::take_messages() {
-  const bool all = ended() || messages_.size() > kMaxText;
-  const size_t end = all ? messages_.size() : messages_.rfind('\n') + 1;
-  std::vector<std::string> lines;
-  for (const std::string_view line : split(std::string_view(messages_).substr(0, end), '\n')) {
-    if (!trim(line).empty()) lines.push_back(printable(trim(line)));
-  }
-  messages_.erase(0, end);
-  return lines;
+  if (ended()) note_message(trim(std::exchange(unfinished_message_, {})));
+  return std::exchange(messages_, {});
 }
 
 }  // namespace mcscope::capture

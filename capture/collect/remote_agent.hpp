@@ -1,5 +1,7 @@
 #pragma once
 
+#include <poll.h>
+
 #include "base/output.hpp"
 #include "capture/collect/collect.hpp"
 #include "capture/os/child.hpp"
@@ -11,12 +13,14 @@ std::filesystem::path file_of(const Host& host, const CollectPlan& plan);
 // One host's ssh, and the file that its output goes to. Times are of a steady clock.
 class RemoteAgent {
  public:
-  enum class State { connecting, capturing, stopping, done, failed };
+  // Only a pushed agent is copying, and then ready until start().
+  enum class State { connecting, copying, ready, capturing, stopping, done, failed };
 
   RemoteAgent(const Host& host, const CollectPlan& plan, Time now);
 
   // Takes in what has arrived, and notices an end or a silence.
   void advance(Time now);
+  void start(Time now);
   // Asks the agent to close its file.
   void stop(Time now);
   void abandon(const std::string& why);
@@ -30,13 +34,18 @@ class RemoteAgent {
   const std::string& failure() const { return failure_; }
   // The whole lines that ssh and the agent have written to standard error since the last call.
   std::vector<std::string> take_messages();
-  // For poll(); negative once closed.
-  int output() { return ssh_ ? ssh_->output().get() : -1; }
-  int errors() { return ssh_ ? ssh_->errors().get() : -1; }
+  // Those that advance() has work for when they are ready.
+  void add_pipes(std::vector<pollfd>& pipes);
 
  private:
+  bool send();
+  void send_line(const std::string& text);
   bool receive();
-  bool skip_greeting();
+  std::optional<std::string> skip_to(std::string_view marker);
+  bool follow_script();
+  void read_messages();
+  void note_message(std::string_view line);
+  std::string failure_for(int status) const;
   void store();
   void conclude(int status);
   std::optional<Time> deadline() const;
@@ -49,7 +58,10 @@ class RemoteAgent {
   Output output_;
   uint64_t bytes_ = 0;
   bool had_nothing_ = false;
-  std::string received_, messages_, failure_;
+  bool started_ = false;     // all output from here on is the capture
+  std::string_view unsent_;  // of the pushed agent
+  std::vector<std::string> messages_;
+  std::string received_, unfinished_message_, port_problem_, failure_;
 };
 
 }  // namespace mcscope::capture

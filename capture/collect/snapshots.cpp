@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 #include <poll.h>
 
-#include <array>
-
 #include "base/text.hpp"
 #include "capture/collect/remote_agent.hpp"
 #include "capture/os/clock.hpp"
@@ -23,9 +21,8 @@ FabricSnapshots::FabricSnapshots(const CollectPlan& plan, std::function<int()> i
   plan_.spool.clear();
   // A quarter of the usual rate, since nobody has asked for these questions by name.
   plan_.capture_arguments = {"--if-infiniband", "--counters", "all", "--rate", "500", "--time-limit", "300"};
-  if (!plan.snapshot_arguments) plan_.hosts.clear();
-  for (const std::string& word : plan.snapshot_arguments.value_or(std::vector<std::string>()))
-    plan_.capture_arguments.push_back(word);
+  plan_.unnamed_port = plan.unnamed_snapshot_port.value_or(std::vector<std::string>());
+  if (!plan.unnamed_snapshot_port) plan_.hosts.clear();
 }
 
 void FabricSnapshots::take_before() {
@@ -47,10 +44,11 @@ bool FabricSnapshots::take(const Host& host, const std::string& moment) {
   bool announced = false, stopping = false;
   std::vector<std::string> messages;
   while (!agent.ended()) {
-    std::array pipes = {pollfd{.fd = agent.output(), .events = POLLIN},
-                        pollfd{.fd = agent.errors(), .events = POLLIN}};
+    std::vector<pollfd> pipes;
+    agent.add_pipes(pipes);
     poll(pipes.data(), pipes.size(), 100);
     agent.advance(steady_clock());
+    agent.start(steady_clock());
     if (interrupts_() > earlier && !std::exchange(stopping, true)) agent.stop(steady_clock());
     if (interrupts_() > earlier + 1) agent.abandon("given up");
     if (agent.bytes() > 0 && !std::exchange(announced, true)) {

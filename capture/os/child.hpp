@@ -26,6 +26,7 @@ class Child {
   Child(const Child&) = delete;
   ~Child();
 
+  Descriptor& input() { return input_; }
   void close_input() { input_.reset(); }
   // Neither blocks.
   Descriptor& output() { return output_; }

@@ -58,7 +58,8 @@ uint64_t parse_size(std::string_view option, const std::string& argument, uint64
 void choose_port(const CaptureArguments& arguments, capture::SourceOptions& source) {
   if (!arguments.device.empty()) capture::set_device(source, arguments.device);
   if (source.device.empty() && source.netdev.empty()) {
-    if (!source.dpdk_arguments.empty()) return;
+    // The agent finds a port by itself, but none that it may take from the applications.
+    if (!source.dpdk_arguments.empty() || (!source.dedicated && arguments.agent.backend != "dpdk")) return;
     throw Error("name a port with -i NETDEV or -d DEVICE[:PORT]; `mcscope doctor` lists them");
   }
   const capture::PortNames names =

@@ -7,7 +7,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "capture/agent/agent.hpp"
-#include "capture/taps/socket/arrival.hpp"
+#include "capture/survey/surveyor.hpp"
 #include "cli/analysis.hpp"
 
 namespace mcscope::cli {
@@ -68,6 +68,12 @@ class ScratchFolder {
   std::string path_;
 };
 
+std::string find_netdev(const Gid& group) {
+  capture::Surveyor surveyor({.addresses = {group}}, "pcap");
+  surveyor.listen();
+  return capture::likeliest_netdev(group, surveyor.survey());
+}
+
 int run_check(const CheckArguments& arguments) {
   constexpr double kUsualSeconds = 3;
   constexpr double kLongestSeconds = 3600;
@@ -85,8 +91,7 @@ int run_check(const CheckArguments& arguments) {
                               .duration = static_cast<Duration>(seconds * kSecond),
                               .count = kMostPackets};
   agent.source.groups.addresses = {feed.group};
-  agent.source.netdev =
-      arguments.netdev.empty() ? capture::netdev_for_group(feed.group, kSecond) : arguments.netdev;
+  agent.source.netdev = arguments.netdev.empty() ? find_netdev(feed.group) : arguments.netdev;
   agent.output.path = arguments.kept.empty() ? scratch.path() + "/check.pcapng" : arguments.kept;
   if (const capture::AgentResult result = capture::run_agent(agent); !result.failure.empty())
     throw Error(result.failure);

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "base/error.hpp"
+#include "capture/collect/host_ports.hpp"
 #include "capture/os/child.hpp"
 #include "cli/command.hpp"
 #include "cli/report_file.hpp"
@@ -18,10 +19,10 @@ using Words = std::vector<std::string>;
 
 struct CollectArguments {
   capture::CollectPlan plan;
-  Words hosts, groups, expectations, ssh_options, extra;
-  std::string folder, netdev, device, backend, ssh_config, html, fail_on;
+  Words hosts, netdevs, devices, push_files, groups, expectations, ssh_options, extra;
+  std::string folder, agent, backend, ssh_config, html, fail_on;
   std::optional<double> duration, timeout;
-  bool no_analyze = false, no_snapshot = false, json = false;
+  bool push = false, no_analyze = false, no_snapshot = false, json = false;
 };
 
 void pass_on(Words& words, const char* option, const std::string& value) {
@@ -36,6 +37,14 @@ Duration duration_of(double seconds, const char* option) {
 capture::CollectPlan plan_of(const CollectArguments& given) {
   capture::CollectPlan plan = given.plan;
   plan.hosts = capture::expand_hosts(given.hosts);
+  capture::name_ports(plan.hosts, given.netdevs, given.devices);
+  if (!given.agent.empty()) plan.agent = given.agent;
+  if (given.push || !given.push_files.empty()) {
+    if (!given.agent.empty())
+      throw Error(
+          "--agent names a program on the hosts, which --push does not use; --push-file names one here");
+    plan.pushed = std::make_shared<capture::PushedAgents>(given.push_files);
+  }
   plan.folder = std::filesystem::path(given.folder.starts_with('-') ? "./" + given.folder : given.folder);
   if (given.timeout) plan.patience = duration_of(*given.timeout, "--timeout");
   pass_on(plan.ssh_arguments, "-F", given.ssh_config);
@@ -46,12 +55,10 @@ capture::CollectPlan plan_of(const CollectArguments& given) {
     plan.duration = duration_of(*given.duration, "--duration");
     pass_on(words, "--duration", std::to_string(*given.duration));
   }
-  pass_on(words, "-i", given.netdev);
-  pass_on(words, "-d", given.device);
   if (!given.no_snapshot) {
-    plan.snapshot_arguments.emplace();
-    pass_on(*plan.snapshot_arguments, "-i", given.netdev);
-    pass_on(*plan.snapshot_arguments, "-d", given.device);
+    Words& port = plan.unnamed_snapshot_port.emplace();
+    pass_on(port, "--port-for", given.backend.empty() ? "auto" : given.backend);
+    for (const std::string& group : given.groups) pass_on(port, "--group", group);
   }
   pass_on(words, "--backend", given.backend);
   wire::GroupFilter::parse(given.groups);  // one refusal here is better than one from each host
@@ -89,22 +96,27 @@ Command collect_command() {
       .summary = "Capture on many hosts through ssh, bring the files back and analyse them",
       .details =
           "Examples:\n"
-          "  mcscope collect --hosts 'node[01-16]' --duration 30 -i ens1f0 --sudo -o run1\n"
+          "  mcscope collect --hosts 'node[01-16]' --duration 30 --group 239.1.1.1 --push --sudo -o run1\n"
           "  mcscope collect --hosts a,b -d mlx5_0 --group 239.1.1.1 -o run2 -- --snaplen 128\n"
-          "Each host needs mcscope, and a login that asks no question. A host that fails or hangs is\n"
-          "reported and the others go on. Ctrl-C stops every agent and keeps what was captured.",
+          "  mcscope collect --hosts 'node[01-16]' -i ens1f0 -i 'node[15-16]=eth2' -o run3\n"
+          "Each host needs a login that asks no question, and mcscope unless you give --push. Without -i or\n"
+          "-d, it chooses its own port. A host that fails or hangs is reported and the others go on. Ctrl-C\n"
+          "stops every agent and keeps what was captured.",
       .options =
           {
               {"--hosts", &given->hosts, "LIST", "Hosts, such as 'login1,node[01-16]', or an MPI hostfile",
                true},
               {"-o,--output", &given->folder, "DIR", "Write DIR/HOST.pcapng for each host", true},
               {"--duration", &given->duration, "SECONDS", "Capture for this long, rather than until Ctrl-C"},
-              {"-i,--interface", &given->netdev, "NETDEV", "The netdev on each host"},
-              {"-d,--device", &given->device, "DEVICE[:PORT]", "The RDMA port on each host"},
+              {"-i,--interface", &given->netdevs, "[HOSTS=]NETDEV", "The netdev on each host, or on these"},
+              {"-d,--device", &given->devices, "[HOSTS=]DEVICE[:PORT]",
+               "The RDMA port on each host, or on these"},
               {"--backend", &given->backend, "NAME", "As for mcscope capture"},
               {"--group", &given->groups, "GROUP", "Capture only this group"},
               {"--force", &given->plan.force, "", "Overwrite the files of an earlier run"},
-              {"--agent", &given->plan.agent, "PATH", "Where mcscope is on the hosts, if not in their PATH"},
+              {"--push", &given->push, "", "Copy the portable agent to each host, and remove it afterwards"},
+              {"--push-file", &given->push_files, "FILE", "Push this file; give one for each architecture"},
+              {"--agent", &given->agent, "PATH", "Where mcscope is on the hosts, if not in their PATH"},
               {"--sudo", &given->plan.sudo, "", "Run the agents through sudo -n"},
               {"--spool", &given->plan.spool, "PATH",
                "Hold each capture in this folder of its host until it ends"},

@@ -13,6 +13,7 @@
 #include "capture/agent/recording.hpp"
 #include "capture/os/module.hpp"
 #include "capture/os/port.hpp"
+#include "capture/survey/surveyor.hpp"
 #include "capture/taps/tap.hpp"
 #include "cli/command.hpp"
 #include "wire/events/host.hpp"
@@ -142,11 +143,21 @@ void warn_of_gaps(const SnapshotSummary& summary) {
 
 struct SnapshotArguments {
   capture::OutputOptions output;
-  std::string point, device, netdev, keys;
-  std::vector<std::string> counters;
+  std::string point, device, netdev, keys, port_for;
+  std::vector<std::string> counters, groups;
   std::optional<uint64_t> rate, retries;
   std::optional<double> timeout, time_limit, interval;
   bool json = false, if_infiniband = false;
+
+  // False if the host has no InfiniBand, where the choice does not matter.
+  bool follow_capture() {
+    if (std::ranges::none_of(capture::rdma_ports(), capture::is_infiniband)) return false;
+    const capture::PortNames port =
+        capture::Surveyor(wire::GroupFilter::parse(groups), port_for).choose().port;
+    netdev = port.netdev;
+    if (!port.device.empty()) device = fmt::format("{}:{}", port.device, port.port);
+    return true;
+  }
 
   SnapshotPort named_port() const {
     if (!device.empty() || netdev.empty() || netdev == capture::kAnyNetdev) return snapshot_port(device);
@@ -182,10 +193,10 @@ struct SnapshotArguments {
     if (interval && (counters.empty() || options.all_counters))
       throw Error("--interval needs --counters with a group");
     if (interval) options.counter_interval = snapshot_seconds("--interval", *interval, 86'400);
-    const auto groups =
+    const auto counted =
         wire::GroupFilter::parse(options.all_counters ? std::vector<std::string>() : counters);
-    options.counted_groups = groups.addresses;
-    options.counted_mlids = groups.mlids;
+    options.counted_groups = counted.addresses;
+    options.counted_mlids = counted.mlids;
 
     const Duration limit = time_limit ? snapshot_seconds("--time-limit", *time_limit, 86'400) : kForever;
     options.interruption = [limit, start = std::chrono::steady_clock::now()] {
@@ -221,7 +232,11 @@ struct SnapshotArguments {
     return summary;
   }
 
-  int run() const {
+  int run() {
+    if (!port_for.empty() && (!if_infiniband || !device.empty() || !netdev.empty()))
+      throw Error("--port-for needs --if-infiniband, and takes the place of -d and -i");
+    if (port_for.empty() && !groups.empty()) throw Error("--group needs --port-for");
+    if (!port_for.empty() && !follow_capture()) return kDone;
     capture::SnapshotOptions given = options();
     if (if_infiniband && !find_infiniband(given.port)) return kDone;
     capture::module_function<capture::FindSnapshotPort>("snapshot", "mcscope_find_snapshot_port")(given.port);
@@ -261,6 +276,9 @@ Command snapshot_command() {
                {"-i,--interface", &given->netdev, "NETDEV", "The same, by its network device"},
                {"--if-infiniband", &given->if_infiniband, "",
                 "Do nothing unless that is an InfiniBand port whose link is up"},
+               {"--port-for", &given->port_for, "BACKEND",
+                "Take the port that a capture with this backend would choose"},
+               {"--group", &given->groups, "GROUP", "With --port-for, that capture's groups"},
                {"--name", &given->point, "POINT", "The point's name in reports; the host's by default"},
                {"--force", &given->output.force, "", "Overwrite the file"},
                {"--keys", &given->keys, "FILE",

@@ -86,7 +86,8 @@ def test_a_ring_keeps_its_newest_files_and_they_join_without_a_gap(tmp_path, sou
 
 
 @pytest.mark.parametrize("arguments, complaint", [
-    ("", "-i NETDEV or -d DEVICE"),
+    ("--dedicated", "-i NETDEV or -d DEVICE"),
+    ("--backend dpdk", "-i NETDEV or -d DEVICE"),
     ("-i absent0", "no netdev named absent0; this host has lo"),
     ("-i lo --group 10.0.0.1", "'10.0.0.1' is not a multicast group"),
     ("-i lo --ring-files 3", "needs --ring-size"),

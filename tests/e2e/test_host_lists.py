@@ -11,8 +11,8 @@ def collect(tmp_path):
     ssh.chmod(0o755)
     (tmp_path / "asked").touch()
 
-    def run(hosts):
-        done = mcscope("collect", f"--hosts={hosts}", "-o", tmp_path / "out", "--no-snapshot", status=2,
+    def run(hosts, *options):
+        done = mcscope("collect", f"--hosts={hosts}", "-o", tmp_path / "out", "--no-snapshot", *options, status=2,
                        env={"PATH": str(tmp_path)})
         return sorted((tmp_path / "asked").read_text().split()), done.stderr
 
@@ -55,4 +55,21 @@ def test_a_hostfile_is_read(collect, tmp_path):
 ])
 def test_a_bad_list_is_refused_before_any_host_is_asked(collect, hosts, words):
     asked, errors = collect(hosts)
+    assert asked == [] and words in errors
+
+
+@pytest.mark.parametrize("options, words", [
+    ("-i n3=eth0", "-i: n3 is not among --hosts"),
+    ("-i n[1-2]=eth0,n2=eth1", "-i: both eth0 and eth1 are given for n2"),
+    ("-d mlx5_0 -d mlx5_1", "-d: both mlx5_0 and mlx5_1 are given for all hosts"),
+    ("-i n1=", "-i: 'n1=' is not HOSTS=NAME"),
+    ("-i n1=eth0,eth1", "-i: 'eth1' is not HOSTS=NAME"),
+    ("-i n[2-1]=eth0", "-i: '2-1' runs backwards"),
+    ("--push --agent /opt/mcscope", "--push-file names one here"),
+    ("--push-file /nowhere", "--push-file: /nowhere: No such file"),
+    ("--push-file /etc/passwd", "is not a program"),
+    ("--push-file /bin/true --push-file /bin/false", "are for the same architecture"),
+])
+def test_bad_ports_and_files_to_push_are_refused_before_any_host_is_asked(collect, options, words):
+    asked, errors = collect("n[1-2]", *options.split())
     assert asked == [] and words in errors

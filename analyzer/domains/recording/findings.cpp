@@ -6,6 +6,7 @@
 #include "analyzer/core/kinds.hpp"
 #include "analyzer/domains/recording/domain.hpp"
 #include "base/text.hpp"
+#include "wire/events/failure_reasons.hpp"
 
 namespace mcscope::analyzer {
 namespace {
@@ -63,6 +64,10 @@ void capture_loss(const Analysis& analysis, Conclusions& out) {
       dropped += interval.count.value_or(0);
     }
     if (dropped == 0 && unknown[id] == 0) continue;
+    const auto on_another_port = [](const BlindInterval* one) {
+      return one->reason.starts_with(wire::kPortMissed);
+    };
+    if (dropped == 0 && std::ranges::any_of(blind, on_another_port)) continue;  // that is capture-missing
     Finding finding = loss_at(analysis, id, blind, dropped, unknown[id]);
     const bool nothing_at_stake = analysis.streams.empty() && analysis.checked.empty();
     if (nothing_at_stake) finding.severity = Severity::info;

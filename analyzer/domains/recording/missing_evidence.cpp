@@ -7,6 +7,7 @@
 
 #include "analyzer/domains/recording/kinds.hpp"
 #include "base/text.hpp"
+#include "wire/events/failure_reasons.hpp"
 
 namespace mcscope::analyzer {
 namespace {
@@ -33,13 +34,16 @@ void diagnose_missing_captures(const Analysis& analysis, const std::map<PointId,
       if (analysis.places[row.place].point == id) finding.count += row.unknown;
     }
     const bool some = !point.broken_off.empty() || !analysis.places[id].watched.empty();
-    finding.summary =
-        some ? "the capture at " + point.name + " stopped early" : point.name + " delivered no capture";
+    const char* state = point.broken_off.empty() ? " is incomplete" : " stopped early";
+    finding.summary = some ? "the capture at " + point.name + state : point.name + " delivered no capture";
     if (failure != failures.end()) {
       finding.summary += ": " + failure->second.note;
-      finding.evidence.push_back({failure->second.at, "collect: " + failure->second.note});
+      finding.evidence.push_back({failure->second.at, failure->second.note});
       finding.fix = fmt::format("see that {} is up and that `ssh {} mcscope doctor` works, and collect again",
                                 point.name, point.name);
+      if (failure->second.note.starts_with(wire::kPortUnclear) ||
+          failure->second.note.starts_with(wire::kPortMissed))
+        finding.fix = fmt::format("name the port on {} with -i or -d, and capture again", point.name);
     } else {
       finding.summary += ": its agent was killed or is still running, or its file was cut";
       finding.fix =

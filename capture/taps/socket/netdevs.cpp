@@ -80,6 +80,32 @@ std::vector<std::string> Netdevs::running() const {
   return names;
 }
 
+std::vector<Netdevs::Stacking> Netdevs::stackings() const {
+  std::multimap<uint32_t, std::pair<uint32_t, bool>> above;
+  for (const auto& [index, link] : links_) {
+    const auto master = links_.find(link.master);
+    // Programs use the members of a VRF, and the ports of Open vSwitch, by their own names.
+    if (master != links_.end() && master->second.kind != "vrf" && master->second.kind != "openvswitch")
+      above.insert({index, {link.master, false}});
+    if (link.parent != index && links_.contains(link.parent))
+      above.insert({link.parent, {index, link.kind == "ipoib"}});
+  }
+  std::vector<Stacking> pairs;
+  for (const auto& [index, link] : links_) {
+    std::vector<std::pair<uint32_t, bool>> reached = {{index, false}};
+    std::set<uint32_t> seen = {index};
+    for (size_t next = 0; next < reached.size(); ++next) {
+      for (auto [step, end] = above.equal_range(reached[next].first); step != end; ++step) {
+        const auto [upper, partition] = step->second;
+        if (!seen.insert(upper).second) continue;
+        reached.emplace_back(upper, partition || reached[next].second);
+        pairs.push_back({link.name, links_.at(upper).name, reached.back().second});
+      }
+    }
+  }
+  return pairs;
+}
+
 std::vector<wire::ReceivingNetdev> Netdevs::receiving(const std::string& netdev) const {
   std::vector<std::pair<uint32_t, uint16_t>> reached;  // with their tags
   for (const auto& [index, link] : links_) {

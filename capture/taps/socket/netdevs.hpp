@@ -12,6 +12,12 @@ namespace mcscope::capture {
 
 class Netdevs {
  public:
+  // A netdev, and one that is built on it, however many lie between.
+  struct Stacking {
+    std::string lower, upper;
+    bool partition = false;  // an IPoIB child lies between, whose packets do not pass its parent
+  };
+
   Netdevs();
 
   void refresh();
@@ -19,6 +25,7 @@ class Netdevs {
   std::string name_of(uint32_t index);
   // Those that are up, apart from the loopback.
   std::vector<std::string> running() const;
+  std::vector<Stacking> stackings() const;
   // The netdev and those above it. Empty where it cannot be told which of them a packet reaches.
   std::vector<wire::ReceivingNetdev> receiving(const std::string& netdev) const;
   // What tc has dropped at the ingress of these.

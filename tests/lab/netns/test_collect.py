@@ -4,132 +4,19 @@ import os
 import pty
 import signal
 import subprocess
-import sys
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from contextlib import ExitStack
 
 import pytest
 
-from tests.support.bridge import Bridge
-from tests.support.harness import MCSCOPE, alarms, analyze, namespace, require
+from tests.lab.netns.cluster import Cluster, signal_all
+from tests.support.harness import alarms, analyze
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.lab
 
-SSHD = "/usr/sbin/sshd"
-GROUP = "239.9.9.9"
-SEND = f"""
-import socket, sys
-sender = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
-sender.bind(("", 4000))
-for number in range(int(sys.argv[1]), int(sys.argv[2])):
-    sender.sendto(b"message %06d." % number, ("{GROUP}", 5000))
-"""
-
-
-def processes_in(network):
-    return [int(pid) for pid in subprocess.check_output(["ip", "netns", "pids", network.name]).split()]
-
-
-def signal_all(network, number):
-    """Every process in the namespace descends from the sshd that the test started there."""
-    for pid in processes_in(network):
-        try:
-            os.kill(pid, number)
-        except ProcessLookupError:
-            pass
-
-
-class Cluster:
-    def __init__(self, folder, cleanup):
-        self.folder = folder
-        self.head = cleanup.enter_context(namespace())
-        Bridge(self.head).shell("ip address add 10.77.0.254/24 dev br0")
-        for key in "host_key", "user_key":
-            subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / key], check=True)
-        (folder / "known_hosts").write_text("* " + (folder / "host_key.pub").read_text())
-        # The greeting stands for a login script that prints.
-        (folder / "sshd_config").write_text(f"""
-            HostKey {folder}/host_key
-            AuthorizedKeysFile {folder}/user_key.pub
-            PidFile none
-            StrictModes no
-            PermitUserRC no
-            SetEnv HOME={folder}
-            ForceCommand echo Welcome; PATH={MCSCOPE.parent}:$PATH; eval "$SSH_ORIGINAL_COMMAND"
-            """)
-        names = "".join(f"Host node0{number}\nHostName 10.77.0.{number}\n" for number in (1, 2, 3, 4))
-        (folder / "ssh_config").write_text(f"""{names}
-            Host *
-            IdentityFile {folder}/user_key
-            IdentitiesOnly yes
-            IdentityAgent none
-            UserKnownHostsFile {folder}/known_hosts
-            KexAlgorithms curve25519-sha256
-            """)
-        self.nodes = {f"node0{number}": self._add_node(number, cleanup) for number in (1, 2, 3)}
-
-    def _add_node(self, number, cleanup):
-        node = cleanup.enter_context(namespace())
-        self.head.run("sh", "-ec", f"ip link add p{number} up master br0 type veth peer eth0 netns {node.name}")
-        node.run("sh", "-ec", f"ip address add 10.77.0.{number}/24 dev eth0; ip link set eth0 up; "
-                              "ip route add 224.0.0.0/4 dev eth0")
-        log = self.folder / f"sshd{number}.log"
-        log.touch()
-        # sshd needs /run/sshd, which only this mount namespace gets.
-        sshd = subprocess.Popen(node.command("sh", "-ec", 'mount -t tmpfs run /run; mkdir -m 755 /run/sshd; exec "$@"',
-                                             "sh", SSHD, "-D", "-E", log, "-f", self.folder / "sshd_config"))
-        cleanup.callback(sshd.wait)
-        cleanup.callback(signal_all, node, signal.SIGKILL)
-        wait_until(lambda: "Server listening" in log.read_text(), log.read_text)
-        return node
-
-    def command(self, hosts, *arguments):
-        return self.head.command(MCSCOPE, "collect", "-F", self.folder / "ssh_config", "-o", self.folder / "out",
-                                 "-i", "eth0", "--hosts", hosts, *arguments)
-
-    def collect(self, hosts, *arguments):
-        return subprocess.run(self.command(hosts, *arguments), capture_output=True, text=True, timeout=120)
-
-    @contextmanager
-    def collecting(self, hosts, *arguments):
-        """In a process group of its own, as under a shell."""
-        with open(self.folder / "progress", "w") as progress, subprocess.Popen(
-                self.command(hosts, *arguments), stdout=subprocess.PIPE, stderr=progress,
-                start_new_session=True) as collector:
-            try:
-                yield collector
-            finally:
-                collector.kill()
-
-    def progress(self):
-        return (self.folder / "progress").read_text()
-
-    def wait_for(self, *lines):
-        wait_until(lambda: all(line in self.progress() for line in lines), self.progress)
-
-    def file(self, host):
-        return self.folder / "out" / f"{host}.pcapng"
-
-    def send(self, first, end, hosts):
-        """Sends from node01, and waits until the last message has come back in these hosts' files."""
-        self.nodes["node01"].run(sys.executable, "-c", SEND, first, end)
-        last = b"message %06d." % (end - 1)
-        wait_until(lambda: all(last in self.file(host).read_bytes() for host in hosts), self.progress)
-
-    def agents(self):
-        def is_agent(pid):
-            try:
-                return Path(f"/proc/{pid}/exe").readlink() == MCSCOPE.resolve()
-            except OSError:
-                return False
-
-        return [pid for node in self.nodes.values() for pid in processes_in(node) if is_agent(pid)]
-
 
 @pytest.fixture
 def cluster(tmp_path):
-    require(SSHD, "ssh", "ssh-keygen", root=True)
     with ExitStack() as cleanup:
         yield Cluster(tmp_path, cleanup)
 

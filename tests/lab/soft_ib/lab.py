@@ -124,11 +124,12 @@ class Lab:
         return self._network.command(MCSCOPE, "collect", "-F", self._folder / "ssh_config", *arguments)
 
     @contextmanager
-    def collecting(self, folder: Path, *options: object) -> Iterator[dict[str, Any]]:
+    def collecting(self, folder: Path, *options: object,
+                   port: Iterable[str] = ("-i", "ib0")) -> Iterator[dict[str, Any]]:
         """Collects from all guests into FOLDER/out. The report is in the dictionary once the block has ended."""
         report: dict[str, Any] = {}
         log = folder / "progress"
-        command = self.collect_command("--hosts", "h[1-4]", "-i", "ib0", "-o", folder / "out", "--json",
+        command = self.collect_command("--hosts", "h[1-4]", *port, "-o", folder / "out", "--json",
                                        "--timeout", PATIENCE, *options, "--", "--buffer-size", "4M")
         with log.open("w") as errors, subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors) as collector:
             try:

@@ -57,7 +57,8 @@ def test_both_links_are_named_where_nothing_tells_them_apart(lab, tmp_path):
     random = Random(SEED)
     links = lab.fabric.path("h2", "h3")[:2]
     feed, lost = lossy_feed(lab, False, random.choice(links), random, counted=False)
-    with lab.collecting(tmp_path) as report:
+    # The hosts find the port themselves, the sender and the snapshots too.
+    with lab.collecting(tmp_path, port=("--group", feed.truth.group)) as report:
         feed.send()
     [fault] = faults(report)
     assert (fault["code"], fault["points"], fault["count"]) == ("fabric-loss", ["h3", "h4"], lost)

@@ -1,0 +1,2 @@
+mcscope_sources(sources .)
+target_sources(mcscope_capture PRIVATE ${sources})

@@ -180,8 +180,12 @@ void Alignment::collect_logs(Spool& spool) {
          ++next) {
       logs.push_back(&parts[next].stream_digest->log);
     }
-    if (streams.empty() || streams.back().key != first.stream_digest->stream)
-      streams.push_back({first.stream_digest->stream});
+    if (const StreamKey& key = first.stream_digest->stream; streams.empty() || streams.back().key != key) {
+      const Part* const end =
+          std::partition_point(&first, &std::as_const(parts).back() + 1,
+                               [&](const Part& part) { return part.stream_digest->stream == key; });
+      streams.emplace_back(StreamLogs{key}).places.reserve(end - &first);
+    }
     streams.back().places.push_back({first.place, logs.size() == 1 ? *logs[0] : interleave(logs, spool)});
   }
   if (streams.size() > kMaxStreams)
@@ -202,6 +206,7 @@ Stream Alignment::describe(const StreamLogs& logs) const {
     if (!gids->second.first.empty()) stream.mgid = gids->second.first;
     if (!gids->second.second.empty()) stream.source_port_gid = gids->second.second;
   }
+  stream.sightings.reserve(logs.places.size());
   for (const PlaceLog& entry : logs.places) {
     const Clock& clock = analysis_.point_of(entry.place).clock;
     Stream::Sighting sighting{entry.place, entry.log.total(), on_common_clock(entry.log.when, clock),

@@ -44,14 +44,10 @@ Routers::Routers(const Analysis& analysis, const Signalling& signalling, const N
     for (const Stream::Sighting& sighting : stream.sightings) {
       const MarkingUse& use = most_hops(sighting);
       if (use.marking.hop_limit == 0 || use.marking.hop_limit > sent) continue;
-      const auto routers = static_cast<uint32_t>(sent - use.marking.hop_limit);
+      const auto routers = static_cast<uint8_t>(sent - use.marking.hop_limit);
       const auto [known, added] =
           by_multicast_.try_emplace({analysis.places[sighting.place].point, stream.source});
-      if (!added && known->second.routers <= routers) continue;
-      known->second = {routers,
-                       true,
-                       {use.first, fmt::format("this packet of the sender arrives with {} {} of {}",
-                                               hop_field(stream.group), use.marking.hop_limit, sent)}};
+      if (added || routers < known->second.routers) known->second = {use.first, sent, routers};
     }
   }
 }
@@ -59,7 +55,13 @@ Routers::Routers(const Analysis& analysis, const Signalling& signalling, const N
 std::optional<Routers::Distance> Routers::distance(const Gid& source, PointId to) const {
   const auto from = nearest_.find(source);
   if (from == nearest_.end()) return std::nullopt;
-  if (const auto known = by_multicast_.find({to, source}); known != by_multicast_.end()) return known->second;
+  if (const auto known = by_multicast_.find({to, source}); known != by_multicast_.end()) {
+    const auto& [at, sent, routers] = known->second;
+    return Distance{routers,
+                    true,
+                    {at, fmt::format("this packet of the sender arrives with {} {} of {}", hop_field(source),
+                                     sent - routers, sent)}};
+  }
   if (auto found = by_unicast(source, from->second, to)) return found;
   return by_subnets(source, from->second, to);
 }

@@ -1,6 +1,8 @@
 // What the data's own headers say of the routers on its way: ttl-expired and two-forwarders.
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include "analyzer/core/tally.hpp"
 #include "analyzer/domains/ip/neighbours.hpp"
 #include "analyzer/domains/ip/state.hpp"
@@ -22,6 +24,11 @@ class Routers {
     bool exact = true;  // else there are at least so many
     Evidence evidence;
   };
+  struct Crossing {
+    FrameRef at;
+    uint8_t sent = 0;  // the hop limit
+    uint8_t routers = 0;
+  };
   using Forwarders = std::pair<const MarkingUse*, const MarkingUse*>;
 
   std::optional<Distance> distance(const Gid& source, PointId to) const;
@@ -36,7 +43,7 @@ class Routers {
   const Signalling& signalling_;
   const Neighbours& neighbours_;
   std::map<Gid, PointId> nearest_;  // of the senders that have a low hop limit
-  std::map<std::pair<PointId, Gid>, Distance> by_multicast_;
+  absl::flat_hash_map<std::pair<PointId, Gid>, Crossing> by_multicast_;
 };
 
 }  // namespace mcscope::analyzer::ip

@@ -218,6 +218,9 @@ void FeedNumbering::settle_stream(std::span<Member> members, std::vector<StreamP
     at.skipped += protocol.many_ports ? 0 : tally.skipped;
     at.most_in_packet = std::max(at.most_in_packet, tally.most_in_packet);
     if (at.first_gap.frame == 0) at.first_gap = member.feed->first_gap;
+    // Each file makes up its own numbers.
+    if (members.size() == 1) at.heap_gaps = member.feed->tracker.heap_gaps();
+    if (!at.suspected_outage) at.suspected_outage = member.feed->tracker.suspected_outage();
     delays.merge(member.feed->delays);
     at.delay = delays.percentiles();
     if (protocol.shares_numbers() && !protocol.many_ports)

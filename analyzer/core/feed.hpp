@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "analyzer/core/timing.hpp"
+#include "wire/feeds/tracker.hpp"
 
 namespace mcscope::analyzer {
 
@@ -26,6 +27,9 @@ struct Feed {
     FrameRef first_gap;                     // the packet after it
     std::optional<DelayPercentiles> delay;  // since the time of sending in the header
     std::vector<Sample> samples;
+    std::vector<wire::feeds::HeapGap> heap_gaps;
+    std::optional<wire::feeds::Pause>
+        suspected_outage;  // that the counters cannot show; on its point's own clock
   };
 
   std::string_view protocol;  // as in --sequence, or "custom"

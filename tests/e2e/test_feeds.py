@@ -282,3 +282,42 @@ def test_faults_are_counted_amid_long_stretches_in_order(run, window, first, end
     row, = run(*window, h=merged(without(frames, *lost), [frames[index] for index in doubled]))["deliveries"]
     assert [row[column] for column in ("sent", "missing", "duplicated", "reordered")] == [
         3 * sum(first <= index < end for index in indexes) for indexes in (range(9000), lost, doubled, late)]
+
+
+def one_program(index, clocked):
+    """Seven packets of one PID. Every fourth datagram starts with a PCR, at 90 ticks to a millisecond."""
+    def packet(number):
+        if clocked and number % 28 == 0:
+            return struct.pack(">BHBBBIH172xI", 0x47, 256, 0x30 | number % 16, 7, 0x10, 45 * index, 0, number)
+        return struct.pack(">BHB180xI", 0x47, 256, 0x10 | number % 16, number)
+    return b"".join(map(packet, range(7 * index, 7 * index + 7)))
+
+
+@pytest.mark.parametrize("clocked, fate, verdict", [
+    (True, "lost", "inconclusive"), (False, "lost", "inconclusive"), (True, "held up", "healthy"),
+    (True, "whole", "healthy"), (False, "whole", "healthy"), (False, "bursts", "healthy")])
+def test_an_outage_that_leaves_the_continuity_counters_whole_is_not_healthy(run, clocked, fate, verdict):
+    frames = paced(one_program(index, clocked) for index in range(400))
+    if fate == "lost":
+        frames = without(frames, *range(201, 217))
+    elif fate == "held up":
+        frames[201:] = [replace(each, time=each.time + 16 * 10**6) for each in frames[201:]]
+    elif fate == "bursts":
+        frames = [replace(each, time=START + index // 40 * 40 * 10**6 + index % 40 * 10**4)
+                  for index, each in enumerate(frames)]
+    report = run(h=frames)
+    assert (report["verdict"], counts(report)) == (verdict, {})
+
+
+def spead(heap, part):
+    items = {1: heap, 2: 300, 3: 100 * part, 4: 100}
+    return struct.pack(">4BxxH4Q100x", 0x53, 4, 2, 6, 4, *(1 << 63 | key << 48 | value for key, value in items.items()))
+
+
+@pytest.mark.parametrize("lost, words", [([91, 92], "2 packets of heap 620 "), ([90, 91, 92], "3 packets of heap 620 "),
+                                         (range(92, 97), "5 packets of heaps 620-628 ")])
+def test_lost_spead_packets_name_their_heaps(run, lost, words):
+    frames = paced(spead(heap, part) for heap in range(500, 700, 4) for part in range(3))
+    report = run(h=without(frames, *lost))
+    assert counts(report) == {"upstream-loss": len(lost)}
+    assert words in json.dumps(report["findings"][0])

@@ -55,11 +55,14 @@ std::optional<int64_t> HeapOrder::step_to(const HeapPart& part) {
   if (ahead) top_ = part;
   const int64_t first_end = first.offset + first.size;
   int64_t between = packets(second.offset - first_end);
+  skipped_ = {first.heap, second.heap};
   if (const int64_t heaps = second.heap - first.heap; heaps != 0) {
     if (heap_step_ == 0) heap_step_ = heaps;
     constexpr int64_t kMost = 1 << 30;
     const int64_t per_heap = std::max<int64_t>(packets(std::min(first.heap_size, second.heap_size)), 1);
     if (heaps % heap_step_ != 0 || heaps / heap_step_ > kMost / per_heap) return std::nullopt;
+    if (first_end >= first.heap_size) skipped_.first += heap_step_;
+    if (second.offset == 0) skipped_.last -= heap_step_;
     between =
         packets(first.heap_size - first_end) + (heaps / heap_step_ - 1) * per_heap + packets(second.offset);
   } else if (first.offset == second.offset) {

@@ -20,6 +20,12 @@ struct HeapPart {
 // Of a datagram that starts as SPEAD does. Nothing if the items are absent, cut or at odds with its length.
 std::optional<HeapPart> heap_part(const Datagram& datagram);
 
+// The heaps to which some packets in a row belong.
+struct HeapRange {
+  int64_t first = 0;
+  int64_t last = 0;
+};
+
 // Senders that share a stream each take every Nth heap number, so the step is learnt.
 class HeapOrder {
  public:
@@ -28,11 +34,14 @@ class HeapOrder {
   // By how many packets this one is ahead of the furthest so far: 1 if it is the next. Nothing if the heaps
   // follow no pattern that tells.
   std::optional<int64_t> step_to(const HeapPart& part);
+  // Of the packets that the last step ahead passed over.
+  const HeapRange& skipped() const { return skipped_; }
   // The next heap need not follow the last.
   void forget() { top_.reset(); }
 
  private:
   std::optional<HeapPart> top_;
+  HeapRange skipped_;
   std::optional<int64_t> previewed_;
   int64_t heap_step_ = 0;
   int64_t packet_size_ = 1;  // the largest

@@ -63,7 +63,7 @@ inline void Tracker::advance(const Datagram& datagram, const Reading& reading, u
         reading.role == Role::data)
       longest_single_ = datagram.length;
   } else if (reading.role == Role::data && protocol_->counting == Counting::continuity) {
-    number_by_counters(datagram, reading, content);
+    number_by_counters(datagram, reading, time, content);
   } else if (reading.role == Role::data) {
     number_by_heaps(datagram, reading);
   }
@@ -187,7 +187,7 @@ std::optional<int64_t> Tracker::rtp_gap(const Datagram& datagram, int64_t gap, T
   return old_copy ? std::optional(gap) : std::nullopt;
 }
 
-void Tracker::number_by_counters(const Datagram& datagram, Reading& reading, uint32_t content) {
+void Tracker::number_by_counters(const Datagram& datagram, Reading& reading, Time time, uint32_t content) {
   constexpr size_t kRemembered = 8;
   for (size_t at = 0; at + 4 <= datagram.held.size(); at += kTsPacketSize)
     content = std::rotl(content, 5) ^ load<uint32_t>(&datagram.held[at]);
@@ -201,6 +201,7 @@ void Tracker::number_by_counters(const Datagram& datagram, Reading& reading, uin
   const std::optional<uint32_t> skipped = counters_.skipped_by(datagram);
   reading.number = (started_ ? next_ : 1) + skipped.value_or(0);
   uncounted_ += !skipped;
+  outages_.add(datagram, time, skipped.value_or(0) != 0);
   recent_.resize(kRemembered);
   recent_[tally_.packets % kRemembered] = {content, reading.number};
 }
@@ -215,6 +216,9 @@ void Tracker::number_by_heaps(const Datagram& datagram, Reading& reading) {
     heaps_.forget();
   } else if (const std::optional<int64_t> step = heaps_.step_to(*part)) {
     reading.number = (started_ ? next_ - 1 : 0) + *step;
+    constexpr size_t kMostKept = 256;
+    if (*step > 1 && heap_gaps_.size() < kMostKept)
+      heap_gaps_.push_back({next_, reading.number - 1, heaps_.skipped()});
   } else {
     ++patternless_;
     reading.number = next_;

@@ -50,6 +50,13 @@ struct Tally {
   bool ended = false;
 };
 
+// Packets of SPEAD that were passed over, by the numbers that the tracker makes up.
+struct HeapGap {
+  uint64_t first = 0;
+  uint64_t last = 0;
+  HeapRange heaps;
+};
+
 class Tracker {
  public:
   explicit Tracker(const Protocol& protocol) : protocol_(&protocol), bits_(protocol.number_bits()) {}
@@ -61,6 +68,9 @@ class Tracker {
 
   const Protocol& protocol() const { return *protocol_; }
   const Tally& tally() const { return tally_; }
+  // The first few.
+  const std::vector<HeapGap>& heap_gaps() const { return heap_gaps_; }
+  std::optional<Pause> suspected_outage() const { return outages_.suspected(); }
   // Whether the numbers can be used, if the protocol is known to be the right one.
   bool counts_up() const;
   // Whether the packets so far show it to be the right one.
@@ -79,7 +89,7 @@ class Tracker {
   Step place(const Datagram& datagram, const Reading& reading, Time time, uint32_t content);
   Step begin_run(const Datagram& datagram, const Reading& reading, Step step, Time time);
   void advance(const Datagram& datagram, const Reading& reading, uint64_t next, Time time);
-  void number_by_counters(const Datagram& datagram, Reading& reading, uint32_t content);
+  void number_by_counters(const Datagram& datagram, Reading& reading, Time time, uint32_t content);
   void number_by_heaps(const Datagram& datagram, Reading& reading);
   bool unmerge(const Datagram& datagram, Reading& reading);
   std::optional<int64_t> rtp_gap(const Datagram& datagram, int64_t gap, Time time) const;
@@ -108,9 +118,11 @@ class Tracker {
   uint32_t top_ticks_ = 0;
   bool had_media_clock_ = false;
   ContinuityCounters counters_;
+  SilentOutages outages_;
   std::vector<Recent> recent_;
   uint64_t uncounted_ = 0;  // datagrams without a counter to go by
   HeapOrder heaps_;
+  std::vector<HeapGap> heap_gaps_;
   uint64_t patternless_ = 0;
 };
 

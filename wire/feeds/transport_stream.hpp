@@ -28,4 +28,33 @@ class ContinuityCounters {
   std::vector<Pid> pids_;  // sorted
 };
 
+struct Pause {
+  Time from = 0;
+  Time to = 0;
+};
+
+// An outage that takes a multiple of 16 packets from each PID leaves the counters whole. It shows as a pause
+// that is far longer than the stream's others, and during which the program's clock went on.
+class SilentOutages {
+ public:
+  // `counted` if the datagram's counters skip.
+  void add(const Datagram& datagram, Time time, bool counted);
+  // The first one, by the capture's clock.
+  std::optional<Pause> suspected() const;
+
+ private:
+  void follow_clock(const uint8_t* packet);
+
+  uint64_t datagrams_ = 0;
+  Time last_ = 0;
+  Duration usual_pause_ = 0;  // the longest
+  uint64_t long_pauses_ = 0;
+  std::optional<Pause> open_;  // until the next PCR tells
+  std::optional<Pause> first_;
+  std::optional<uint16_t> clock_pid_;
+  uint64_t clock_ = 0;
+  uint64_t usual_tick_ = 0;  // the longest step between two PCRs
+  bool counted_ = false;     // since the last PCR
+};
+
 }  // namespace mcscope::wire::feeds

@@ -32,6 +32,23 @@ void ask_about_leaps(const Stream& stream, Conclusions& out) {
   }
 }
 
+// A capture at the sender shows whether anything was sent then.
+void ask_about_outage(const Analysis& analysis, const Stream& stream, Conclusions& out) {
+  const auto suspects = [](const Feed::AtPlace& at) { return at.suspected_outage.has_value(); };
+  if (stream.sender_point || stream.feed->places.empty() ||
+      !std::ranges::all_of(stream.feed->places, suspects))
+    return;
+  const Feed::AtPlace& at = stream.feed->places[0];
+  const Clock& clock = analysis.point_of(at.place).clock;
+  const Interval pause{clock.to_common(at.suspected_outage->from), clock.to_common(at.suspected_outage->to)};
+  if (!pause.overlaps(analysis.window)) return;
+  out.open_questions.push_back(
+      {fmt::format("the MPEG-TS feed to {} pauses for {} at {}, and its counters cannot show a loss of 16, "
+                   "32 or more packets",
+                   group_text(stream), duration_text(pause.to - pause.from), rfc3339(pause.from)),
+       fmt::format("capture at the sender, {}, too", stream.source.short_text())});
+}
+
 }  // namespace
 
 void ask_about_counters(const Analysis& analysis, Conclusions& out) {
@@ -41,6 +58,7 @@ void ask_about_counters(const Analysis& analysis, Conclusions& out) {
   for (StreamId id = 0; id < analysis.streams.size(); ++id) {
     const Stream& stream = analysis.streams[id];
     if (stream.numbering == Numbering::sequence && stream.feed->is_custom()) ask_about_leaps(stream, out);
+    if (stream.feed) ask_about_outage(analysis, stream, out);
     const bool alone = rows_of(analysis, id).size() == 1 && stream.numbering != Numbering::sequence &&
                        !(analysis.options.assume_contiguous && stream.numbering == Numbering::psn);
     checked |= !alone;

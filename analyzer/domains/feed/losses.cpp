@@ -27,8 +27,21 @@ std::string share_text(const Stream& stream, uint64_t count) {
                      feed.is_custom() ? "" : feed.title, feed.is_custom() ? "" : " ", group_text(stream));
 }
 
+// " of heaps 12-14", where the protocol has heaps.
+std::string heaps_text(const Stream& stream, const NumberGap& gap) {
+  for (const Feed::AtPlace& at : stream.feed->places) {
+    for (const auto& [first, last, heaps] : at.heap_gaps) {
+      if (first > stream.on_wire(gap.first) || last < stream.on_wire(gap.last)) continue;
+      return heaps.first == heaps.last ? fmt::format(" of heap {}", heaps.first)
+                                       : fmt::format(" of heaps {}-{}", heaps.first, heaps.last);
+    }
+  }
+  return {};
+}
+
 std::string gap_text(const Stream& stream, const NumberGap& gap) {
-  if (!stream.feed->has_numbers || gap.folded()) return counted(gap.count, stream.feed->unit);
+  if (!stream.feed->has_numbers || gap.folded())
+    return counted(gap.count, stream.feed->unit) + heaps_text(stream, gap);
   if (gap.count == 1) return fmt::format("sequence number {}", stream.on_wire(gap.first));
   const bool wraps = gap.count >> stream.number_bits != 0;
   return fmt::format("sequence numbers {}-{}{}", stream.on_wire(gap.first), stream.on_wire(gap.last),

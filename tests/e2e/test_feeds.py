@@ -321,3 +321,22 @@ def test_lost_spead_packets_name_their_heaps(run, lost, words):
     report = run(h=without(frames, *lost))
     assert counts(report) == {"upstream-loss": len(lost)}
     assert words in json.dumps(report["findings"][0])
+
+
+@pytest.mark.parametrize("late, messages", [(2, 5), (30, 100)], ids=["near the start", "a full packet"])
+def test_a_late_packet_of_many_messages_is_no_restart(run, late, messages):
+    frames = paced((mold(1 + messages * n, messages) for n in range(60)), pause=0.05)
+    frames[late] = frames[late].later(0.06)
+    assert counts(run(h=merged(frames))) == {"reordered": messages}
+
+
+def test_lines_pair_although_one_ends_before_the_other_begins(run):
+    first, second = paced(MOLD, pause=1e-5), paced(MOLD, B, pause=1e-5, start=0.002)
+    assert counts(run(h=merged(without(first, 20), second))) == {"line-loss": 3}
+
+
+def test_a_reset_from_a_high_number_is_no_wrap(run):
+    numbers = [*range(2**32 - 10**6, 2**32 - 10**6 + 30), *range(1, 30)]
+    frames = paced(struct.pack("<IQ5H", number, START + index, 10, 0, 46, 1, 9) for index, number in enumerate(numbers))
+    report = run(h=frames)
+    assert (report["verdict"], report["feeds"][0]["protocol"]) == ("healthy", "mdp3")

@@ -107,7 +107,8 @@ Step Tracker::place(const Datagram& datagram, const Reading& reading, Time time,
     return begin_run(datagram, reading, step, time);
 
   int64_t gap = distance(next_, reading.number);
-  const bool wraps = gap >= 0 && gap < 1 << 24;
+  // A long outage hardly ends at the very first numbers.
+  const bool wraps = gap >= 0 && gap < (reading.number <= kNearStart ? 1 << 12 : 1 << 24);
   const bool near_start =
       reading.number <= kNearStart || (reading.number <= kFirstMoments && reading.number * 2 < next_);
   const bool again = reading.role == Role::reset || (near_start && reading.number < next_ && !wraps);

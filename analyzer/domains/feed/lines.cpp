@@ -285,9 +285,13 @@ std::vector<Lines> pair_lines(const Analysis& analysis) {
     if (!comparable(a, b)) continue;
     const Likeness each = likeness_of(analysis, a, b);
     // Captures that share no packet cannot be aligned, and may be far apart by their own clocks.
+    // One after the other to the same group, they are two runs of a sender.
+    const Stream& first = analysis.streams[a];
+    const Stream& second = analysis.streams[b];
     const bool together =
-        each.lines.lead && (!each.lines.same_clock || std::abs(*each.lines.lead) < kLongestLead) &&
-        (!each.lines.same_clock || analysis.streams[a].when.overlaps(analysis.streams[b].when));
+        each.lines.lead &&
+        (!each.lines.same_clock || (std::abs(*each.lines.lead) < kLongestLead &&
+                                    (first.group != second.group || first.when.overlaps(second.when))));
     if (together && each.same >= 3 && each.same >= 9 * each.different) found.push_back(each);
   }
   take_best(std::move(found));

@@ -113,6 +113,9 @@ class RestartFinder {
     const bool by_application = input_.stream.numbering == Numbering::sequence;
     // A feed's heartbeats repeat its last number, and its retransmissions may be packed anew.
     if (by_application && number == top_) return std::nullopt;
+    // A late packet fills a gap, however many messages it holds.
+    if (by_application && original == nullptr && number > first_ && top_ - number < std::ssize(recent_))
+      return std::nullopt;
     const bool differs = original != nullptr && !same_content(*original, arrival);
     const Duration age = arrival.time - (original != nullptr ? original->time : started_);
     const bool renumbered =

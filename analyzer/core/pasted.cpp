@@ -137,7 +137,8 @@ class Unwrapper {
     // dshbak and `clush -b` put the host between two rules.
     if (is_rule(text) && lines_.size() >= 2 && is_rule(lines_[lines_.size() - 2].text))
       origin_ = on_host(words_of(lines_.back().text)[0]);
-    lines_.push_back({number, std::string(text), line.size() - end, false, *origin});
+    const auto quoted = static_cast<int>(std::ranges::count(line.substr(0, first), '>'));
+    lines_.push_back({number, std::string(text), line.size() - end, false, *origin, quoted});
   }
 
   std::vector<PastedLine> finish() {

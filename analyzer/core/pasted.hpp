@@ -38,6 +38,7 @@ struct PastedLine {
   size_t trailing = 0;  // how many blanks there were
   bool prompt = false;
   std::shared_ptr<const Origin> origin;
+  int quoted = 0;  // how many times
 
   // "...", "[...]" or "<snip>": what follows may belong to something else.
   bool is_elision() const;

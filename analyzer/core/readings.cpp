@@ -16,14 +16,15 @@ long double sum_of_counts(const Readout& reading) {
   return sum;
 }
 
-// By their times; else as one text has them; else so that the counters rise.
+// By their times; else as one text has them, with what it quotes first; else so that the counters rise.
 void put_in_order(std::vector<Readout>& readings) {
   const auto in_first_input = [&](const Readout& each) { return each.at.input == readings[0].at.input; };
   if (std::ranges::all_of(readings, [](const Readout& each) { return each.time.has_value(); })) {
     std::ranges::stable_sort(readings, {},
                              [](const Readout& each) { return each.time.value_or(PastedTime{}).time; });
   } else if (std::ranges::all_of(readings, in_first_input)) {
-    std::ranges::stable_sort(readings, {}, &Readout::at);
+    std::ranges::stable_sort(readings, {},
+                             [](const Readout& each) { return std::pair(-each.quoted, each.at); });
   } else {
     std::ranges::stable_sort(readings, {}, sum_of_counts);
   }

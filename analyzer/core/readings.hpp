@@ -18,6 +18,7 @@ struct Readout {
 
   FrameRef at;
   std::optional<PastedTime> time;
+  int quoted = 0;  // as PastedLine::quoted
   std::map<std::string, Count> counts;
 };
 

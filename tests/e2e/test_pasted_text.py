@@ -85,6 +85,26 @@ def test_a_port_that_was_absent_from_the_first_sweep_stood_at_zero(paste):
     assert (finding["count"], finding["confidence"]) == (4, "likely")
 
 
+@pytest.mark.parametrize("reply_on_top", [True, False])
+def test_the_quoted_reading_of_a_mail_is_the_older(paste, reply_on_top):
+    parts = [sweep("3: [PortRcvErrors == 900]"), textwrap.indent(sweep("3: [PortRcvErrors == 890]"), "> ")]
+    finding, = raised(paste("\n".join(parts if reply_on_top else parts[::-1])))
+    assert finding["count"] == 10
+
+
+@pytest.mark.parametrize("ports, count", [([], 2846), (["3: [PortXmitDiscards == 2000]"], 2000)])
+def test_a_switchs_sum_counts_only_without_its_ports(paste, ports, count):
+    lines = ["ALL: [PortXmitDiscards == 2846 (2.779K)]", *ports]
+    finding, = raised(paste("".join(f" GUID 0x2c9037af24080 port {line}\n" for line in lines)))
+    assert (finding["code"], finding["count"]) == ("link-errors", count)
+
+
+@pytest.mark.parametrize("blanks", ["", " ", "  "])
+def test_iblinkinfo_is_read_however_it_is_spaced(paste, blanks):
+    line = f'3 2[  ]{blanks}==( 2X 106.25 Gbps Active/  LinkUp)==> 38 1[  ] "n1 mlx5_1" ( Could be 4X )\n'
+    assert [finding["code"] for finding in raised(paste(line))] == ["slow-link"]
+
+
 def test_a_number_that_is_cut_is_no_cleared_counter(paste):
     texts = ethtool(1, 4321), ethtool(2, 4321).split("21\n")[0]
     finding, = raised(paste("".join("# ethtool -S eth0\n" + text for text in texts)))

@@ -129,7 +129,7 @@ void PastedUdpCounters::read(const TextInput& text) {
 size_t PastedUdpCounters::read_netstat(const std::vector<PastedLine>& lines, size_t index, InputId input) {
   const PastedLine& heading = lines[index];
   const std::string family = heading.text.substr(0, heading.text.size() - 1);
-  Readout reading{{input, heading.number}, heading.origin->time};
+  Readout reading{{input, heading.number}, heading.origin->time, heading.quoted};
   for (; index + 1 < lines.size() && lines[index + 1].origin == heading.origin; ++index) {
     const PastedLine& line = lines[index + 1];
     const auto named = named_value(line.text);
@@ -151,7 +151,7 @@ size_t PastedUdpCounters::read_nstat(const std::vector<PastedLine>& lines, size_
   const PastedLine& first = lines[index];
   // Without its heading it went through grep, and a counter that is absent need not be 0.
   const bool whole = first.text == "#kernel";
-  Readout reading{{input, first.number}, first.origin->time};
+  Readout reading{{input, first.number}, first.origin->time, first.quoted};
   size_t next = whole ? index + 1 : index;
   for (; next < lines.size() && lines[next].origin == first.origin; ++next) {
     const auto named =

@@ -72,7 +72,9 @@ class CounterReader {
   static constexpr size_t kMostWarnings = 5;
 
   FrameRef at(uint64_t line) const { return {text_.input, line}; }
-  Readout reading_at(const PastedLine& line) const { return {at(line.number), line.origin->time}; }
+  Readout reading_at(const PastedLine& line) const {
+    return {at(line.number), line.origin->time, line.quoted};
+  }
 
   void leave_out(uint64_t line, std::string_view cause) {
     if (++left_out_ <= kMostWarnings)
@@ -192,14 +194,24 @@ class CounterReader {
     }
   }
 
+  bool ports_follow(uint64_t guid) const {
+    const auto next = std::find_if(lines_.begin() + static_cast<ptrdiff_t>(index_) + 1, lines_.end(),
+                                   [](const PastedLine& line) { return line.text.starts_with("GUID 0x"); });
+    if (next == lines_.end()) return false;
+    Scanner scan(next->text);
+    return scan.take("GUID") && scan.hex() == guid && scan.take("port") && !scan.take("ALL");
+  }
+
   // GUID 0xb8599f03575e4080 port 16: [SymbolErrorCounter == 65535] [PortRcvErrors == 343973 (335.911K)]
   void read_port_errors(const PastedLine& line) {
     const std::string whole = unwrapped(line);
     Scanner scan(whole);
     const auto guid = scan.take("GUID") ? scan.hex() : std::nullopt;
-    if (!scan.take("port") || scan.take("ALL")) return;
-    const auto number = scan.decimal(UINT8_MAX);
-    if (!guid || !number || !scan.take(":")) return;
+    if (!scan.take("port")) return;
+    // A switch's sum serves only where its ports' own lines were left out.
+    const bool summed = scan.take("ALL");
+    const auto number = summed ? wire::mad::PortCounters::kAllPorts : scan.decimal(UINT8_MAX);
+    if (!guid || !number || !scan.take(":") || (summed && ports_follow(*guid))) return;
     // Without its summary it is not known to be the next run until a port comes again.
     if (sweep_ && !swept_.emplace(*guid, *number).second) sweep_.reset();
     if (!sweep_) swept_ = {{*guid, *number}};

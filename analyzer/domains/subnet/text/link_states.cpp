@@ -40,7 +40,8 @@ class LinkInfoReader {
     for (size_t index = 0; index < lines.size(); ++index) {
       const Line& line = lines[index];
       if (line.prompt || line.is_elision()) heading_.reset();
-      if (line.text.find("] ==(") == std::string::npos) {
+      const size_t arrow = line.text.find("==(");
+      if (arrow == std::string::npos || !trim(std::string_view(line.text).substr(0, arrow)).ends_with(']')) {
         read_heading(line.text);
         continue;
       }

@@ -40,7 +40,7 @@ bool is_same_reading(const Readout& before, const Readout& after) {
   return !time_between(before, after) && std::ranges::all_of(after.counts, [&](const auto& entry) {
     const auto earlier = before.counts.find(entry.first);
     return earlier == before.counts.end() || earlier->second.value == entry.second.value ||
-           entry.second.may_be_cut;
+           (entry.second.may_be_cut && entry.second.value < earlier->second.value);
   });
 }
 

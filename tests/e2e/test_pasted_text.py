@@ -105,6 +105,16 @@ def test_iblinkinfo_is_read_however_it_is_spaced(paste, blanks):
     assert [finding["code"] for finding in raised(paste(line))] == ["slow-link"]
 
 
+@pytest.mark.parametrize("command, form, code", [
+    ("ethtool -S eth0 | grep rx_disc", "     rx_discards_phy: {}\n", "adapter-drop"),
+    ("netstat -s | grep 'buffer err'", "    {} receive buffer errors\n    0 send buffer errors\n"
+                                       "    0 receive buffer errors\n", "socket-drop")], ids=["ethtool", "netstat"])
+@pytest.mark.parametrize("readings, count", [([0], None), ([5000], 5000), ([5000, 5700], 700)])
+def test_counters_are_read_after_grep(paste, command, form, code, readings, count):
+    report = paste("".join(f"[root@n1 ~]# {command}\n{form.format(value)}" for value in readings))
+    assert [(finding["code"], finding["count"]) for finding in raised(report)] == ([(code, count)] if count else [])
+
+
 def test_a_number_that_is_cut_is_no_cleared_counter(paste):
     texts = ethtool(1, 4321), ethtool(2, 4321).split("21\n")[0]
     finding, = raised(paste("".join("# ethtool -S eth0\n" + text for text in texts)))

@@ -113,7 +113,7 @@ std::string PastedUdpCounters::format_of(const TextInput& text) {
 }
 
 void PastedUdpCounters::read(const TextInput& text) {
-  if (!mentions(text, {"Udp", "#kernel"})) return;
+  if (!mentions(text, {"Udp", "#kernel", "receive buffer errors", "packet receive errors"})) return;
   const std::vector<PastedLine> lines = pasted_lines(text);
   for (size_t index = 0; index < lines.size(); ++index) {
     const std::string& line = lines[index].text;
@@ -122,6 +122,8 @@ void PastedUdpCounters::read(const TextInput& text) {
     } else if (line == "#kernel" ||
                (line.starts_with("Udp") && line.find(':') == std::string::npos && named_value(line))) {
       index = read_nstat(lines, index, text.input);
+    } else if (line.ends_with("receive buffer errors") || line.ends_with("packet receive errors")) {
+      index = read_filtered_netstat(lines, index, text.input);
     }
   }
 }
@@ -145,6 +147,30 @@ size_t PastedUdpCounters::read_netstat(const std::vector<PastedLine>& lines, siz
   format_ = "netstat -su";
   by_host_[heading.origin->host].push_back(std::move(reading));
   return index;
+}
+
+// After grep there are no headings. A counter that comes again is of a later reading, unless it is lower, as
+// that of UDP-Lite is.
+size_t PastedUdpCounters::read_filtered_netstat(const std::vector<PastedLine>& lines, size_t index,
+                                                InputId input) {
+  const PastedLine& first = lines[index];
+  Readout reading{{input, first.number}, first.origin->time, first.quoted};
+  size_t next = index;
+  for (; next < lines.size() && lines[next].origin == first.origin; ++next) {
+    const auto named = named_value(lines[next].text);
+    const auto value = named ? named->number() : std::nullopt;
+    if (!named || !value) break;
+    const auto* known =
+        std::ranges::find_if(kUdpCounters, [&](const auto& each) { return each.second == named->name; });
+    if (known == std::end(kUdpCounters)) continue;
+    const auto [count, is_new] = reading.counts.try_emplace(
+        fmt::format("Udp{}", known->first), Readout::Count{*value, false, {input, lines[next].number}});
+    if (!is_new && *value != 0 && *value >= count->second.value) break;
+  }
+  if (reading.counts.empty()) return index;
+  format_ = "netstat -su";
+  by_host_[first.origin->host].push_back(std::move(reading));
+  return next - 1;
 }
 
 size_t PastedUdpCounters::read_nstat(const std::vector<PastedLine>& lines, size_t index, InputId input) {

@@ -45,6 +45,13 @@ bool counts_traffic(std::string_view name) {
          name.ends_with("packets_phy") || name.ends_with("bytes");
 }
 
+bool is_netdev_counter(std::string_view line) {
+  if (!(line.starts_with("rx") || line.starts_with("tx")) || line.find(':') == std::string_view::npos)
+    return false;
+  const auto named = named_value(line);
+  return named && named->number() && wire::meaning_of_counter(named->name);
+}
+
 class CounterReader {
  public:
   CounterReader(const TextInput& text, PastedCounters& out)
@@ -59,6 +66,9 @@ class CounterReader {
         read_perfquery(line, scan);
       } else if (line.text == "NIC statistics:") {
         read_ethtool(line);
+      } else if (is_netdev_counter(line.text)) {
+        --index_;  // grep took the heading away
+        read_ethtool({.number = line.number, .origin = line.origin, .quoted = line.quoted});
       } else {
         read_ibqueryerrors(line);
       }
@@ -297,7 +307,7 @@ class CounterReader {
 }  // namespace
 
 void read_counters(const TextInput& text, PastedCounters& counters) {
-  if (mentions(text, {"counters:", "statistics:", "==", "Summary:", "START_PM_INFO"}))
+  if (mentions(text, {"counters:", "statistics:", "==", "Summary:", "START_PM_INFO", "rx_", "tx_"}))
     CounterReader(text, counters).read();
 }
 

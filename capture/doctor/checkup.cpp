@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "capture/doctor/test_feed.hpp"
 #include "capture/os/module.hpp"
 #include "capture/os/privileges.hpp"
 #include "capture/snapshot/snapshot.hpp"
@@ -132,8 +133,24 @@ Checkup examine_host(const SourceOptions& options) {
 }
 
 SelfTest run_self_test(const SourceOptions& options) {
-  SelfTest result;
-  module_function<TestPort>("verbs", "mcscope_test_port")(options, result);
+  const std::unique_ptr<TestFeed> feed = open_rdma_feed(options);
+  SelfTest result{.port = fmt::format("{}:{}", feed->port.device, feed->port.port),
+                  .backend = "verbs",
+                  .mgid = feed->group,
+                  .sent = kSelfTestMessages,
+                  .heard_alone = run_round(*feed, nullptr, kSelfTestMessages).heard};
+  std::unique_ptr<Source> capture;
+  try {
+    capture = open_source_on(*feed, result.backend, options);
+  } catch (const Error& error) {
+    result.sniffer_refusal = error.what();
+    result.backend = "mirror";
+    capture = open_source_on(*feed, result.backend, options);
+  }
+  const Round beside = run_round(*feed, capture.get(), kSelfTestMessages);
+  result.heard = beside.heard;
+  result.heard_again = beside.heard_again;
+  result.captured = beside.captured;
   return result;
 }
 

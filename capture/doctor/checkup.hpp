@@ -23,9 +23,11 @@ struct PortReport {
   std::string device;
   uint8_t port = 0;
   std::string driver;
+  std::string model;
   std::string firmware;
   bool ethernet = false;
   bool link_up = false;
+  bool active = false;
   std::string netdev;
   uint32_t mtu = 0;
   uint16_t lid = 0;
@@ -45,6 +47,9 @@ struct Checkup {
 // InfiniBand port's SA. -i or -d narrows it to one port.
 Checkup examine_host(const SourceOptions& options);
 
+constexpr const char* kSelfTestGroup = "239.255.77.67";
+constexpr uint32_t kSelfTestMessages = 1000;  // in each of its two rounds
+
 struct SelfTest {
   std::string port;
   std::string backend;
@@ -63,9 +68,8 @@ struct SelfTest {
 // Joins a group, sends to it from the port, and counts at a listener and in a capture there. Throws Error.
 SelfTest run_self_test(const SourceOptions& options);
 
-// The verbs module's parts of these.
+// The verbs module's part of examine_host().
 using SurveyPorts = void(const SourceOptions& options, std::vector<PortReport>& ports,
                          std::vector<std::string>& problems);
-using TestPort = void(const SourceOptions& options, SelfTest& result);
 
 }  // namespace mcscope::capture

@@ -1,12 +1,15 @@
 #include <fmt/core.h>
 
+#include <filesystem>
 #include <memory>
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
+#include "base/output.hpp"
 #include "base/text.hpp"
-#include "capture/doctor/checkup.hpp"
+#include "capture/doctor/trials.hpp"
 #include "cli/command.hpp"
+#include "cli/trial_report.hpp"
 
 namespace mcscope::cli {
 namespace {
@@ -14,12 +17,10 @@ namespace {
 using capture::Check;
 using Json = nlohmann::ordered_json;
 
-constexpr const char* kTestGroup = "239.255.77.67";
-
 struct DoctorArguments {
   capture::SourceOptions source;
-  std::string device, group;
-  bool json = false, self_test = false;
+  std::string device, group, report;
+  bool json = false, self_test = false, force = false;
 };
 
 Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(printable(text)); }
@@ -106,12 +107,37 @@ const char* conclusion(const capture::SelfTest& test) {
   return "failed: the listener lost nothing, but the capture missed messages";
 }
 
-int self_test(DoctorArguments given) {
-  const std::string group = given.group.empty() ? kTestGroup : given.group;
-  given.source.groups = wire::GroupFilter::parse({group});
-  if (given.source.groups.addresses.empty())
-    throw Error("--group: the self-test needs an IP address or an MGID");
-  fmt::print(stderr, "The self-test joins {} and sends to it; the messages reach the switch.\n", group);
+void announce(const DoctorArguments& given) {
+  fmt::print(stderr, "The self-test joins {} and sends to it; the messages reach the switch.\n",
+             given.source.groups.addresses.front().short_text());
+}
+
+int report_trials(const DoctorArguments& given) {
+  const bool to_file = given.report != "-";
+  // A path that will not do is refused before anything is sent.
+  if (to_file && Output(given.report, Holds::report, given.force).created)
+    std::filesystem::remove(given.report);
+  const capture::Checkup checkup = capture::examine_host(given.source);
+  FILE* progress = to_file && !given.json ? stdout : stderr;
+  TrialReport report(checkup, progress);
+  if (!checkup.ports.empty()) announce(given);
+  fmt::print(progress, "This host, with UDP in a network namespace of its own\n");
+  report.add(capture::try_host());
+  for (const capture::PortReport& port : checkup.ports) {
+    fmt::print(progress, "{}:{}\n", printable(port.device), port.port);
+    report.add(port, capture::try_port(port, given.source));
+  }
+  if (to_file) write_file(given.report, Holds::report, given.force, report.text());
+  if (!to_file || given.json) fmt::print("{}", report.text());
+  fmt::print(progress, "{} passed and {} failed{}. The report holds no address, name or key of this host.\n",
+             counted(report.count(capture::Trial::Result::passed), "trial"),
+             report.count(capture::Trial::Result::failed),
+             checkup.ports.empty() ? "; no RDMA port was found to try" : "");
+  return report.passed() ? kDone : kCouldNot;
+}
+
+int self_test(const DoctorArguments& given) {
+  announce(given);
   const capture::SelfTest test = capture::run_self_test(given.source);
   if (given.json) {
     const Json result = {{"schema", 1},
@@ -140,10 +166,17 @@ int self_test(DoctorArguments given) {
 
 int run_doctor(DoctorArguments& given) {
   capture::set_device(given.source, given.device);
-  if (given.self_test) return self_test(given);
-  if (!given.group.empty() || given.source.busy_port)
-    throw Error("--group and --busy-port go with --self-test");
-  return examine(given);
+  if (given.force && given.report.empty()) throw Error("--force goes with --report");
+  if (!given.self_test) {
+    if (!given.group.empty() || given.source.busy_port || !given.report.empty())
+      throw Error("--group, --busy-port and --report go with --self-test");
+    return examine(given);
+  }
+  given.source.groups =
+      wire::GroupFilter::parse({given.group.empty() ? capture::kSelfTestGroup : given.group});
+  if (given.source.groups.addresses.empty())
+    throw Error("--group: the self-test needs an IP address or an MGID");
+  return given.report.empty() ? self_test(given) : report_trials(given);
 }
 
 }  // namespace
@@ -154,6 +187,7 @@ Command doctor_command() {
           .summary = "Say what this host can capture, what it lacks, and how to get it",
           .details =
               "Examples:\n  mcscope doctor\n  sudo mcscope doctor --self-test -d mlx5_0\n"
+              "  sudo mcscope doctor --self-test --report report.json\n"
               "Without --self-test it changes nothing, and sends only one question to an InfiniBand subnet "
               "manager.",
           .options =
@@ -163,8 +197,12 @@ Command doctor_command() {
                   {"--json", &given->json, "", "Print JSON"},
                   {"--self-test", &given->self_test, "",
                    "Send to a group, and check that a capture sees it all and that a listener loses none"},
+                  {"--report", &given->report, "FILE",
+                   "With --self-test, try every source and tap, and write what worked, without addresses or "
+                   "names"},
+                  {"--force", &given->force, "", "Overwrite the report if it exists"},
                   {"--group", &given->group, "GROUP",
-                   fmt::format("An unused group for the self-test ({})", kTestGroup)},
+                   fmt::format("An unused group for the self-test ({})", capture::kSelfTestGroup)},
                   {"--busy-port", &given->source.busy_port, "", "Let the self-test sniff a busy port"},
               },
           .run = [given] { return run_doctor(*given); }};

@@ -347,3 +347,26 @@ def test_self_test_passes_on_a_sound_adapter(plug, settings, backend):
 def test_self_test_catches_a_sniffer_that_steals(plug):
     shown = mcscope("doctor", "--self-test", status=2, env=plug(sniffer_steals=True).environment).stdout
     assert "beside the capture it got 0" in shown and "the capture disturbed the listener" in shown
+
+
+@needs_root
+def test_the_report_survives_a_crash_and_names_it(plug, tmp_path):
+    path = tmp_path / "report.json"
+    adapter = plug(sniffer_crashes=True)
+    done = mcscope("doctor", "--self-test", "--report", path, "--json", status=2, env=adapter.environment)
+    report = json.loads(done.stdout)
+    assert report == json.loads(path.read_text()) and not report["passed"]
+    trials = {trial["name"]: trial for trial in report["ports"][0]["trials"]}
+    assert [trials[name]["result"] for name in ("loopback", "verbs", "mirror", "ibdump", "run")] == [
+        "passed", "failed", "passed", "skipped", "skipped"]
+    assert trials["verbs"]["detail"] == "it crashed: Killed"
+    assert adapter.device in done.stderr and adapter.device not in done.stdout
+
+
+def test_the_report_replaces_no_file_and_nothing_is_sent_before_that_is_known(plug, file):
+    adapter = plug()
+    file.write_text("evidence")
+    for path, words in (file, "exists; --force overwrites it"), (file.parent / "absent/report.json", "No such file"):
+        assert words in mcscope("doctor", "--self-test", "--report", path, status=2, env=adapter.environment).stderr
+    assert "go with --self-test" in mcscope("doctor", "--report", file, status=2).stderr
+    assert file.read_text() == "evidence" and adapter.opened() == []

@@ -30,6 +30,7 @@ Settings read_settings(const fs::path& path) {
   take("physical_counters", settings.physical_counters), take("switchdev", settings.switchdev);
   take("neighbour", settings.neighbour), take("pauses", settings.pauses);
   take("discards", settings.discards), take("bursts", settings.bursts);
+  take("sniffer_crashes", settings.sniffer_crashes);
   if (!given.empty()) std::abort();
   return settings;
 }

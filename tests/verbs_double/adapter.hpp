@@ -27,9 +27,10 @@ constexpr uint64_t kClockKilohertz = 156'250;
 struct Settings {
   bool mlx5 = true;
   bool ethernet = true;
-  bool steering = true;         // mlx4's log_num_mgm_entry_size=-1
-  bool sniffer = true;          // mlx5's firmware support
-  bool sniffer_steals = false;  // a fault that the self-test must catch
+  bool steering = true;          // mlx4's log_num_mgm_entry_size=-1
+  bool sniffer = true;           // mlx5's firmware support
+  bool sniffer_steals = false;   // a fault that the self-test must catch
+  bool sniffer_crashes = false;  // and one that it must survive
   bool striding = true;
   bool stamps = true;
   bool paced = true;  // frames wait for buffers; else they all arrive at once

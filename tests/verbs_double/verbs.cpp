@@ -2,6 +2,7 @@
 #include <sys/eventfd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <fstream>
 
 #include "tests/support/frames.hpp"
@@ -162,6 +163,7 @@ ibv_qp* create_rss_qp(ibv_context* /*context*/, ibv_qp_init_attr_ex* wanted) {
 ibv_flow* create_flow(ibv_qp* qp, ibv_flow_attr* wanted) {
   Adapter& model = adapter();
   const std::lock_guard lock(model.mutex);
+  if (model.settings.sniffer_crashes) raise(SIGKILL);
   if (const int code = model.judge(*static_cast<Qp*>(qp), *wanted)) return refuse(code);
   const bool sniffer = wanted->type == IBV_FLOW_ATTR_SNIFFER;
   Rule* rule = model.rules.emplace_back(create<Rule>());
@@ -284,6 +286,16 @@ int _ibv_query_gid_ex(ibv_context*, uint32_t port, uint32_t index, ibv_gid_entry
             adapter().settings.ethernet ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_IB};
   return 0;
 }
+int ibv_query_gid(ibv_context*, uint8_t, int, ibv_gid* gid) { return store(gid->raw, adapter().gid()), 0; }
+int ibv_query_device(ibv_context* context, ibv_device_attr* limits) {
+  ibv_device_attr_ex all{};
+  const int code = query_device(context, nullptr, &all, sizeof all);
+  return *limits = all.orig_attr, code;
+}
+int(ibv_query_port)(ibv_context* context, uint8_t number, _compat_ibv_port_attr* port) {
+  return query_port(context, number, reinterpret_cast<ibv_port_attr*>(port), sizeof(ibv_port_attr));
+}
+int ibv_get_device_index(ibv_device*) { return -1; }
 int ibv_query_pkey(ibv_context*, uint8_t, int, __be16* pkey) { return *pkey = 0xffff, 0; }
 int ibv_get_pkey_index(ibv_context*, uint8_t, __be16 pkey) { return pkey == 0xffff ? 0 : -1; }
 

@@ -25,8 +25,8 @@ MCSCOPE_EXPORT void mcscope_survey_ports(const SourceOptions& options, std::vect
   named ? add(find_port(options)) : for_each_port(add, problems);
 }
 
-MCSCOPE_EXPORT void mcscope_test_port(const SourceOptions& options, SelfTest& result) {
-  result = self_test(find_port(options), options);
+MCSCOPE_EXPORT void mcscope_open_rdma_feed(const SourceOptions& options, std::unique_ptr<TestFeed>& opened) {
+  opened = open_feed(find_port(options), options);
 }
 
 }  // namespace mcscope::capture::verbs

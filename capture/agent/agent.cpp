@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "base/error.hpp"
+#include "base/system_names.hpp"
 #include "base/text.hpp"
 #include "capture/agent/pipeline.hpp"
 #include "capture/os/clock.hpp"
@@ -59,7 +60,7 @@ class StopSignals {
     const timespec timeout{.tv_sec = longest / kSecond, .tv_nsec = longest % kSecond};
     const int signal = sigtimedwait(&signals_, nullptr, &timeout);
     if (signal <= 0 || signal == kWake) return std::nullopt;
-    return fmt::format("SIG{}", sigabbrev_np(signal));
+    return signal_name(signal);
   }
   // Cuts a wait() short.
   void wake() const { pthread_kill(waiter_, kWake); }

@@ -1,6 +1,7 @@
 #include "capture/run/tap/channel.hpp"
 
 #include <fcntl.h>
+#include <linux/mman.h>  // glibc 2.28 lacks MADV_POPULATE_WRITE
 #include <sys/mman.h>
 #include <sys/stat.h>
 

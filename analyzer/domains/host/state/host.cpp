@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <cstring>
+#include "base/system_names.hpp"
 
 namespace mcscope::analyzer {
 namespace {
@@ -48,10 +48,7 @@ std::string_view name_of(wire::QpPhase phase) {
   return index < kNames.size() ? kNames[index] : "an unknown state";
 }
 
-std::string errno_text(int error) {
-  const char* name = error > 0 ? strerrorname_np(error) : nullptr;
-  return name != nullptr ? name : fmt::format("error {}", error);
-}
+std::string errno_text(int error) { return errno_name(error); }
 
 bool pkeys_match(uint16_t one, uint16_t other) {
   constexpr uint16_t kFullMember = 0x8000;

@@ -59,15 +59,15 @@ static int link_type_of(const wtap_packet_header* header) {
 static WiretapBool keep_summary(wtap_block_t block, WiretapBool swapped _U_, unsigned size,
                                 const uint8_t* value, int* error _U_, char** reason _U_) {
   if (size == kMcscopeSummarySize)
-    wtap_block_add_custom_option(block, OPT_CUSTOM_BIN_NO_COPY, kNoEnterprise, (const char*)value, size);
+    MCSCOPE_ADD_CUSTOM_OPTION(block, OPT_CUSTOM_BIN_NO_COPY, kNoEnterprise, (const char*)value, size);
   return TRUE;
 }
 
 static WiretapBool find_summary(wtap_block_t block _U_, unsigned code, wtap_opttype_e type _U_,
                                 wtap_optval_t* value, void* frame) {
-  if (code == OPT_CUSTOM_BIN_NO_COPY && value->custom_opt.pen == kNoEnterprise &&
-      value->custom_opt.data.generic_data.custom_data_len == kMcscopeSummarySize) {
-    ((struct McscopeFrame*)frame)->summary = (const uint8_t*)value->custom_opt.data.generic_data.custom_data;
+  if (code == OPT_CUSTOM_BIN_NO_COPY && MCSCOPE_CUSTOM_ENTERPRISE(value) == kNoEnterprise &&
+      MCSCOPE_CUSTOM_BYTES(value).custom_data_len == kMcscopeSummarySize) {
+    ((struct McscopeFrame*)frame)->summary = (const uint8_t*)MCSCOPE_CUSTOM_BYTES(value).custom_data;
   }
   return TRUE;
 }

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-// All that differs between Wireshark's releases. Only 4.0 has been built.
+// All that differs between Wireshark's releases. 4.0 and 4.4 have been built.
 #pragma once
 
 #include <cfile.h>
 #include <epan/packet.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <wiretap/wtap_opttypes.h>
 #include <ws_version.h>
 
 #define MCSCOPE_WIRESHARK (WIRESHARK_VERSION_MAJOR * 100 + WIRESHARK_VERSION_MINOR)
@@ -19,15 +20,26 @@ typedef bool WiretapBool;
 typedef gboolean WiretapBool;
 #endif
 
-// No call leads to the open file, but in 4.0 a session begins with its packet provider, and a
+// After 4.4, custom options are either text or binary.
+#if MCSCOPE_WIRESHARK > 404
+#define MCSCOPE_ADD_CUSTOM_OPTION wtap_block_add_custom_binary_option_from_data
+#define MCSCOPE_CUSTOM_ENTERPRISE(value) (value)->custom_binaryval.pen
+#define MCSCOPE_CUSTOM_BYTES(value) (value)->custom_binaryval.data
+#else
+#define MCSCOPE_ADD_CUSTOM_OPTION wtap_block_add_custom_option
+#define MCSCOPE_CUSTOM_ENTERPRISE(value) (value)->custom_opt.pen
+#define MCSCOPE_CUSTOM_BYTES(value) (value)->custom_opt.data.generic_data
+#endif
+
+// No call leads to the open file, but in 4.0 and 4.4 a session begins with its packet provider, and a
 // plugin loads only into the release that it was built for. Each program that uses libwireshark defines the
 // provider for itself, so only those known to use cfile.h's are trusted.
 static inline const struct packet_provider_data* provider_of(const packet_info* pinfo) {
   static int trusted = -1;
   if (trusted < 0) {
     const char* const programs[] = {"wireshark", "tshark", "sharkd", NULL};
-    trusted =
-        MCSCOPE_WIRESHARK == 400 && g_get_prgname() != NULL && g_strv_contains(programs, g_get_prgname());
+    trusted = (MCSCOPE_WIRESHARK == 400 || MCSCOPE_WIRESHARK == 404) && g_get_prgname() != NULL &&
+              g_strv_contains(programs, g_get_prgname());
   }
   return trusted ? *(const struct packet_provider_data* const*)pinfo->epan : NULL;
 }

@@ -40,7 +40,7 @@ class Window : public testing::Test {
   template <class Widget = QWidget>
   Widget* find(const char* name) {
     Widget* found = nullptr;
-    for (Widget* each : window_.findChildren<Widget*>(name)) {
+    for (Widget* each : window_.findChildren<Widget*>(QString(name))) {
       if (!found || each->isVisible()) found = each;
     }
     if (!found) throw Error(std::string("there is no widget ") + name);

@@ -290,7 +290,8 @@ class DpdkSource final : public Source {
     }
     if (!port_.is_virtual) {
       rte_eth_link link{};
-      rte_eth_link_get(port_.id, &link);  // waits for a link that starting the port has reset
+      // Waits for a link that starting the port has reset. A driver that cannot tell captures all the same.
+      std::ignore = rte_eth_link_get(port_.id, &link);
     }
   }
 

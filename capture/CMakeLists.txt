@@ -5,6 +5,12 @@ target_link_libraries(mcscope_capture PUBLIC mcscope_wire Threads::Threads ${CMA
 
 add_custom_target(modules)
 
+function(mcscope_install_module target)
+  if(NOT MCSCOPE_PORTABLE_LIBRARIES)
+    install(TARGETS ${target} LIBRARY DESTINATION lib/mcscope)
+  endif()
+endfunction()
+
 # lib/mcscope/NAME.so, as the target NAME-module, for module.hpp to load.
 function(mcscope_module name)
   add_library(${name}-module MODULE ${ARGN})
@@ -13,7 +19,7 @@ function(mcscope_module name)
   target_link_options(${name}-module PRIVATE LINKER:--exclude-libs,ALL)
   add_dependencies(modules ${name}-module)
   mcscope_compile_by_folder(${name}-module)
-  install(TARGETS ${name}-module LIBRARY DESTINATION lib/mcscope)
+  mcscope_install_module(${name}-module)
 endfunction()
 
 # Each subfolder with a CMakeLists.txt adds a module, or its sources with target_sources(mcscope_capture ...).

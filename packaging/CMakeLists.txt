@@ -10,6 +10,8 @@ add_custom_command(OUTPUT "${described}/mcscope"
 add_custom_target(manual ALL DEPENDS "${described}/mcscope")
 
 install(TARGETS mcscope)
+# For `collect --push`, if ./dev portable has built it.
+install(PROGRAMS "${PROJECT_BINARY_DIR}/portable/mcscope" DESTINATION lib/mcscope/portable OPTIONAL)
 install(DIRECTORY "${described}/man1" TYPE MAN)
 install(FILES "${described}/mcscope" DESTINATION "${CMAKE_INSTALL_DATADIR}/bash-completion/completions")
 install(FILES mcscope-ring@.service DESTINATION lib/systemd/system)
@@ -33,4 +35,15 @@ if(MCSCOPE_WIRESHARK)
   install(FILES "${CMAKE_CURRENT_BINARY_DIR}/mcscope" DESTINATION "${extcap_folder}" COMPONENT wireshark)
 endif()
 
-include(Debian.cmake)
+set(CPACK_VERBATIM_VARIABLES ON)
+set(CPACK_PACKAGE_CONTACT "The mcscope authors")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "capture agent and replication analyzer for RDMA multicast")
+set(CPACK_PRE_BUILD_SCRIPTS "${CMAKE_CURRENT_LIST_DIR}/compress-manuals.cmake")
+set(description
+  "The command that records multicast on RDMA fabrics and says why a receiver\nmissed a packet or got it twice.")
+if(MCSCOPE_PORTABLE_LIBRARIES)
+  include(Portable.cmake)
+else()
+  include(Debian.cmake)
+endif()
+include(CPack)

@@ -1,11 +1,7 @@
 # One Debian package for each install component. dpkg-shlibdeps finds the libraries; these are the other relations.
 
 set(CPACK_GENERATOR DEB)
-set(CPACK_VERBATIM_VARIABLES ON)
-set(CPACK_PACKAGE_CONTACT "The mcscope authors")
-set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "capture agent and replication analyzer for RDMA multicast")
 set(CPACK_STRIP_FILES ON)
-set(CPACK_PRE_BUILD_SCRIPTS "${CMAKE_CURRENT_LIST_DIR}/compress-manuals.cmake")
 set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)
@@ -14,12 +10,11 @@ set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(same_version "mcscope (= ${PROJECT_VERSION})")
 
 set(CPACK_DEBIAN_CORE_PACKAGE_NAME mcscope)
-set(CPACK_DEBIAN_CORE_DESCRIPTION
-  "The command that records multicast on RDMA fabrics and says why a receiver\nmissed a packet or got it twice.")
+set(CPACK_DEBIAN_CORE_DESCRIPTION "${description}")
 set(CPACK_DEBIAN_CORE_PACKAGE_RECOMMENDS "ibverbs-providers, libcap2-bin")
 set(CPACK_DEBIAN_CORE_PACKAGE_SUGGESTS "mcscope-dpdk, mcscope-gui, mcscope-wireshark, openssh-client")
 set(CPACK_DEBIAN_CORE_PACKAGE_CONTROL_EXTRA
-  "${CMAKE_CURRENT_LIST_DIR}/debian/postinst" "${CMAKE_CURRENT_LIST_DIR}/debian/prerm")
+  "${CMAKE_CURRENT_LIST_DIR}/scripts/postinst" "${CMAKE_CURRENT_LIST_DIR}/scripts/prerm")
 
 set(CPACK_DEBIAN_DPDK_DESCRIPTION "The DPDK backend, for ports that only receive mirrored traffic.")
 set(CPACK_DEBIAN_DPDK_PACKAGE_DEPENDS "${same_version}")
@@ -39,5 +34,3 @@ set(CPACK_DEBIAN_GUI_PACKAGE_DEPENDS "${same_version}, qt6-qpa-plugins")
 
 set(CPACK_DEBIAN_WIRESHARK_DESCRIPTION "The plugin, profile and capture interfaces for Wireshark and tshark.")
 set(CPACK_DEBIAN_WIRESHARK_PACKAGE_DEPENDS "${same_version}, tshark | wireshark")
-
-include(CPack)

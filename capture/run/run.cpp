@@ -97,7 +97,7 @@ pid_t spawn(const std::vector<std::string>& program, const std::vector<std::stri
 }
 
 std::string tap_library() {
-  std::string path = module_path("tap");
+  std::string path = lasting_module_path("tap");
   if (path.find_first_of(" :") != std::string::npos)
     throw Error(path + ": LD_PRELOAD cannot name a path with a space or a colon; install mcscope elsewhere");
   return path;

@@ -9,5 +9,5 @@ target_link_options(tap-module PRIVATE -fno-sanitize=all -static-libstdc++ LINKE
   LINKER:--as-needed LINKER:--no-undefined "LINKER:--version-script,${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 target_link_libraries(tap-module PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 add_dependencies(modules tap-module)
-install(TARGETS tap-module LIBRARY DESTINATION lib/mcscope)
+mcscope_install_module(tap-module)
 mcscope_compile_by_folder(tap-module)

@@ -1,43 +1,48 @@
 """A minimal Debian system in a folder, which knows nothing of the checkout."""
 import os
 import platform
+import shutil
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Iterator
 
-from tests.support.harness import cannot_start
+from tests.support.harness import cannot_start, require
 
 
-def debian_source(release: str) -> str:
+def debian_source() -> str:
     """Where this machine's apt gets Debian from."""
-    found = subprocess.check_output(["apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian",
-                                     f"Codename: {release}"], text=True).split()
+    found = subprocess.check_output(["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"],
+                                    text=True).split()
     if not found:
-        cannot_start(f"apt knows no source of Debian {release}; run apt-get update")
+        cannot_start("apt knows no source of Debian; run apt-get update")
     return found[0]
 
 
 class CleanRoot:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, release: str) -> None:
         self.path = path
-        if template := os.environ.get("MCSCOPE_CLEAN_ROOT"):
-            subprocess.run(["cp", "-a", template, path], check=True)
+        templates = os.environ.get("MCSCOPE_CLEAN_ROOTS")
+        if templates and (template := Path(templates, release)).is_dir():
+            subprocess.run(["cp", "-a", template.resolve(), path], check=True)
         else:
-            release = platform.freedesktop_os_release()["VERSION_CODENAME"]
-            subprocess.run(["debootstrap", "--variant=minbase", release, path, debian_source(release)], check=True)
+            subprocess.run(["debootstrap", "--variant=minbase", release, path, debian_source()], check=True)
         (path / "etc/dpkg/dpkg.cfg.d/unsafe-io").write_text("force-unsafe-io\n")
         self.run("apt-get update -qq && useradd --create-home visitor", online=True)
 
     def run(self, script: str, user: str = "root", online: bool = False) -> str:
         """The script's output. Its mounts and processes end with it, and so does its own network unless `online`."""
-        enter = 'mount -t proc proc "$0/proc" && mount -t sysfs -o ro sysfs "$0/sys" && exec chroot "$0" "$@"'
-        environment = {"PATH": "/usr/sbin:/usr/bin", "DEBIAN_FRONTEND": "noninteractive", "LANG": "C.UTF-8",
+        enter = """mount --bind "$0" "$0" && cd "$0" && mount -t proc proc proc && mount -t sysfs -o ro sysfs sys &&
+            mount -t devpts -o newinstance,ptmxmode=666 devpts dev/pts && pivot_root . mnt && umount -l mnt &&
+            exec "$@" """
+        environment = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "DEBIAN_FRONTEND": "noninteractive", "LANG": "C.UTF-8",
                        "HOME": "/root" if user == "root" else f"/home/{user}"}
         if online:
             environment |= {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
         done = subprocess.run(
             ["unshare", "--mount", "--pid", "--kill-child", *([] if online else ["--net"]),
              "sh", "-c", enter, str(self.path), "setpriv", f"--reuid={user}", f"--regid={user}", "--init-groups",
-             "bash", "-ec", f"cd; {script}"], env=environment, capture_output=True, text=True, timeout=1200)
+             "bash", "-ec", f"cd; {script}"], env=environment, capture_output=True, text=True, timeout=7200)
         assert done.returncode == 0, f"{script}\nexit {done.returncode}\n{done.stdout}\n{done.stderr}"
         return done.stdout
 
@@ -47,3 +52,14 @@ class CleanRoot:
     def has(self, *prefixes: str) -> list[str]:
         """The installed packages whose names start so."""
         return [name for name in self.run("dpkg-query -W -f '${Package} '").split() if name.startswith(prefixes)]
+
+
+@contextmanager
+def clean_root(folder: Path, release: str = "") -> Iterator[CleanRoot]:
+    """Of this machine's release, unless another is named."""
+    require("debootstrap", "unshare", root=True)
+    made = CleanRoot(folder / "root", release or platform.freedesktop_os_release()["VERSION_CODENAME"])
+    try:
+        yield made
+    finally:
+        shutil.rmtree(made.path)

@@ -1,12 +1,12 @@
-"""Packages from a clone, installed one by one into a minimal Debian. The tests build on each other, in order."""
+"""The Debian packages, installed one by one into a minimal Debian. The tests build on each other, in order."""
 import json
 import re
 import shutil
 
 import pytest
 
-from tests.lab.packages.clean_root import CleanRoot
-from tests.support.harness import BUILD, ROOT, codes, require
+from tests.lab.packages.clean_root import clean_root
+from tests.support.harness import BUILD, ROOT, codes
 
 pytestmark = pytest.mark.lab
 
@@ -16,21 +16,18 @@ VETH = "ip link add name port type veth peer name peer; ip link set port up; ip 
 
 
 @pytest.fixture(scope="module")
-def root(clone, tmp_path_factory):
-    require("debootstrap", "unshare", root=True)
-    clone.configure("build")
-    clone.run("./dev", "package")
-    made = CleanRoot(tmp_path_factory.mktemp("clean") / "root")
-    shutil.copytree(clone.path / "build/packages", made.path / "packages")
-    made.install("/packages/mcscope_*.deb")
-    yield made
-    shutil.rmtree(made.path)
+def root(tmp_path_factory):
+    with clean_root(tmp_path_factory.mktemp("clean")) as made:
+        shutil.copytree(BUILD / "packages", made.path / "packages")
+        made.install("/packages/mcscope_*.deb")
+        yield made
 
 
 def test_the_command_analyses_a_sample_without_qt_wireshark_or_dpdk(root):
     assert root.has("libqt", "libwireshark", "librte", "libx11") == []
     assert codes(json.loads(root.run(f"mcscope analyze --json {SAMPLE}", "visitor"))) == {"fabric-duplicate"}
     assert (root.path / "usr/share/man/man1/mcscope-capture.1.gz").exists()
+    assert root.run("/usr/lib/mcscope/portable/mcscope --version") == root.run("mcscope --version")
 
 
 def test_run_records_a_verbs_program(root):
@@ -76,7 +73,8 @@ def test_tshark_loads_the_plugin(root):
 def test_the_dpdk_backend_comes_with_its_package(root):
     capture = f"{VETH}; mcscope capture -i port --backend dpdk -w /tmp/dpdk.pcapng --duration 0.1 2>&1"
     assert "without its dpdk module" in root.run(capture + " || true")
-    root.install("/packages/mcscope-dpdk_*.deb", "librte-net-af-packet23")
+    recommended = root.run("dpkg-deb -f /packages/mcscope-dpdk_*.deb Recommends")
+    root.install("/packages/mcscope-dpdk_*.deb", *re.findall(r"librte-net-af-packet\d+", recommended))
     assert "with dpdk" in root.run(capture)
 
 

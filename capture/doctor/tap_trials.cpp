@@ -42,7 +42,9 @@ class Notebook final : public Recorder {
   bool has_mad(wire::Direction direction, const Gid& mgid) const {
     const std::lock_guard lock(mutex_);
     return std::ranges::any_of(mads_, [&](const auto& mad) {
-      return mad.first == direction && !std::ranges::search(mad.second, mgid.bytes).empty();
+      const Buffer& bytes = mad.second;
+      return mad.first == direction &&
+             std::search(bytes.begin(), bytes.end(), mgid.bytes.begin(), mgid.bytes.end()) != bytes.end();
     });
   }
   bool has_more_than_status() const {

@@ -8,6 +8,7 @@ import pytest
 from tests.support.harness import MCSCOPE, ROOT, SAMPLES, SHARED, analyze, codes, needs_shared
 
 DATA = ROOT / "tests/e2e/data/soft-ib"
+REFUSED = "[  122.147050] ib0: multicast join failed for ff12:401b:ffff:0000:0000:0000:0f01:{}, status -22\n"
 
 
 def recorded(scenario, *parts):
@@ -91,3 +92,35 @@ def test_the_shared_cases_hold():
     done = subprocess.run([sys.executable, SHARED / "cases/check", "infiniband", "tables-before-and-after"],
                           env={**os.environ, "MCSCOPE_BIN": str(MCSCOPE.parent)}, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("scenario, code", [
+    ("ipoib-dead-sm-leave", "sm-absent"), ("ipoib-dead-sm-join", "sm-absent"), ("ipoib-hung-sm", "join-unanswered")])
+def test_the_sms_own_host_tells_a_dead_sm_from_one_that_hangs(scenario, code):
+    assert codes(analyze(*recorded(scenario))) == {code}
+
+
+@pytest.mark.parametrize("group, confidences", [("0301", []), ("0909", ["possible"])])
+def test_the_kernels_line_about_a_join_that_met_no_sm_is_no_refusal(tmp_path, group, confidences):
+    (tmp_path / "dmesg").write_text(REFUSED.format(group))
+    findings = analyze(*recorded("ipoib-dead-sm-join"), tmp_path / "dmesg")["findings"]
+    assert [found["confidence"] for found in findings if found["code"] != "sm-absent"] == confidences
+    assert ("status -22" in str(findings[0]["evidence"])) == (not confidences)
+
+
+@pytest.mark.parametrize("with_snapshot", [False, True])
+def test_a_snapshot_is_advised_only_if_there_is_none(tmp_path, with_snapshot):
+    (tmp_path / "dmesg").write_text(REFUSED.format("0909"))
+    report = analyze(tmp_path / "dmesg", *recorded("ipoib-limited-members", "snapshot") * with_snapshot)
+    fix, = (found["fix"] for found in report["findings"] if found["code"] == "join-rejected")
+    assert ("mcscope snapshot" in fix, "mcscope capture" in fix) == (not with_snapshot, with_snapshot)
+
+
+@pytest.mark.parametrize("scenario, blamed, asked", [
+    ("cm-sender-beside-listener", [], True), ("cm-sender-beside-listener-mirror", [], False),
+    ("cm-unattached-mirror", [772], False)])
+def test_a_qp_without_an_attach_is_blamed_only_if_it_is_seen_not_to_send(scenario, blamed, asked):
+    report = analyze(*recorded(scenario))
+    assert [(found["code"], found["qpn"]) for found in report["findings"]] == [("qp-not-attached", n) for n in blamed]
+    assert any("without an attach" in one["question"] for one in report["open_questions"]) == asked
+    assert report["verdict"] == ("faults" if blamed else "inconclusive")

@@ -112,9 +112,25 @@ std::set<PointId> ask_about_unobserved(const Analysis& analysis, const HostState
   return points;
 }
 
+void ask_about_unattached(const Analysis& analysis, const HostState& state, Conclusions& out) {
+  std::map<Gid, std::vector<std::string>> qps;
+  for (const Obstacle& doubt : state.unattached) {
+    if (analysis.options.groups.admits(doubt.group))
+      qps[doubt.group].push_back(qp_text(analysis, state.qps[doubt.qp]));
+  }
+  for (const auto& [group, names] : qps) {
+    out.open_questions.push_back(
+        {fmt::format(
+             "{} joined {} without an attach, which suits a sender and leaves a receiver with nothing",
+             listed(names), group_text(group)),
+         "a receiver must call ibv_attach_mcast; to see who sends, " + std::string(kHowToSee)});
+  }
+}
+
 }  // namespace
 
 void state_coverage(const Analysis& analysis, const HostState& state, Conclusions& out) {
+  ask_about_unattached(analysis, state, out);
   const GroupsByPoint wanted = wanted_by_programs(analysis, state);
   const std::set<PointId> unobserved = ask_about_unobserved(analysis, state, wanted, out);
   std::set<PointId> checked;

@@ -150,6 +150,7 @@ struct HostState {
   std::vector<ProcessJoin> joins;
   std::vector<ProcessJoin> resolved;  // rdma_cm IDs that name a group; they may or may not have joined it
   std::vector<Obstacle> obstacles;
+  std::vector<Obstacle> unattached;  // QPs that may be senders', since no input shows who sent
   std::map<PointId, bool>
       sees_rdma;  // of the points that an agent captured: whether verbs traffic shows there
   std::map<std::pair<PointId, std::string>, CounterRise> counters;  // of the recording that saw most

@@ -129,14 +129,18 @@ class Finder {
         {join.at, fmt::format("pid {} joins {}", join.pid, group_text(join.group()))});
     obstacle.evidence.push_back({qp.at, fmt::format("its QP {}, for which no attach follows", qp.qpn)});
     const auto other = std::ranges::find_if(state_.qps, [&](const QpState& one) {
-      return one.point == qp.point && std::ranges::any_of(one.attachments, [&](const Attachment& attachment) {
+      return one.point == qp.point && !one.of_agent &&
+             std::ranges::any_of(one.attachments, [&](const Attachment& attachment) {
                return stands_for(attachment.mgid, join.group()) && attachment.when.overlaps(when);
              });
     });
     // Without the tap or the wire, a sender looks the same.
-    if (!join.tapped && !traffic && other == state_.qps.end()) return;
+    if (!join.tapped && !traffic) {
+      if (other != state_.qps.end()) state_.unattached.push_back(std::move(obstacle));
+      return;
+    }
     if (!join.tapped)
-      obstacle.confidence = traffic && qp.life.from != kAlways ? Confidence::likely : Confidence::possible;
+      obstacle.confidence = qp.life.from != kAlways ? Confidence::likely : Confidence::possible;
     if (join.record.by_socket) obstacle.confidence = Confidence::likely;
     obstacle.reason = "its process joined the group, but the QP is not attached to it";
     if (join.tapped && join.record.qpn && !join.confirmed)

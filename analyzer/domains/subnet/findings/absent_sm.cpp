@@ -39,6 +39,10 @@ Finding unserved_port(const FabricCase& of, const Gid& port, const std::vector<c
                             {first.request, fmt::format("asks to {} {}", first.leave ? "leave" : "join",
                                                         group_text(first.mgid))});
   }
+  if (of.fabric.unserved.empty()) {
+    finding.details.emplace_back(
+        "that reached the SM's port, and the SM has been silent since; one that hangs looks the same");
+  }
   const bool left_out = std::ranges::any_of(of.fabric.outages, [&](const Outage& outage) {
     return outage.code == kSmAbsent && outage.gid.guid() == port.guid() && !outage.rejoined &&
            (outage.join_state & wire::mad::join_state::kReceives) != 0;
@@ -85,7 +89,7 @@ bool saw_data(const Analysis& analysis, PointId point) {
 }  // namespace
 
 void diagnose_absent_sm(const FabricCase& of) {
-  if (of.fabric.unserved.empty()) return;
+  if (of.fabric.unserved.empty() && of.fabric.sm_absences.empty()) return;
   std::map<Gid, std::vector<const Transaction*>> by_port;
   for (TransactionId id = 0; id < of.fabric.transactions.size(); ++id) {
     const Transaction& transaction = of.fabric.transactions[id];

@@ -7,6 +7,7 @@
 #include "analyzer/core/kinds.hpp"
 #include "analyzer/core/pasted.hpp"
 #include "analyzer/domains/subnet/findings/diagnoses.hpp"
+#include "analyzer/domains/subnet/kinds.hpp"
 #include "base/text.hpp"
 
 namespace mcscope::analyzer {
@@ -75,8 +76,15 @@ void give_refusal_reason(const FabricCase& of, const KernelLogged& logged, Findi
     return is_broadcast(each.mgid) && !each.lives.empty();
   });
   finding.fix =
-      "the kernel does not say why: add opensm.log, or run `mcscope snapshot -w now.pcapng` and analyse that "
-      "file with this one";
+      fmt::format("the kernel does not say why: {}{} and analyse that file with this one",
+                  of.fabric.log.empty() ? "add opensm.log, or " : "",
+                  of.fabric.snapshot_given
+                      ? "record the SA's answer with `mcscope capture` on that host while it tries again,"
+                      : "run `mcscope snapshot -w now.pcapng`");
+  if (!of.fabric.sm_absences.empty()) {
+    finding.confidence = Confidence::possible;
+    finding.fix = "the kernel logs the same when no SM runs: start the SM, and see whether the line returns";
+  }
   if (logged.mgid && life == nullptr && is_broadcast(*logged.mgid) && listed_all) {
     finding.summary += ": the SA lists no such group";
     finding.fix = fmt::format(
@@ -128,6 +136,15 @@ Finding kernel_finding(const FabricCase& of, const KernelFailure& failure) {
   return finding;
 }
 
+// The kernel cannot tell the answer that no SM listens from a refusal.
+bool met_no_sm(const FabricCase& of, const Finding& absent, const Finding& logged) {
+  if (absent.code != kSmAbsent || !absent.gid || logged.code != kJoinRejected) return false;
+  return std::ranges::any_of(of.fabric.refusals, [&](const auto& entry) {
+    const Join& join = of.fabric.transactions[entry.first].join;
+    return entry.second.code == kSmAbsent && join.gid == absent.gid && join.mgid == logged.mgid;
+  });
+}
+
 // The SM's log or the MADs know more about the same failure.
 Finding* known_already(const FabricCase& of, size_t known, const KernelFailure& failure,
                        const Finding& finding) {
@@ -135,7 +152,8 @@ Finding* known_already(const FabricCase& of, size_t known, const KernelFailure& 
   for (Finding& other : std::span(of.out.findings).first(known)) {
     const bool no_resources = other.code == kMlidExhausted || other.code == kPortGroupLimit;
     if (other.severity == Severity::info || (other.mgid && finding.mgid && other.mgid != finding.mgid) ||
-        !(other.code == finding.code || (no_resources && finding.code == kJoinRejected)))
+        !(other.code == finding.code || (no_resources && finding.code == kJoinRejected) ||
+          met_no_sm(of, other, finding)))
       continue;
     if (host.empty() || !other.gid || (finding.point && finding.point == other.point) ||
         of.fabric.name_of(*other.gid).starts_with(host + " "))

@@ -69,7 +69,9 @@ class Case {
       return refusal_of("other", Confidence::proven, "MGID", "its MGID does not begin with ff",
                         "give a multicast GID");
     }
-    return refusal_of("unknown", Confidence::proven, {}, what_is_unknown(), kTakeSnapshot);
+    return refusal_of(
+        "unknown", Confidence::proven, {}, what_is_unknown(),
+        fabric_.snapshot_given ? "add opensm.log, which names the check that failed" : kTakeSnapshot);
   }
 
   Refusal lacking(uint64_t needed) const {
@@ -464,7 +466,9 @@ std::optional<Refusal> judge_logged(const SubnetState& fabric, size_t line) {
                               .port_gid = Gid::from_halves(fabric.subnet_prefix, logged.port_guid)};
   auto refusal = Case(fabric, request, 0, kForever).first_mismatch();
   if (!refusal || refusal->cause == "pkey")
-    return plain("unknown", "the group's MTU or rate does not fit the port or the request", kTakeSnapshot);
+    return plain(
+        "unknown", "the group's MTU or rate does not fit the port or the request",
+        fabric.snapshot_given ? "record the join with `mcscope capture` or `mcscope run`" : kTakeSnapshot);
   refusal->confidence = Confidence::likely;
   return refusal;
 }

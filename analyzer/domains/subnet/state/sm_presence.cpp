@@ -12,6 +12,7 @@ void SmPresence::observe_sa(const Observation& seen, const wire::mad::Header& he
   namespace mad = wire::mad;
   constexpr std::array<uint16_t, 3> kAlwaysServed{0x01 /* ClassPortInfo */, mad::McMember::kAttribute,
                                                   mad::PathRecord::kAttribute};
+  if (header.is_response() && header.status != mad::status::kUnsupported) last_activity_ = seen.time;
   if (!header.is_response() || std::ranges::count(kAlwaysServed, header.attribute) == 0) return;
   auto& absences = fabric_.sm_absences;
   const bool absent = !absences.empty() && absences.back().to == kForever;
@@ -24,6 +25,10 @@ void SmPresence::observe_sa(const Observation& seen, const wire::mad::Header& he
   if (absent) return;
   absences.push_back({std::max(last_answer_, seen.time - 60 * kSecond), kForever});
   fabric_.unserved.push_back({.point = seen.point, .when = {seen.time, seen.time}, .at = seen.at});
+}
+
+void SmPresence::observe_smp(const Observation& seen, const wire::mad::Header& header) {
+  if (!header.is_response()) last_activity_ = seen.time;
 }
 
 void SmPresence::observe_port(const Observation& seen, const wire::RdmaPort& port) {
@@ -48,8 +53,27 @@ void SmPresence::stop_waiting(Ports& ports, Time time) {
   }
 }
 
+// For a dead SM, its host's kernel answers a Get or a Set and drops a Delete. So a leave that meets silence
+// at the SM's own port is all that shows of one while nobody joins. A join that does shows an SM that hangs.
+bool SmPresence::only_leaves_went_unanswered() const {
+  bool leaves = false;
+  for (const Transaction& transaction : fabric_.transactions) {
+    if (transaction.sm_status || transaction.join.time < last_activity_) continue;
+    for (const Transaction::Sighting& seen : transaction.sightings) {
+      if (!fabric_.points.at(seen.point).at_sm) continue;
+      if (!transaction.join.leave) return false;
+      leaves = leaves || seen.last_request - seen.first_request >= kSecond;
+    }
+  }
+  return leaves;
+}
+
 // A host's spare port may wait for ever, so it counts only where the recording knows no port that works.
 void SmPresence::finish() {
+  if (auto& absences = fabric_.sm_absences; only_leaves_went_unanswered()) {
+    if (absences.empty() || absences.back().to != kForever) absences.push_back({last_activity_, kForever});
+    absences.back().from = std::min(absences.back().from, last_activity_);
+  }
   for (const auto& [recording, ports] : ports_) {
     if (ports.waiting && !ports.ever_active) fabric_.unserved.push_back(*ports.waiting);
   }

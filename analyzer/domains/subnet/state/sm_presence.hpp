@@ -12,7 +12,9 @@ class SmPresence {
   explicit SmPresence(SubnetState& fabric) : fabric_(fabric) {}
 
   void observe_sa(const Observation& seen, const wire::mad::Header& header);
+  void observe_smp(const Observation& seen, const wire::mad::Header& header);
   void observe_port(const Observation& seen, const wire::RdmaPort& port);
+  // Call it once the transactions are settled.
   void finish();
 
  private:
@@ -25,9 +27,11 @@ class SmPresence {
   };
 
   void stop_waiting(Ports& ports, Time time);
+  bool only_leaves_went_unanswered() const;
 
   SubnetState& fabric_;
   Time last_answer_ = kAlways;
+  Time last_activity_ = kAlways;     // any answer of the SA, or any SMP that may be the SM's
   std::map<uint32_t, Ports> ports_;  // by recording
 };
 

@@ -101,6 +101,7 @@ std::optional<TransactionId> Subnet::observe(const Observation& seen) {
     sm_presence_.observe_sa(seen, *header);
     return exchanges_.observe(seen, *header);
   }
+  if (!counters) sm_presence_.observe_smp(seen, *header);
   counters ? topology_.observe_counters(seen, *header) : topology_.observe_smp(seen, *header);
   return std::nullopt;
 }
@@ -156,6 +157,7 @@ void Subnet::observe_event(const Observation& seen) {
     if (called->error == 0) attach(seen, called->qpn, called->mgid, called->mlid, !called->detach);
   } else if (const auto start = event.as<wire::CaptureStart>()) {
     if (start->vantage == wire::Vantage::program) exchanges_.is_program(seen.recording);
+    if (start->vantage == wire::Vantage::snapshot) fabric_->snapshot_given = true;
   } else {
     if (const auto port = event.as<wire::RdmaPort>()) sm_presence_.observe_port(seen, *port);
     topology_.observe_host(seen);

@@ -96,6 +96,7 @@ struct SubnetState : FabricState {
   // The SM's own port, where only its cable was recorded: its joins and leaves never get there.
   std::optional<uint64_t> unseen_joiner;
   TableReadings table_readings;
+  bool snapshot_given = false;
   bool has_snapshot = false;  // which read all the tables
   std::vector<Dispute> disputes;
   std::vector<CheckedRoute> routes;  // by group, each one's end first

@@ -106,3 +106,13 @@ def test_a_choice_that_the_feed_then_belies_gives_neither_health_nor_loss(cluste
     for report in at_once, analyze(*map(cluster.file, cluster.nodes)):
         assert report["verdict"] == "inconclusive" and not any(row["missing"] for row in report["deliveries"])
         assert alarms(report) == {"capture-missing"}
+
+
+def test_a_bridge_and_its_member_are_one_port(cluster):
+    cluster.shell("node01", "ip link add br9 up type bridge mcast_snooping 0; ip link set eth1 master br9")
+    try:
+        with flowing(cluster.nodes["node02"], "10.78.0.2", GROUP):
+            done = cluster.collect("node01", "--duration", 0.2, "--group", GROUP, "--no-analyze")
+    finally:
+        cluster.shell("node01", "ip link delete br9")
+    assert f"Chose br9: {GROUP} arrives on br9\n" in done.stderr and "node01: done" in done.stderr

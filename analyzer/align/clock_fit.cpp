@@ -153,7 +153,9 @@ bool steps_at(Pairs pairs, size_t at) {
              return std::abs(pair.offset - level) <= jump / 16 + least - kLeastStep;
            }) >= static_cast<ptrdiff_t>(kStepWindow) - 2;
   };
-  return flat(at - kStepWindow, before) && flat(at, after) &&
+  const bool at_once = std::abs(pairs[at - 1].offset - before) <= jump / 16 + least - kLeastStep &&
+                       std::abs(pairs[at].offset - after) <= jump / 16 + least - kLeastStep;
+  return at_once && flat(at - kStepWindow, before) && flat(at, after) &&
          count_near(pairs.subspan(at + kStepWindow), before) < 3 &&
          count_near(pairs.first(at - kStepWindow), after) < 3;
 }

@@ -7,22 +7,27 @@
 #include <set>
 
 #include "analyzer/align/clock_fit.hpp"
+#include "analyzer/align/segment_finder.hpp"
 
 namespace mcscope::analyzer {
 namespace {
 
+struct Sighting : Arrival {
+  bool again = false;  // it came again, later than a mere copy would
+};
 // The sightings of each message identity at one point. Several mean a restart, a wrap or a heartbeat.
-using Sightings = absl::flat_hash_map<uint64_t, std::vector<Arrival>>;
+using Sightings = absl::flat_hash_map<uint64_t, std::vector<Sighting>>;
 
 using Likeness = bool (*)(const Arrival&, const Arrival&);
 
 constexpr size_t kMostSightings = 64;
 
 void add_sighting(Sightings& sightings, uint64_t id, const Arrival& arrival, bool skip_copies = true) {
-  std::vector<Arrival>& list = sightings[id];
+  std::vector<Sighting>& list = sightings[id];
   const bool copy = skip_copies && !list.empty() && arrival.time - list.back().time < 10 * kMillisecond &&
                     same_content(list.back(), arrival);
-  if (!copy && list.size() < kMostSightings) list.push_back(arrival);
+  if (!copy && list.size() < kMostSightings) list.push_back({arrival});
+  if (copy && arrival.time - list.back().time > 100 * kMicrosecond) list.back().again = true;
 }
 
 // The pairs of messages that each side saw once; or, where messages repeat, those that agree on an offset.
@@ -31,6 +36,7 @@ std::vector<ClockPair> pair_up(const Sightings& own, const Sightings& aligned, D
   size_t repeated = 0;
   std::vector<ClockPair> unique;
   std::vector<ClockPair> possible;
+  std::vector<ClockPair> again_at_both;
   for (const auto& [id, mine] : own) {
     const auto found = aligned.find(id);
     if (found == aligned.end()) continue;
@@ -40,9 +46,15 @@ std::vector<ClockPair> pair_up(const Sightings& own, const Sightings& aligned, D
         if (alike(here, there)) possible.push_back({here.time, there.time - here.time});
       }
     }
-    if (possible.size() == before + 1) unique.push_back(possible.back());
+    if (possible.size() == before + 1) {
+      unique.push_back(possible.back());
+      if (mine[0].again && found->second[0].again) again_at_both.push_back(possible.back());
+    }
     repeated += possible.size() > before + 1;
   }
+  // After a quick restart, a message that one side saw only once may be of either run.
+  if (again_at_both.size() >= 3 && again_at_both.size() * 4 >= unique.size())
+    unique = std::move(again_at_both);
   const auto by_time = [](const ClockPair& a, const ClockPair& b) {
     return std::tie(a.local, a.offset) < std::tie(b.local, b.offset);
   };
@@ -91,6 +103,11 @@ std::vector<ClockPair> pair_by_start(const ArrivalLog& mine, const ArrivalLog& t
   // Heads are short, and agree by chance in long logs.
   const size_t least = 3 + std::min<size_t>(theirs.size() / 8192, 16);
   return largest_agreement(pairs, 10 * kMillisecond).size() >= least ? pairs : std::vector<ClockPair>{};
+}
+
+// Then the few datagrams that both show whole may be only copies, which came late and alone.
+bool may_be_joined(const ArrivalLog& a, const ArrivalLog& b) {
+  return std::max(a.longest, b.longest) >= 2 * std::min(a.longest, b.longest);
 }
 
 class Aligner {
@@ -266,6 +283,14 @@ class Aligner {
     if (std::ranges::count_if(own, [&](const auto& entry) { return data_.contains(entry.first); }) < 3)
       return std::nullopt;
     const auto pairs = pair_up(own, data_, kMillisecond, offset_by_control(point));
+    const auto is_joined = [&](const OwnLog& log) {
+      return log.key->kind == StreamKey::Kind::udp &&
+             std::ranges::any_of(partners(log), [&](const PlaceLog* other) {
+               return may_be_joined(log.entry->log, other->log);
+             });
+    };
+    constexpr size_t kFew = 16;
+    if (pairs.size() < kFew && std::ranges::any_of(states_[point].logs, is_joined)) return std::nullopt;
     return pairs.size() < 3 ? std::nullopt : std::optional(fit_clock(pairs, queued_side(point)));
   }
 
@@ -286,8 +311,14 @@ class Aligner {
         const bool distinct = numbered || mine->log.repeats * 2 < mine->log.size();
         const Clock& clock = analysis_.points[other].clock;
         auto found = search(mine->log, theirs.log, numbered, clock);
-        if (found.empty() && own.key->kind == StreamKey::Kind::udp)
-          found = pair_by_start(mine->log, theirs.log, clock);
+        if (own.key->kind == StreamKey::Kind::udp &&
+            (found.empty() || may_be_joined(mine->log, theirs.log))) {
+          auto by_start = pair_by_start(mine->log, theirs.log, clock);
+          // Where all start alike, these are only guesses by rhythm.
+          if (found.empty() ||
+              (by_start.size() > 2 * found.size() && SegmentFinder(mine->log, clock).heads_differ()))
+            found = std::move(by_start);
+        }
         // A program's polls blur the rhythm; there, equally many identical messages pair in order.
         const bool blurred = !distinct && (analysis_.places[mine->place].kind != PlaceKind::wire ||
                                            analysis_.places[theirs.place].kind != PlaceKind::wire);
@@ -354,7 +385,11 @@ class Aligner {
       std::vector<ClockPair> in_rhythm = pair_up(probes, found, spacing / 16 + kMicrosecond);
       if (in_rhythm.size() * 3 >= probes.begin()->second.size() * 2) return in_rhythm;
     }
-    return pair_up(probes, found, kMillisecond);
+    std::vector<ClockPair> pairs = pair_up(probes, found, kMillisecond);
+    // Heads and sums have 16 bits, so a few agree by chance in captures that share nothing.
+    constexpr size_t kBeyondChance = 4;
+    const bool short_digests = !numbered && !bodies && probes.size() * theirs.size() > 512;
+    return short_digests && pairs.size() < kBeyondChance ? std::vector<ClockPair>{} : pairs;
   }
 
   // Hosts repeat the same report for as long as they run, so one alone proves nothing unless the clocks agree

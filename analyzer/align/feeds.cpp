@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "analyzer/digest/feed_digest.hpp"
@@ -128,8 +129,17 @@ void FeedNumbering::join_ports(std::vector<Member>& members) {
   };
   std::vector<Member*> joining;
   std::map<std::tuple<Gid, Gid, uint16_t, uint64_t>, std::pair<uint64_t, uint32_t>> busiest;
+  const auto has_many_ports = [](const Member& member) {
+    return member.feed != nullptr && member.feed->tracker.protocol().many_ports;
+  };
+  // One datagram of any other group may look like such a request by chance.
+  std::set<Gid> groups;
+  for (const Member& member : members) {
+    if (has_many_ports(member) && (member.given() || member.feed->tracker.convincing()))
+      groups.insert(member.key().group);
+  }
   for (Member& member : members) {
-    if (member.feed == nullptr || !member.feed->tracker.protocol().many_ports) continue;
+    if (!has_many_ports(member) || !groups.contains(member.key().group)) continue;
     const wire::feeds::Tally& tally = member.tally();
     if (tally.data + tally.announcements + tally.foreign + tally.cut == 0) {
       // A receiver's requests for repair are no stream.

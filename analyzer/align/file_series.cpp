@@ -72,7 +72,8 @@ Succession link_between(const CaptureFile& earlier, const CaptureFile& later, Na
     // Taps on one clock may stamp alike, so a file within another needs the name of a copy too.
     const bool bare = earlier.name == name || later.name == name;
     const bool copy = hint <= NameHint::stamp || (hint == NameHint::word && earlier.packets == later.packets);
-    return bare && copy ? Succession::shown : Succession::impossible;
+    const bool parts = hint == NameHint::stamp && later.name.find("part", name.size()) != std::string::npos;
+    return (bare && copy) || parts ? Succession::shown : Succession::impossible;
   }
   const Duration shorter = std::min(earlier.length(), later.length());
   if (overlap > shorter / 10) return Succession::impossible;
@@ -105,6 +106,7 @@ bool is_one_capture(FileSeries files, NameHint hint, const std::string& name) {
       files, {}, [](const CaptureFile* file) { return std::pair(file->span.from / 1000, ~file->packets); });
   bool shown = hint == NameHint::same_name;
   bool overlapping = true;             // each has the very frames of the one before, so they are on one clock
+  bool abutting = true;                // two hosts' clocks would hardly differ by just a file's length
   const CaptureFile* reach = nullptr;  // the one that ends last so far
   for (const CaptureFile* file : files) {
     if (reach != nullptr) {
@@ -115,17 +117,20 @@ bool is_one_capture(FileSeries files, NameHint hint, const std::string& name) {
       shown = shown || link == Succession::shown;
       overlapping = overlapping && link == Succession::shown && file->span.from <= reach->span.to &&
                     continues_with_overlap(*reach, *file);
+      const Duration gap = file->span.from - reach->span.to;
+      abutting = abutting && gap <= std::max(10 * kMillisecond, reach->length() / 10) &&
+                 (gap > 0 || continues_with_overlap(*reach, *file));
     }
     if (reach == nullptr || file->span.to > reach->span.to) reach = file;
   }
   if ((hint == NameHint::same_name && numbered_by_dumpcap(files)) || (shown && overlapping)) return true;
-  // Several files in a row that are named by date and time are one host's, even if messages come again in
-  // them.
+  // Files in a row that are named by date and time are one host's, even if messages come again in them.
   constexpr size_t kDateAndHour = 11;
   const auto is_dated = [&](const CaptureFile* file) {
     return file->name.size() >= name.size() + kDateAndHour;
   };
-  if (shown && hint == NameHint::stamp && files.size() > 2 && std::ranges::all_of(files, is_dated))
+  if (shown && hint == NameHint::stamp && (files.size() > 2 || abutting) &&
+      std::ranges::all_of(files, is_dated))
     return true;
   // Hosts whose clocks differ do not overlap in time, but they saw the same messages.
   std::map<size_t, std::vector<const Digest*>> witnesses;

@@ -97,6 +97,27 @@ void find_mergecap_output(const Recordings& foreign) {
   largest.copy_of = source->digest;
 }
 
+// `tcpdump -G` changes files between two packets, and no program starts again as quickly. So one such seam
+// shows a rotation, and its period. Another gap is a seam too if it is too short for a lacking file, and the
+// file before it was not ended early.
+std::vector<Interval> seams_of_rotation(std::vector<Interval> parts, Duration spacing) {
+  constexpr Duration kQuickestStart = 10 * kMillisecond;
+  std::ranges::sort(parts, {}, &Interval::from);
+  Duration period = 0;
+  for (size_t i = 1; i < parts.size(); ++i) {
+    const Duration gap = parts[i].from - parts[i - 1].to;
+    if (gap > 0 && gap < kQuickestStart && gap - spacing < spacing / 2)
+      period = std::max(period, parts[i].from - parts[i - 1].from);
+  }
+  std::vector<Interval> seams;
+  for (size_t i = 1; i < parts.size(); ++i) {
+    const Duration gap = parts[i].from - parts[i - 1].to;
+    if (gap > 0 && gap <= period / 4 * 3 && parts[i].from - parts[i - 1].from >= period - period / 20)
+      seams.push_back({parts[i - 1].to, parts[i].from});
+  }
+  return seams;
+}
+
 }  // namespace
 
 std::vector<NamedDigest> name_digests(const std::vector<const FileDigester*>& files, const Options& options) {
@@ -139,6 +160,11 @@ std::vector<NamedDigest> name_digests(const std::vector<const FileDigester*>& fi
 std::vector<std::pair<std::string, Interval>> seams_between_parts(
     const std::vector<NamedDigest>& recordings) {
   std::map<std::tuple<std::string, std::string, bool, uint64_t>, Interval> parts;
+  struct Rotation {
+    std::vector<Interval> parts;
+    Duration spacing = kForever;  // the mean, in its busiest part
+  };
+  std::map<std::string, Rotation> unnumbered;
   for (const NamedDigest& recording : recordings) {
     const FileName name(recording.file->file().path);
     const Interval watched = recording.digest->watched();
@@ -146,8 +172,18 @@ std::vector<std::pair<std::string, Interval>> seams_between_parts(
     if (recording.digest->vantage() != wire::Vantage::wire || (recording.digest->start && !name.dumpcap))
       continue;
     parts[{recording.point, name.stem, name.dumpcap, name.part.value_or(0)}] = watched;
+    if (const uint64_t packets = recording.file->summary().packets; !name.part && packets > 1) {
+      Rotation& series = unnumbered[recording.point];
+      series.parts.push_back(watched);
+      series.spacing =
+          std::min(series.spacing, (watched.to - watched.from) / static_cast<Duration>(packets - 1));
+    }
   }
   std::vector<std::pair<std::string, Interval>> seams;
+  for (const auto& [point, series] : unnumbered) {
+    for (const Interval& seam : seams_of_rotation(series.parts, series.spacing))
+      seams.emplace_back(point, seam);
+  }
   for (const auto& [key, watched] : parts) {
     const auto& [point, stem, dumpcap, number] = key;
     const auto next = parts.find({point, stem, dumpcap, number + 1});

@@ -86,7 +86,9 @@ class TwinFinder {
     uint64_t index;
     uint64_t original;  // counts the frames that are no twins
     bool certain;
-    bool of_copy;  // its original is the second of several copies, and the first has no twin
+    bool of_copy;    // its original is the second of several copies, and the first has no twin
+    uint64_t shift;  // in frames, from its original
+    FrameRef at;
   };
 
   static bool same_frame(const Arrival& a, const Arrival& b) {
@@ -109,16 +111,25 @@ class TwinFinder {
       earlier += age > 0;
       const bool same = std::abs(age) <= std::max(apart, 2 * kMicrosecond) && same_frame(arrival, other);
       if (same && std::abs(age) <= apart) {
-        const bool went_back = arrival.time < latest_ || arrival.input != other.input;
         const uint64_t original = originals_ - back;
+        // The last frame of an overlap has caught up with the clock again, but lies as far from its original.
+        const uint64_t shift = arrival.at().frame - other.at().frame;
+        const bool goes_on = !twins_.empty() && twins_.back().certain && twins_.back().shift == shift &&
+                             twins_.back().original + 1 == original;
+        const bool went_back = arrival.time < latest_ || arrival.input != other.input || goes_on;
         const bool of_copy = original > 0 && back < kLookBack &&
                              same_frame(other, recent_[(original - 1) % kLookBack]) &&
                              (twins_.empty() || twins_.back().original != original - 1);
-        return twins_.push_back({index, original, went_back || is_cooked(use.marking), of_copy});
+        return twins_.push_back(
+            {index, original, went_back || is_cooked(use.marking), of_copy, shift, arrival.at()});
       }
       shared = shared || age == 0;
       near = near || same;
     }
+    // A log that was sorted by time shows in its frames' numbers that the file went back.
+    if (!twins_.empty() && twins_.back().at.input == arrival.input && arrival.at() < twins_.back().at &&
+        arrival.time > latest_)
+      twins_.back().certain = true;
     shared_stamps_ += shared;
     near_copies_ += near;
     latest_ = std::max(latest_, arrival.time);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bitset>
 #include <set>
 
 #include "analyzer/attribute/coverage.hpp"
@@ -26,6 +27,21 @@ struct Unknowns {
     return hosts_text(all);
   }
 };
+
+// Whether a log has many of the fullest one's IP IDs. Behind a firewall that rewrites them, they tell
+// nothing.
+bool shares_ip_ids(const ArrivalLog& log, const ArrivalLog& fullest) {
+  if (log.ip_ids_changed == 0) return false;
+  std::bitset<1 << 16> ids;
+  ArrivalReader theirs(fullest);
+  for (uint64_t index = 0; index < std::min<uint64_t>(theirs.size(), 4 * ids.size()); ++index)
+    ids.set(theirs.at(index).ip_id);
+  ArrivalReader own(log);
+  const uint64_t probes = std::min<uint64_t>(own.size(), 64);
+  uint64_t found = 0;
+  for (uint64_t probe = 0; probe < probes; ++probe) found += ids[own.at(own.size() * probe / probes).ip_id];
+  return found * 4 >= probes;
+}
 
 // Captures never start and stop together, so some messages at their edges are unknown. But a filtered tcpdump
 // file also just ends when the feed dies, and then nothing but its length tells the two apart.
@@ -70,14 +86,25 @@ class Edges {
  private:
   bool look_alike(const Row& row) const {
     if (analysis_.streams[row.stream].numbering != Numbering::content) return false;
-    return std::ranges::any_of(analysis_.logs->streams[row.stream].logs.places, [](const PlaceLog& entry) {
-      return entry.log.ip_ids_changed == 0 && entry.log.repeats * 10 > entry.log.size() * 9;
-    });
+    const auto [known, is_new] = alike_.try_emplace(row.stream);
+    if (!is_new) return known->second;
+    const StreamLogs& logs = analysis_.logs->streams[row.stream].logs;
+    const ArrivalLog& fullest = std::ranges::max_element(logs.places, {}, [](const PlaceLog& entry) {
+                                  return entry.log.size();
+                                })->log;
+    const auto is_monotonous = [](const ArrivalLog& log) { return log.repeats * 10 > log.size() * 9; };
+    const auto is_alike = [&](const PlaceLog& entry) {
+      const bool port = analysis_.places[entry.place].kind == PlaceKind::wire;
+      return (is_monotonous(entry.log) || (port && is_monotonous(fullest))) &&
+             !shares_ip_ids(entry.log, fullest);
+    };
+    return known->second = logs.indistinct || std::ranges::any_of(logs.places, is_alike);
   }
 
   const Analysis& analysis_;
   std::vector<Time> first_data_;  // by place
   std::set<PointId> cut_;
+  mutable std::map<StreamId, bool> alike_;
 };
 
 void ask_about_unknowns(const Analysis& analysis, std::vector<OpenQuestion>& questions) {
@@ -118,10 +145,13 @@ void ask_about_unknowns(const Analysis& analysis, std::vector<OpenQuestion>& que
                        point, unknowns.stream->group.short_text(), point)});
     } else if (cause == Reason::indistinct) {
       questions.push_back(
-          {fmt::format("{} may lack {}, but offloads joined datagrams whose segments cannot be told apart",
+          {fmt::format("{} may lack {} or have got them twice, but the captures hold too little to tell "
+                       "these from other messages",
                        names, messages),
-           "capture whole frames, or turn the offloads off with ethtool -K DEVICE tx-udp-segmentation off "
-           "gro off"});
+           analysis.logs->streams[static_cast<size_t>(unknowns.stream - analysis.streams.data())].logs.split
+               ? "capture whole frames, or turn the offloads off with ethtool -K DEVICE tx-udp-segmentation "
+                 "off gro off"
+               : "capture whole frames, at the sender too, and name its capture with --address"});
     } else if (cause == Reason::unaligned) {
       questions.push_back(
           {fmt::format("{} shares no message with the other captures, so their times cannot be compared",

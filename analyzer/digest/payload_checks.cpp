@@ -36,8 +36,12 @@ PayloadChecker::Checks PayloadChecker::checks_of(const wire::Packet& packet, siz
   if (const auto sum = payload_sum(packet)) checks = {static_cast<uint32_t>(*sum), Arrival::kSummed};
   if (packet.payload.size() < held) return checks;  // a headers-only file has just the fingerprint
   checks.flags |= Arrival::kHasWordBits;
-  for (size_t at = wire::Fingerprint::kHeadBytes, bit = 16; at + 4 <= held && bit < 32; at += 4, ++bit)
-    checks.number |= be32(&packet.payload[at]) * 0x9e3779b1U >> 31 << bit;
+  // Each bit covers the words before it too, so that a counter in one word changes all the later bits.
+  uint32_t hash = 0;
+  for (size_t at = wire::Fingerprint::kHeadBytes, bit = 16; at + 4 <= held && bit < 32; at += 4, ++bit) {
+    hash = (hash ^ hash >> 15 ^ be32(&packet.payload[at])) * 0x9e3779b1U;
+    checks.number |= hash >> 31 << bit;
+  }
   return checks;
 }
 

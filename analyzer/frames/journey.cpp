@@ -59,7 +59,8 @@ std::string absence_text(const MessageRecord::AtPlace& at) {
   if (at.cause == Reason::capture_off) return "cannot tell: the capture was not running";
   if (at.cause == Reason::capture_loss) return "cannot tell: the capture lost packets here";
   if (at.cause == Reason::unaligned) return "cannot tell: this capture's clock could not be aligned";
-  if (at.cause == Reason::indistinct) return "cannot tell: offloads joined it with others that look alike";
+  if (at.cause == Reason::indistinct)
+    return "cannot tell: the captures hold too little to tell it from others";
   if (at.cause == Reason::membership_unknown) return "absent, and nothing shows whether this was a member";
   return fmt::format("missing: {}. {}", at.cause, at.cause->title);
 }

@@ -123,6 +123,9 @@ inline void Classifier::classify() {
       }
       state.last_shared |= message_->origin != state.log;
       if (!message_->extras.empty()) classify_copies(state, *result);
+      // What seems to be a copy of it, or to have overtaken it, may be another message.
+      if (message_->doubtful && (result->duplicates != 0 || result->sight->late)) [[unlikely]]
+        *result = {Outcome::unknown, Reason::indistinct, result->sight, 0, 0, state.last_arrival};
     } else {
       result->last_arrival = state.last_arrival;
       classify_absent(state, *result);

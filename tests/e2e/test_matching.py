@@ -2,12 +2,13 @@
 import json
 import random
 import struct
+import subprocess
 from dataclasses import replace
 
 import pytest
 
 from tests.support import packets, pcap
-from tests.support.harness import SAMPLES, SHARED, alarms, analyze, codes, needs_shared
+from tests.support.harness import SAMPLES, SHARED, alarms, analyze, codes, needs_shared, require
 from tests.support.pcap import Frame
 
 START = 1_800_000_000 * 10**9
@@ -64,6 +65,58 @@ def test_a_hole_among_identical_datagrams_is_loss_and_a_pause_is_not(tmp_path, s
     paused = [replace(frame, time=sent[205].time - 500 * (205 - index)) for index, frame in enumerate(sent[:205])]
     report = compare(tmp_path, sent, sent[:200] + paused[200:] + sent[205:], "--same-clock")
     assert counts(report, "b") == {"received": 400} and not alarms(report)
+
+
+def test_two_receivers_of_identical_datagrams_each_have_their_own_loss(tmp_path):
+    sent = feed([b"the same every time, and no IP ID"] * 120, 1e-3)
+    report = compare(tmp_path, sent[:50] + sent[57:], sent[:81] + sent[84:])
+    assert counts(report, "a") == {"received": 113, "missing": 7}
+    assert counts(report, "b") == {"received": 117, "missing": 3}
+
+
+def with_heartbeats(count):
+    return [b"heartbeat" * 3 if index % 3 == 0 else payload for index, payload in enumerate(noise(count))]
+
+
+@pytest.mark.parametrize("late, early", [(6, 4), (3, 9), (7, 1)])
+def test_heartbeats_that_only_one_capture_was_running_for_are_no_fault(tmp_path, late, early):
+    sent = feed(with_heartbeats(100), 1e-3)
+    report = compare(tmp_path, sent[:-early], sent[late:])
+    assert report["verdict"] == "healthy"
+    assert counts(report, "a") == {"received": 100 - early, "unknown": early}
+    assert counts(report, "b") == {"received": 100 - late, "unknown": late}
+
+
+def test_a_doubled_heartbeat_does_not_make_up_for_a_lost_one(tmp_path):
+    sent = feed(with_heartbeats(100), 1e-3)
+    report = compare(tmp_path, sent, sent[:50] + [sent[57], sent[57].later(9e-6)] + sent[58:])
+    assert counts(report, "b") == {"received": 93, "missing": 7, "duplicated": 1}
+
+
+@pytest.mark.parametrize("victim, other", ["ab", "ba"])
+def test_a_datagram_is_out_of_order_where_it_came_late(tmp_path, victim, other):
+    sent = feed(noise(100), 1e-3)
+    logs = {other: sent, victim: in_order(sent[:40] + [sent[40].later(2.5e-3)] + sent[41:])}
+    report = compare(tmp_path, logs["a"], logs["b"])
+    assert counts(report, victim) == {"received": 100, "reordered": 1} and counts(report, other) == {"received": 100}
+
+
+def test_a_queue_that_stands_until_the_end_is_no_step_of_the_clock(tmp_path):
+    sent = feed(noise(100), 0.2)
+    held = [frame.later(min(2, max(0, index - 40) / 2)) for index, frame in enumerate(sent)]
+    report = compare(tmp_path, sent, held, "--address", "a=10.0.0.1")
+    assert report["verdict"] == "healthy" and codes(report) == {"delayed"}
+
+
+def test_a_lone_datagram_that_looks_like_a_pgm_request_is_still_a_message(tmp_path):
+    payloads = noise(30, 100)
+    payloads[15] = bytes.fromhex("7df91eb604c3452e0a9a424c683e97be612469e8b43fb6c707354b822e82002d4f12568975d9fd93"
+                                 "2c2f53ded30327999c517319d0383298fd3c").ljust(100)
+    sent = [frame.patched(34, struct.pack(">H", 30000 + index)) for index, frame in enumerate(feed(payloads, 1e-3))]
+    compare(tmp_path, sent, sent)
+    require("editcap")
+    subprocess.run(["editcap", "-s", "96", "b.pcap", "cut.pcap"], cwd=tmp_path, check=True)
+    assert counts(analyze(tmp_path / "a.pcap", tmp_path / "cut.pcap"), "cut") == {"received": 30}
 
 
 def test_a_feed_that_sends_everything_twice_has_losses_and_no_duplicates(tmp_path):

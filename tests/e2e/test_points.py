@@ -78,6 +78,19 @@ def test_a_gap_between_parts_is_loss_only_if_they_are_known_to_be_consecutive(na
     assert ledger(tmp_path)["h2"] == counts and analyze(tmp_path)["verdict"] != "healthy"
 
 
+@pytest.mark.parametrize("parts, counts", [
+    ([(0, 30), (30, 58), (65, 90), (90, 120)], (113, 7, 0)),
+    ([(0, 30), (30, 60), (90, 120)], (90, 0, 30)),
+    ([(0, 30), (30, 40), (47, 77), (77, 120)], (113, 0, 7)),
+    ([(0, 28), (30, 58), (60, 88), (90, 120)], (114, 0, 6))],
+    ids=["loss at a seam", "a file is lacking", "stopped and started by hand", "started anew for each file"])
+def test_a_gap_in_a_rotation_by_time_is_loss_where_the_other_seams_show_the_period(parts, counts, tmp_path):
+    pcap.write(tmp_path / "h1.pcap", feed())
+    for index, (first, end) in enumerate(parts):
+        pcap.write(tmp_path / f"h2-140{index}.pcap", feed(5000)[first:end])
+    assert ledger(tmp_path)["h2"] == counts
+
+
 def test_a_host_and_its_standby_are_not_parts_of_one_capture(tmp_path):
     pcap.write(tmp_path / "rx-a.pcap", feed()[:60])
     pcap.write(tmp_path / "rx-b.pcap", feed()[60:])
@@ -177,9 +190,21 @@ def test_hosts_that_mergecap_put_on_one_interface_are_no_duplicates(tmp_path):
     assert report["verdict"] == "inconclusive" and not alarms(report)
     assert any("mergecap -I none" in question["settle"] for question in report["open_questions"])
 
-    # Classic pcap cannot say what wrote it.
-    run("mergecap", "-F", "pcap", "-w", tmp_path / "all.pcap", *captures)
-    assert any("mergecap" in question["question"] for question in analyze(tmp_path / "all.pcap")["open_questions"])
+
+@pytest.mark.parametrize("hosts, name, skew", [(3, "x.pcap", 0), (2, "merged.pcap", 0), (2, "x.pcapng", 3 * SECOND)])
+def test_other_signs_of_a_plain_mergecap(hosts, name, skew, tmp_path):
+    captures = [pcap.write(tmp_path / f"h{host}.pcap", feed(host * (5000 + skew))) for host in range(hosts)]
+    run("mergecap", "-F", name.split(".")[1], "-w", tmp_path / name, *captures)
+    report = analyze(tmp_path / name)
+    assert report["verdict"] == "inconclusive" and not alarms(report)
+    assert any("mergecap" in question["question"] for question in report["open_questions"])
+
+
+@pytest.mark.parametrize("copies, arguments", [(2, []), (100, []), (3, ["--address", "h2=10.0.0.2"])],
+                         ids=["a second path", "a loop", "known to be one host's"])
+def test_one_host_that_gets_everything_several_times_has_duplicates(copies, arguments, tmp_path):
+    frames = sorted((frame for copy in range(copies) for frame in feed(copy * 5000)), key=lambda frame: frame.time)
+    assert alarms(analyze(pcap.write(tmp_path / "h2.pcap", frames), *arguments)) == {"fabric-duplicate"}
 
 
 def test_a_few_duplicates_in_merged_parts_are_still_found(tmp_path):

@@ -28,6 +28,7 @@ RECORDS = {
     70: ("mirror_group", "attached mgid qkey age"),
     130: ("socket_drops", "inode pid process group port total rise age queued overflow"),
     131: ("transmit_drops", "netdev ipoib rise age"),
+    132: ("udp_socket", "inode present"),
     133: ("group_join", "inode present age netdev group"),
 }
 TEXTS = {"tap", "reason", "process", "device", "netdev", "name"}

@@ -57,6 +57,8 @@ void psn_gaps(const Analysis& analysis, Conclusions& out) {
 // Two runs that were captured apart, as on two days, may never have met in one receiver.
 bool watched_through(const Analysis& analysis, const Stream& stream, const Interval& pause) {
   return std::ranges::any_of(stream.sightings, [&](const Stream::Sighting& seen) {
+    // In such a file, the next run may be the same one by another host's clock.
+    if (analysis.inputs[seen.markings[0].first.input].flattened) return false;
     const IntervalSet& watched = analysis.places[seen.place].watched;
     return watched.covers(pause) ||
            (pause.to - pause.from < kSecond && watched.contains(pause.from) && watched.contains(pause.to));

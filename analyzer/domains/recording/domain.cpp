@@ -33,12 +33,15 @@ class RecordingDomain final : public Domain {
     return facts;
   }
 
+  void prepare_causes() override { flattened_ = flattened_rows(analysis_); }
+
   Code cause_of_missing(const Misdelivery& message) const override {
     return outages_.explain(message) ? kLinkDown : Code();
   }
 
   Code cause_of_duplicate(const Misdelivery& message) const override {
-    return is_flattened(analysis_, message.stream, message.place) ? kCaptureDuplicate : Code();
+    const auto stream = static_cast<StreamId>(&message.stream - analysis_.streams.data());
+    return flattened_.contains({stream, message.place}) ? kCaptureDuplicate : Code();
   }
 
   void add_json(JsonWriter& report) const override {
@@ -62,6 +65,7 @@ class RecordingDomain final : public Domain {
   const Analysis& analysis_;
   LinkOutages outages_;
   std::map<PointId, Evidence> failures_;
+  std::set<std::pair<StreamId, PlaceId>> flattened_;
 };
 
 }  // namespace

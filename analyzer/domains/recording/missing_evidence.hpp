@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "analyzer/core/domain.hpp"
 
@@ -13,8 +14,8 @@ void diagnose_missing_captures(const Analysis& analysis, const std::map<PointId,
 void ask_about_passed_over(const Analysis& analysis, Conclusions& out);
 void ask_about_unreadable_points(const Analysis& analysis, Conclusions& out);
 
-// Whether mergecap is known to have put several hosts' copies of this stream on one interface.
-bool is_flattened(const Analysis& analysis, const Stream& stream, PlaceId place);
+// The rows in which mergecap is known or likely to have put several hosts' copies on one interface.
+std::set<std::pair<StreamId, PlaceId>> flattened_rows(const Analysis& analysis);
 void ask_about_flattened_files(const Analysis& analysis, Conclusions& out);
 
 }  // namespace mcscope::analyzer

@@ -313,9 +313,14 @@ class LossFinder {
       const auto is_unclaimed = [&](const Interval& edge) {
         return by_flow_[&feed].unclaimed.overlaps(edge);
       };
-      feed.readers[0].got_edges =
-          feed.readers.size() == 1 &&
-          (stack_.probed ? std::ranges::none_of(feed.readers[0].edges, is_unclaimed) : balance_.agrees());
+      for (Inflow::Reader& reader : feed.readers) {
+        const auto takes_over = [&](const Inflow::Reader& other) {
+          return &other != &reader && reader.edges.overlaps(other.socket->life.maybe);
+        };
+        reader.got_edges =
+            std::ranges::none_of(feed.readers, takes_over) &&
+            (stack_.probed ? std::ranges::none_of(reader.edges, is_unclaimed) : balance_.agrees());
+      }
       if (feed.background) continue;
       groups.insert(group_text(*feed.stream));
       filters_unknown |= std::ranges::any_of(feed.readers, &Inflow::Reader::filter_unknown);

@@ -7,8 +7,6 @@
 namespace mcscope::analyzer {
 namespace {
 
-// An equal message further off in time than this is another heartbeat.
-constexpr Duration kLongestDelay = 100 * kMillisecond;
 // Without IP IDs, a repeat is taken for a copy only within this time.
 constexpr Duration kQuickRepeat = 10 * kMillisecond;
 // Completions this close together came from one poll.
@@ -28,12 +26,12 @@ ContentCursor::ContentCursor(const MatchInput& input, uint32_t log, IntervalSet 
       sees_ip_ids_(input.sees_ip_ids(log)),
       compares_ip_ids_(sees_ip_ids_) {}
 
-std::tuple<int, bool, bool, int64_t> ContentCursor::rank() {
+ContentCursor::Rank ContentCursor::rank(bool poor) {
   const ArrivalLog& log = input_->logs.places[log_].log;
   int role = input_->at_sender(log_) ? 1 : 2;
   if (sends_ || completions_) role = sends_ ? 0 : 3;
   const bool disordered = sees_ip_ids_ && log.ip_ids_back > 0 && log.ip_ids_back * 4 < size_;
-  return {role, disordered, !sees_ip_ids_ && log.repeats > 0 && has_quick_repeats(),
+  return {role, poor, disordered, !sees_ip_ids_ && log.repeats > 0 && has_quick_repeats(),
           -static_cast<int64_t>(size_)};
 }
 
@@ -107,8 +105,8 @@ IntactFields ContentCursor::calibrate(const ContentCursor& leader) {
     summed += any && has_sum;
     same_sum += has_sum && sum;
   };
-  // In one place of a short log, and in three of a long one.
-  const uint64_t stride = std::max<uint64_t>((end - begin) / 3, kReach);
+  // In three places, since the clocks may be wrong about where the leader begins.
+  const uint64_t stride = std::max<uint64_t>((end - begin) / 3, 2 * kProbes);
   for (uint64_t from = begin; from < end; from += stride) {
     const int before = found;
     for (uint64_t index = from; index < std::min(end, from + kReach / 4) && found - before < int{kProbes};
@@ -116,12 +114,17 @@ IntactFields ContentCursor::calibrate(const ContentCursor& leader) {
       probe(index);
   }
   // Among equal payloads, a probe that the leader lost is found with another's fields.
-  const bool distinct = theirs.repeats * 100 <= theirs.size();
+  const bool distinct = theirs.repeats * 100 <= theirs.size() && own.repeats * 100 <= own.size();
   intact.ip_ids = ip_ids && same_id * (distinct ? 4 : 12) >= found * 3;
   intact.sums = same_sum * 4 >= summed;
   compares_ip_ids_ = intact.ip_ids;
   if (!intact.sums) kept_flags_ = static_cast<uint8_t>(~Arrival::kSummed);
   return intact;
+}
+
+void ContentCursor::set_likeness(const Likeness& likeness) {
+  likeness_ = likeness;
+  if (likeness.blind) traits_.mostly_distinct = false;
 }
 
 void ContentCursor::hold() { held_ = cursor_ > window_->begin() ? &window_->at(cursor_ - 1) : nullptr; }
@@ -133,8 +136,12 @@ void ContentCursor::resume() {
 }
 
 bool ContentCursor::same(const Arrival& arrival, const Pending& pending) const {
-  return same_content(arrival, pending.identity) && pending.has_content() &&
-         (!compares_ip_ids_ || !pending.has_ip_id || arrival.ip_id == pending.identity.ip_id);
+  if (!same_content(arrival, pending.identity) || !pending.has_content() ||
+      (compares_ip_ids_ && pending.has_ip_id && arrival.ip_id != pending.identity.ip_id))
+    return false;
+  // Its own copy may hold more to compare than the leader's.
+  const Arrival& own = pending.message.at[log_].first;
+  return lacks(pending) || own.held != arrival.held || same_content(arrival, own);
 }
 
 bool ContentCursor::wanted(const Pending& pending) const {
@@ -167,22 +174,77 @@ void ContentCursor::lay(Time horizon, uint64_t most, uint32_t run) {
       last_ = {found.original, found.original->serial};
     } else {
       insertions_.push_back({&create(arrival, run), INT64_MAX});
+      insertions_.back().pending->alike = found.alike;
     }
     if (found.original == nullptr) last_ip_id_ = arrival.ip_id;
   }
 }
 
-Pending* ContentCursor::only_equal(const Arrival& arrival, bool& several) const {
+Pending* ContentCursor::only_equal_in(size_t index, const Arrival& arrival, bool& several,
+                                      bool& too_long) const {
   // An IP ID from the past is worth a longer search.
   const auto id_step = static_cast<int16_t>(arrival.ip_id - last_ip_id_);
   const int longest_chain = sees_ip_ids_ && id_step < 0 && id_step > -8192 ? 1024 : 64;
   Pending* equal = nullptr;
-  Pending* pending = window_->newest_like(arrival);
-  for (int steps = 0; steps < longest_chain && pending != nullptr; ++steps, pending = pending->older.get()) {
-    if (same(arrival, *pending) && std::exchange(equal, pending) != nullptr) break;
+  // Those whose IP IDs were rewritten count only if no other has this one.
+  Pending* unlabelled = nullptr;
+  int unlabelled_count = 0;
+  Pending* pending = window_->newest_like(arrival, index);
+  int steps = 0;
+  for (; steps < longest_chain && pending != nullptr; ++steps, pending = pending->older[index].get()) {
+    if (!same(arrival, *pending)) continue;
+    if (compares_ip_ids_ && !pending->has_ip_id) {
+      unlabelled = pending;
+      ++unlabelled_count;
+    } else if (std::exchange(equal, pending) != nullptr) {
+      break;
+    }
   }
-  several = pending != nullptr;
-  return several ? nullptr : equal;
+  too_long = pending != nullptr && steps == longest_chain;
+  several = pending != nullptr || (equal == nullptr && unlabelled_count > 1);
+  return several ? nullptr : equal != nullptr ? equal : unlabelled;
+}
+
+Pending* ContentCursor::only_equal(const Arrival& arrival, bool& several) const {
+  constexpr int64_t kNear = 16;
+  bool too_long = false;
+  Pending* equal = only_equal_in(0, arrival, several, too_long);
+  if (!too_long || likeness_.index == 0) return equal;
+  equal = only_equal_in(likeness_.index, arrival, several, too_long);
+  // That index misplaces a message that the leader lacks and a log with a coarser digest has.
+  for (int64_t position = cursor_;
+       equal == nullptr && !several && position < std::min(window_->end(), cursor_ + kNear); ++position) {
+    Pending& pending = window_->at(position);
+    several = !pending.is_at(traits_.leader) && same(arrival, pending);
+  }
+  return equal;
+}
+
+// Where only 16 bits tell messages apart, one that the leader lacks may seem to be another. That one is then
+// off in time, and the next arrivals do not go on from it.
+bool ContentCursor::is_by_chance(const Arrival& arrival, const Pending& pending) {
+  constexpr int64_t kReach = 8;
+  if (!timed_ || pending.position == cursor_ || index_ + 1 == size_ ||
+      (compares_ip_ids_ && pending.has_ip_id) ||
+      std::abs(arrival.time - lag_ - pending.identity.time) <= jitter_ + traits_.spacing / 4)
+    return false;
+  if (arrival.held == pending.identity.held && arrival.body != arrivals_[index_ + 1].body) return false;
+  // One that the leader's capture covers was held up, if it is late.
+  if (pending.position < cursor_) return !leader_covers(arrival);
+  for (uint64_t index = index_ + 1; index < std::min<uint64_t>(size_, index_ + 4); ++index) {
+    const Arrival later = arrival_at(index);
+    for (int64_t position = pending.position + 1;
+         position < std::min(window_->end(), pending.position + kReach); ++position) {
+      if (later.is_inner_segment() || same(later, window_->at(position))) return false;
+    }
+  }
+  return pending.identity.time > arrival.time - lag_ && pending.position + 1 < window_->end();
+}
+
+bool ContentCursor::leader_covers(const Arrival& arrival) const {
+  const Time end = input_->clock(traits_.leader).to_common(input_->logs.places[traits_.leader].log.when.to);
+  return arrival.time - lag_ <= end + jitter_ || cursor_ < window_->end() ||
+         input_->place(traits_.leader).watched.contains(arrival.time);
 }
 
 // A capture that starts late may start with a heartbeat. The first message after it that has no twin says
@@ -204,7 +266,7 @@ Pending* ContentCursor::first_match(const Arrival& arrival) {
 
 ContentCursor::Candidates ContentCursor::candidates(const Arrival& arrival) {
   if (arrival.is_inner_segment()) return for_inner_segment(arrival);
-  if (index_ == 0 && !leads_ && !completions_ && !sends_) {
+  if (index_ == 0 && !leads_ && !completions_ && !sends_ && !timed_) {
     if (Pending* first = first_match(arrival)) return {first};
   }
   const Interval due{(completions_ ? batch_before_ : arrival.time) - slack_,
@@ -215,7 +277,11 @@ ContentCursor::Candidates ContentCursor::candidates(const Arrival& arrival) {
     const bool in_time =
         timed_ ? std::abs(arrival.time - lag_ - next.identity.time) <= (labelled ? slack_ : jitter_)
                : next.message.time <= due.to && (next.message.time >= due.from || skipped_ >= shortfall_);
-    if (in_time && same(arrival, next) && wanted(next)) return {&next};
+    // A heartbeat among distinct messages, or at a capture's start, is placed by those that follow it.
+    const bool placed_by_others =
+        timed_ && (first_match_ == INT64_MAX ||
+                   (traits_.mostly_distinct && (next.alike || arrival.body == heartbeat_)));
+    if (in_time && !placed_by_others && same(arrival, next) && wanted(next)) return {&next};
   }
 
   bool several = false;
@@ -223,9 +289,12 @@ ContentCursor::Candidates ContentCursor::candidates(const Arrival& arrival) {
   Candidates found;
   if (several) {
     found = among_equals(arrival, due);
+    found.alike = true;
+    if (!likeness_.coarse) heartbeat_ = arrival.body;
   } else if (equal != nullptr && !lacks(*equal)) {
     if (is_copy(arrival, *equal, true) && !replays(arrival, *equal)) found.original = equal;
-  } else if (equal != nullptr) {
+    if (found.original == nullptr) found.alike = equal->alike = true;
+  } else if (equal != nullptr && !is_by_chance(arrival, *equal)) {
     const Duration delay = arrival.time - equal->identity.time;
     const bool in_line = timed_ && equal->position >= cursor_ && std::abs(delay) < kLongestQueue;
     if (traits_.mostly_distinct || completions_ || (compares_ip_ids_ && equal->has_ip_id) || in_line ||
@@ -288,7 +357,9 @@ ContentCursor::Candidates ContentCursor::among_equals(const Arrival& arrival, co
   if (overdue != nullptr && completions_) return {overdue, nullptr, true};
   const bool copy = behind.original != nullptr && is_copy(arrival, *behind.original, false);
   const bool near =
-      overdue != nullptr && arrival.time - overdue->message.time < std::max(kLongestDelay, slack_);
+      overdue != nullptr && arrival.time - overdue->message.time < std::max(kLongestDelay, slack_) &&
+      (!timed_ || overdue->position >= cursor_ ||
+       (overdue->position > std::max(first_match_, cursor_ - kFurthestSwap) && leader_covers(arrival)));
   if (near && (!copy || overdue->position >= cursor_)) return {overdue, nullptr, true};
   if (unwanted != nullptr && (completions_ || unwanted->message.time >= due.from))
     return {unwanted, nullptr, true};
@@ -374,8 +445,26 @@ bool ContentCursor::is_copy(const Arrival& arrival, const Pending& pending, bool
   }
   if (!witnessed) return false;
   // The others have not been laid this far, so the leader's repeats wait for LateCopies.
-  return (distinct && !leads_ && age < kLatestCopy) ||
+  // So do those that only a sum of 16 bits shows to be repeats.
+  const bool by_sum = index_ > 0 && arrivals_[index_ - 1].body == arrival.body;
+  return (distinct && !leads_ && !by_sum && age < kLatestCopy) ||
          (!completions_ && age < std::min(kQuickRepeat, traits_.spacing / 4));
+}
+
+// Two logs differ in their order. Unless the leader is the sender, it may be the one that is out of order:
+// then the messages that seem to have overtaken this one were held up on their way there.
+bool ContentCursor::blames_leader(const Arrival& arrival, const Pending& pending) {
+  if (!timed_ || stumbled_ || input_->at_sender(traits_.leader)) return false;
+  const Duration own_delay = std::abs(arrival.time - pending.identity.time);
+  bool blamed = false;
+  for (int64_t position = last_sure_.get()->position; position > pending.position; --position) {
+    Pending& other = window_->at(position);
+    if (lacks(other) || !other.is_at(traits_.leader) ||
+        other.identity.time - other.message.at[log_].first.time <= own_delay)
+      break;
+    blamed = other.message.at[traits_.leader].late = true;
+  }
+  return blamed;
 }
 
 void ContentCursor::match(const Arrival& arrival, Pending& pending, bool interchangeable) {
@@ -391,9 +480,21 @@ void ContentCursor::match(const Arrival& arrival, Pending& pending, bool interch
   last_ = {&pending, pending.serial};
   if (timed_ && !behind) {
     const Duration lag = arrival.time - pending.identity.time;
-    steady_ = std::abs(lag - std::exchange(lag_, lag)) <= jitter_;
+    const Duration change = std::abs(lag - std::exchange(lag_, lag));
+    steady_ = change <= jitter_;
+    stumbled_ |= likeness_.blind && first_match_ != INT64_MAX && change > traits_.spacing / 4;
   }
-  message.at[log_] = {arrival, 0, Sight::State::present, behind && !interchangeable};
+  first_match_ = std::min(first_match_, pending.position);
+  stumbled_ |= behind && likeness_.coarse;
+  bool late = false;
+  if (behind && !interchangeable) {
+    const Pending* overtaker = last_sure_.get();
+    late = overtaker != nullptr && overtaker->position > pending.position;
+    stumbled_ |= late && traits_.inner_segments;
+    late = late && !blames_leader(arrival, pending);
+  }
+  if (!late && !interchangeable && !pending.alike) last_sure_ = last_;
+  message.at[log_] = {arrival, 0, Sight::State::present, late};
   if (arrival.time < message.time && !completions_) {
     message.time = arrival.time;
     message.origin = log_;
@@ -420,6 +521,7 @@ Pending& ContentCursor::create(const Arrival& arrival, uint32_t run) {
   message.time = arrival.time;
   message.origin = log_;
   message.extras.clear();
+  message.doubtful = false;
   message.at.assign(input_->logs.places.size(), Sight{});
   message.at[log_] = {arrival, 0, Sight::State::present, false};
   return pending;

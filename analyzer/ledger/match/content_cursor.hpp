@@ -2,9 +2,15 @@
 #pragma once
 
 #include "analyzer/core/clock_reader.hpp"
-#include "analyzer/ledger/match/message_window.hpp"
+#include "analyzer/ledger/match/likeness.hpp"
 
 namespace mcscope::analyzer {
+
+// An equal message further off in time than this is another heartbeat.
+constexpr Duration kLongestDelay = 100 * kMillisecond;
+
+// Nor is one that lies more messages back than this.
+constexpr int64_t kFurthestSwap = 8;
 
 // What the stream as a whole is like, judged by the log that leads.
 struct StreamTraits {
@@ -16,23 +22,20 @@ struct StreamTraits {
   uint32_t leader = 0;          // log
 };
 
-// Which fields of a log's arrivals are still as at the leader's place.
-struct IntactFields {
-  bool ip_ids = true;  // a firewall may rewrite them
-  bool sums = true;    // a cut frame's comes from a checksum that an adapter may not have finished yet
-};
-
 class ContentCursor {
  public:
   // `wanted` is when its place can have received messages; empty if that is not known.
   ContentCursor(const MatchInput& input, uint32_t log, IntervalSet wanted);
 
-  // The best leader, which sorts first, has each message once and in order.
-  std::tuple<int, bool, bool, int64_t> rank();
+  // The best leader, which sorts first, has each message once and in order. A `poor` log tells fewer
+  // messages apart than another.
+  using Rank = std::tuple<int, bool, bool, bool, int64_t>;
+  Rank rank(bool poor);
   void start(MessageWindow& window, const StreamTraits& traits, bool leads);
   // Compares a few arrivals with the leader's, and from then on relies only on the fields that agree.
   IntactFields calibrate(const ContentCursor& leader);
 
+  void set_likeness(const Likeness& likeness);
   // Matches at most `most` arrivals up to `horizon`. Those that are new messages are left in insertions().
   void lay(Time horizon, uint64_t most, uint32_t run);
   const std::vector<MessageWindow::Insertion>& insertions() const { return insertions_; }
@@ -49,12 +52,19 @@ class ContentCursor {
   // The same, less the delay that its messages have lately had.
   Time due_ahead(uint64_t count) { return index_ + count < size_ ? time_ahead(count) - lag_ : kForever; }
   bool compares_ip_ids() const { return compares_ip_ids_; }
+  const Likeness& likeness() const { return likeness_; }
+  // Whether, since the last call, it has matched in a way that a wrong guess would explain.
+  bool has_stumbled() { return std::exchange(stumbled_, false); }
+  bool has_passed(const Pending& pending) const {
+    return first_match_ < pending.position && pending.position < cursor_;
+  }
 
  private:
   struct Candidates {
     Pending* match = nullptr;
     Pending* original = nullptr;   // of which the arrival is a further copy
     bool interchangeable = false;  // the match is one of several equal messages, so it says nothing of order
+    bool alike = false;            // if it is a new message, an earlier one has its content
   };
 
   // On the common clock, and without what cannot be relied on.
@@ -66,10 +76,13 @@ class ContentCursor {
   }
   bool has_quick_repeats();
   bool same(const Arrival& arrival, const Pending& pending) const;
-  bool lacks(const Pending& pending) const { return pending.message.at[log_].state != Sight::State::present; }
+  bool lacks(const Pending& pending) const { return !pending.is_at(log_); }
   bool wanted(const Pending& pending) const;
   // The window's only message with this content; `several` if there are more, or may be.
   Pending* only_equal(const Arrival& arrival, bool& several) const;
+  Pending* only_equal_in(size_t index, const Arrival& arrival, bool& several, bool& too_long) const;
+  bool is_by_chance(const Arrival& arrival, const Pending& pending);
+  bool leader_covers(const Arrival& arrival) const;
   Pending* first_match(const Arrival& arrival);
   Candidates candidates(const Arrival& arrival);
   Candidates among_equals(const Arrival& arrival, const Interval& due);
@@ -78,6 +91,7 @@ class ContentCursor {
   bool is_copy(const Arrival& arrival, const Pending& pending, bool unique);
   bool ip_ids_wrapped_since(const Pending& pending);
   bool replays(const Arrival& arrival, const Pending& pending);
+  bool blames_leader(const Arrival& arrival, const Pending& pending);
   void match(const Arrival& arrival, Pending& pending, bool interchangeable);
   Pending& create(const Arrival& arrival, uint32_t run);
 
@@ -87,6 +101,8 @@ class ContentCursor {
     return same(arrival, pending) && lacks(pending);
   }
   std::optional<Candidates> before_anchor(const Arrival& arrival);
+  bool is_quick_repeat(const Arrival& arrival) const;
+  Candidates surplus(const Arrival& arrival);
   bool keeps_rhythm(uint64_t index, int64_t position);
   bool sets_the_pace(const Arrival& arrival, int64_t position);
   int64_t passable(int64_t position);
@@ -109,15 +125,20 @@ class ContentCursor {
 
   MessageWindow* window_ = nullptr;
   StreamTraits traits_;
+  Likeness likeness_;
   bool leads_ = false;
+  bool stumbled_ = false;
   bool timed_ = false;  // a follower on a wire, whose stamps tell equal messages apart
   bool replaying_ = false;
   bool steady_ = true;  // its last two matches had one delay
   uint16_t last_ip_id_ = 0;
   Duration slack_ = 0;
-  Duration jitter_ = 0;  // of a stamp against the leader's, when nothing holds either up
-  Duration lag_ = 0;     // of its last match behind the leader
-  Pending::Link last_;   // its last arrival's message
+  Duration jitter_ = 0;                // of a stamp against the leader's, when nothing holds either up
+  Duration lag_ = 0;                   // of its last match behind the leader
+  Pending::Link last_;                 // its last arrival's message
+  Pending::Link last_sure_;            // its furthest match that was no guess
+  std::optional<uint32_t> heartbeat_;  // the body of its last arrival that several messages equalled
+  int64_t first_match_ = INT64_MAX;    // a position, which insertions before it leave a little too low
   uint64_t none_passable_before_ = 0;
   std::optional<int64_t>
       lacking_;  // how many of the leader's messages it lacks up to its end, by their count

@@ -1,8 +1,10 @@
 // Matches messages without numbers by length, content, IP ID and order. One log, or the numbered logs
 // together, lead: their messages enter a sliding window, and the other logs follow a little behind.
 #include <algorithm>
+#include <numeric>
 
 #include "analyzer/ledger/match/content_cursor.hpp"
+#include "analyzer/ledger/match/doubts.hpp"
 #include "analyzer/ledger/match/late_copies.hpp"
 
 namespace mcscope::analyzer {
@@ -16,11 +18,20 @@ bool is_mostly_distinct(const ArrivalLog& log, uint64_t leaders_size) {
          (log.repeats - std::min(log.repeats, same_ids)) * 6 <= log.size();
 }
 
+// Late copies after the stream's end must not stretch it.
+Duration spacing_of(const ArrivalLog& log) {
+  const Duration mean = (log.when.to - log.when.from) / static_cast<Duration>(log.size());
+  const uint64_t margin = log.size() / 8;
+  if (margin < 2) return mean;
+  ArrivalReader arrivals(log);
+  const Duration middle = (arrivals[log.size() - margin].time - arrivals[margin].time) /
+                          static_cast<Duration>(log.size() - 2 * margin);
+  return middle > 0 && middle * 2 < mean ? middle : mean;
+}
+
 StreamTraits traits_of(const MatchInput& input, uint32_t leading) {
   const ArrivalLog& leader = input.logs.places[leading].log;
-  StreamTraits traits{.spacing = (leader.when.to - leader.when.from) / static_cast<Duration>(leader.size()),
-                      .inner_segments = input.logs.split,
-                      .leader = leading};
+  StreamTraits traits{.spacing = spacing_of(leader), .inner_segments = input.logs.split, .leader = leading};
   for (uint32_t log = 0; log < input.logs.places.size(); ++log) {
     traits.mostly_distinct =
         traits.mostly_distinct || is_mostly_distinct(input.logs.places[log].log, leader.size());
@@ -30,37 +41,47 @@ StreamTraits traits_of(const MatchInput& input, uint32_t leading) {
   return traits;
 }
 
-ContentKey key_of(const MatchInput& input, IntactFields intact) {
-  uint8_t cut = wire::Fingerprint::kBodyBytes;
-  uint8_t held = 0;
-  for (uint32_t index = 0; index < input.logs.places.size(); ++index) {
-    const ArrivalLog& log = input.logs.places[index].log;
-    cut = std::min(cut, log.least_cut);
-    held = std::max(held, log.most_held);
-    intact.sums = intact.sums && log.summed == log.size();
-    intact.ip_ids = intact.ip_ids && input.sees_ip_ids(index) && !input.logs.places[index].numbered;
-  }
-  return {.body = held <= cut,
-          .head = cut >= wire::Fingerprint::kHeadBytes,
-          .sum = intact.sums,
-          .ip_id = intact.ip_ids};
+// Those that tell fewer messages apart than another which saw about as much of the stream.
+std::vector<bool> poor_logs(const MatchInput& input, const std::vector<int>& varieties) {
+  const std::vector<PlaceLog>& logs = input.logs.places;
+  const auto longest = static_cast<size_t>(
+      std::ranges::max_element(logs, {}, [](const PlaceLog& entry) { return entry.log.size(); }) -
+      logs.begin());
+  const auto is_rival = [&](size_t log) {
+    return logs[log].log.size() * 4 >= logs[longest].log.size() * 3 &&
+           input.clock(log).domain == input.clock(longest).domain;
+  };
+  int richest = 0;
+  for (size_t log = 0; log < logs.size(); ++log)
+    richest = std::max(richest, is_rival(log) ? varieties[log] : 0);
+  std::vector<bool> poor(logs.size());
+  for (size_t log = 0; log < logs.size(); ++log)
+    poor[log] = richest > varieties[longest] * 4 / 3 && (!is_rival(log) || varieties[log] * 4 < richest * 3);
+  return poor;
 }
 
 class ContentMatcher final : public Matcher {
  public:
-  ContentMatcher(const MatchInput& input, std::unique_ptr<Matcher> numbered, std::vector<IntervalSet> wanted,
-                 bool doubtful)
+  ContentMatcher(const MatchInput& input, std::unique_ptr<Matcher> numbered, std::vector<IntervalSet> wanted)
       : input_(input),
-        doubtful_(doubtful),
         numbered_(std::move(numbered)),
         first_follower_(numbered_ ? 0 : 1),
         slice_(std::clamp<int64_t>((1 << 15) / std::ssize(input.logs.places), 1024, 4096)) {
     const std::vector<PlaceLog>& logs = input.logs.places;
-    std::multimap<std::tuple<int, bool, bool, int64_t>, ContentCursor> ranked;
+    std::vector<uint32_t> all(logs.size());
+    std::iota(all.begin(), all.end(), 0);
+    const bool on_wires =
+        std::ranges::all_of(all, [&](uint32_t log) { return input.place(log).kind == PlaceKind::wire; });
+    const bool compares = !numbered_ && logs.size() > 1 && (on_wires || input.logs.split);
+    std::vector<int> varieties(logs.size());
+    for (uint32_t log = 0; compares && log < logs.size(); ++log)
+      varieties[log] = variety_of(logs[log].log, key_of(input, {&log, 1}, {.ip_ids = false}));
+    const std::vector<bool> poor = poor_logs(input, varieties);
+    std::multimap<ContentCursor::Rank, ContentCursor> ranked;
     for (uint32_t log = 0; log < logs.size(); ++log) {
       if (logs[log].numbered) continue;
       ContentCursor cursor(input_, log, std::move(wanted[log]));
-      const auto rank = cursor.rank();
+      const auto rank = cursor.rank(poor[log]);
       ranked.emplace(rank, std::move(cursor));
     }
     for (auto& [rank, cursor] : ranked) cursors_.push_back(std::move(cursor));
@@ -71,12 +92,17 @@ class ContentMatcher final : public Matcher {
     for (size_t i = 0; i < cursors_.size(); ++i) cursors_[i].start(window_, traits, i < first_follower_);
     for (uint32_t log = 0; log < logs.size(); ++log)
       strangers_ = strangers_ || (!numbered_ && input.clock(log).domain != input.clock(0).domain);
-    IntactFields intact;
-    for (ContentCursor& cursor : std::span(cursors_).subspan(1)) {
-      const IntactFields own = cursor.calibrate(cursors_[0]);
-      intact = {intact.ip_ids && own.ip_ids, intact.sums && own.sums};
+    std::vector<IntactFields> intact(cursors_.size());
+    IntactFields everywhere;
+    for (size_t i = 1; i < cursors_.size(); ++i) {
+      intact[i] = cursors_[i].calibrate(cursors_[0]);
+      everywhere = {everywhere.ip_ids && intact[i].ip_ids, everywhere.sums && intact[i].sums};
     }
-    window_ = {std::min<size_t>(traits.longest, 4 * slice_), key_of(input, intact)};
+    window_ = {std::min<size_t>(traits.longest, 4 * slice_), key_of(input, all, everywhere)};
+    if (compares) {
+      weigh_likeness(varieties, intact);
+      doubts_.emplace(input_, window_, cursors_);
+    }
     if (!numbered_ && traits.mostly_distinct && logs.size() > 1)
       late_copies_.emplace(input_, window_, cursors_);
   }
@@ -87,20 +113,41 @@ class ContentMatcher final : public Matcher {
         if (horizon_ == kForever) return nullptr;
         slide();
       }
-      const bool was_copy = window_.at(window_.begin()).holders == 0;
+      const Pending& oldest = window_.at(window_.begin());
+      const bool was_copy = oldest.holders == 0;
+      const bool doubtful = !was_copy && doubts_ && (input_.logs.indistinct || doubts_->is_doubtful(oldest));
       Message& message = window_.take();
       if (was_copy) continue;
       if (strangers_) part_clock_domains(input_, message);
-      if (doubtful_) {
-        message.doubtful = true;
-        message.extras.clear();
-        for (Sight& sight : message.at) sight.late = false;
-      }
+      message.doubtful = doubtful;
       return &message;
     }
   }
 
  private:
+  // One short snap length must not blur what the other logs tell apart. `varieties` is by log, and `intact`
+  // by cursor.
+  void weigh_likeness(const std::vector<int>& varieties, const std::vector<IntactFields>& intact) {
+    constexpr int kAmple = 90;
+    constexpr int kScant = 25;
+    const uint32_t leader = cursors_[0].log();
+    const ArrivalLog& leading = input_.logs.places[leader].log;
+    if (variety_of(leading, window_.key()) >= kAmple) return;
+    for (size_t i = 0; i < cursors_.size(); ++i) {
+      const std::array pair = {leader, cursors_[i].log()};
+      const ContentKey key = key_of(input_, pair, intact[i]);
+      const ContentKey finest = with_word_bits(key, input_, pair);
+      const auto loses_by_it = [&](uint32_t log) {
+        const ContentKey own = key_of(input_, {&log, 1}, {});
+        return ((own.body && !key.body) || (own.sum && !key.sum)) &&
+               variety_of(leading, key) * 100 < varieties[log] * kAmple;
+      };
+      cursors_[i].set_likeness({.index = window_.index_by(finest),
+                                .coarse = std::ranges::any_of(pair, loses_by_it),
+                                .blind = variety_of(leading, finest) <= kScant});
+    }
+  }
+
   // Takes in the leader's next messages and what the others saw meanwhile, then lets go of the oldest.
   void slide() {
     if (horizon_ == leader_horizon_) load_leader();
@@ -117,6 +164,7 @@ class ContentMatcher final : public Matcher {
     ready_end_ =
         horizon_ == kForever ? window_.end() : std::max(passed - 2 * slice_, window_.end() - 32 * slice_);
     if (late_copies_) late_copies_->fold(std::min(ready_end_ + slice_, window_.end()));
+    if (doubts_) doubts_->survey(std::min(ready_end_ + slice_, window_.end()));
     if (ready_end_ > window_.begin()) note_next_arrivals();
   }
 
@@ -184,7 +232,6 @@ class ContentMatcher final : public Matcher {
   }
 
   MatchInput input_;
-  bool doubtful_;
   bool strangers_ = false;  // had they shared a message, their clocks would have been aligned
   std::unique_ptr<Matcher> numbered_;
   size_t first_follower_;  // 1 if the first cursor leads, 0 if the numbered logs do
@@ -192,41 +239,20 @@ class ContentMatcher final : public Matcher {
   MessageWindow window_{1, {}};
   std::vector<ContentCursor> cursors_;
   std::optional<LateCopies> late_copies_;
+  std::optional<Doubts> doubts_;
   int64_t ready_end_ = 0;  // the messages before this position may be given out
   Time leader_horizon_ = kAlways;
   Time horizon_ = kAlways;
   uint32_t run_ = 0;
 };
 
-// Segments are matched partly by guessing. A wrong guess invents messages, which then leave holes in every
-// log, or in the sender's.
-bool has_no_complete_log(const MatchInput& input) {
-  const size_t logs = input.logs.places.size();
-  ContentMatcher trial(input, nullptr, std::vector<IntervalSet>(logs), false);
-  std::vector<bool> begun(logs);
-  std::vector<bool> holed(logs);
-  while (const Message* message = trial.next()) {
-    for (size_t log = 0; log < logs; ++log) {
-      const Sight& sight = message->at[log];
-      if (sight.state == Sight::State::present) {
-        begun[log] = true;
-      } else if (begun[log] && sight.next != kForever) {
-        if (input.at_sender(log) && input.place(log).blind.empty()) return true;
-        holed[log] = true;
-      }
-    }
-  }
-  return std::ranges::find(holed, false) == holed.end();
-}
-
 }  // namespace
 
 std::unique_ptr<Matcher> match_by_content(const MatchInput& input, std::unique_ptr<Matcher> numbered,
                                           std::vector<IntervalSet> wanted) {
   const bool has_gaps = numbered && input.fill_gaps;
-  const bool doubtful = input.logs.indistinct || (input.logs.split && has_no_complete_log(input));
   std::unique_ptr<Matcher> all =
-      std::make_unique<ContentMatcher>(input, std::move(numbered), std::move(wanted), doubtful);
+      std::make_unique<ContentMatcher>(input, std::move(numbered), std::move(wanted));
   return has_gaps ? without_filled_gaps(std::move(all)) : std::move(all);
 }
 

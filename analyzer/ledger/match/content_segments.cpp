@@ -17,11 +17,20 @@ ContentCursor::Candidates ContentCursor::for_inner_segment(const Arrival& arriva
   if (leads_ && cursor_ == window_->end()) return {};
   int64_t limit = window_->end();
   for (uint64_t after = index_ + 1; after < std::min<uint64_t>(size_, index_ + 2 * kMostSegments); ++after) {
+    if (arrivals_.at(after).is_inner_segment()) continue;
+    const Arrival later = arrival_at(after);
     bool several = false;
-    const Pending* next =
-        arrivals_.at(after).is_inner_segment() ? nullptr : only_equal(arrival_at(after), several);
+    const Pending* next = only_equal(later, several);
+    // A late copy of it in the leader's log is not yet known to be one.
+    for (int64_t position = cursor_; several && traits_.mostly_distinct && !likeness_.coarse &&
+                                     next == nullptr && position < std::min(limit, cursor_ + kMostSegments);
+         ++position) {
+      if (is_open(later, window_->at(position))) next = &window_->at(position);
+    }
     if (next == nullptr || next->position < cursor_) continue;
     limit = next->position;
+    // A leader that begins amid these segments has the last of them.
+    if (first_match_ == INT64_MAX && limit - cursor_ < static_cast<int64_t>(after - index_)) return {};
     break;
   }
   const int64_t from = previous != nullptr ? cursor_ : window_->position_at(arrival.time - jitter_, cursor_);
@@ -33,6 +42,7 @@ ContentCursor::Candidates ContentCursor::for_inner_segment(const Arrival& arriva
     if (pending.identity.length == arrival.length && lacks(pending)) return {&pending, nullptr, true};
   }
   return {nullptr, previous != nullptr && !lacks(*previous) && !input_->at_sender(log_) &&
+                           previous->message.at[log_].first.at() != arrival.at() &&
                            input_->at_sender(previous->message.origin) &&
                            input_->place(previous->message.origin).watched.contains(arrival.time + slack_)
                        ? previous

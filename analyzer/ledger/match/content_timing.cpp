@@ -15,6 +15,10 @@ std::optional<ContentCursor::Candidates> ContentCursor::by_timing(const Arrival&
   const auto open = [&](int64_t position) {
     return is_open(arrival, window_->at(position)) && wanted(window_->at(position));
   };
+  // The last heartbeats have no distinct message after them. While a queue changes, only the order is left.
+  if (traits_.mostly_distinct && !steady_ && cursor_ < window_->end() && open(cursor_) &&
+      !is_quick_repeat(arrival))
+    return Candidates{&window_->at(cursor_), nullptr, true};
   int64_t first = cursor_;
   while (first < window_->end() && window_->at(first).identity.time <= latest && !open(first)) ++first;
   if (first == window_->end() || window_->at(first).identity.time > latest) return std::nullopt;
@@ -40,40 +44,83 @@ std::optional<ContentCursor::Candidates> ContentCursor::by_timing(const Arrival&
   return Candidates{&window_->at(chosen), nullptr, true};
 }
 
+bool ContentCursor::is_quick_repeat(const Arrival& arrival) const {
+  const Pending* previous = last_.get();
+  return previous != nullptr && same(arrival, *previous) && !lacks(*previous) &&
+         arrival.time - previous->message.at[log_].first.time < traits_.spacing / 4;
+}
+
 // A heartbeat lies before the next distinct message, and leaves room there for the heartbeats between them.
 std::optional<ContentCursor::Candidates> ContentCursor::before_anchor(const Arrival& arrival) {
   constexpr uint64_t kLookAhead = 32;
   const Pending* anchor = nullptr;
-  size_t run = 1;
+  const ContentKey& key = window_->key(likeness_.index);
+  Duration anchors_lag = 0;
+  size_t following = 0;
+  Time next_equal = 0;
   for (uint64_t index = index_ + 1; index < std::min(size_, index_ + kLookAhead) && anchor == nullptr;
        ++index) {
     const Arrival later = arrival_at(index);
     if (later.is_inner_segment()) return std::nullopt;
     bool several = false;
-    if (same_content(later, arrival)) {
-      ++run;
+    if (same_content(later, arrival) || (likeness_.coarse && key.of(later) == key.of(arrival))) {
+      if (following++ == 0) next_equal = later.time;
     } else if (const Pending* equal = only_equal(later, several);
-               equal != nullptr && equal->position >= cursor_) {
+               equal != nullptr && equal->position >= cursor_ && lacks(*equal)) {
       anchor = equal;
+      anchors_lag = later.time - equal->identity.time;
     }
   }
   if (anchor == nullptr) return std::nullopt;
-  const Time expected = arrival.time - lag_;
-  const auto distance = [&](const Pending* pending) { return std::abs(pending->identity.time - expected); };
+  const Duration lag = first_match_ == INT64_MAX ? anchors_lag : lag_;
+  const auto distance = [&](const Pending* pending, Time time) {
+    return std::abs(time - lag - pending->identity.time);
+  };
   Pending* best = nullptr;
+  Pending* first = nullptr;
+  Pending* on_time = nullptr;
   for (int64_t position = anchor->position; position-- > cursor_;) {
     Pending& pending = window_->at(position);
-    if (!is_open(arrival, pending) || (run > 1 && run-- > 1)) continue;
-    if (best != nullptr && distance(&pending) > distance(best)) break;
+    if (!is_open(arrival, pending)) continue;
+    first = &pending;
+    if (distance(&pending, arrival.time) <= jitter_) on_time = &pending;
+    if (following > 0 && following-- > 0) continue;
+    if (best != nullptr && distance(&pending, arrival.time) > distance(best, arrival.time)) break;
     best = &pending;
   }
+  // There are more arrivals than messages, so the first message goes to the one that fits it.
+  if (best == nullptr && first != nullptr &&
+      distance(first, arrival.time) <= distance(first, next_equal) + std::abs(anchors_lag - lag))
+    best = first;
+  // The room that it left was for a copy of itself.
+  if (on_time != nullptr && best != nullptr && distance(best, arrival.time) > traits_.spacing / 2 &&
+      std::abs(anchors_lag - lag) <= jitter_ && jitter_ * 4 < traits_.spacing)
+    best = on_time;
   // A copy, followed by the loss of the next heartbeat, fits too.
-  const Pending* previous = last_.get();
-  const bool quick_repeat = previous != nullptr && same(arrival, *previous) && !lacks(*previous) &&
-                            arrival.time - previous->message.at[log_].first.time < traits_.spacing / 4;
-  if (best == nullptr || (quick_repeat && best->identity.time > std::max(expected, arrival.time) + slack_))
-    return std::nullopt;
+  if (best == nullptr ||
+      (is_quick_repeat(arrival) && best->identity.time > arrival.time - std::min<Duration>(lag, 0) + slack_))
+    return surplus(arrival);
   return Candidates{best, nullptr, true};
+}
+
+// The distinct messages around it leave it no room. It changed places with one of them, or is a copy, or is
+// one that the leader lacks.
+ContentCursor::Candidates ContentCursor::surplus(const Arrival& arrival) {
+  const Time expected = arrival.time - lag_;
+  const Candidates behind = look_back(arrival, nullptr);
+  if (behind.original != nullptr && is_copy(arrival, *behind.original, false) &&
+      arrival.time - behind.original->message.at[log_].first.time < traits_.spacing / 4)
+    return {nullptr, behind.original};
+  if (first_match_ == INT64_MAX) return {};
+  if (const int64_t on_time = window_->position_at(expected - jitter_, cursor_);
+      jitter_ * 4 < traits_.spacing && on_time < window_->end() && is_open(arrival, window_->at(on_time)) &&
+      window_->at(on_time).identity.time <= expected + jitter_)
+    return {&window_->at(on_time), nullptr, true};
+  if (behind.match != nullptr && behind.match->position > std::max(first_match_, cursor_ - kFurthestSwap) &&
+      expected - behind.match->identity.time < kLongestDelay)
+    return {behind.match, nullptr, true};
+  const bool copy = behind.original != nullptr && is_copy(arrival, *behind.original, false);
+  return {nullptr, copy ? behind.original : nullptr};
 }
 
 // Whether the arrivals from `index` on have their messages, from `position` on, at the present delay. After a

@@ -2,14 +2,9 @@
 
 #include <algorithm>
 
+#include "analyzer/ledger/match/rhythm.hpp"
+
 namespace mcscope::analyzer {
-namespace {
-
-bool holds(const Pending& pending, uint32_t log) {
-  return pending.message.at[log].state == Sight::State::present;
-}
-
-}  // namespace
 
 bool LateCopies::History::had_once(const Arrival& arrival, Time time) {
   constexpr size_t kMostRemembered = 1 << 20;
@@ -33,10 +28,11 @@ bool LateCopies::History::had_once(const Arrival& arrival, Time time) {
 
 LateCopies::LateCopies(const MatchInput& input, MessageWindow& window,
                        const std::vector<ContentCursor>& cursors)
-    : input_(input), window_(window), compares_ip_ids_(cursors.size()) {
+    : input_(input), window_(window), compares_ip_ids_(cursors.size()), likeness_(cursors.size()) {
   for (const ContentCursor& cursor : cursors) {
     by_rank_.push_back(cursor.log());
     compares_ip_ids_[cursor.log()] = cursor.compares_ip_ids();
+    likeness_[cursor.log()] = cursor.likeness();
   }
 }
 
@@ -48,13 +44,13 @@ void LateCopies::fold(int64_t end) {
   for (next_ = std::max(next_, window_.begin()); next_ < end; ++next_) {
     Pending& pending = window_.at(next_);
     if (pending.holders == by_rank_.size() || pending.holders == 0 || !pending.has_content()) continue;
-    if (sender_leads && holds(pending, leader)) {
+    if (sender_leads && pending.is_at(leader)) {
       // IPoIB holds the first datagrams until its join is answered, and shows them again when it sends them.
       const bool may_be_held = on_ipoib && next_ < kMostHeld && pending.holders == 1 && !pending.has_ip_id;
       if (Pending* first = may_be_held ? twin_of(pending) : nullptr) move_copies(pending, first, next_);
       continue;
     }
-    const bool rare = pending.holders == 1 || !holds(pending, leader);
+    const bool rare = pending.holders == 1 || !pending.is_at(leader);
     if (!rare && window_.key().ip_id) continue;
     const auto witness =
         std::ranges::find_if(by_rank_, [&](uint32_t log) { return is_witness(log, pending); });
@@ -69,9 +65,11 @@ void LateCopies::fold(int64_t end) {
       }
       const bool told_apart = compares_ip_ids_[*witness] && twin->has_ip_id && pending.has_ip_id &&
                               twin->identity.ip_id != pending.identity.ip_id;
-      const auto has_twin = [&](uint32_t log) { return holds(*twin, log) && is_witness(log, pending); };
-      if (!told_apart && std::ranges::any_of(by_rank_, has_twin) && !sends_twice(*witness))
-        move_copies(pending, twin, next_);
+      const auto has_twin = [&](uint32_t log) { return twin->is_at(log) && is_witness(log, pending); };
+      if (told_apart || std::ranges::none_of(by_rank_, has_twin) || sends_twice(*witness)) continue;
+      const std::optional<bool> copy = is_copy_of(pending, *twin, *witness);
+      if (copy == true) move_copies(pending, twin, next_);
+      if (!copy) pending.message.doubtful = true;
     } else if (Pending* beat = pending.holders == 1 ? heartbeat_out_of_turn(pending, *witness) : nullptr) {
       move_copies(pending, beat, next_);
     } else if (rare && window_.begin() > 0 &&
@@ -86,7 +84,7 @@ void LateCopies::fold(int64_t end) {
 bool LateCopies::is_witness(uint32_t log, const Pending& pending) const {
   const Place& place = input_.place(log);
   const Time time = pending.message.time;
-  return !holds(pending, log) && place.kind == PlaceKind::wire &&
+  return !pending.is_at(log) && place.kind == PlaceKind::wire &&
          input_.clock(log).domain == input_.clock(pending.message.origin).domain &&
          std::ranges::none_of(place.blind,
                               [&](const BlindInterval& blind) { return blind.when.contains(time); });
@@ -98,9 +96,10 @@ bool LateCopies::sends_twice(uint32_t log) {
   const auto [known, is_new] = sends_twice_.try_emplace(log);
   if (!is_new) return known->second;
   ArrivalReader arrivals(input_.logs.places[log].log);
+  const ContentKey key = key_of(input_, {&log, 1}, {.ip_ids = window_.key().ip_id});
   absl::flat_hash_map<uint64_t, uint32_t> counts;
   for (uint64_t index = 0; index < std::min(arrivals.size(), kSampled); ++index)
-    ++counts[window_.key().of(arrivals.at(index))];
+    ++counts[key.of(arrivals.at(index))];
   const auto twice = std::ranges::count_if(counts, [](const auto& entry) { return entry.second == 2; });
   return known->second = static_cast<size_t>(twice) * 4 > counts.size();
 }
@@ -108,12 +107,24 @@ bool LateCopies::sends_twice(uint32_t log) {
 // The window's only other message with this content, if it is earlier.
 Pending* LateCopies::twin_of(const Pending& pending) const {
   constexpr int kLongestChain = 64;
+  const uint32_t holder = *std::ranges::find_if(by_rank_, [&](uint32_t log) { return pending.is_at(log); });
+  const size_t index = likeness_[holder].index;
+  const ContentKey& key = window_.key(index);
   Pending* twin = nullptr;
-  Pending* other = window_.newest_like(pending.identity);
-  for (int steps = 0; other != nullptr; ++steps, other = other->older.get()) {
+  Pending* other = window_.newest_like(pending.identity, index);
+  for (int steps = 0; other != nullptr; ++steps, other = other->older[index].get()) {
     if (steps == kLongestChain) return nullptr;
-    if (other == &pending || !other->has_content() || !same_content(pending.identity, other->identity))
+    if (other == &pending || !other->has_content() || !same_content(pending.identity, other->identity) ||
+        (key.ip_id && other->identity.ip_id != pending.identity.ip_id))
       continue;
+    // Any place that has both may hold more of them to compare.
+    const auto tells_apart = [&](uint32_t log) {
+      const Arrival& own = pending.message.at[log].first;
+      const Arrival& theirs = other->message.at[log].first;
+      return pending.is_at(log) && other->is_at(log) && own.held == theirs.held && !own.is_inner_segment() &&
+             !same_content(own, theirs);
+    };
+    if (std::ranges::any_of(by_rank_, tells_apart)) continue;
     // Further late copies are no sign of a heartbeat.
     if (other->position > pending.position && other->holders * 2 <= by_rank_.size()) continue;
     if (std::exchange(twin, other) != nullptr) return nullptr;
@@ -124,32 +135,47 @@ Pending* LateCopies::twin_of(const Pending& pending) const {
              : nullptr;
 }
 
+// Where messages differ only in a sum of 16 bits, two of a few hundred may be equal. Whether the later one is
+// a copy then takes more evidence; nothing if there is none.
+std::optional<bool> LateCopies::is_copy_of(const Pending& pending, const Pending& twin,
+                                           uint32_t witness) const {
+  bool by_sum = false;
+  bool among_new = false;
+  for (const int64_t position : {pending.position - 1, pending.position + 1}) {
+    if (position < window_.begin() || position >= window_.end()) continue;
+    const Pending& other = window_.at(position);
+    by_sum = by_sum || (other.identity.body == pending.identity.body &&
+                        !same_content(other.identity, pending.identity));
+    among_new = among_new || (other.holders != 0 && !other.is_at(witness) && !other.alike);
+  }
+  if (!by_sum) return true;
+  const uint32_t holder = pending.message.origin;
+  if (input_.sees_ip_ids(holder) && twin.is_at(holder))
+    return twin.message.at[holder].first.ip_id == pending.message.first().ip_id;
+  if (among_new) return false;
+  if (const auto room = leaves_room(window_, pending, witness)) return !*room;
+  constexpr int64_t kFewToCollide = 256;
+  const Gaps gaps = gaps_around(window_, pending, witness);
+  if (pending.holders == 1 && (pending.identity.flags & Arrival::kSummed) != 0 &&
+      (gaps.across == 0 || pending.position - twin.position < kFewToCollide))
+    return true;
+  return std::nullopt;
+}
+
 // A heartbeat that a steady stream has no room for was not lost elsewhere. This gives the last one before it.
 Pending* LateCopies::heartbeat_out_of_turn(const Pending& pending, uint32_t witness) const {
   constexpr int64_t kReach = 8;
   const uint32_t holder = pending.message.origin;
   if (input_.sees_ip_ids(holder) && compares_ip_ids_[witness] && compares_ip_ids_[holder]) return nullptr;
-  Pending* beat = nullptr;
-  std::vector<Duration> gaps;
-  std::optional<Time> last;
-  Duration own_gap = 0;
-  bool passed = false;
-  for (int64_t position = std::max(window_.begin(), pending.position - kReach);
-       position < std::min(window_.end(), pending.position + kReach); ++position) {
+  if (leaves_room(window_, pending, witness) != false) return nullptr;
+  for (int64_t position = pending.position;
+       position-- > std::max(window_.begin(), pending.position - kReach);) {
     Pending& other = window_.at(position);
-    passed = passed || &other == &pending;
-    if (!holds(other, witness)) continue;
-    if (!passed && holds(other, holder) && other.has_content() &&
+    if (other.is_at(witness) && other.is_at(holder) && other.has_content() &&
         same_content(other.identity, pending.identity))
-      beat = &other;
-    const Time time = other.message.at[witness].first.time;
-    if (last) gaps.push_back(time - *last);
-    if (last && passed && own_gap == 0) own_gap = time - *last;
-    last = time;
+      return &other;
   }
-  if (gaps.size() < kReach || own_gap == 0) return nullptr;
-  const auto [least, most] = std::ranges::minmax(gaps);
-  return most * 2 < least * 3 ? beat : nullptr;
+  return nullptr;
 }
 
 bool LateCopies::left_the_window(const Pending& pending, uint32_t witness) {
@@ -176,18 +202,20 @@ LateCopies::History& LateCopies::history(uint32_t log) {
 void LateCopies::move_copies(Pending& from, Pending* original, int64_t position) {
   const Time before = window_.at(window_.begin()).identity.time + kMillisecond;
   for (const uint32_t log : by_rank_) {
-    if (!holds(from, log)) continue;
+    if (!from.is_at(log)) continue;
     Sight& sight = from.message.at[log];
     Pending* to = original;
     if (to == nullptr && history(log).had_once(from.identity, before)) {
       for (int64_t back = position; to == nullptr && back-- > window_.begin();) {
-        if (holds(window_.at(back), log)) to = &window_.at(back);
+        if (window_.at(back).is_at(log)) to = &window_.at(back);
       }
     }
-    if (to != nullptr && holds(*to, log)) {
+    if (to != nullptr && to->is_at(log)) {
       to->message.extras.push_back({log, sight.first});
     } else if (to != nullptr) {
-      to->message.at[log] = {sight.first, 0, Sight::State::present, true};
+      // Where the matching guesses, it may have come in its turn and been taken for another.
+      to->message.at[log] = {sight.first, 0, Sight::State::present,
+                             !input_.logs.split && !likeness_[log].coarse};
       ++to->holders;
     }
     for (const ExtraCopy& extra : from.message.extras) {

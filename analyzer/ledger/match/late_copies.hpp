@@ -38,6 +38,7 @@ class LateCopies {
   bool is_witness(uint32_t log, const Pending& pending) const;
   bool sends_twice(uint32_t log);
   Pending* twin_of(const Pending& pending) const;
+  std::optional<bool> is_copy_of(const Pending& pending, const Pending& twin, uint32_t witness) const;
   Pending* heartbeat_out_of_turn(const Pending& pending, uint32_t witness) const;
   bool left_the_window(const Pending& pending, uint32_t witness);
   History& history(uint32_t log);
@@ -47,6 +48,7 @@ class LateCopies {
   MessageWindow& window_;
   std::vector<uint32_t> by_rank_;      // the logs
   std::vector<bool> compares_ip_ids_;  // by log
+  std::vector<Likeness> likeness_;     // by log
   std::map<uint32_t, bool> sends_twice_;
   std::map<uint32_t, History> histories_;
   int64_t next_ = 0;

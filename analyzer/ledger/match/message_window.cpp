@@ -4,6 +4,19 @@
 
 namespace mcscope::analyzer {
 
+size_t MessageWindow::index_by(const ContentKey& key) {
+  const auto index = static_cast<size_t>(std::ranges::find(indexes_, key, &Index::key) - indexes_.begin());
+  if (index == kMostIndexes) return 0;
+  if (index == indexes_.size()) indexes_.push_back({key, indexes_[0].buckets});
+  return index;
+}
+
+inline void MessageWindow::add_to_indexes(Pending& pending) {
+  Pending::Link* older = pending.older.data();
+  for (Index& index : indexes_)
+    *older++ = std::exchange(index.bucket_of(pending.identity), {&pending, pending.serial});
+}
+
 int64_t MessageWindow::position_at(Time time, int64_t from) const {
   const auto first = order_.end() - (end() - from);
   return from + (std::partition_point(first, order_.end(),
@@ -15,7 +28,7 @@ void MessageWindow::identify(Pending& pending, const Arrival& arrival) {
   const Time time = pending.identity.time;
   pending.identity = arrival;
   pending.identity.time = time;
-  pending.older = std::exchange(bucket_of(arrival), {&pending, pending.serial});
+  add_to_indexes(pending);
 }
 
 Pending& MessageWindow::create(const Arrival& identity, int64_t position) {
@@ -25,10 +38,11 @@ Pending& MessageWindow::create(const Arrival& identity, int64_t position) {
   pending.identity = identity;
   pending.has_ip_id = false;
   pending.segment = identity.is_inner_segment();
+  pending.alike = false;
   pending.holders = 1;
   pending.position = position;
   pending.serial = ++serials_;
-  if (pending.has_content()) pending.older = std::exchange(bucket_of(identity), {&pending, pending.serial});
+  if (pending.has_content()) add_to_indexes(pending);
   return pending;
 }
 

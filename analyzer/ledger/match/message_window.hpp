@@ -1,6 +1,7 @@
 // The recent messages of a stream that is matched by content: in order, and indexed by content.
 #pragma once
 
+#include <array>
 #include <deque>
 
 #include "analyzer/ledger/match/message.hpp"
@@ -10,11 +11,15 @@ namespace mcscope::analyzer {
 // The same content, and even the same IP ID, after longer than this is a new message.
 constexpr Duration kLatestCopy = 30 * kSecond;
 
+// The first index is by what all logs hold, and the others by what some of them hold besides.
+constexpr size_t kMostIndexes = 4;
+
 struct Pending {
   Message message;
   Arrival identity{};  // the first copy that was matched, which all others must equal; timed as at the leader
   bool has_ip_id = false;  // `identity` came from a place that sees IP IDs
   bool segment = false;    // it was first known only as a part of a joined datagram
+  bool alike = false;      // it has the content of another message, as a heartbeat has
   uint32_t holders = 0;    // the logs without numbers that have it; 0 once it proved to be a copy
   int64_t position = 0;    // counts on as the window slides
   uint64_t serial = 0;     // 0 while unused
@@ -26,7 +31,9 @@ struct Pending {
 
     Pending* get() const { return pending != nullptr && pending->serial == serial ? pending : nullptr; }
   };
-  Link older;  // the last one before it with the same hash
+  std::array<Link, kMostIndexes> older;  // by index: the last one before it with the same hash
+
+  bool is_at(uint32_t log) const { return message.at[log].state == Sight::State::present; }
 
   bool has_content() const {
     return (identity.flags & (Arrival::kAnnouncement | Arrival::kContinuation)) == 0 &&
@@ -34,17 +41,21 @@ struct Pending {
   }
 };
 
-// An index can use only what all of a stream's logs hold.
+// The parts of a digest that some logs all hold.
 struct ContentKey {
   bool body = false;
   bool head = false;
   bool sum = false;
   bool ip_id = false;
+  uint16_t word_bits = 0;  // a mask
 
   uint64_t of(const Arrival& arrival) const {
     const uint64_t start = (body ? uint64_t{arrival.body} << 16 : 0) | (body || head ? arrival.head : 0);
-    return mix(start << 16 | arrival.length, (sum ? arrival.number << 16 : 0) | (ip_id ? arrival.ip_id : 0));
+    const uint64_t words = arrival.word_bits() & word_bits;
+    return mix(start << 16 | arrival.length,
+               words << 32 | (sum ? arrival.number << 16 : 0) | (ip_id ? arrival.ip_id : 0));
   }
+  bool operator==(const ContentKey&) const = default;
 };
 
 class MessageWindow {
@@ -55,17 +66,22 @@ class MessageWindow {
     int64_t before;
   };
 
-  MessageWindow(size_t expected_size, ContentKey key)
-      : buckets_(std::bit_ceil(expected_size) * 2), key_(key) {}
+  MessageWindow(size_t expected_size, ContentKey key) {
+    indexes_.push_back({key, std::vector<Pending::Link>(std::bit_ceil(expected_size) * 2)});
+  }
+  // The index by this key, or the first if there is no room for another. Before the first create().
+  size_t index_by(const ContentKey& key);
 
   int64_t begin() const { return begin_; }
   int64_t end() const { return begin_ + static_cast<int64_t>(order_.size() - first_); }
   Pending& at(int64_t position) const { return *order_[first_ + (position - begin_)]; }
-  const ContentKey& key() const { return key_; }
+  const ContentKey& key(size_t index = 0) const { return indexes_[index].key; }
   // The first position, from `from` on, of a message that is no earlier than `time` by the leader's stamps.
   int64_t position_at(Time time, int64_t from) const;
   // The start of a chain, by `older`, that holds every message with this content and a few others.
-  Pending* newest_like(const Arrival& arrival) { return bucket_of(arrival).get(); }
+  Pending* newest_like(const Arrival& arrival, size_t index) {
+    return indexes_[index].bucket_of(arrival).get();
+  }
 
   // Indexed at once; it has its place in the order after append() or insert().
   Pending& create(const Arrival& identity, int64_t position);
@@ -78,15 +94,21 @@ class MessageWindow {
   Message& take();
 
  private:
-  Pending::Link& bucket_of(const Arrival& arrival) {
-    return buckets_[key_.of(arrival) & (buckets_.size() - 1)];
-  }
+  struct Index {
+    ContentKey key;
+    std::vector<Pending::Link> buckets;
+
+    Pending::Link& bucket_of(const Arrival& arrival) {
+      return buckets[key.of(arrival) & (buckets.size() - 1)];
+    }
+  };
+
+  void add_to_indexes(Pending& pending);
 
   std::deque<Pending> pool_;
   std::vector<Pending*> free_;
   uint64_t serials_ = 0;
-  std::vector<Pending::Link> buckets_;
-  ContentKey key_;
+  std::vector<Index> indexes_;
   std::vector<Pending*> order_;  // from `first_` on
   size_t first_ = 0;
   int64_t begin_ = 0;

@@ -278,6 +278,19 @@ def test_a_late_join_and_an_early_leave_are_no_faults(lab, file):
     assert row["received"] <= received == 2 * SENT <= row["received"] + row["unknown"]
 
 
+@labs("ipv4-probes")
+def test_a_program_that_is_started_again_leaves_nothing_unknown(lab, file):
+    with lab.recording(file):
+        for run in (1, 2):
+            program = lab.program().join(lab.group)
+            wait_until(lambda: len(records(file, "udp_socket", present=True)) >= run, "a reading")
+            lab.send(SENT)
+            assert program.read() == SENT
+            program.socket.close()
+            wait_until(lambda: len(records(file, "udp_socket", present=False)) >= run, "a reading")
+    assert [(row["received"], row["unknown"]) for row in sockets(analyze(file))] == [(SENT, 0)] * 2
+
+
 @ipv4
 @pytest.mark.parametrize("receiver", ["none", "only joins", "takes them with tc"])
 def test_no_warning_without_a_receiver_in_the_kernel(lab, file, receiver):

@@ -1,5 +1,5 @@
 // However the captures were made, mcscope must never say `healthy` where they show a loss, and never warn of
-// a fault that did not happen. A few scenes in a thousand still raise such a false alarm; each is printed.
+// a fault that did not happen.
 //   MCSCOPE_SEEDS       how many scenes to try
 //   MCSCOPE_FIRST_SEED  with which to begin
 //   MCSCOPE_KEEP        a folder for the captures of the scenes that were not exactly right
@@ -25,13 +25,15 @@ uint64_t from_environment(const char* name, uint64_t otherwise) {
 }
 
 struct Judgement {
-  bool falsely_healthy = false;
   std::string broken;   // which of the two rules
   std::string inexact;  // what differs from the truth
+  Verdict verdict = Verdict::inconclusive;
+
+  bool is_exact() const { return broken.empty() && inexact.empty(); }
 };
 
 Judgement judge(const Scene& scene, const analyzer::Analysis& analysis, const std::string& folder) {
-  Judgement result;
+  Judgement result{.verdict = analysis.verdict};
   const auto is_at = [&](const Host& host, std::optional<analyzer::PointId> point) {
     return point && std::ranges::any_of(analysis.inputs, [&](const analyzer::Input& input) {
              return std::ranges::count(input.points, *point) != 0 &&
@@ -44,7 +46,6 @@ Judgement judge(const Scene& scene, const analyzer::Analysis& analysis, const st
     any_fault = any_fault || (scene.numbered ? host.lost.size() : lost) + host.duplicated != 0;
     if (lost != 0 && analysis.verdict == Verdict::healthy)
       result.broken += fmt::format("healthy, but {} lost {}; ", host.name, lost);
-    result.falsely_healthy = !result.broken.empty();
     uint64_t missing = 0;
     uint64_t duplicated = 0;
     for (const analyzer::Row& row : analysis.rows) {
@@ -63,10 +64,12 @@ Judgement judge(const Scene& scene, const analyzer::Analysis& analysis, const st
     const auto host =
         std::ranges::find_if(scene.hosts, [&](const Host& each) { return is_at(each, finding.point); });
     const bool known = host != scene.hosts.end();
-    const bool happened = finding.code == analyzer::kFabricLoss ? known && !host->lost.empty()
-                          : finding.code == analyzer::kFabricDuplicate
-                              ? known && host->duplicated != 0
-                              : finding.code == analyzer::kSenderRestart && scene.restarts;
+    const bool happened =
+        finding.code == analyzer::kFabricLoss        ? known && !host->lost.empty()
+        : finding.code == analyzer::kFabricDuplicate ? known && host->duplicated != 0
+        : finding.code == analyzer::kUpstreamLoss
+            ? scene.numbered && scene.lost_in_view(scene.hosts[0]) < scene.hosts[0].lost.size()
+            : finding.code == analyzer::kSenderRestart && scene.restarts;
     if (!happened) result.broken += fmt::format("false {}: {}; ", finding.code, finding.summary);
   }
   if (analysis.verdict != (any_fault ? Verdict::faults : Verdict::healthy))
@@ -74,40 +77,76 @@ Judgement judge(const Scene& scene, const analyzer::Analysis& analysis, const st
   return result;
 }
 
-TEST(EverydayCaptures, NeverFalselyHealthyAndHardlyEverAFalseAlarm) {
+Judgement play(uint64_t seed) {
+  Dice dice(seed);
+  const Scene scene = random_scene(dice);
+  const ScratchFolder folder;
+  write_spoilt_captures(scene, dice, folder.path());
+  analyzer::Options options;
+  if (std::filesystem::exists(folder / "src.pcap") && dice.happens(50, "--address"))
+    options.addresses.push_back({"src", scene.source});
+  const auto analysis = analyzer::analyze({folder.path().string()}, options);
+  Judgement judgement = judge(scene, *analysis, folder.path().string());
+  if (!judgement.broken.empty()) fmt::print("seed {}: {}\n  {}\n", seed, judgement.broken, dice.story);
+  if (const char* keep = std::getenv("MCSCOPE_KEEP"); keep != nullptr && !judgement.is_exact()) {
+    if (judgement.broken.empty()) fmt::print("inexact {}: {}\n  {}\n", seed, judgement.inexact, dice.story);
+    std::filesystem::create_directories(keep);
+    std::filesystem::copy(
+        folder.path(), std::filesystem::path(keep) / std::to_string(seed),
+        std::filesystem::copy_options::recursive | std::filesystem::copy_options::overwrite_existing);
+  }
+  return judgement;
+}
+
+TEST(EverydayCaptures, NeverFalselyHealthyAndNeverAFalseAlarm) {
   const uint64_t first = from_environment("MCSCOPE_FIRST_SEED", 1);
   const uint64_t seeds = from_environment("MCSCOPE_SEEDS", 400);
   uint64_t exact = 0;
   uint64_t inconclusive = 0;
   uint64_t broken = 0;
   for (uint64_t seed = first; seed < first + seeds; ++seed) {
-    Dice dice(seed);
-    const Scene scene = random_scene(dice);
-    const ScratchFolder folder;
-    write_spoilt_captures(scene, dice, folder.path());
-    analyzer::Options options;
-    if (std::filesystem::exists(folder / "src.pcap") && dice.happens(50, "--address"))
-      options.addresses.push_back({"src", scene.source});
-    const auto analysis = analyzer::analyze({folder.path().string()}, options);
-    const Judgement judgement = judge(scene, *analysis, folder.path().string());
-    EXPECT_FALSE(judgement.falsely_healthy) << "seed " << seed;
-    if (!judgement.broken.empty()) fmt::print("seed {}: {}\n  {}\n", seed, judgement.broken, dice.story);
-    const bool right = judgement.broken.empty() && judgement.inexact.empty();
-    exact += right;
+    const Judgement judgement = play(seed);
+    exact += judgement.is_exact();
     broken += !judgement.broken.empty();
-    inconclusive += judgement.broken.empty() && analysis->verdict == Verdict::inconclusive;
-    if (const char* keep = std::getenv("MCSCOPE_KEEP"); keep != nullptr && !right) {
-      if (judgement.broken.empty()) fmt::print("inexact {}: {}\n  {}\n", seed, judgement.inexact, dice.story);
-      std::filesystem::create_directories(keep);
-      std::filesystem::copy(
-          folder.path(), std::filesystem::path(keep) / std::to_string(seed),
-          std::filesystem::copy_options::recursive | std::filesystem::copy_options::overwrite_existing);
-    }
+    inconclusive += judgement.broken.empty() && judgement.verdict == Verdict::inconclusive;
   }
   fmt::print("{} scenes: {} exactly right, {} inconclusive, {} other ({} of them against a rule)\n", seeds,
              exact, inconclusive, seeds - exact - inconclusive, broken);
-  EXPECT_LE(broken, seeds / 100);
+  EXPECT_EQ(broken, 0U);
   EXPECT_GE(exact * 10, seeds * 9);
+}
+
+// These seeds stand for their kinds only as long as the scenes draw their dice in the same order.
+TEST(EverydayCaptures, RareKindsOfSceneAreExactlyRight) {
+  const std::map<std::string, std::vector<uint64_t>> kinds = {
+      {"heartbeats at a capture's start or end", {741, 806, 1095, 5122}},
+      {"a heartbeat beside a loss or a copy", {814, 3166}},
+      {"a long header and one short snap length", {7379, 8920}},
+      {"two messages with one short digest", {2288, 4718}},
+      {"a quick restart and a late capture", {3243, 3648}},
+      {"a quick restart in rotated files", {1120, 4290}},
+      {"a short overlap with microsecond stamps", {1866, 10291}},
+      {"joined datagrams with one short digest", {14621}},
+      {"a capture that starts amid segments", {5547}}};
+  for (const auto& [kind, seeds] : kinds) {
+    for (const uint64_t seed : seeds) {
+      const Judgement judgement = play(seed);
+      EXPECT_EQ(judgement.broken + judgement.inexact, "") << kind << ", seed " << seed;
+    }
+  }
+}
+
+TEST(EverydayCaptures, RareKindsOfSceneThatProveTooLittleBreakNoRule) {
+  const std::map<std::string, std::vector<uint64_t>> kinds = {
+      {"datagrams that are all alike, in a queue or with copies", {1289, 2108, 9756, 13654}},
+      {"segments that start alike", {1199, 2762, 4138, 11223}},
+      {"the next day's run", {1752, 1892}},
+      {"a loss that could be a capture's edge", {17065}},
+      {"copies among segments", {1777, 2444, 12912}},
+      {"late copies that only a sum shows", {9247, 10211, 13101}}};
+  for (const auto& [kind, seeds] : kinds) {
+    for (const uint64_t seed : seeds) EXPECT_EQ(play(seed).broken, "") << kind << ", seed " << seed;
+  }
 }
 
 }  // namespace

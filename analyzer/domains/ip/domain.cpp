@@ -18,6 +18,8 @@ class IpDomain final : public Domain {
     neighbours_.observe(seen);
     const wire::Packet& packet = seen.packet;
     if (packet.kind == wire::Kind::igmp || packet.kind == wire::Kind::mld) listeners_.observe(seen);
+    if (const auto join = seen.event != nullptr ? seen.event->as<wire::GroupJoin>() : std::nullopt)
+      listeners_.note_table(seen, *join);
     if (packet.kind != wire::Kind::pim) return;
     signalling_.routers[{seen.point, packet.source}] = packet.source_mac;
     for (const wire::PimRequest& request : wire::parse_pim_requests(packet))

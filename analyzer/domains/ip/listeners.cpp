@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/text.hpp"
+
 namespace mcscope::analyzer::ip {
 namespace {
 
@@ -45,6 +47,15 @@ void Listeners::observe(const Observation& seen) {
   }
 }
 
+void Listeners::note_table(const Observation& seen, const wire::GroupJoin& join) {
+  if (join.inode != 0 || printable(join.netdev) != analysis_.points[seen.point].port) return;
+  if (!join.present) {
+    joined_before_.erase({seen.point, join.group});
+  } else if (join.age == 0) {
+    joined_before_.emplace(seen.point, join.group);
+  }
+}
+
 void Listeners::note_query(const Observation& seen, const wire::GroupQuery& query) {
   answers_due_[seen.point] =
       std::max(answers_due_[seen.point], seen.time + query.max_response + 100 * kMillisecond);
@@ -78,7 +89,10 @@ void Listeners::note_record(const Observation& seen, const wire::GroupRecord& re
                     seen.time - listener.changed <= 2 * clock.uncertainty;
   if (listener.known && (filter == listener.filter || echo)) return;
 
-  const bool current_state = record.type == Type::is_include || record.type == Type::is_exclude;
+  // A host repeats the report of a join a little later, perhaps after its capture has begun.
+  const auto owner = analysis_.owner_of(address);
+  const bool current_state = record.type == Type::is_include || record.type == Type::is_exclude ||
+                             (owner && joined_before_.contains({*owner, record.group}));
   const bool maybe_an_answer = record.type == Type::old_report && seen.time <= answers_due_[seen.point];
   const char* protocol = protocol_for(record.group);
   const std::string who = address.short_text();

@@ -4,6 +4,7 @@
 #include "analyzer/core/domain.hpp"
 #include "analyzer/domains/ip/neighbours.hpp"
 #include "analyzer/domains/ip/state.hpp"
+#include "wire/events/socket.hpp"
 #include "wire/igmp.hpp"
 
 namespace mcscope::analyzer::ip {
@@ -13,6 +14,7 @@ class Listeners {
   Listeners(const Analysis& analysis, Signalling& signalling);
 
   void observe(const Observation& seen);
+  void note_table(const Observation& seen, const wire::GroupJoin& join);
   DomainFacts settle(const Neighbours& neighbours, Memberships& members);
   std::vector<Coverage> coverage() const;
 
@@ -54,8 +56,9 @@ class Listeners {
   std::set<Gid> carried_;                                         // IP groups that have streams
   std::map<std::tuple<Gid, Gid, uint32_t>, Listener> listeners_;  // by group, host and clock domain
   std::map<PointId, Time> answers_due_;
-  std::set<std::pair<PointId, Gid>> answering_;  // hosts that were seen to answer a query
-  std::set<std::pair<PointId, Gid>> named_;      // by point and group: its host reported or left it
+  std::set<std::pair<PointId, Gid>> answering_;      // hosts that were seen to answer a query
+  std::set<std::pair<PointId, Gid>> named_;          // by point and group: its host reported or left it
+  std::set<std::pair<PointId, Gid>> joined_before_;  // the groups that its kernel had when its capture began
   std::set<PointId> bystanders_;
   std::vector<Report> reports_;
   std::vector<TimelineEvent> timeline_;

@@ -176,7 +176,7 @@ std::vector<PortNames> tapped_ports(const AgentOptions& options, const SourceInf
 bool is_netdevs_tap(const TapKind& kind) {
   namespace tap = wire::host_tap;
   return kind.open != open_address_tap && kind.name != tap::kAttach && kind.name != tap::kCmJoin &&
-         kind.name != tap::kKernelMad && kind.name != tap::kTables;
+         kind.name != tap::kKernelMad && kind.name != tap::kTables && kind.name != tap::kCounters;
 }
 
 TapSets open_taps(const AgentOptions& options, const SourceInfo& info, Recorder& recorder) {

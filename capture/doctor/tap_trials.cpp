@@ -108,6 +108,7 @@ constexpr Proof kProofs[] = {
      [](const Notebook& notes, const TestFeed& feed) {
        return notes.has<wire::HostQp>([&](const auto& qp) { return qp.qpn == feed.listener; });
      }},
+    {wire::host_tap::kCounters, Suits::rdma, "the port's counters", has_readings},
     {wire::host_tap::kKernelMad, Suits::infiniband, "the join's MAD and the SA's answer",
      [](const Notebook& notes, const TestFeed& feed) {
        return notes.has_mad(wire::Direction::out, feed.group) &&

@@ -108,7 +108,8 @@ std::unique_ptr<TapSet> open_port_taps(const Translator::Port& port, Recorder& r
   const PortNames names = complete_names({.device = port.device, .port = port.number});
   std::vector<TapKind> kinds = host_tap_kinds();
   std::erase_if(kinds, [](const TapKind& kind) {
-    return kind.name != wire::host_tap::kTables && kind.name != wire::host_tap::kIpGroups;
+    return kind.name != wire::host_tap::kTables && kind.name != wire::host_tap::kCounters &&
+           kind.name != wire::host_tap::kIpGroups;
   });
   kinds.push_back({"addresses", open_address_tap});
   std::reverse(kinds.begin(), kinds.end());  // the quick ones first

@@ -8,8 +8,10 @@ from tests.support.feeds import mold
 from tests.support.harness import alarms, analyze, codes
 
 SECOND = 10**6
-START, PROGRESS, DROPS, ATTACH, LISTED, PORT, HOST_GROUP, COUNTER = 1, 2, 3, 60, 62, 63, 68, 69
-IP_GROUPS = 5
+START, PROGRESS, DROPS, STATUS = 1, 2, 3, 6
+ATTACH, JOIN, LISTED, PORT, QP, HOST_GROUP, COUNTER = 60, 61, 62, 63, 66, 68, 69
+QPS, IP_GROUPS = 3, 5
+INIT, RTS = 1, 3
 GROUP = ipaddress.IPv6Address("::ffff:239.1.1.1")
 
 
@@ -92,3 +94,45 @@ def test_the_repeated_report_of_an_earlier_join_excuses_no_loss(tmp_path, listed
     pcapng.write(tmp_path / "sender.pcapng", pcapng.section({}), pcapng.frames(0, sent))
     (row,) = (row for row in analyze(tmp_path)["deliveries"] if (row["point"], row["place"]) == ("h1", "wire"))
     assert (row["received"], row[outcome]) == (47, 13)
+
+
+def status(tap, active):
+    return record(STATUS, tap, active, "" if active else "it broke")
+
+
+def qp(state, qpn=17):
+    return record(QP, 1, "mlx5_0", 1, qpn, 4, state, 40, "listener")
+
+
+def failures_in(report):
+    return [one["note"] for one in report["coverage"] if not one["checked"] and "failed" in one["note"]]
+
+
+@pytest.mark.parametrize("code, tap, timed", [
+    ("no-ip-membership", "ip-groups", [(1, record(LISTED, IP_GROUPS, 10**9)), (5 * SECOND, attach(40, "listener"))]),
+    ("no-ip-membership", "attach", [(1, record(LISTED, IP_GROUPS, 10**9)), (2 * SECOND, attach(40, "listener"))]),
+    ("qp-not-ready", "rdma-tables", [(2 * SECOND, qp(INIT)), (2 * SECOND + 1, attach(40, "listener"))]),
+    ("qp-not-ready", "rdma-resources", [(2 * SECOND, qp(INIT)), (2 * SECOND + 1, attach(40, "listener"))]),
+    ("qp-not-attached", "attach", [(3 * SECOND, record(JOIN, 1, 40, "listener", "mlx5_0", 1, 7, GROUP, 1)),
+                                   (3 * SECOND, qp(RTS, 99))])])
+def test_the_silence_of_a_failed_tap_is_no_cause(tmp_path, code, tap, timed):
+    timed = [(0, status("attach", 1)), *timed,
+             *((6 * SECOND + 1000 * psn, packets.roce(psn)) for psn in range(100))]
+    working = analyze(recording(tmp_path, timed))
+    assert alarms(working) == {code} and failures_in(working) == []
+    failed = analyze(recording(tmp_path, [*timed, (2 * SECOND + 2, status(tap, 0))]))
+    assert alarms(failed) == set() and failures_in(failed) == [f"the {tap} tap failed: it broke"]
+
+
+@pytest.mark.parametrize("probed, tables, verdict", [
+    (1, [(2, record(LISTED, QPS, 10**9)), (SECOND, qp(RTS))], "healthy"),
+    (0, [(2, record(LISTED, QPS, 10**9)), (SECOND, qp(RTS))], "inconclusive"),
+    (0, [(2, status("rdma-resources", 0))], "inconclusive"),
+    (0, [(1, qp(RTS)), (2, record(LISTED, QPS, 10**9))], "healthy")],
+    ids=["probed", "a program starts", "no list of QPs", "older, which no probe shows"])
+def test_a_failed_attach_tap_leaves_new_programs_in_doubt(tmp_path, probed, tables, verdict):
+    timed = [(0, status("attach", probed)), *tables,
+             *((6 * SECOND + 1000 * psn, packets.roce(psn)) for psn in range(100))]
+    report = analyze(recording(tmp_path, timed), "--assume-contiguous")
+    assert report["verdict"] == verdict
+    assert any("attach" in note for note in failures_in(report)) != probed

@@ -11,11 +11,15 @@ namespace mcscope::wire {
 
 // Names in TapStatus.
 namespace host_tap {
-constexpr std::string_view kAttach = "attach";         // QpAttach
-constexpr std::string_view kCmJoin = "cm-join";        // CmJoin
-constexpr std::string_view kKernelMad = "kernel-mad";  // MADs, as ERF packets with made-up headers
-constexpr std::string_view kTables = "rdma-tables";    // the tables of RDMA devices
-constexpr std::string_view kIpGroups = "ip-groups";    // HostGroup
+constexpr std::string_view kAttach = "attach";           // QpAttach
+constexpr std::string_view kCmJoin = "cm-join";          // CmJoin
+constexpr std::string_view kKernelMad = "kernel-mad";    // MADs, as ERF packets with made-up headers
+constexpr std::string_view kTables = "rdma-tables";      // the tables of RDMA devices
+constexpr std::string_view kIpGroups = "ip-groups";      // HostGroup
+constexpr std::string_view kCounters = "rdma-counters";  // RdmaCounter, from sysfs
+// Parts of kTables that may fail alone.
+constexpr std::string_view kResources = "rdma-resources";      // HostQp and CmId
+constexpr std::string_view kKeyViolations = "key-violations";  // their RdmaCounter; RdmaPort's MTU and limits
 }  // namespace host_tap
 
 // ib_attach_mcast or ib_detach_mcast returned. The kernel also detaches for a process that dies. It answers

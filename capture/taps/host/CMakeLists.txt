@@ -1,14 +1,9 @@
-mcscope_sources(sources .)
+mcscope_sources(sources . rdma)
 target_sources(mcscope_capture PRIVATE ${sources})
 
-if(MCSCOPE_VERBS)
-  pkg_check_modules(RDMA_TABLES REQUIRED IMPORTED_TARGET libibverbs libmnl)
-  mcscope_module(rdma-tables rdma/resources.cpp rdma/tables_tap.cpp)
-  target_link_libraries(rdma-tables-module PRIVATE PkgConfig::RDMA_TABLES)
-endif()
-
 if(MCSCOPE_BPF)
-  pkg_check_modules(LIBBPF REQUIRED IMPORTED_TARGET libbpf)
+  # Before 1.0, a call that fails returns an encoded error instead of null.
+  pkg_check_modules(LIBBPF REQUIRED IMPORTED_TARGET GLOBAL libbpf>=1.0)
   find_program(BPF_CLANG clang REQUIRED)
   string(REGEX REPLACE "^x86_64$" "x86" architecture "${CMAKE_SYSTEM_PROCESSOR}")
   string(REGEX REPLACE "^aarch64$" "arm64" architecture "${architecture}")

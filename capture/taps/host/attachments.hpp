@@ -23,14 +23,13 @@ class AttachmentList {
  public:
   virtual ~AttachmentList() = default;
 
-  // Leaves out mcscope's own QPs. It asks the adapter about every QP, which may take a while.
+  // Leaves out mcscope's own QPs. The first call asks the adapter about every QP, which may take a while.
   virtual std::set<AttachedGroup> read() = 0;
   // Whether an attach or a detach has begun since the last read() began.
   virtual bool wait_for_change(Duration patience) = 0;
 };
 
-// What the modules `probes` and `rdma-tables` export.
+// What the module `probes` exports.
 using OpenAttachmentList = void(const PortName& port, std::unique_ptr<AttachmentList>& opened);
-using ListQps = void(const PortName& port, std::optional<std::map<uint32_t, wire::HostQp>>& qps);
 
 }  // namespace mcscope::capture

@@ -8,18 +8,12 @@ namespace mcscope::capture {
 namespace {
 
 template <const std::string_view& name>
-std::unique_ptr<Tap> open_from_module(const TapOptions& options, Recorder& recorder) {
-  if (options.device.empty()) return nullptr;
-  OpenHostTap& open = name == wire::host_tap::kTables
-                          ? module_function<OpenHostTap>("rdma-tables", "mcscope_open_rdma_tables")
-                          : module_function<OpenHostTap>("probes", "mcscope_open_probes");
+std::unique_ptr<Tap> open_rdma_probe(const TapOptions& options, Recorder& recorder) {
   std::unique_ptr<Tap> opened;
-  open(name, options, recorder, opened);
+  if (!options.device.empty())
+    module_function<OpenHostTap>("probes", "mcscope_open_probes")(name, options, recorder, opened);
   return opened;
 }
-
-template <const std::string_view& name>
-constexpr TapKind kFromModule{name, open_from_module<name>};
 
 template <const std::string_view& name>
 std::unique_ptr<Tap> open_socket_probe(const TapOptions& options, Recorder& recorder) {
@@ -34,10 +28,11 @@ std::unique_ptr<Tap> open_socket_probe(const TapOptions& options, Recorder& reco
 std::vector<TapKind> host_tap_kinds() {
   namespace tap = wire::host_tap;
   // The probes come first, so that nothing can happen unseen between the tables' listing and their start.
-  return {kFromModule<tap::kAttach>,
-          kFromModule<tap::kCmJoin>,
-          kFromModule<tap::kKernelMad>,
-          kFromModule<tap::kTables>,
+  return {{tap::kAttach, open_rdma_probe<tap::kAttach>},
+          {tap::kCmJoin, open_rdma_probe<tap::kCmJoin>},
+          {tap::kKernelMad, open_rdma_probe<tap::kKernelMad>},
+          {tap::kTables, open_tables_tap},
+          {tap::kCounters, open_counters_tap},
           {tap::kIpGroups, open_ip_groups_tap},
           {wire::kDropsTap, open_socket_probe<wire::kDropsTap>},
           {wire::kSocketJoinsTap, open_socket_probe<wire::kSocketJoinsTap>},

@@ -7,17 +7,31 @@
 #include <cerrno>
 
 namespace mcscope::capture {
+namespace {
+
+// Takes the first attribute off `rest`, and gives its type and value.
+std::optional<std::pair<int, Bytes>> next_attribute(Bytes& rest) {
+  if (rest.size() < sizeof(nlattr)) return std::nullopt;
+  const auto header = load<nlattr>(rest.data());
+  if (header.nla_len < sizeof header || header.nla_len > rest.size()) return std::nullopt;
+  const Bytes value = rest.subspan(sizeof header, header.nla_len - sizeof header);
+  rest = rest.subspan(std::min<size_t>(NLA_ALIGN(header.nla_len), rest.size()));
+  return std::pair(header.nla_type & NLA_TYPE_MASK, value);
+}
+
+}  // namespace
 
 Netlink::Netlink(int protocol)
     : socket_(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, protocol)), answer_(32 << 10) {}
 
-int Netlink::dump_bytes(uint16_t type, Bytes request, const std::function<void(Bytes)>& visit) {
+int Netlink::ask(uint16_t type, bool dump, Bytes request, const std::function<void(Bytes)>& visit) {
   if (!socket_) return EPROTONOSUPPORT;
   Buffer message(sizeof(nlmsghdr) + request.size());
-  store(message.data(), nlmsghdr{.nlmsg_len = static_cast<uint32_t>(message.size()),
-                                 .nlmsg_type = type,
-                                 .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP,
-                                 .nlmsg_seq = ++sequence_});
+  store(message.data(),
+        nlmsghdr{.nlmsg_len = static_cast<uint32_t>(message.size()),
+                 .nlmsg_type = type,
+                 .nlmsg_flags = static_cast<uint16_t>(NLM_F_REQUEST | (dump ? NLM_F_DUMP : 0)),
+                 .nlmsg_seq = ++sequence_});
   std::ranges::copy(request, message.begin() + sizeof(nlmsghdr));
   if (send(socket_.get(), message.data(), message.size(), 0) < 0) return errno;
   for (;;) {
@@ -33,6 +47,7 @@ int Netlink::dump_bytes(uint16_t type, Bytes request, const std::function<void(B
       if (header.nlmsg_type == NLMSG_DONE || header.nlmsg_type == NLMSG_ERROR)
         return body.size() < sizeof(int) ? 0 : -load<int>(body.data());
       visit(body);
+      if (!dump) return 0;
     }
   }
 }
@@ -40,14 +55,14 @@ int Netlink::dump_bytes(uint16_t type, Bytes request, const std::function<void(B
 NetlinkAttributes::NetlinkAttributes(Bytes bytes) : bytes_(bytes) {}
 
 Bytes NetlinkAttributes::operator[](int type) const {
-  for (Bytes rest = bytes_; rest.size() >= sizeof(nlattr);) {
-    const auto header = load<nlattr>(rest.data());
-    if (header.nla_len < sizeof header || header.nla_len > rest.size()) break;
-    if ((header.nla_type & NLA_TYPE_MASK) == type)
-      return rest.subspan(sizeof header, header.nla_len - sizeof header);
-    rest = rest.subspan(std::min<size_t>(NLA_ALIGN(header.nla_len), rest.size()));
+  for (Bytes rest = bytes_; const auto attribute = next_attribute(rest);) {
+    if (attribute->first == type) return attribute->second;
   }
   return {};
+}
+
+void NetlinkAttributes::for_each(const std::function<void(Bytes)>& visit) const {
+  for (Bytes rest = bytes_; const auto attribute = next_attribute(rest);) visit(attribute->second);
 }
 
 std::string NetlinkAttributes::text(int type) const {

@@ -18,9 +18,17 @@ class Netlink {
   int dump(uint16_t type, const Request& request, const std::function<void(Bytes)>& visit) {
     return dump_bytes(type, {reinterpret_cast<const uint8_t*>(&request), sizeof request}, visit);
   }
+  int dump_bytes(uint16_t type, Bytes request, const std::function<void(Bytes)>& visit) {
+    return ask(type, true, request, visit);
+  }
+  // The same for a question that has one answer.
+  template <class Request>
+  int get(uint16_t type, const Request& request, const std::function<void(Bytes)>& visit) {
+    return ask(type, false, {reinterpret_cast<const uint8_t*>(&request), sizeof request}, visit);
+  }
 
  private:
-  int dump_bytes(uint16_t type, Bytes request, const std::function<void(Bytes)>& visit);
+  int ask(uint16_t type, bool dump, Bytes request, const std::function<void(Bytes)>& visit);
 
   Descriptor socket_;
   uint32_t sequence_ = 0;
@@ -33,6 +41,8 @@ class NetlinkAttributes {
   explicit NetlinkAttributes(Bytes bytes);
 
   Bytes operator[](int type) const;
+  // Visits the value of each.
+  void for_each(const std::function<void(Bytes)>& visit) const;
   std::string text(int type) const;
   // The element at `index` of an array of numbers; 0 if it is absent.
   template <class T>

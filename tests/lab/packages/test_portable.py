@@ -68,7 +68,7 @@ def test_its_modules_add_only_the_hosts_rdma_core():
         assert latest["GLIBC"] <= (2, 28) and latest.get("IBVERBS", ()) <= (1, 11)  # rdma-core 32
         if any(map(RDMA_CORE.fullmatch, libraries)):
             with_rdma_core.add(module.stem)
-    assert with_rdma_core == {"verbs", "rdma-tables", "snapshot"}
+    assert with_rdma_core == {"verbs", "snapshot"}
 
 
 def test_it_captures_and_analyses_on_glibc_2_28_itself(tmp_path):

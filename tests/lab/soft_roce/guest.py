@@ -16,13 +16,13 @@ chroot /host /usr/bin/rdma link add rxe0 type rxe netdev eth0
 
 
 class RoceGuest(Guest):
-    def __init__(self, number: int, image: Image, network: Namespace, work: Path) -> None:
+    def __init__(self, number: int, image: Image, network: Namespace, work: Path, prelude: str = "") -> None:
         self.address = f"10.10.0.{number}"
         self.gid = f"::ffff:{self.address}"
         self.mac = f"52:54:00:00:00:{number:02x}"
         self.link = f"tap{number}"
         self.peers: Sequence[RoceGuest] = ()
-        super().__init__(f"h{number}", image, network, work, SETUP.format(address=self.address),
+        super().__init__(f"h{number}", image, network, work, prelude + SETUP.format(address=self.address),
                          ["-netdev", f"tap,id=net,ifname={self.link},script=no,downscript=no",
                           "-device", f"virtio-net-pci,netdev=net,mac={self.mac},romfile="])
 

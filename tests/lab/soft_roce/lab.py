@@ -39,16 +39,16 @@ class Lab:
 
 
 @contextmanager
-def boot(work: Path) -> Iterator[Lab]:
-    """The guests can write below `work`."""
+def boot(work: Path, kernel: str = "", prelude: str = "") -> Iterator[Lab]:
+    """The guests can write below `work`. `kernel` is a package, and `prelude` runs before RDMA's modules load."""
     require("qemu-system-x86_64", "busybox", "cpio", "depmod", "apt-get", "rdma", "nft", "tc", "tcpdump", root=True)
-    image = guest_image()
+    image = guest_image(kernel)
     with namespace() as network, ExitStack() as cleanup:
         bridge = Bridge(network)
         guests = []
         for number in (1, 2, 3):
             bridge.shell(f"ip tuntap add tap{number} mode tap; ip link set tap{number} master br0 up txqueuelen 20000")
-            guests.append(RoceGuest(number, image, network, work))
+            guests.append(RoceGuest(number, image, network, work, prelude))
             cleanup.callback(guests[-1].power_off)
         for guest in guests:
             guest.wait_for_boot()

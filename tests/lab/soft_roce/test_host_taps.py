@@ -7,11 +7,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.harness import analyze
 from tests.support.host_records import ERF, frames, records
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.lab
-TAPS = {"attach", "cm-join", "kernel-mad", "rdma-tables", "ip-groups", "sockets"}
+TAPS = {"attach", "cm-join", "kernel-mad", "rdma-tables", "rdma-resources", "rdma-counters", "key-violations",
+        "ip-groups", "sockets"}
 ERF_HEADER, LRH, BTH_AND_DETH, MAD = 16, 8, 20, 256
 SA_CLASS, CM_CLASS = 3, 7
 SA_MESSAGE = ("/usr/bin/python3", "-IS", Path(__file__).with_name("sa_message.py"))
@@ -39,8 +41,10 @@ def test_probes_and_tables_agree_with_the_programs(lab, tmp_path):
     wait_until(lambda: records(path, "host_qp", pid=polite.pid, state=3), "a poll of the QPs")
     killed.stop(signal.SIGKILL, status=None)
     polite, old = polite.counts(), old.counts()
-    device = host.run("ibv_devinfo", "-v").stdout
+    device, contexts = host.shell("ibv_devinfo -v; echo @; rdma resource show").split("@")
     capture.stop()
+    assert " ctx 0 " in contexts  # of verbs: the programs have ended, and the capture has none
+    assert not [status for status in records(path, "tap_status", active=False) if status.tap in TAPS]
 
     # What was there before the capture.
     assert [(qp.qpn, qp.pid, qp.process, qp.state) for qp in at_start["host_qp"] if qp.pid] == [
@@ -107,6 +111,17 @@ def test_a_tap_that_cannot_start_is_reported_and_the_others_go_on(lab, tmp_path)
     path = tmp_path / "h3.pcapng"
     capture = start_capture(lab.h3, path, "setpriv", "--bounding-set", "-bpf,-sys_admin,-perfmon").stop()
     refused = {status.tap: status.reason for status in records(path, "tap_status", active=False) if status.tap in TAPS}
-    assert refused == dict.fromkeys(("attach", "cm-join", "kernel-mad"), "loading kernel probes needs root")
+    assert refused == dict.fromkeys(("attach", "cm-join", "kernel-mad", "key-violations"),
+                                    "loading kernel probes needs root")
     assert "needs root" in capture.stderr
     assert records(path, "gid_entry")
+
+
+def test_a_container_says_that_it_has_no_counters(lab, tmp_path):
+    path = tmp_path / "h3.pcapng"
+    script = 'mount -t sysfs sysfs /sys && ip link add eth0 up type veth && ip link set veth0 up && exec "$@" -d rxe0'
+    capture = start_capture(lab.h3, path, "unshare", "--net", "--mount", "sh", "-c", script, "sh").stop()
+    assert "rdma-counters: sysfs has no counters of rxe0" in capture.stderr
+    assert records(path, "rdma_port", device="rxe0", state=4) and not records(path, "rdma_counter", name="rcvd_pkts")
+    assert [one["stage"] for one in analyze(path)["coverage"]
+            if not one["checked"] and "rdma-counters tap failed" in one["note"]] == ["qp"]

@@ -38,7 +38,7 @@ def test_every_source_and_tap_is_tried_and_the_report_names_nothing(lab, tmp_pat
         ["loopback", "pcap", "ip-groups", "drops", "socket-joins", "sockets"], "passed")
     assert {trial["name"]: trial["result"] for trial in port["trials"]} == {
         **dict.fromkeys(["loopback", "mirror", "following-mirror", "pcap", "attach", "cm-join", "rdma-tables",
-                         "ethtool", "run"], "passed"),
+                         "rdma-counters", "ethtool", "run"], "passed"),
         **dict.fromkeys(["verbs", "dcb"], "unavailable")}
 
     assert "rxe0:1: the device takes no flow rules" in done.stdout

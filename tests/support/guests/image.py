@@ -26,39 +26,41 @@ class Image:
     initramfs: Path
 
 
-def _output(*command: object, cwd: Path | None = None, text: str = "") -> bytes:
+def output_of(*command: object, cwd: Path | None = None, text: str = "") -> bytes:
     done = subprocess.run(list(map(str, command)), cwd=cwd, input=text.encode(), capture_output=True)
     if done.returncode != 0:
         cannot_start(f"{command[0]} failed: {done.stderr.decode(errors='replace').strip()}")
     return done.stdout
 
 
-def _kernel_package() -> str:
-    if chosen := os.environ.get("MCSCOPE_LAB_KERNEL"):
-        return chosen
-    found = re.search(r"Depends: (linux-image-\S+)", _output("apt-cache", "depends", "linux-image-amd64").decode())
+def newest_kernel(meta_package: str) -> str:
+    found = re.search(r"Depends: (linux-image-\S+)", output_of("apt-cache", "depends", meta_package).decode())
     if not found:
-        cannot_start("apt knows no linux-image-amd64; run apt-get update")
+        cannot_start(f"apt knows no {meta_package}; run apt-get update")
     return found[1]
+
+
+def _kernel_package() -> str:
+    return os.environ.get("MCSCOPE_LAB_KERNEL") or newest_kernel("linux-image-amd64")
 
 
 def _build_image(package: str, scratch: Path) -> Path:
     unpacked, root, made = scratch / "unpacked", scratch / "root", scratch / "made"
-    _output("apt-get", "download", package, cwd=scratch)
-    _output("dpkg", "-x", next(scratch.glob("*.deb")), unpacked)
+    output_of("apt-get", "download", package, cwd=scratch)
+    output_of("dpkg", "-x", next(scratch.glob("*.deb")), unpacked)
     modules = next(unpacked.glob("lib/modules/*"), None) or next(unpacked.glob("usr/lib/modules/*"))
     base, release = modules.parents[2], modules.name
-    _output("depmod", "-b", base, release)
-    needed = _output("modprobe", "-a", "-C", "/dev/null", "-d", base, "-S", release, "--show-depends", *LOADED,
-                     *OPTIONAL).decode()
+    output_of("depmod", "-b", base, release)
+    needed = output_of("modprobe", "-a", "-C", "/dev/null", "-d", base, "-S", release, "--show-depends", *LOADED,
+                       *OPTIONAL).decode()
 
     target = root / "lib/modules" / release
     target.mkdir(parents=True)
     for module in set(re.findall(r"^insmod (\S+)", needed, re.MULTILINE)):
         copy = shutil.copy(module, target)
         if module.endswith(".xz"):
-            _output("xz", "-d", copy)
-    _output("depmod", "-b", root, release)
+            output_of("xz", "-d", copy)
+    output_of("depmod", "-b", root, release)
     (root / "sbin").mkdir()
     shutil.copy(str(shutil.which("busybox")), root / "busybox")
     (root / "sbin/modprobe").symlink_to("/busybox")
@@ -70,29 +72,33 @@ def _build_image(package: str, scratch: Path) -> Path:
     made.mkdir()
     shutil.copy(next(unpacked.glob("boot/vmlinuz-*")), made / "vmlinuz")
     names = "\n".join(str(path.relative_to(root)) for path in sorted(root.rglob("*")))
-    (made / "initramfs").write_bytes(_output("cpio", "--quiet", "-o", "-H", "newc", cwd=root, text=names))
+    (made / "initramfs").write_bytes(output_of("cpio", "--quiet", "-o", "-H", "newc", cwd=root, text=names))
     return made
 
 
-def _build_module(package: str, sources: Path, scratch: Path) -> Path:
-    """The headers are unpacked, not installed: nothing of the guests' kernel belongs on this machine."""
+def unpack_headers(package: str, scratch: Path) -> Path:
+    """Gives the folder for `make -C`. They are not installed: nothing of the guests' kernel belongs on this machine."""
     headers = package.replace("linux-image-", "linux-headers-").removesuffix("-unsigned")
-    needed = re.findall(r"Depends: (linux-(?:headers|kbuild)-\S+)", _output("apt-cache", "depends", headers).decode())
-    _output("apt-get", "download", headers, *needed, cwd=scratch)
+    needed = re.findall(r"Depends: (linux-(?:headers|kbuild)-\S+)", output_of("apt-cache", "depends", headers).decode())
+    output_of("apt-get", "download", headers, *needed, cwd=scratch)
     for archive in scratch.glob("*.deb"):
-        _output("dpkg", "-x", archive, scratch / "headers")
+        output_of("dpkg", "-x", archive, scratch / "headers")
     trees = scratch / "headers/usr/src"
     makefile = trees / headers / "Makefile"
     makefile.write_text(makefile.read_text().replace("/usr/src/", f"{trees}/"))
+    return makefile.parent
+
+
+def _build_module(package: str, sources: Path, scratch: Path) -> Path:
     work = shutil.copytree(sources, scratch / "work")
-    _output("make", "-s", f"-j{os.cpu_count()}", "-C", makefile.parent, f"M={work}", "modules")
+    output_of("make", "-s", f"-j{os.cpu_count()}", "-C", unpack_headers(package, scratch), f"M={work}", "modules")
     made = scratch / "made"
     made.mkdir()
-    _output("strip", "-g", "-o", made / "module.ko", next(work.glob("*.ko")))
+    output_of("strip", "-g", "-o", made / "module.ko", next(work.glob("*.ko")))
     return made
 
 
-def _cached(package: str, recipe: bytes, build: Callable[[Path], Path]) -> Path:
+def cached(package: str, recipe: bytes, build: Callable[[Path], Path]) -> Path:
     folder = CACHE / f"{package}-{hashlib.sha256(recipe).hexdigest()[:12]}"
     CACHE.mkdir(parents=True, exist_ok=True)
     with open(CACHE / "lock", "w") as lock:
@@ -103,10 +109,10 @@ def _cached(package: str, recipe: bytes, build: Callable[[Path], Path]) -> Path:
     return folder
 
 
-def guest_image() -> Image:
-    package = _kernel_package()
+def guest_image(package: str = "") -> Image:
+    package = package or _kernel_package()
     recipe = INIT.read_bytes() + " ".join(LOADED + OPTIONAL).encode()
-    folder = _cached(package, recipe, lambda scratch: _build_image(package, scratch))
+    folder = cached(package, recipe, lambda scratch: _build_image(package, scratch))
     return Image(folder / "vmlinuz", folder / "initramfs")
 
 
@@ -114,4 +120,4 @@ def guest_module(sources: Path) -> Path:
     """Compiles a folder with a Kbuild file for the guests' kernel."""
     package = _kernel_package()
     recipe = b"".join(path.read_bytes() for path in sorted(sources.iterdir()))
-    return _cached(package, recipe, lambda scratch: _build_module(package, sources, scratch)) / "module.ko"
+    return cached(package, recipe, lambda scratch: _build_module(package, sources, scratch)) / "module.ko"

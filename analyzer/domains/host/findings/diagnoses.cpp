@@ -24,7 +24,7 @@ void diagnose_host(const Analysis& analysis, Conclusions& out) {
        {host::diagnose_blocked, host::diagnose_limited_members, host::diagnose_refused_attaches,
         host::diagnose_failed_joins, host::diagnose_empty_queues, host::diagnose_failed_receives,
         host::diagnose_oversize, host::diagnose_copies, host::diagnose_counters, host::ask_about_unseen,
-        host::state_coverage})
+        host::state_coverage, host::state_tap_failures})
     diagnosis(analysis, *analysis.state<HostState>(), out);
 }
 

@@ -26,6 +26,7 @@ Diagnosis ask_about_unseen;
 // These have files of their own.
 Diagnosis diagnose_limited_members;
 Diagnosis state_coverage;
+Diagnosis state_tap_failures;
 
 // A proven error about the QP.
 Finding finding_about(const QpState& qp, Code code);

@@ -89,6 +89,7 @@ struct QpState {
   std::optional<uint32_t> mtu;
   MulticastLimits limits;
   History<wire::QpPhase> phase;
+  Time phase_known_until = kForever;  // when the tap that polled it failed
   std::vector<Attachment> attachments;
   std::vector<RefusedAttach> refusals;
 
@@ -144,6 +145,13 @@ struct CounterRise {
   uint64_t unattributed = 0;  // more, in times when the capture's own queue overflowed
 };
 
+// The first time that a host tap of an agent's recording did not work.
+struct TapFailure {
+  PointId point = 0;
+  std::string tap;
+  std::string reason;
+};
+
 struct HostState {
   std::vector<QpState> qps;  // in the order in which they appeared
   std::vector<QueueState> queues;
@@ -151,6 +159,7 @@ struct HostState {
   std::vector<ProcessJoin> resolved;  // rdma_cm IDs that name a group; they may or may not have joined it
   std::vector<Obstacle> obstacles;
   std::vector<Obstacle> unattached;  // QPs that may be senders', since no input shows who sent
+  std::vector<TapFailure> tap_failures;
   std::map<PointId, bool>
       sees_rdma;  // of the points that an agent captured: whether verbs traffic shows there
   std::map<std::pair<PointId, std::string>, CounterRise> counters;  // of the recording that saw most

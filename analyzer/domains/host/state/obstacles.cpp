@@ -189,8 +189,8 @@ class Finder {
     for (size_t first = 0, end = 0; first < changes.size(); first = end + 1) {
       for (end = first; end < changes.size() && !can_receive(changes[end].value);) ++end;
       if (end == first) continue;
-      const Interval when =
-          common(attachment.when, {changes[first].time, end < changes.size() ? changes[end].time : kForever});
+      const Time until = std::min(end < changes.size() ? changes[end].time : kForever, qp.phase_known_until);
+      const Interval when = common(attachment.when, {changes[first].time, until});
       const bool throughout = first == 0 && end == changes.size();
       const bool matters =
           length_of(when) >= (qp.tapped ? kSettingUp : 2 * kTableLag) ||

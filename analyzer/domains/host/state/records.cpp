@@ -4,11 +4,14 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "wire/events/recording.hpp"
 
 namespace mcscope::analyzer::host {
 namespace {
 
+namespace tap = wire::host_tap;
+
+constexpr std::array kHostTaps{tap::kAttach,    tap::kCmJoin,        tap::kKernelMad, tap::kTables,
+                               tap::kResources, tap::kKeyViolations, tap::kCounters,  tap::kIpGroups};
 constexpr uint16_t kFirstProgramType = 30, kFirstKernelType = 60, kLastKernelType = 89;
 constexpr uint8_t kSendOnlyFullMember = 8;
 constexpr Duration kLongestAge = Duration{1} << 48;
@@ -34,8 +37,25 @@ void Records::observe(const Observation& seen) {
     if (start->vantage == wire::Vantage::wire || start->vantage == wire::Vantage::mirror)
       state_.sees_rdma[seen.point] |= start->sees_rdma;
   }
-  if (const auto status = seen.event->as<wire::TapStatus>(); status && status->tap == wire::host_tap::kAttach)
-    recording.probed = recording.probed.value_or(true) && status->active;
+  if (const auto status = seen.event->as<wire::TapStatus>()) take(seen, *status);
+}
+
+void Records::take(const Observation& seen, const wire::TapStatus& status) {
+  Digest& recording = recordings_[seen.recording];
+  recording.probed |= status.tap == tap::kAttach && status.active;
+  const auto* name = std::ranges::find(kHostTaps, status.tap);
+  if (status.active || name == kHostTaps.end()) return;
+  recording.failures.try_emplace(*name, Noted<std::string>{seen.time, seen.at, printable(status.reason)});
+  // A detach or a leave may go unreported, so what the probes showed is known only up to here.
+  const auto cut = [&](Interval& when) { when.to = std::min(when.to, std::max(when.from, seen.time)); };
+  for (QpState& qp : state_.qps) {
+    if (*name != tap::kAttach || qp.tapped || qp.recording != seen.recording) continue;
+    for (Attachment& attachment : qp.attachments) cut(attachment.when);
+  }
+  for (const auto& [id, index] : kernel_joins_) {
+    if (*name == tap::kCmJoin && state_.joins[index].recording == seen.recording)
+      cut(state_.joins[index].when);
+  }
 }
 
 void Records::observe_kernel(const Observation& seen) {
@@ -254,7 +274,9 @@ void Records::detach(const Observation& seen, QpState& qp, const Gid& mgid, Time
 void Records::destroy(QpState& qp, Time time) {
   qp.life.to = std::max(time, qp.life.from);
   qp.destroyed = true;
-  for (Attachment& attachment : qp.attachments) detach(qp, attachment, time);
+  for (Attachment& attachment : qp.attachments) {
+    if (attachment.when.to == kForever) detach(qp, attachment, time);
+  }
 }
 
 // Completions are placed by their local time, so the same must be done here to meet them to the nanosecond.
@@ -272,6 +294,14 @@ Time Records::end_of(uint32_t number) const {
   for (const Interval& watched : analysis_.places[recording.point].watched)
     if (!recording.program && watched.contains(recording.when.to)) return watched.to;
   return recording.when.to;
+}
+
+Time Records::working_until(uint32_t recording, std::initializer_list<std::string_view> taps) const {
+  Time until = kForever;
+  for (const auto& [name, failure] : recordings_.at(recording).failures) {
+    if (std::ranges::count(taps, name) != 0) until = std::min(until, failure.time);
+  }
+  return until;
 }
 
 void Records::drop_doubles() {
@@ -307,8 +337,8 @@ void Records::mark_agents() {
 }
 
 KernelFacts Records::finish() {
-  const auto close = [&](Interval& when, uint32_t recording) {
-    if (when.to == kForever) when.to = std::max(when.from, end_of(recording));
+  const auto close = [&](Interval& when, uint32_t recording, Time at_latest = kForever) {
+    if (when.to == kForever) when.to = std::max(when.from, std::min(at_latest, end_of(recording)));
   };
   for (QpState& qp : state_.qps) {
     close(qp.life, qp.recording);
@@ -316,6 +346,7 @@ KernelFacts Records::finish() {
     qp.addresses_groups = addressed != facts_.addressed.end() && std::get<0>(*addressed) == qp.point &&
                           std::get<1>(*addressed) == qp.pid;
     for (Attachment& attachment : qp.attachments) close(attachment.when, qp.recording);
+    if (!qp.tapped) qp.phase_known_until = working_until(qp.recording, {tap::kTables, tap::kResources});
     const auto port = ports_.find({qp.point, qp.device});
     if (qp.tapped || port == ports_.end()) continue;
     qp.ethernet = port->second.ethernet;
@@ -323,15 +354,23 @@ KernelFacts Records::finish() {
     qp.limits = {port->second.max_mcast_grp, port->second.max_mcast_qp_attach,
                  port->second.max_total_mcast_qp_attach};
   }
-  for (auto* joins : {&state_.joins, &state_.resolved})
-    for (ProcessJoin& join : *joins) close(join.when, join.recording);
-  for (ListedGroup& listed : facts_.groups) close(listed.membership.when, listed.recording);
+  for (ProcessJoin& join : state_.joins) close(join.when, join.recording);
+  for (ProcessJoin& id : state_.resolved)
+    close(id.when, id.recording, working_until(id.recording, {tap::kTables, tap::kResources}));
+  for (ListedGroup& listed : facts_.groups)
+    close(listed.membership.when, listed.recording, working_until(listed.recording, {tap::kIpGroups}));
   for (const auto& [number, recording] : recordings_) {
-    if (recording.probed.value_or(false)) facts_.attaches_probed.insert(number);
+    if (recording.probed && !recording.failures.contains(tap::kAttach)) facts_.attaches_probed.insert(number);
+    // A program's own records say more than the taps beside it.
+    for (const auto& [name, failure] : recording.failures) {
+      if (!recording.program)
+        state_.tap_failures.push_back({recording.point, std::string(name), failure.record});
+    }
     if (const auto listed = recording.listed.find(wire::HostTable::ip_groups);
         listed != recording.listed.end()) {
-      facts_.ip_lists_watched[recording.point].add(
-          {listed->second.time, std::max(listed->second.time, end_of(number))});
+      Interval watched{listed->second.time};
+      close(watched, number, working_until(number, {tap::kIpGroups}));
+      facts_.ip_lists_watched[recording.point].add(watched);
       facts_.ip_lists_seen[recording.point] = {listed->second.at,
                                                "the kernel's IGMP and MLD lists do not hold the group"};
     }

@@ -6,6 +6,7 @@
 #include "analyzer/core/domain.hpp"
 #include "analyzer/domains/host/state/host.hpp"
 #include "wire/events/host.hpp"
+#include "wire/events/recording.hpp"
 
 namespace mcscope::analyzer::host {
 
@@ -42,7 +43,8 @@ class Records {
   struct Digest {
     PointId point = 0;
     bool program = false;
-    std::optional<bool> probed;  // every attach was reported
+    bool probed = false;                                      // the attach tap has been active
+    std::map<std::string_view, Noted<std::string>> failures;  // the first of each tap, with its reason
     Interval when;
     std::map<wire::HostTable, Noted<Duration>> listed;
     std::map<std::string, CounterRise> counters;
@@ -73,6 +75,7 @@ class Records {
   void observe_kernel(const Observation& seen);
   QpState& kernel_qp(const Observation& seen, const std::string& device, uint32_t qpn, uint32_t pid,
                      Time since);
+  void take(const Observation& seen, const wire::TapStatus& status);
   void take(const Observation& seen, const wire::QpAttach& call);
   void take(const Observation& seen, const wire::HostQp& listed);
   void take(const Observation& seen, const wire::CmJoin& call);
@@ -88,6 +91,8 @@ class Records {
   // `age` before the record, by its own host's clock.
   Time before(const Observation& seen, Duration age) const;
   Time end_of(uint32_t recording) const;
+  // When the first of these taps failed, or kForever.
+  Time working_until(uint32_t recording, std::initializer_list<std::string_view> taps) const;
   void drop_doubles();
   void mark_agents();
 

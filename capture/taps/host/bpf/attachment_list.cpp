@@ -1,10 +1,10 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "base/error.hpp"
 #include "capture/os/module.hpp"
 #include "capture/taps/host/attachments.hpp"
 #include "capture/taps/host/bpf/probes.hpp"
+#include "capture/taps/host/rdma/datagram_qps.hpp"
 
 namespace mcscope::capture {
 namespace {
@@ -12,25 +12,24 @@ namespace {
 class ProbedAttachments final : public AttachmentList {
  public:
   explicit ProbedAttachments(const PortName& port)
-      : port_(port),
-        list_qps_(module_function<ListQps>("rdma-tables", "mcscope_list_qps")),
-        probes_({.prefix = "list_", .kernel_module = "ib_uverbs"}, port.device, port.port,
+      : qps_(port),
+        probes_({.prefix = "list_"}, port.device, port.port,
                 [this](const probe_header& header, const void* report) { take(header, report); }) {}
 
   std::set<AttachedGroup> read() override {
     probes_.hand_over_reports();
-    changed_ = false;
     reports_.clear();
-    std::optional<std::map<uint32_t, wire::HostQp>> qps;
-    list_qps_(port_, qps);
-    if (!qps) throw Error("RDMA netlink does not list the QPs of " + port_.device);
+    const uint64_t lost = probes_.lost();
+    std::optional announced = std::exchange(changed_, {});
+    if (std::exchange(lost_, lost) != lost) announced.reset();
+    const std::map<uint32_t, wire::HostQp> qps = qps_.read(announced);
     probes_.hand_over_reports();
 
     std::set<AttachedGroup> groups;
     for (const probe_attachment& report : reports_) {
       // Two mirrors would otherwise keep each other attached.
-      const auto qp = qps->find(report.qpn);
-      if (qp == qps->end() || qp->second.pid == static_cast<uint32_t>(getpid()) ||
+      const auto qp = qps.find(report.qpn);
+      if (qp == qps.end() || qp->second.pid == static_cast<uint32_t>(getpid()) ||
           qp->second.process == "mcscope")
         continue;
       const Gid mgid = Gid::from_bytes(report.mgid);
@@ -41,26 +40,26 @@ class ProbedAttachments final : public AttachmentList {
 
   bool wait_for_change(Duration patience) override {
     pollfd ring{.fd = probes_.descriptor(), .events = POLLIN};
-    if (!changed_ && poll(&ring, 1, static_cast<int>(patience / kMillisecond)) > 0)
+    if (changed_.empty() && poll(&ring, 1, static_cast<int>(patience / kMillisecond)) > 0)
       probes_.hand_over_reports();
     reports_.clear();  // of somebody else's queries
-    return changed_;
+    return !changed_.empty();
   }
 
  private:
   void take(const probe_header& header, const void* report) {
     if (header.kind == PROBE_CHANGE) {
-      changed_ = true;
+      changed_.insert(static_cast<uint32_t>(static_cast<const probe_qp*>(report)->qpn));
     } else {
       reports_.push_back(*static_cast<const probe_attachment*>(report));
     }
   }
 
-  PortName port_;
-  ListQps& list_qps_;
+  DatagramQps qps_;
   Probes probes_;
   std::vector<probe_attachment> reports_;
-  bool changed_ = false;
+  std::set<uint32_t> changed_;  // QPNs
+  uint64_t lost_ = 0;
 };
 
 }  // namespace

@@ -25,7 +25,7 @@ constexpr Duration kFlowPatience = 10 * kSecond;
 std::map<uint32_t, std::string> read_drop_reasons() {
   std::map<uint32_t, std::string> names;
   btf* loaded = btf__load_vmlinux_btf();
-  if (libbpf_get_error(loaded) != 0) return names;
+  if (loaded == nullptr) return names;
   const std::unique_ptr<btf, Release> types(loaded);
   const int id = btf__find_by_name_kind(loaded, "skb_drop_reason", BTF_KIND_ENUM);
   if (id <= 0) return names;

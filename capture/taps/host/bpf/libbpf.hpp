@@ -4,10 +4,14 @@
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
+#include <bpf/libbpf_version.h>
 
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
+
+static_assert(LIBBPF_MAJOR_VERSION >= 1,
+              "an older libbpf returns encoded errors, which would pass for objects");
 
 namespace mcscope::capture {
 

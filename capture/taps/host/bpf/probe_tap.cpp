@@ -16,9 +16,9 @@
 namespace mcscope::capture {
 namespace {
 
-constexpr std::array kProbeSets = {ProbeSet{wire::host_tap::kAttach, "qp_", "ib_core"},
-                                   ProbeSet{wire::host_tap::kCmJoin, "cm_", "rdma_cm"},
-                                   ProbeSet{wire::host_tap::kKernelMad, "mad_", "ib_core"}};
+constexpr std::array kProbeSets = {ProbeSet{wire::host_tap::kAttach, "qp_"},
+                                   ProbeSet{wire::host_tap::kCmJoin, "cm_"},
+                                   ProbeSet{wire::host_tap::kKernelMad, "mad_"}};
 
 class ProbeTap final : public Tap {
  public:

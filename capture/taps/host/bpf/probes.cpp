@@ -3,9 +3,11 @@
 #include <bpf/bpf.h>
 #include <fmt/core.h>
 
-#include <filesystem>
+#include <mutex>
 
 #include "base/error.hpp"
+#include "capture/taps/host/bpf/kernel_layout.hpp"
+#include "capture/taps/host/kernel_files.hpp"
 
 extern "C" const char mcscope_probes_start[], mcscope_probes_end[];
 
@@ -17,8 +19,26 @@ constexpr std::string_view kAskedLeave = "cm_asked_leave";
 
 }  // namespace
 
-Probes::Probes(const ProbeSet& set, std::string device, uint8_t port, Handler handler)
-    : set_(set), device_(std::move(device)), port_(port), handler_(std::move(handler)) {
+Probes::Probes(const ProbeSet& set, const std::string& device, uint8_t port, Handler handler)
+    : Probes(Unproven{}, set, device, port, std::move(handler)) {
+  prove(device, port);
+}
+
+// The kernel attaches kprobes also while they are switched off, and BTF may be another build's.
+void Probes::prove(const std::string& device, uint8_t port) {
+  static std::mutex mutex;
+  static bool proven = false;
+  const std::lock_guard lock(mutex);
+  if (proven) return;
+  Probes proof(Unproven{}, {.prefix = "proof_"}, device, port,
+               [](const probe_header&, const void*) { proven = true; });
+  require_text(rdma_port_folder(device, std::max<uint8_t>(port, 1)) / "state");
+  proof.hand_over_reports();
+  if (!proven) throw Error("a probe did not report a call of our own; are kprobes switched off?");
+}
+
+Probes::Probes(Unproven, const ProbeSet& set, std::string device, uint8_t port, Handler handler)
+    : set_(set), devices_(std::move(device)), port_(port), handler_(std::move(handler)) {
   load();
   attach();
   ring_.reset(
@@ -27,8 +47,9 @@ Probes::Probes(const ProbeSet& set, std::string device, uint8_t port, Handler ha
 }
 
 void Probes::hand_over_reports() {
-  if (const int result = ring_buffer__consume(ring_.get()); result < 0)
-    throw os_error("cannot read the probes' ring", -result);
+  const int result = ring_buffer__consume(ring_.get());
+  if (failure_) std::rethrow_exception(failure_);
+  if (result < 0) throw os_error("cannot read the probes' ring", -result);
 }
 
 uint64_t Probes::lost() const {
@@ -43,24 +64,22 @@ bool Probes::wanted(const bpf_program* program) const {
 }
 
 void Probes::load() {
-  if (!std::filesystem::exists(fmt::format("/sys/module/{}", set_.kernel_module)))
-    throw Error(fmt::format("the kernel module {} is not loaded", set_.kernel_module));
-  if (!std::filesystem::exists("/sys/kernel/btf/vmlinux"))
-    throw Error("the kernel has no BTF (CONFIG_DEBUG_INFO_BTF and CONFIG_DEBUG_INFO_BTF_MODULES)");
   libbpf_set_print(print_if_asked);
+  // Reading the kernel's types takes a while, and they take room, so the layout alone is kept.
+  static const KernelLayout kLayout("/sys");
+  const KernelLayout::Places places = kLayout.places_for(set_.prefix);
   object_.reset(
       bpf_object__open_mem(mcscope_probes_start, mcscope_probes_end - mcscope_probes_start, nullptr));
   if (!object_) throw os_error("cannot open the probes");
+  if (const int error = -bpf_map__set_initial_value(bpf_object__find_map_by_name(object_.get(), ".rodata"),
+                                                    places.data(), sizeof places))
+    throw os_error("cannot give the probes the kernel's layout", error);
   bpf_program* program = nullptr;
   bpf_object__for_each_program(program, object_.get()) bpf_program__set_autoload(program, wanted(program));
 
   const int error = -bpf_object__load(object_.get());
-  if (error == 0) return;
   if (error == EPERM) throw Error("loading kernel probes needs root");
-  if (!std::filesystem::exists(fmt::format("/sys/kernel/btf/{}", set_.kernel_module)))
-    throw Error(
-        fmt::format("the kernel module {} has no BTF (CONFIG_DEBUG_INFO_BTF_MODULES)", set_.kernel_module));
-  throw os_error("the kernel refused the probes (MCSCOPE_BPF_LOG=1 shows why)", error);
+  if (error != 0) throw os_error("the kernel refused the probes (MCSCOPE_BPF_LOG=1 shows why)", error);
 }
 
 void Probes::attach() {
@@ -79,11 +98,16 @@ void Probes::attach() {
 }
 
 int Probes::on_report(void* context, void* report, size_t /*size*/) {
-  const auto& probes = *static_cast<const Probes*>(context);
+  auto& probes = *static_cast<Probes*>(context);
   const auto& header = *static_cast<const probe_header*>(report);
   const bool other_port = header.port != 0 && probes.port_ != 0 && header.port != probes.port_;
-  if (!other_port && text_of(header.device) == probes.device_) probes.handler_(header, report);
-  return 0;
+  try {
+    if (probes.devices_.is_recorded(text_of(header.device)) && !other_port) probes.handler_(header, report);
+    return 0;
+  } catch (...) {
+    probes.failure_ = std::current_exception();
+    return -ECANCELED;
+  }
 }
 
 }  // namespace mcscope::capture

@@ -12,7 +12,10 @@ enum probe_kind {
   PROBE_MAD_SENT,
   PROBE_MAD_RECEIVED,
   PROBE_ATTACHMENT,
-  PROBE_CHANGE
+  PROBE_CHANGE,
+  PROBE_NEW_QP,
+  PROBE_PORT,
+  PROBE_PROOF
 };
 enum { PROBE_MAD_SIZE = 256, PROBE_SOCKADDR_SIZE = 24, PROBE_GROUPS_PER_QP = 1024 };
 
@@ -34,6 +37,23 @@ struct probe_call {
   __u16 join_state;
   __u8 group[PROBE_SOCKADDR_SIZE];  // an MGID for a QP, else the start of a sockaddr
   __u8 source[PROBE_SOCKADDR_SIZE];
+};
+
+// A QP was made, or its groups are about to change.
+struct probe_qp {
+  struct probe_header header;
+  __u64 qpn;
+};
+
+// The answer to a query of a port, with its device's limits.
+struct probe_port {
+  struct probe_header header;
+  __u32 mtu;  // enum ib_mtu
+  __u32 qkey_violations;
+  __u32 pkey_violations;
+  __u32 max_mcast_grp;
+  __u32 max_mcast_qp_attach;
+  __u32 max_total_mcast_qp_attach;
 };
 
 // One of the groups that a program's QP is attached to.

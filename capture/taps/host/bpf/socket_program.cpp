@@ -16,7 +16,7 @@ SocketProgram::SocketProgram(const char* name) {
   libbpf_set_print(print_if_asked);
   bpf_object* object =
       bpf_object__open_mem(mcscope_sockets_start, mcscope_sockets_end - mcscope_sockets_start, nullptr);
-  if (libbpf_get_error(object) != 0) throw os_error("cannot open the probes");
+  if (object == nullptr) throw os_error("cannot open the probes");
   object_.reset(object);
   bpf_program* wanted = bpf_object__find_program_by_name(object, name);
   bpf_program* program = nullptr;
@@ -25,11 +25,9 @@ SocketProgram::SocketProgram(const char* name) {
     if (error == EPERM) throw Error("loading kernel probes needs root");
     throw os_error("the kernel refused the probe (MCSCOPE_BPF_LOG=1 shows why)", error);
   }
-  bpf_link* attached = bpf_program__attach(wanted);
-  if (const auto error = libbpf_get_error(attached); error != 0)
-    throw os_error(std::string("cannot attach ") + bpf_program__section_name(wanted),
-                   static_cast<int>(-error));
-  link_.reset(attached);
+  link_.reset(bpf_program__attach(wanted));
+  if (const int error = errno; !link_)
+    throw os_error(std::string("cannot attach ") + bpf_program__section_name(wanted), error);
 }
 
 MCSCOPE_EXPORT void mcscope_open_socket_probes(std::string_view name, const TapOptions& options,

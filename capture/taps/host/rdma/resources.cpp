@@ -1,134 +1,170 @@
 #include "capture/taps/host/rdma/resources.hpp"
 
-#include <libmnl/libmnl.h>
+#include <linux/netlink.h>
 #include <rdma/rdma_netlink.h>
 #include <rdma/rdma_user_cm.h>
 
-#include <memory>
-
+#include "base/error.hpp"
 #include "capture/taps/host/kernel_files.hpp"
 
 namespace mcscope::capture {
 namespace {
 
-// The attributes of one resource.
-class Entry {
- public:
-  explicit Entry(const nlattr* nest) {
-    mnl_attr_parse_nested(
-        nest,
-        [](const nlattr* attribute, void* self) {
-          static_cast<Entry*>(self)->values_[mnl_attr_get_type(attribute)] = {
-              static_cast<const uint8_t*>(mnl_attr_get_payload(attribute)),
-              mnl_attr_get_payload_len(attribute)};
-          return MNL_CB_OK;
-        },
-        this);
-  }
+struct NumberAttribute {
+  NumberAttribute(uint16_t attribute, uint32_t number) : type(attribute), value(number) {}
 
-  Bytes bytes(uint16_t type) const {
-    const auto found = values_.find(type);
-    return found == values_.end() ? Bytes{} : found->second;
-  }
-
-  template <class T>
-  T number(uint16_t type) const {
-    const Bytes value = bytes(type);
-    return value.size() >= sizeof(T) ? load<T>(value.data()) : 0;
-  }
-
-  uint8_t port() const { return number<uint8_t>(RDMA_NLDEV_ATTR_PORT_INDEX); }
-  bool may_be_on(uint8_t wanted) const { return port() == 0 || port() == wanted; }
-  uint32_t pid() const { return number<uint32_t>(RDMA_NLDEV_ATTR_RES_PID); }
-
-  std::string owner() const {
-    const Bytes module = bytes(RDMA_NLDEV_ATTR_RES_KERN_NAME);
-    return module.empty() ? process_name(pid()) : std::string(module.begin(), module.end() - 1);
-  }
-
- private:
-  std::map<uint16_t, Bytes> values_;
+  uint16_t length = sizeof(NumberAttribute);
+  uint16_t type;
+  uint32_t value;
 };
 
-struct Dump {
-  uint16_t command;
-  uint16_t table;  // the attribute in which the entries are nested
-  std::function<void(const Entry&)> visit;
-};
+using VisitAttributes = std::function<void(const NetlinkAttributes&)>;
 
-int on_entry(const nlattr* attribute, void* dump) {
-  static_cast<Dump*>(dump)->visit(Entry(attribute));
-  return MNL_CB_OK;
+constexpr uint16_t nldev(int command) {
+  return static_cast<uint16_t>(RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, command));
 }
 
-int on_attribute(const nlattr* attribute, void* dump) {
-  if (mnl_attr_get_type(attribute) == static_cast<Dump*>(dump)->table)
-    mnl_attr_parse_nested(attribute, on_entry, dump);
-  return MNL_CB_OK;
+std::function<void(Bytes)> whole_answer(VisitAttributes visit) {
+  return [visit = std::move(visit)](Bytes answer) { visit(NetlinkAttributes(answer)); };
 }
 
-int on_message(const nlmsghdr* message, void* dump) { return mnl_attr_parse(message, 0, on_attribute, dump); }
+// `table` is the attribute in which the entries are nested.
+std::function<void(Bytes)> each_entry(uint16_t table, const VisitAttributes& visit) {
+  return [table, visit = whole_answer(visit)](Bytes answer) {
+    NetlinkAttributes(NetlinkAttributes(answer)[table]).for_each(visit);
+  };
+}
 
-bool run(Dump dump, uint32_t device_index) {
-  const std::unique_ptr<mnl_socket, int (*)(mnl_socket*)> socket(mnl_socket_open2(NETLINK_RDMA, SOCK_CLOEXEC),
-                                                                 mnl_socket_close);
-  if (!socket) return false;
-  Buffer buffer(32768);
-  nlmsghdr* request = mnl_nlmsg_put_header(buffer.data());
-  request->nlmsg_type = static_cast<uint16_t>(RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, dump.command));
-  request->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
-  mnl_attr_put_u32(request, RDMA_NLDEV_ATTR_DEV_INDEX, device_index);
-  if (mnl_socket_sendto(socket.get(), request, request->nlmsg_len) < 0) return false;
-  int result = MNL_CB_OK;
-  while (result == MNL_CB_OK) {
-    const ssize_t size = mnl_socket_recvfrom(socket.get(), buffer.data(), buffer.size());
-    if (size <= 0) return false;
-    result = mnl_cb_run(buffer.data(), size, 0, 0, on_message, &dump);
-  }
-  return result == MNL_CB_STOP;
+NumberAttribute device_of(const PortName& name) { return {RDMA_NLDEV_ATTR_DEV_INDEX, name.device_index}; }
+NumberAttribute on_port(uint32_t port) { return {RDMA_NLDEV_ATTR_PORT_INDEX, port}; }
+
+uint8_t port_of(const NetlinkAttributes& entry) {
+  return static_cast<uint8_t>(entry.number<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX));
+}
+
+bool may_be_on(const PortName& name, const NetlinkAttributes& entry) {
+  return port_of(entry) == 0 || port_of(entry) == name.port;
+}
+
+uint32_t pid_of(const NetlinkAttributes& entry) { return entry.number<uint32_t>(RDMA_NLDEV_ATTR_RES_PID); }
+
+std::string owner_of(const NetlinkAttributes& entry) {
+  const std::string module = entry.text(RDMA_NLDEV_ATTR_RES_KERN_NAME);
+  return module.empty() ? process_name(pid_of(entry)) : module;
+}
+
+std::optional<wire::HostQp> datagram_qp(const PortName& name, const NetlinkAttributes& entry) {
+  const auto type = entry.number<uint8_t>(RDMA_NLDEV_ATTR_RES_TYPE);
+  if (!may_be_on(name, entry) || (type != wire::HostQp::kUd && type != wire::HostQp::kRawPacket))
+    return std::nullopt;
+  return wire::HostQp{.device = name.device,
+                      .port = port_of(entry),
+                      .qpn = entry.number<uint32_t>(RDMA_NLDEV_ATTR_RES_LQPN),
+                      .type = type,
+                      .state = entry.number<uint8_t>(RDMA_NLDEV_ATTR_RES_STATE),
+                      .pid = pid_of(entry),
+                      .process = owner_of(entry)};
+}
+
+void require_answer(int error, const std::string& about, const std::string& device) {
+  if (error != 0) throw os_error("RDMA netlink does not give " + about + " of " + device, error);
 }
 
 }  // namespace
 
-std::optional<std::map<uint32_t, wire::HostQp>> list_qps(const PortName& name) {
+PortName find_rdma_port(const std::string& device, uint8_t port) {
+  std::optional<uint32_t> index;
+  const auto look = whole_answer([&](const NetlinkAttributes& entry) {
+    if (entry.text(RDMA_NLDEV_ATTR_DEV_NAME) == device)
+      index = entry.number<uint32_t>(RDMA_NLDEV_ATTR_DEV_INDEX);
+  });
+  const int error = Netlink(NETLINK_RDMA).dump_bytes(nldev(RDMA_NLDEV_CMD_GET), Bytes{}, look);
+  require_answer(error == 0 && !index ? ENODEV : error, "the index", device);
+  return {device, index.value_or(0), port};
+}
+
+RdmaResources::RdmaResources(PortName name) : name_(std::move(name)), netlink_(NETLINK_RDMA) {}
+
+wire::RdmaPort RdmaResources::port() {
+  wire::RdmaPort port{.device = name_.device, .port = name_.port};
+  const auto take = whole_answer([&](const NetlinkAttributes& answer) {
+    port.state = answer.number<uint8_t>(RDMA_NLDEV_ATTR_PORT_STATE);
+    port.physical_state = answer.number<uint8_t>(RDMA_NLDEV_ATTR_PORT_PHYS_STATE);
+    port.lid = static_cast<uint16_t>(answer.number<uint32_t>(RDMA_NLDEV_ATTR_LID));
+    port.sm_lid = static_cast<uint16_t>(answer.number<uint32_t>(RDMA_NLDEV_ATTR_SM_LID));
+  });
+  const std::array request{device_of(name_), on_port(name_.port)};
+  require_answer(netlink_.get(nldev(RDMA_NLDEV_CMD_PORT_GET), request, take),
+                 "port " + std::to_string(name_.port), name_.device);
+  return port;
+}
+
+std::map<std::string, uint64_t> RdmaResources::counts() {
+  std::map<std::string, uint64_t> counts;
+  const auto add = each_entry(RDMA_NLDEV_ATTR_RES_SUMMARY, [&](const NetlinkAttributes& entry) {
+    counts[entry.text(RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY_NAME)] =
+        entry.number<uint64_t>(RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY_CURR);
+  });
+  require_answer(netlink_.get(nldev(RDMA_NLDEV_CMD_RES_GET), device_of(name_), add), "the resources",
+                 name_.device);
+  return counts;
+}
+
+std::map<uint32_t, wire::CmId> RdmaResources::cm_ids() {
+  std::map<uint32_t, wire::CmId> ids;
+  const auto add = each_entry(RDMA_NLDEV_ATTR_RES_CM_ID, [&](const NetlinkAttributes& entry) {
+    const auto space = entry.number<uint32_t>(RDMA_NLDEV_ATTR_RES_PS);
+    const auto destination = address_in(entry[RDMA_NLDEV_ATTR_RES_DST_ADDR]);
+    const bool datagrams =
+        space == RDMA_PS_UDP || space == RDMA_PS_IPOIB || (destination && destination->is_multicast());
+    if (!may_be_on(name_, entry) || !datagrams) return;
+    const auto number = entry.number<uint32_t>(RDMA_NLDEV_ATTR_RES_CM_IDN);
+    ids[number] = {.device = name_.device,
+                   .port = port_of(entry),
+                   .cm_id = number,
+                   .pid = pid_of(entry),
+                   .process = owner_of(entry),
+                   .source = address_in(entry[RDMA_NLDEV_ATTR_RES_SRC_ADDR]),
+                   .destination = destination};
+  });
+  require_answer(netlink_.dump(nldev(RDMA_NLDEV_CMD_RES_CM_ID_GET), device_of(name_), add), "the rdma_cm IDs",
+                 name_.device);
+  return ids;
+}
+
+std::map<uint32_t, wire::HostQp> RdmaResources::dump_qps() {
   std::map<uint32_t, wire::HostQp> qps;
-  const auto add = [&](const Entry& entry) {
-    const auto type = entry.number<uint8_t>(RDMA_NLDEV_ATTR_RES_TYPE);
-    if (!entry.may_be_on(name.port) || (type != wire::HostQp::kUd && type != wire::HostQp::kRawPacket))
-      return;
-    const auto qpn = entry.number<uint32_t>(RDMA_NLDEV_ATTR_RES_LQPN);
-    qps[qpn] = {.device = name.device,
-                .port = entry.port(),
-                .qpn = qpn,
-                .type = type,
-                .state = entry.number<uint8_t>(RDMA_NLDEV_ATTR_RES_STATE),
-                .pid = entry.pid(),
-                .process = entry.owner()};
-  };
-  if (!run({RDMA_NLDEV_CMD_RES_QP_GET, RDMA_NLDEV_ATTR_RES_QP, add}, name.device_index)) return std::nullopt;
+  const auto add = each_entry(RDMA_NLDEV_ATTR_RES_QP, [&](const NetlinkAttributes& entry) {
+    if (const auto qp = datagram_qp(name_, entry)) qps[qp->qpn] = *qp;
+  });
+  constexpr uint16_t kCommand = nldev(RDMA_NLDEV_CMD_RES_QP_GET);
+  if (netlink_.dump(kCommand, device_of(name_), add) == 0) return qps;
+  // A QP that its driver cannot query ends the dump. mlx5's RSS QPs are such, and they have no port.
+  require_answer(netlink_.dump(kCommand, std::array{device_of(name_), on_port(name_.port)}, add), "the QPs",
+                 name_.device);
   return qps;
 }
 
-std::optional<std::map<uint32_t, wire::CmId>> list_cm_ids(const PortName& name) {
-  std::map<uint32_t, wire::CmId> ids;
-  const auto add = [&](const Entry& entry) {
-    const auto space = entry.number<uint32_t>(RDMA_NLDEV_ATTR_RES_PS);
-    const auto destination = address_in(entry.bytes(RDMA_NLDEV_ATTR_RES_DST_ADDR));
-    const bool datagrams =
-        space == RDMA_PS_UDP || space == RDMA_PS_IPOIB || (destination && destination->is_multicast());
-    if (!entry.may_be_on(name.port) || !datagrams) return;
-    const auto number = entry.number<uint32_t>(RDMA_NLDEV_ATTR_RES_CM_IDN);
-    ids[number] = {.device = name.device,
-                   .port = entry.port(),
-                   .cm_id = number,
-                   .pid = entry.pid(),
-                   .process = entry.owner(),
-                   .source = address_in(entry.bytes(RDMA_NLDEV_ATTR_RES_SRC_ADDR)),
-                   .destination = destination};
+RdmaResources::QpAnswer RdmaResources::find_qp(uint32_t qpn) {
+  using Kind = QpAnswer::Kind;
+  QpAnswer answer;
+  const auto ask = [&](uint32_t port) {
+    const std::array request{device_of(name_), on_port(port), NumberAttribute(RDMA_NLDEV_ATTR_RES_LQPN, qpn)};
+    return netlink_.get(nldev(RDMA_NLDEV_CMD_RES_QP_GET), request,
+                        whole_answer([&](const NetlinkAttributes& entry) {
+                          const auto qp = datagram_qp(name_, entry);
+                          answer = qp ? QpAnswer{Kind::datagram, *qp} : QpAnswer{Kind::other};
+                        }));
   };
-  if (!run({RDMA_NLDEV_CMD_RES_CM_ID_GET, RDMA_NLDEV_ATTR_RES_CM_ID, add}, name.device_index))
-    return std::nullopt;
-  return ids;
+  // The question must name a port. EAGAIN says that the QP is not on it, and EINVAL that there is no such
+  // port.
+  int error = ask(name_.port);
+  for (uint32_t port = 1; error == EAGAIN; ++port) {
+    error = ask(port);
+    if (error == EINVAL) return {Kind::portless};
+  }
+  if (error != ENOENT) require_answer(error, "QP " + std::to_string(qpn), name_.device);
+  return answer;
 }
 
 }  // namespace mcscope::capture

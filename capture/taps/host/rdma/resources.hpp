@@ -1,8 +1,9 @@
-// The QPs and rdma_cm IDs of a device, from RDMA netlink.
+// What RDMA netlink says about a device: its port's state, its QPs and its rdma_cm IDs.
 #pragma once
 
 #include <map>
 
+#include "capture/taps/socket/netlink.hpp"
 #include "wire/events/host.hpp"
 
 namespace mcscope::capture {
@@ -13,8 +14,37 @@ struct PortName {
   uint8_t port = 0;
 };
 
-// By number; only those that can take part in multicast. Nothing if the kernel does not say.
-std::optional<std::map<uint32_t, wire::HostQp>> list_qps(const PortName& name);
-std::optional<std::map<uint32_t, wire::CmId>> list_cm_ids(const PortName& name);
+// Throws Error if the kernel does not list the device.
+PortName find_rdma_port(const std::string& device, uint8_t port);
+
+// Of QPs and IDs, it gives only those that can take part in multicast on the port. Its calls throw Error.
+class RdmaResources {
+ public:
+  struct QpAnswer {
+    enum class Kind : uint8_t {
+      datagram,
+      other,     // of another type or port
+      portless,  // in RESET, or an RSS QP; the kernel describes these only in a dump
+      absent
+    };
+    Kind kind = Kind::absent;
+    wire::HostQp qp;
+  };
+
+  explicit RdmaResources(PortName name);
+
+  // The names, the states and the LIDs.
+  wire::RdmaPort port();
+  // How many the device has of each kind of resource, such as "qp". The adapter is not asked.
+  std::map<std::string, uint64_t> counts();
+  std::map<uint32_t, wire::CmId> cm_ids();
+  // The kernel queries every QP of the device for this, which on mlx5 is a firmware command for each.
+  std::map<uint32_t, wire::HostQp> dump_qps();
+  QpAnswer find_qp(uint32_t qpn);
+
+ private:
+  PortName name_;
+  Netlink netlink_;
+};
 
 }  // namespace mcscope::capture

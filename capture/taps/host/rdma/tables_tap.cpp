@@ -1,44 +1,32 @@
-// Polls an RDMA port: its state and limits, GIDs, P_Keys, QPs, rdma_cm IDs and counters. It only reads.
-#include <infiniband/verbs.h>
+// Polls an RDMA port: its state and limits, GIDs, P_Keys, QPs and rdma_cm IDs. It only reads, and opens no
+// verbs context: on Ethernet, mlx5 switches on the whole function's local loopback when a second one opens.
 #include <linux/if_vlan.h>
 #include <linux/sockios.h>
-#include <net/if.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "capture/os/module.hpp"
-#include "capture/taps/host/attachments.hpp"
 #include "capture/taps/host/kernel_files.hpp"
 #include "capture/taps/host/polled_table.hpp"
-#include "capture/taps/host/rdma/resources.hpp"
+#include "capture/taps/host/port_probe.hpp"
+#include "capture/taps/host/rdma/datagram_qps.hpp"
+#include "capture/taps/host/rdma/polled_counters.hpp"
 #include "capture/taps/host/taps.hpp"
+#include "wire/events/recording.hpp"
 
 namespace mcscope::capture {
 namespace {
 
 using wire::HostTable;
-using Context = std::unique_ptr<ibv_context, int (*)(ibv_context*)>;
 
 // Each P_Key costs a question to the firmware, and they seldom change.
-constexpr unsigned kPollsPerPkeyListing = 10;
+constexpr unsigned kPollsPerFullListing = 10;
 
-Context open_device(const std::string& name) {
-  const std::unique_ptr<ibv_device*, void (*)(ibv_device**)> devices(ibv_get_device_list(nullptr),
-                                                                     ibv_free_device_list);
-  for (ibv_device** device = devices.get(); device != nullptr && *device != nullptr; ++device) {
-    if (name != ibv_get_device_name(*device)) continue;
-    Context context(ibv_open_device(*device), ibv_close_device);
-    if (!context) throw os_error("cannot open " + name);
-    return context;
-  }
-  throw Error("libibverbs does not list " + name + "; are ib_uverbs and its provider installed?");
-}
-
-std::string netdev_name(uint32_t index) {
-  std::array<char, IF_NAMESIZE> name{};
-  return index != 0 && if_indextoname(index, name.data()) != nullptr ? name.data() : "";
+std::string word_in(const std::filesystem::path& file) {
+  return std::string(trim(read_text(file).value_or("")));
 }
 
 std::optional<uint16_t> vlan_of(const std::string& netdev) {
@@ -53,27 +41,49 @@ std::optional<uint16_t> vlan_of(const std::string& netdev) {
   return static_cast<uint16_t>(request.u.VID);
 }
 
-wire::GidType gid_type(uint32_t type) {
-  if (type == IBV_GID_TYPE_ROCE_V1) return wire::GidType::roce_v1;
-  return type == IBV_GID_TYPE_ROCE_V2 ? wire::GidType::roce_v2 : wire::GidType::infiniband;
-}
+// A part of the tap that may fail while the rest goes on, and so has a status of its own.
+class TapPart {
+ public:
+  TapPart(std::string_view name, Recorder& recorder) : name_(name), recorder_(recorder) {}
+
+  bool works() const { return failure_.empty(); }
+
+  // Records the status if it has changed, or with `whole`. An empty `failure` is none.
+  void note(const std::string& failure, bool whole) {
+    if (std::exchange(failure_, failure) != failure || whole)
+      recorder_.record(wire::TapStatus{.tap = std::string(name_), .active = works(), .reason = failure_});
+  }
+
+ private:
+  std::string_view name_;
+  Recorder& recorder_;
+  std::string failure_;
+};
 
 class TablesTap final : public Tap {
  public:
   TablesTap(const TapOptions& options, Recorder& recorder)
-      : context_(open_device(options.device)),
-        name_{options.device, static_cast<uint32_t>(ibv_get_device_index(context_->device)),
-              std::max<uint8_t>(options.port, 1)},
+      : name_(find_rdma_port(options.device, std::max<uint8_t>(options.port, 1))),
         netdev_(options.netdev),
         folder_(rdma_port_folder(name_.device, name_.port)),
-        recorder_(recorder),
+        ethernet_(trim(require_text(folder_ / "link_layer")) == "Ethernet"),
+        firmware_(word_in(folder_ / "../../fw_ver")),
+        gid_table_size_(names_in(folder_ / "gids").size()),
+        resources_(name_),
+        datagram_qps_(name_),
         ports_(HostTable::ports, kSecond, recorder),
         gids_(HostTable::gids, kSecond, recorder),
-        pkeys_(HostTable::pkeys, kPollsPerPkeyListing * kSecond, recorder),
+        pkeys_(HostTable::pkeys, kPollsPerFullListing * kSecond, recorder),
         qps_(HostTable::qps, kSecond, recorder),
-        cm_ids_(HostTable::cm_ids, kSecond, recorder) {
-    if (const int error = ibv_query_device(context_.get(), &device_))
-      throw os_error("cannot query " + name_.device, error);
+        cm_ids_(HostTable::cm_ids, kSecond, recorder),
+        violations_(name_.device, name_.port, recorder),
+        violations_part_(wire::host_tap::kKeyViolations, recorder),
+        resources_part_(wire::host_tap::kResources, recorder) {
+    try {
+      module_function<OpenPortProbe>("probes", "mcscope_open_port_probe")(name_, probe_);
+    } catch (const std::exception& error) {
+      probe_failure_ = error.what();
+    }
   }
 
   void record_state() override { update(true); }
@@ -81,59 +91,80 @@ class TablesTap final : public Tap {
 
  private:
   void update(bool whole) {
-    ibv_port_attr port{};
-    if (const int error = ibv_query_port(context_.get(), name_.port, &port))
-      throw os_error("cannot query port " + std::to_string(name_.port) + " of " + name_.device, error);
-    ports_.update({{name_.port, describe(port)}}, whole);
-    update_gids(port, whole);
-    if (whole || ++polls_ % kPollsPerPkeyListing == 0) update_pkeys(port, whole);
-    if (auto qps = list_qps(name_)) qps_.update(*std::move(qps), whole);
-    if (auto ids = list_cm_ids(name_)) cm_ids_.update(*std::move(ids), whole);
-    update_counters(port, whole);
+    const bool full = whole || ++polls_ % kPollsPerFullListing == 0;
+    const Time began = wall_clock();
+    wire::RdmaPort port = resources_.port();
+    const PortProbe::News news = take_news();
+    violations_part_.note(probe_failure_, whole);
+    if (news.port) {
+      probed_ = news.port;
+      violations_.update(
+          {{"qkey_viol_cntr", probed_->qkey_violations}, {"bad_pkey_cntr", probed_->pkey_violations}}, began,
+          whole);
+    }
+    update_port(std::move(port), whole);
+    update_gids(full, whole);
+    if (full) update_pkeys(whole);
+    update_resources(news.new_qps, whole);
   }
 
-  wire::RdmaPort describe(const ibv_port_attr& port) const {
-    const double gigabits = std::strtod(read_text(folder_ / "rate").value_or("").c_str(), nullptr);
-    return {.device = name_.device,
-            .port = name_.port,
-            .ethernet = port.link_layer == IBV_LINK_LAYER_ETHERNET,
-            .netdev = netdev_,
-            .state = static_cast<uint8_t>(port.state),
-            .physical_state = port.phys_state,
-            .lid = port.lid,
-            .sm_lid = port.sm_lid,
-            .bits_per_second = static_cast<uint64_t>(gigabits * 1e9),
-            .mtu = static_cast<uint16_t>(128U << port.active_mtu),
-            .max_mcast_grp = device_.max_mcast_grp,
-            .max_mcast_qp_attach = device_.max_mcast_qp_attach,
-            .max_total_mcast_qp_attach = device_.max_total_mcast_qp_attach,
-            .firmware = device_.fw_ver};
+  PortProbe::News take_news() {
+    try {
+      if (probe_) return probe_->take();
+    } catch (const Error& error) {
+      probe_failure_ = error.what();
+      probe_.reset();
+    }
+    return {};
   }
 
-  void update_gids(const ibv_port_attr& port, bool whole) {
-    std::vector<ibv_gid_entry> table(static_cast<size_t>(port.gid_tbl_len) * device_.phys_port_cnt);
-    const ssize_t count = ibv_query_gid_table(context_.get(), table.data(), table.size(), 0);
-    if (count < 0) return;
+  void update_port(wire::RdmaPort port, bool whole) {
+    port.ethernet = ethernet_;
+    port.netdev = netdev_;
+    port.firmware = firmware_;
+    port.bits_per_second =
+        static_cast<uint64_t>(std::strtod(word_in(folder_ / "rate").c_str(), nullptr) * 1e9);
+    if (probed_) {
+      if (probe_ && probed_->mtu != 0) port.mtu = probed_->mtu;
+      port.max_mcast_grp = probed_->max_mcast_grp;
+      port.max_mcast_qp_attach = probed_->max_mcast_qp_attach;
+      port.max_total_mcast_qp_attach = probed_->max_total_mcast_qp_attach;
+    }
+    ports_.update({{name_.port, std::move(port)}}, whole);
+  }
+
+  std::optional<wire::GidEntry> read_gid(uint16_t index) const {
+    const std::string file = std::to_string(index);
+    const auto gid = Gid::parse(word_in(folder_ / "gids" / file));
+    // InfiniBand's unused indexes hold the subnet prefix alone.
+    if (!gid || gid->empty() || (!ethernet_ && gid->guid() == 0)) return std::nullopt;
+    wire::GidEntry entry{.device = name_.device, .port = name_.port, .index = index, .gid = *gid};
+    if (!ethernet_) return entry;
+    const std::string type = word_in(folder_ / "gid_attrs/types" / file);
+    if (type.empty()) return std::nullopt;  // it has just gone
+    entry.type = type == "RoCE v2" ? wire::GidType::roce_v2 : wire::GidType::roce_v1;
+    entry.netdev = word_in(folder_ / "gid_attrs/ndevs" / file);
+    entry.vlan = vlan_of(entry.netdev);
+    return entry;
+  }
+
+  // A table has up to 1,024 files. A new GID takes the lowest free index, so most polls stop after the last
+  // used one.
+  void update_gids(bool full, bool whole) {
     std::map<uint32_t, wire::GidEntry> listing;
-    for (const ibv_gid_entry& entry : std::span(table).first(count)) {
-      const Gid gid = Gid::from_bytes(entry.gid.raw);
-      // InfiniBand's unused indexes hold the subnet prefix alone.
-      if (entry.port_num != name_.port || (entry.gid_type == IBV_GID_TYPE_IB && gid.guid() == 0)) continue;
-      const std::string netdev = netdev_name(entry.ndev_ifindex);
-      listing[entry.gid_index] = {.device = name_.device,
-                                  .port = name_.port,
-                                  .index = static_cast<uint16_t>(entry.gid_index),
-                                  .gid = gid,
-                                  .type = gid_type(entry.gid_type),
-                                  .netdev = netdev,
-                                  .vlan = vlan_of(netdev)};
+    for (size_t index = 0; index < gid_table_size_ && (full || index <= gids_in_use_); ++index) {
+      const auto entry = read_gid(static_cast<uint16_t>(index));
+      if (!entry) continue;
+      listing[entry->index] = *entry;
+      gids_in_use_ = std::max(gids_in_use_, index + 1);
     }
     gids_.update(std::move(listing), whole);
   }
 
-  void update_pkeys(const ibv_port_attr& port, bool whole) {
+  void update_pkeys(bool whole) {
     std::map<uint32_t, wire::PkeyEntry> listing;
-    for (uint16_t index = 0; index < port.pkey_tbl_len; ++index) {
+    const size_t size = names_in(folder_ / "pkeys").size();
+    for (uint16_t index = 0; index < size; ++index) {
       const auto pkey = read_number(folder_ / "pkeys" / std::to_string(index));
       if (!pkey) return;
       if ((*pkey & 0x7fff) == 0) continue;
@@ -143,58 +174,44 @@ class TablesTap final : public Tap {
     pkeys_.update(std::move(listing), whole);
   }
 
-  void update_counters(const ibv_port_attr& port, bool whole) {
-    const Time began = wall_clock();
-    std::map<std::string, uint64_t> readings = {{"qkey_viol_cntr", port.qkey_viol_cntr},
-                                                {"bad_pkey_cntr", port.bad_pkey_cntr}};
-    for (const char* kind : {"counters", "hw_counters"}) {
-      for (const std::string& name : names_in(folder_ / kind)) {
-        if (name == "lifespan") continue;  // a setting
-        if (const auto value = read_number(folder_ / kind / name)) readings[name] = *value;
-      }
+  void update_resources(const std::optional<std::set<uint32_t>>& new_qps, bool whole) {
+    try {
+      const bool anew = whole || !resources_part_.works();
+      qps_.update(datagram_qps_.read(new_qps), anew);
+      cm_ids_.update(resources_.cm_ids(), anew);
+      resources_part_.note({}, whole);
+    } catch (const Error& error) {
+      resources_part_.note(error.what(), whole);
     }
-    const Time now = wall_clock();
-    for (const auto& [name, value] : readings) {
-      const auto [before, first] = counters_.try_emplace(name, value);
-      if (whole || first || value != before->second) {
-        recorder_.record(now, wire::RdmaCounter{.device = name_.device,
-                                                .port = name_.port,
-                                                .name = name,
-                                                .value = value,
-                                                .rise = value > before->second ? value - before->second : 0,
-                                                .age = first ? 0 : now - counters_time_});
-      }
-      before->second = value;
-    }
-    counters_time_ = began;
   }
 
-  Context context_;
   PortName name_;
   std::string netdev_;
   std::filesystem::path folder_;
-  Recorder& recorder_;
-  ibv_device_attr device_{};
+  bool ethernet_;
+  std::string firmware_;
+  size_t gid_table_size_;
+  size_t gids_in_use_ = 0;  // one past the highest index that has been used
+  RdmaResources resources_;
+  DatagramQps datagram_qps_;
+  std::unique_ptr<PortProbe> probe_;
+  std::string probe_failure_;
+  std::optional<ProbedPort> probed_;
   PolledTable<uint32_t, wire::RdmaPort> ports_;
   PolledTable<uint32_t, wire::GidEntry> gids_;
   PolledTable<uint32_t, wire::PkeyEntry> pkeys_;
   PolledTable<uint32_t, wire::HostQp> qps_;
   PolledTable<uint32_t, wire::CmId> cm_ids_;
+  PolledCounters violations_;
+  TapPart violations_part_;
+  TapPart resources_part_;
   unsigned polls_ = 0;
-  std::map<std::string, uint64_t> counters_;
-  Time counters_time_ = 0;
 };
 
 }  // namespace
 
-MCSCOPE_EXPORT void mcscope_open_rdma_tables(std::string_view /*name*/, const TapOptions& options,
-                                             Recorder& recorder, std::unique_ptr<Tap>& opened) {
-  opened = std::make_unique<TablesTap>(options, recorder);
-}
-
-MCSCOPE_EXPORT void mcscope_list_qps(const PortName& port,
-                                     std::optional<std::map<uint32_t, wire::HostQp>>& qps) {
-  qps = list_qps(port);
+std::unique_ptr<Tap> open_tables_tap(const TapOptions& options, Recorder& recorder) {
+  return options.device.empty() ? nullptr : std::make_unique<TablesTap>(options, recorder);
 }
 
 }  // namespace mcscope::capture

@@ -3,6 +3,8 @@
 
 #include <epan/epan.h>
 #include <epan/prefs.h>
+#include <wiretap/wtap.h>
+// This one uses the types of wtap.h without including it.
 #include <wiretap/pcapng_module.h>
 
 #include "dissectors/wireshark_version.h"

@@ -131,7 +131,10 @@ def test_sections_that_wireshark_mixes_up_stop_the_analysis_of_its_frames(tshark
     capture = pcapng.write(tmp_path / "h.pcapng", pcapng.section({"name": "a"}), pcapng.frames(0, sent()),
                            pcapng.section({"name": "silent"}), pcapng.section({"name": "b"}), pcapng.frames(0, sent()))
     rows = tshark.fields(capture, ["mcscope.finding", "mcscope.failure"], "-2", *ALONG)
-    assert all(finding == "" and "mcscope merge" in failure for finding, failure in rows) and len(rows) == 40
+    if (PLUGINS / "4.0").is_dir():
+        assert all(finding == "" and "mcscope merge" in failure for finding, failure in rows) and len(rows) == 40
+    else:  # 4.4 keeps the sections apart
+        assert rows == [["", ""]] * 40
     assert tshark.fields(capture, ["mcscope.failure"], "-2") == [[""]] * 40
 
 
@@ -230,10 +233,11 @@ def test_a_refusal_has_its_reason_and_its_request(tshark, subnet, tmp_path, pass
     subnet.join(subnet.hosts[2], GROUP, status=INVALID, qkey=7)
     request = len(subnet.sm.records) - 1
     names = ["frame.number", "mcscope.finding", "mcscope.sa.request_in", "mcscope.sa.status", "mcscope.sa.cause",
-             "mcscope.sa.time", "_ws.col.Info"]
-    [row] = tshark.fields(subnet.save(tmp_path)[0], names, *passes, "-Y", "mcscope.expert.error")
-    assert row[:6] == [str(request + 1), "join-rejected", str(request), "invalid request", "qkey", "0.000010000"]
-    assert "refused: it asked for Q_Key 0x00000007" in row[6]
+             "mcscope.sa.time"]
+    capture, refusals = subnet.save(tmp_path)[0], [*passes, "-Y", "mcscope.expert.error"]
+    [row] = tshark.fields(capture, names, *refusals)
+    assert row == [str(request + 1), "join-rejected", str(request), "invalid request", "qkey", "0.000010000"]
+    assert "refused: it asked for Q_Key 0x00000007" in tshark.text(capture, *refusals)
 
 
 def test_a_whole_table_block_has_its_mlids(tshark, subnet, tmp_path):
@@ -282,9 +286,10 @@ def test_cut_frames_do_no_harm(tshark, subnet, tmp_path):
 
 def test_the_profile_loads(tshark, subnet, tmp_path):
     subnet.join(subnet.hosts[2], GROUP, status=INVALID)
-    rows = tshark.fields(subnet.save(tmp_path)[0], ["frame.coloring_rule.name", "_ws.col.Finding"],
-                         "-C", "mcscope", "--color")
+    capture = subnet.save(tmp_path)[0]
+    rows = tshark.fields(capture, ["frame.coloring_rule.name", "mcscope.finding"], "-C", "mcscope", "--color")
     assert ["mcscope error", "join-rejected"] in rows
+    assert "\tjoin-rejected\t" in tshark.text(capture, "-C", "mcscope", "-T", "tabs")
 
 
 def test_every_field_is_in_the_manual(tshark):

@@ -40,8 +40,10 @@ class Window : public testing::Test {
   template <class Widget = QWidget>
   Widget* find(const char* name) {
     Widget* found = nullptr;
-    for (Widget* each : window_.findChildren<Widget*>(QString(name))) {
-      if (!found || each->isVisible()) found = each;
+    // Qt itself cannot tell a class without Q_OBJECT from its base.
+    for (QWidget* child : window_.findChildren<QWidget*>(name)) {
+      auto* each = dynamic_cast<Widget*>(child);
+      if (each && (!found || each->isVisible())) found = each;
     }
     if (!found) throw Error(std::string("there is no widget ") + name);
     return found;

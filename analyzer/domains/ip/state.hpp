@@ -51,7 +51,7 @@ struct Signalling {
 };
 
 template <class Map>
-const typename Map::mapped_type& entry_or_empty(const Map& map, const typename Map::key_type& key) {
+const typename Map::mapped_type& entry_or_empty(const Map& map, typename Map::key_type key) {
   static const typename Map::mapped_type kEmpty{};
   const auto found = map.find(key);
   return found == map.end() ? kEmpty : found->second;

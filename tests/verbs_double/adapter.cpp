@@ -208,6 +208,7 @@ uint8_t* Adapter::checked(uint64_t address, size_t size, uint32_t key) const {
   }
   const auto& [wr_id, buffer] = qp.posted.pop();
   entry.wr_id = wr_id;
+  entry.qpn = qp.qp_num;
   entry.byte_len = static_cast<uint32_t>(head.size() + rest.size());
   entry.ticks = now_;
   if (entry.byte_len > buffer.length) {

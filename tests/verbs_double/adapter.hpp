@@ -50,6 +50,7 @@ struct Entry {
   uint64_t wr_id = 0;
   uint32_t byte_len = 0;
   ibv_wc_status status = IBV_WC_SUCCESS;
+  uint32_t qpn = 0;  // of a receive
   uint32_t source_qpn = 0;
   uint16_t slid = 0;
   uint8_t sl = 0;

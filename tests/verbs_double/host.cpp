@@ -110,9 +110,11 @@ int rdma_join_multicast(rdma_cm_id* id, sockaddr* address, void*) {
       ethernet ? Gid::from_ipv4(group) : Gid::from_halves(0xff124001ffff0000, group & 0x0fffffff);
   rdma_cm_event& event = static_cast<Events*>(id->channel)->waiting;
   event.event = RDMA_CM_EVENT_MULTICAST_JOIN;
-  event.param.ud = {
-      .ah_attr = {.grh = {load<ibv_gid>(mgid.bytes.data())}, .dlid = ethernet ? uint16_t{} : kMlid},
-      .qkey = RDMA_UDP_QKEY};
+  event.param.ud = {.ah_attr = {.grh = {load<ibv_gid>(mgid.bytes.data())},
+                                .dlid = ethernet ? uint16_t{} : kMlid,
+                                .is_global = 1,
+                                .port_num = 1},
+                    .qkey = RDMA_UDP_QKEY};
   static_cast<Id*>(id)->joined = true;
   adapter().log("join " + mgid.text());
   return eventfd_write(id->channel->fd, 1);

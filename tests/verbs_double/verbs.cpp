@@ -64,7 +64,9 @@ int poll_cq(ibv_cq* base, int most, ibv_wc* completions) {
     const Entry& entry = cq.entries.pop();
     completions[count] = {.wr_id = entry.wr_id,
                           .status = entry.status,
+                          .opcode = entry.qpn != 0 ? IBV_WC_RECV : IBV_WC_SEND,
                           .byte_len = entry.byte_len,
+                          .qp_num = entry.qpn,
                           .src_qp = entry.source_qpn,
                           .wc_flags = entry.flags,
                           .slid = entry.slid,
@@ -408,8 +410,9 @@ int ibv_detach_mcast(ibv_qp* qp, const ibv_gid* mgid, uint16_t) {
   return static_cast<Qp*>(qp)->groups.erase(Gid::from_bytes(mgid->raw)) == 1 ? 0 : EINVAL;
 }
 
-ibv_ah* ibv_create_ah(ibv_pd*, ibv_ah_attr* wanted) {
+ibv_ah* ibv_create_ah(ibv_pd* domain, ibv_ah_attr* wanted) {
   Route* route = create<Route>();
+  route->context = domain->context;
   route->group = Gid::from_bytes(wanted->grh.dgid.raw);
   return route;
 }

@@ -5,9 +5,10 @@
 #include <algorithm>
 #include <limits>
 
-#include "capture/os/clock.hpp"
 #include "capture/os/port.hpp"
 #include "capture/os/thread.hpp"
+#include "wire/events/failure_reasons.hpp"
+#include "wire/events/failure_reasons.hpp"
 
 namespace mcscope::capture {
 namespace {
@@ -227,8 +228,9 @@ void Pipeline::account_for_losses() {
   const std::string earlier = std::exchange(bypass_, carrier == info_.unseen_members.end() ? "" : *carrier);
   // A member that is down has not cut the host off while another stands in for it.
   if (const std::string& member = bypass_.empty() ? earlier : bypass_; !member.empty()) {
-    writer_.record_drops(now, {.age = answered - previous,
-                               .reason = "the bond also used " + member + ", which was not captured"});
+    writer_.record_drops(now,
+                         {.age = answered - previous,
+                          .reason = std::string(wire::kBondBypassed) + member + ", which was not captured"});
   } else if (!before.link_up || !status_.link_up) {
     writer_.record_drops(now, {.age = answered - previous, .reason = "the link was down"});
   }

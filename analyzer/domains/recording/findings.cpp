@@ -26,9 +26,11 @@ Finding loss_at(const Analysis& analysis, PlaceId id, const std::vector<const Bl
                         : fmt::format("the capture at {} is incomplete", name);
   if (unknown != 0)
     finding.summary += fmt::format(", so the fate of {} there is unknown", counted(unknown, "message"));
-  finding.fix =
-      "capture again with --group, --headers-only or a faster disk; nothing here says that the network lost "
-      "them";
+  const bool bypassed = std::ranges::any_of(
+      blind, [](const BlindInterval* each) { return each->reason.starts_with(wire::kBondBypassed); });
+  finding.fix = fmt::format("capture again {}; nothing here says that the network lost them",
+                            bypassed ? "on the bond itself, or on each of its members"
+                                     : "with --group, --headers-only or a faster disk");
   for (const BlindInterval* interval : blind) {
     if (finding.evidence.size() == 4) break;
     const std::string length = duration_text(interval->when.to - interval->when.from);

@@ -186,6 +186,7 @@ def test_what_may_have_taken_the_other_member_is_not_lost(host, links, tmp_path,
     [row] = [row for row in report["deliveries"] if row["point"] == "member"]
     assert (row["missing"], row["unknown"]) == ((0, 20) if state == "active" else (20, 0))
     assert codes(report) == {cause} and report["verdict"] != "healthy"
+    assert ("on the bond itself" in report["findings"][0]["fix"]) == (state == "active")
 
 
 def test_a_failover_makes_the_capture_blind(host):

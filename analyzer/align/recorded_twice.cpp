@@ -58,10 +58,10 @@ class TwinFinder {
   // The indexes of the frames that the recording made, in order.
   std::vector<uint64_t> copies() const {
     // Where stamps are so coarse that a real duplicate may share one, only a whole stretch counts, and only
-    // if no other duplicate comes a moment later.
+    // if no other duplicate comes a moment later, or every single frame has its twin.
     constexpr uint64_t kStretch = 4;
     const bool exact = nanoseconds_ && shared_stamps_ * 100 <= originals_;
-    const bool real_ones_near = near_copies_ * 50 > twins_.size();
+    const bool real_ones_near = near_copies_ * 50 > twins_.size() && twins_.size() < originals_;
     std::vector<bool> doubled(originals_);
     for (const Twin& twin : twins_) {
       doubled[twin.original] = true;

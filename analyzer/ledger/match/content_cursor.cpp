@@ -278,9 +278,12 @@ ContentCursor::Candidates ContentCursor::candidates(const Arrival& arrival) {
         timed_ ? std::abs(arrival.time - lag_ - next.identity.time) <= (labelled ? slack_ : jitter_)
                : next.message.time <= due.to && (next.message.time >= due.from || skipped_ >= shortfall_);
     // A heartbeat among distinct messages, or at a capture's start, is placed by those that follow it.
+    const bool on_the_beat = steady_ && jitter_ * 8 < traits_.spacing &&
+                             std::abs(arrival.time - lag_ - next.identity.time) <= jitter_;
     const bool placed_by_others =
-        timed_ && (first_match_ == INT64_MAX ||
-                   (traits_.mostly_distinct && (next.alike || arrival.body == heartbeat_)));
+        timed_ &&
+        (first_match_ == INT64_MAX || (traits_.mostly_distinct && !on_the_beat &&
+                                       (next.alike || (heartbeat_ && same_content(arrival, *heartbeat_)))));
     if (in_time && !placed_by_others && same(arrival, next) && wanted(next)) return {&next};
   }
 
@@ -290,7 +293,7 @@ ContentCursor::Candidates ContentCursor::candidates(const Arrival& arrival) {
   if (several) {
     found = among_equals(arrival, due);
     found.alike = true;
-    if (!likeness_.coarse) heartbeat_ = arrival.body;
+    if (!likeness_.coarse) heartbeat_ = arrival;
   } else if (equal != nullptr && !lacks(*equal)) {
     if (is_copy(arrival, *equal, true) && !replays(arrival, *equal)) found.original = equal;
     if (found.original == nullptr) found.alike = equal->alike = true;
@@ -413,6 +416,15 @@ bool ContentCursor::ip_ids_wrapped_since(const Pending& pending) {
   return steps[kSteps / 2] * std::max<int64_t>(cursor_ - pending.position, 1) > 1 << 14;
 }
 
+bool ContentCursor::keeps_own_beat() {
+  if (index_ == 0 || index_ + 1 == size_) return false;
+  const auto is_beat = [&](Duration gap) {
+    return gap * 4 > traits_.spacing * 3 && gap * 2 < traits_.spacing * 3;
+  };
+  const Time time = arrivals_[index_].time;
+  return is_beat(time - arrivals_[index_ - 1].time) && is_beat(arrivals_[index_ + 1].time - time);
+}
+
 // Whether an arrival that equals a message which this place already has is that message again, or a new send.
 bool ContentCursor::is_copy(const Arrival& arrival, const Pending& pending, bool unique) {
   const Arrival& first = pending.message.at[log_].first;
@@ -420,8 +432,12 @@ bool ContentCursor::is_copy(const Arrival& arrival, const Pending& pending, bool
   const std::vector<MarkingUse>& markings = input_->logs.places[log_].log.markings;
   if (sends_) return false;
   const bool distinct = unique && traits_.mostly_distinct;
+  // Where IP IDs are random, two heartbeats may have the same. If this one keeps the beat, the other logs
+  // decide.
+  const bool by_chance = input_->logs.places[log_].log.ip_ids_back * 3 > size_ && traits_.mostly_distinct &&
+                         input_->logs.places.size() > 1 && (leads_ || !unique) && keeps_own_beat();
   // Some senders count only within one segmented send, from 0.
-  if (sees_ip_ids_ && arrival.ip_id == first.ip_id && (arrival.ip_id != 0 || distinct))
+  if (sees_ip_ids_ && !by_chance && arrival.ip_id == first.ip_id && (arrival.ip_id != 0 || distinct))
     return age < kSecond ||
            (age < kLatestCopy && !input_->at_sender(log_) && (distinct || !ip_ids_wrapped_since(pending)));
   if (differing_vantage(markings[arrival.marking].marking, markings[first.marking].marking))
@@ -483,6 +499,8 @@ void ContentCursor::match(const Arrival& arrival, Pending& pending, bool interch
     const Duration change = std::abs(lag - std::exchange(lag_, lag));
     steady_ = change <= jitter_;
     stumbled_ |= likeness_.blind && first_match_ != INT64_MAX && change > traits_.spacing / 4;
+    stumbled_ |= likeness_.coarse && first_match_ != INT64_MAX && pending.position > cursor_ &&
+                 change > 4 * (traits_.spacing + jitter_);
   }
   first_match_ = std::min(first_match_, pending.position);
   stumbled_ |= behind && likeness_.coarse;

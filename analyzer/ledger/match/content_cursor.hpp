@@ -52,6 +52,7 @@ class ContentCursor {
   // The same, less the delay that its messages have lately had.
   Time due_ahead(uint64_t count) { return index_ + count < size_ ? time_ahead(count) - lag_ : kForever; }
   bool compares_ip_ids() const { return compares_ip_ids_; }
+  Duration spacing() const { return traits_.spacing; }
   const Likeness& likeness() const { return likeness_; }
   // Whether, since the last call, it has matched in a way that a wrong guess would explain.
   bool has_stumbled() { return std::exchange(stumbled_, false); }
@@ -89,6 +90,7 @@ class ContentCursor {
   Candidates look_back(const Arrival& arrival, Pending* overdue) const;
   Pending* next_in_line(const Arrival& arrival) const;
   bool is_copy(const Arrival& arrival, const Pending& pending, bool unique);
+  bool keeps_own_beat();
   bool ip_ids_wrapped_since(const Pending& pending);
   bool replays(const Arrival& arrival, const Pending& pending);
   bool blames_leader(const Arrival& arrival, const Pending& pending);
@@ -133,12 +135,12 @@ class ContentCursor {
   bool steady_ = true;  // its last two matches had one delay
   uint16_t last_ip_id_ = 0;
   Duration slack_ = 0;
-  Duration jitter_ = 0;                // of a stamp against the leader's, when nothing holds either up
-  Duration lag_ = 0;                   // of its last match behind the leader
-  Pending::Link last_;                 // its last arrival's message
-  Pending::Link last_sure_;            // its furthest match that was no guess
-  std::optional<uint32_t> heartbeat_;  // the body of its last arrival that several messages equalled
-  int64_t first_match_ = INT64_MAX;    // a position, which insertions before it leave a little too low
+  Duration jitter_ = 0;               // of a stamp against the leader's, when nothing holds either up
+  Duration lag_ = 0;                  // of its last match behind the leader
+  Pending::Link last_;                // its last arrival's message
+  Pending::Link last_sure_;           // its furthest match that was no guess
+  std::optional<Arrival> heartbeat_;  // its last arrival that several messages equalled
+  int64_t first_match_ = INT64_MAX;   // a position, which insertions before it leave a little too low
   uint64_t none_passable_before_ = 0;
   std::optional<int64_t>
       lacking_;  // how many of the leader's messages it lacks up to its end, by their count

@@ -56,7 +56,7 @@ std::vector<bool> poor_logs(const MatchInput& input, const std::vector<int>& var
     richest = std::max(richest, is_rival(log) ? varieties[log] : 0);
   std::vector<bool> poor(logs.size());
   for (size_t log = 0; log < logs.size(); ++log)
-    poor[log] = richest > varieties[longest] * 4 / 3 && (!is_rival(log) || varieties[log] * 4 < richest * 3);
+    poor[log] = is_rival(log) ? varieties[log] * 4 < richest * 3 : richest != 0;
   return poor;
 }
 
@@ -101,6 +101,10 @@ class ContentMatcher final : public Matcher {
     window_ = {std::min<size_t>(traits.longest, 4 * slice_), key_of(input, all, everywhere)};
     if (compares) {
       weigh_likeness(varieties, intact);
+      // What the leader lacks is best put in its place by those that need not guess.
+      std::ranges::stable_sort(std::span(cursors_).subspan(1), {}, [](const ContentCursor& cursor) {
+        return std::tuple(cursor.likeness().blind, cursor.likeness().coarse, !cursor.compares_ip_ids());
+      });
       doubts_.emplace(input_, window_, cursors_);
     }
     if (!numbered_ && traits.mostly_distinct && logs.size() > 1)

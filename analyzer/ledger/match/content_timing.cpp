@@ -23,7 +23,8 @@ std::optional<ContentCursor::Candidates> ContentCursor::by_timing(const Arrival&
   while (first < window_->end() && window_->at(first).identity.time <= latest && !open(first)) ++first;
   if (first == window_->end() || window_->at(first).identity.time > latest) return std::nullopt;
   const Duration late = expected - window_->at(first).identity.time;
-  if (late < -jitter_ && steady_ && keeps_rhythm(index_ + 1, cursor_)) {  // one too many
+  const bool confirmed = index_ + 1 < size_ || is_quick_repeat(arrival);
+  if (late < -jitter_ && steady_ && confirmed && keeps_rhythm(index_ + 1, cursor_)) {  // one too many
     Pending* previous = last_.get();
     return Candidates{nullptr,
                       previous != nullptr && same(arrival, *previous) && is_copy(arrival, *previous, false)
@@ -89,9 +90,11 @@ std::optional<ContentCursor::Candidates> ContentCursor::before_anchor(const Arri
     best = &pending;
   }
   // There are more arrivals than messages, so the first message goes to the one that fits it.
-  if (best == nullptr && first != nullptr &&
-      distance(first, arrival.time) <= distance(first, next_equal) + std::abs(anchors_lag - lag))
-    best = first;
+  if (best == nullptr && first != nullptr) {
+    const Duration next_distance = distance(first, next_equal);
+    const Duration queueing = next_distance < traits_.spacing / 16 ? 0 : std::abs(anchors_lag - lag);
+    if (distance(first, arrival.time) <= next_distance + queueing) best = first;
+  }
   // The room that it left was for a copy of itself.
   if (on_time != nullptr && best != nullptr && distance(best, arrival.time) > traits_.spacing / 2 &&
       std::abs(anchors_lag - lag) <= jitter_ && jitter_ * 4 < traits_.spacing)

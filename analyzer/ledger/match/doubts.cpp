@@ -1,7 +1,6 @@
 #include "analyzer/ledger/match/doubts.hpp"
 
 #include <algorithm>
-#include <ranges>
 
 #include "analyzer/ledger/match/rhythm.hpp"
 
@@ -9,14 +8,19 @@ namespace mcscope::analyzer {
 
 Doubts::Doubts(const MatchInput& input, MessageWindow& window, std::vector<ContentCursor>& cursors)
     : input_(input), window_(window), joined_(input.logs.split) {
-  const auto longest = [](const PlaceLog& entry) { return entry.log.longest; };
-  const auto [least, most] = std::ranges::minmax(input.logs.places | std::views::transform(longest));
+  uint32_t least = UINT16_MAX;
+  uint32_t most = 0;
+  for (const PlaceLog& entry : input.logs.places) {
+    least = std::min<uint32_t>(least, entry.log.longest);
+    most = std::max<uint32_t>(most, entry.log.longest);
+  }
   joined_ = joined_ || (!input.stream.qpn && most >= 2 * least);
   for (ContentCursor& cursor : cursors) {
     const Clock& clock = input.clock(cursor.log());
     const Interval& when = input.logs.places[cursor.log()].log.when;
     logs_.push_back(
         {&cursor, cursor.log(), {clock.to_common(when.from), clock.to_common(when.to)}, clock.domain});
+    any_blind_ = any_blind_ || cursor.likeness().blind;
     guesses_edges_ =
         guesses_edges_ || input.logs.split || cursor.likeness().coarse || cursor.likeness().blind;
   }
@@ -55,13 +59,30 @@ void Doubts::note(Pending& pending) {
   for (Log& log : logs_) {
     log.gets_copies = log.gets_copies || std::ranges::count(message.extras, log.id, &ExtraCopy::log) != 0;
     if (!is_guess(log, pending)) continue;
-    // Only a log's own digests can show that two of its frames are equal.
+    // Only a log's own digests can show that two of its frames are equal, and a heartbeat's copy must follow
+    // it more closely than other messages do.
     const auto is_unproven = [&](const ExtraCopy& extra) {
-      return extra.log == log.id && extra.arrival.held != message.at[log.id].first.held;
+      if (extra.log != log.id) return false;
+      const Arrival& first = message.at[log.id].first;
+      const Duration quick = log.cursor->spacing() / 4;
+      if (log.cursor->likeness().blind && gaps_around(window_, pending, log.id).least < quick) return true;
+      return (log.cursor->likeness().coarse && extra.arrival.held != first.held) ||
+             (any_blind_ && pending.alike && extra.arrival.time - first.time > quick);
     };
-    message.doubtful |= log.cursor->likeness().coarse && std::ranges::any_of(message.extras, is_unproven);
+    message.doubtful |= std::ranges::any_of(message.extras, is_unproven);
     if (has_hole(log, pending)) log.has_hole = window_.end();
     if (stray && pending.is_at(log.id)) log.has_stray = window_.end();
+  }
+  if (pending.alike && !any_blind_ && pending.position + 1 < window_.end()) {
+    // Of two heartbeats in a row, one place was given the first and another the second.
+    Pending& next = window_.at(pending.position + 1);
+    const auto has_only = [&](const Pending& one, const Pending& other) {
+      return std::ranges::any_of(logs_,
+                                 [&](const Log& log) { return one.is_at(log.id) && has_hole(log, other); });
+    };
+    if (next.holders != 0 && same_content(next.identity, pending.identity) && has_only(pending, next) &&
+        has_only(next, pending))
+      message.doubtful = next.message.doubtful = true;
   }
   if (!may_be_invented(pending, stray)) return;
   // A segment that is no message has taken the place of a neighbour's somewhere.
@@ -76,8 +97,15 @@ void Doubts::note_shared(const Pending& pending) {
     return pending.is_at(log.id) && !pending.message.at[log.id].first.is_inner_segment();
   };
   if (std::ranges::count_if(logs_, knows) < 2) return;
+  Log* other = nullptr;
   for (Log& log : logs_) {
     if (!knows(log)) continue;
+    // Two logs may tell apart what the leader's cannot. Then one of them has guessed wrongly.
+    const Arrival& own = pending.message.at[log.id].first;
+    if (other != nullptr && !same_content(own, pending.message.at[other->id].first))
+      log.suspect = other->suspect = window_.end();
+    other = &log;
+    if (log.cursor->likeness().blind && !pending.is_at(logs_[0].id)) continue;
     log.first_known = std::min(log.first_known, pending.position);
     log.last_known = pending.position;
   }

@@ -42,6 +42,7 @@ class Doubts {
   MessageWindow& window_;
   std::vector<Log> logs_;  // as the cursors
   bool joined_;            // some log has joined datagrams, or may have
+  bool any_blind_ = false;
   bool guesses_edges_ = false;
   int64_t next_ = 0;
 };

@@ -139,17 +139,21 @@ Pending* LateCopies::twin_of(const Pending& pending) const {
 // a copy then takes more evidence; nothing if there is none.
 std::optional<bool> LateCopies::is_copy_of(const Pending& pending, const Pending& twin,
                                            uint32_t witness) const {
+  const uint32_t holder = pending.message.origin;
+  const auto differ_late = [](const Arrival& a, const Arrival& b) {
+    return a.body == b.body && !same_content(a, b);
+  };
   bool by_sum = false;
   bool among_new = false;
-  for (const int64_t position : {pending.position - 1, pending.position + 1}) {
+  for (int64_t position = pending.position - 3; position <= pending.position + 3; ++position) {
     if (position < window_.begin() || position >= window_.end()) continue;
     const Pending& other = window_.at(position);
-    by_sum = by_sum || (other.identity.body == pending.identity.body &&
-                        !same_content(other.identity, pending.identity));
-    among_new = among_new || (other.holders != 0 && !other.is_at(witness) && !other.alike);
+    by_sum = by_sum || differ_late(other.identity, pending.identity) ||
+             (other.is_at(holder) && differ_late(other.message.at[holder].first, pending.message.first()));
+    among_new = among_new || (std::abs(position - pending.position) == 1 && other.holders != 0 &&
+                              !other.is_at(witness) && !other.alike);
   }
   if (!by_sum) return true;
-  const uint32_t holder = pending.message.origin;
   if (input_.sees_ip_ids(holder) && twin.is_at(holder))
     return twin.message.at[holder].first.ip_id == pending.message.first().ip_id;
   if (among_new) return false;

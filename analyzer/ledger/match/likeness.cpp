@@ -41,7 +41,7 @@ int variety_of(const ArrivalLog& log, const ContentKey& key) {
   }
   const std::span taken(values.data(), count);
   std::ranges::sort(taken);
-  const size_t distinct = count - std::ranges::unique(taken).size();
+  const size_t distinct = std::unique(taken.begin(), taken.end()) - taken.begin();
   return count == 0 ? 0 : static_cast<int>(100 * distinct / count);
 }
 

@@ -142,6 +142,10 @@ TEST(EverydayCaptures, RareKindsOfSceneThatProveTooLittleBreakNoRule) {
       {"segments that start alike", {1199, 2762, 4138, 11223}},
       {"the next day's run", {1752, 1892}},
       {"a loss that could be a capture's edge", {17065}},
+      {"a sender's capture that holds less than the others", {20943, 27798, 32090, 39606}},
+      {"two heartbeats with one random IP ID", {44779, 47044}},
+      {"heartbeats in queues", {21927, 26485, 39211}},
+      {"frames that are all alike, merged with themselves", {8058}},
       {"copies among segments", {1777, 2444, 12912}},
       {"late copies that only a sum shows", {9247, 10211, 13101}}};
   for (const auto& [kind, seeds] : kinds) {

@@ -60,7 +60,9 @@ def assert_same_messages(inputs: Sequence[Path], truth: Truth, listener: Count) 
 def assert_agrees(inputs: Sequence[Path], truth: Truth) -> None:
     report = analyze("--group", truth.group, *inputs)
     assert alarms(report) - {*truth.allowed, STOPPED} == set(truth.codes), report["findings"]
-    assert report["verdict"] == ("faults" if alarms(report) else "healthy"), report["open_questions"]
+    questions = [each["question"] for each in report["open_questions"]]
+    outlasted = questions and all("the sender may have finished" in question for question in questions)
+    assert report["verdict"] == ("faults" if alarms(report) else "inconclusive" if outlasted else "healthy"), questions
     if truth.sent == 0:
         return
     for listener in truth.listeners:

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <limits>
 
+#include "capture/os/clock.hpp"
 #include "capture/os/port.hpp"
 #include "capture/os/thread.hpp"
-#include "wire/events/failure_reasons.hpp"
 #include "wire/events/failure_reasons.hpp"
 
 namespace mcscope::capture {

@@ -124,6 +124,13 @@ def test_the_silence_of_a_failed_tap_is_no_cause(tmp_path, code, tap, timed):
     assert alarms(failed) == set() and failures_in(failed) == [f"the {tap} tap failed: it broke"]
 
 
+@pytest.mark.parametrize("sent_at, found", [(6, {"qp-not-ready"}), (10, set())])
+def test_a_qp_that_is_found_ready_late_is_blamed_only_for_what_came_before(tmp_path, sent_at, found):
+    timed = [(2 * SECOND, qp(INIT)), (2 * SECOND + 1, attach(40, "listener")), (9 * SECOND, qp(RTS)),
+             *((sent_at * SECOND + 1000 * psn, packets.roce(psn)) for psn in range(100))]
+    assert alarms(analyze(recording(tmp_path, timed))) == found
+
+
 @pytest.mark.parametrize("probed, tables, verdict", [
     (1, [(2, record(LISTED, QPS, 10**9)), (SECOND, qp(RTS))], "healthy"),
     (0, [(2, record(LISTED, QPS, 10**9)), (SECOND, qp(RTS))], "inconclusive"),

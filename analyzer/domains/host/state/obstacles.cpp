@@ -195,7 +195,9 @@ class Finder {
       const bool matters =
           length_of(when) >= (qp.tapped ? kSettingUp : 2 * kTableLag) ||
           (throughout && when.from <= when.to && qp.tapped && has_traffic(attachment.mgid, when));
-      if (!matters) continue;
+      // On a busy host, the poll that finds a new QP ready may come seconds after it was.
+      const bool was_setting_up = !qp.tapped && first == 0 && end < changes.size();
+      if (!matters || (was_setting_up && !has_traffic(attachment.mgid, when))) continue;
       const auto& last = *qp.phase.near(when.to - 1);
       state_.obstacles.push_back(
           {kQpNotReady,

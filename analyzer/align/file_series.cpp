@@ -53,6 +53,14 @@ bool continues_with_overlap(const CaptureFile& earlier, const CaptureFile& later
   });
 }
 
+// Whether `inner` is a cut of `outer`, and not another capture with gaps.
+bool lacks_nothing_of(const CaptureFile& outer, const CaptureFile& inner) {
+  return any_pair(outer, inner, [](const Digest& whole, const Digest& cut) {
+    return holds_frames(cut, whole, {.from = cut.frames.from + 1, .before = cut.frames.to}) ||
+           message_count(cut) <= 2;
+  });
+}
+
 bool sent_by_different_hosts(const Digest& a, const Digest& b) {
   const auto in_b = [&](const auto& sender) { return b.outgoing.contains(sender.first); };
   return !a.outgoing.empty() && !b.outgoing.empty() && std::ranges::none_of(a.outgoing, in_b);
@@ -72,7 +80,8 @@ Succession link_between(const CaptureFile& earlier, const CaptureFile& later, Na
     // Taps on one clock may stamp alike, so a file within another needs the name of a copy too.
     const bool bare = earlier.name == name || later.name == name;
     const bool copy = hint <= NameHint::stamp || (hint == NameHint::word && earlier.packets == later.packets);
-    const bool parts = hint == NameHint::stamp && later.name.find("part", name.size()) != std::string::npos;
+    const bool parts = hint == NameHint::stamp && later.name.find("part", name.size()) != std::string::npos &&
+                       lacks_nothing_of(earlier, later);
     return (bare && copy) || parts ? Succession::shown : Succession::impossible;
   }
   const Duration shorter = std::min(earlier.length(), later.length());

@@ -98,8 +98,8 @@ void find_mergecap_output(const Recordings& foreign) {
 }
 
 // `tcpdump -G` changes files between two packets, and no program starts again as quickly. So one such seam
-// shows a rotation, and its period. Another gap is a seam too if it is too short for a lacking file, and the
-// file before it was not ended early.
+// shows a rotation, and its period. Another gap is a seam too if it is too short for a lacking file or for
+// someone to start tcpdump again, and the next file was not begun early.
 std::vector<Interval> seams_of_rotation(std::vector<Interval> parts, Duration spacing) {
   constexpr Duration kQuickestStart = 10 * kMillisecond;
   std::ranges::sort(parts, {}, &Interval::from);
@@ -112,7 +112,8 @@ std::vector<Interval> seams_of_rotation(std::vector<Interval> parts, Duration sp
   std::vector<Interval> seams;
   for (size_t i = 1; i < parts.size(); ++i) {
     const Duration gap = parts[i].from - parts[i - 1].to;
-    if (gap > 0 && gap <= period / 4 * 3 && parts[i].from - parts[i - 1].from >= period - period / 20)
+    if (gap > 0 && gap <= std::min(period / 4 * 3, kSecond) &&
+        parts[i].from - parts[i - 1].from >= period - period / 20)
       seams.push_back({parts[i - 1].to, parts[i].from});
   }
   return seams;

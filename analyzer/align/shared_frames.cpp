@@ -16,14 +16,14 @@ bool one_stamp(Time a, Time b) { return a == b || (std::min(a, b) == std::max(a,
 
 // These count the frames that they found.
 bool holds_arrivals(const ArrivalLog* whole, const ArrivalLog& part, const Comparison& how, uint64_t& found) {
-  if (part.size() == 0 || part.when.from >= how.before) return true;
+  if (part.size() == 0 || part.when.from >= how.before || part.when.to < how.from) return true;
   if (whole == nullptr) return false;
   ArrivalReader wholes(*whole);
   ArrivalReader parts(part);
   for (uint64_t index = 0, next = 0; index < part.size() && parts.at(index).time < how.before;
        ++index, ++found) {
     const Arrival& wanted = parts.at(index);
-    if ((wanted.flags & Arrival::kContinuation) != 0) continue;
+    if ((wanted.flags & Arrival::kContinuation) != 0 || wanted.time < how.from) continue;
     for (bool same = false; !same;) {
       if (next == whole->size()) return false;
       const Arrival& held = wholes.at(next++);
@@ -40,7 +40,8 @@ bool holds_control(const Digest& whole, const Digest& part, const Comparison& ho
   for (ControlReader parts(part.control); parts.next() && parts.header().time < how.before;) {
     // Only a unicast flow's first frames are kept, and those differ from cut to cut.
     const wire::Kind kind = wire::decode(parts.frame()).kind;
-    if (kind == wire::Kind::rdma_unicast || kind == wire::Kind::other) continue;
+    if (kind == wire::Kind::rdma_unicast || kind == wire::Kind::other || parts.header().time < how.from)
+      continue;
     const Bytes wanted = parts.frame().bytes;
     for (bool same = false; !same;) {
       if (!wholes.next() || (how.times && wholes.header().time > parts.header().time + kSecond)) return false;

@@ -6,7 +6,8 @@
 namespace mcscope::analyzer {
 
 struct Comparison {
-  Time before = kForever;     // later frames are not looked at
+  Time from = kAlways;        // earlier frames are not looked at
+  Time before = kForever;     // nor are later ones
   bool times = true;          // to the microsecond, which is all that some formats keep
   bool control_bytes = true;  // `merge` rewrites some control frames
 };

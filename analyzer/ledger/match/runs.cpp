@@ -114,7 +114,8 @@ class RestartFinder {
     // A feed's heartbeats repeat its last number, and its retransmissions may be packed anew.
     if (by_application && number == top_) return std::nullopt;
     // A late packet fills a gap, however many messages it holds.
-    if (by_application && original == nullptr && number > first_ && top_ - number < std::ssize(recent_))
+    if (by_application && original == nullptr && number > first_ && top_ - number < std::ssize(recent_) &&
+        !next_packet_repeats(index))
       return std::nullopt;
     const bool differs = original != nullptr && !same_content(*original, arrival);
     const Duration age = arrival.time - (original != nullptr ? original->time : started_);
@@ -144,6 +145,15 @@ class RestartFinder {
     if (renumbered || again_from_start || long_replay || before_the_start) return Sign::likely;
     if (quick && *replayed >= kLeastQuickRun) return input_.at_sender(log_) ? Sign::proven : Sign::quick;
     return std::nullopt;
+  }
+
+  bool next_packet_repeats(uint64_t index) {
+    ArrivalReader ahead = arrivals_;
+    while (++index < size_ && (ahead.at(index).flags & Arrival::kContinuation) != 0) continue;
+    if (index == size_ || skipped(ahead.at(index))) return false;
+    const int64_t number = top_ + number_step(top_, ahead.at(index).number, bits_);
+    const Remembered& slot = recent_[number & (recent_.size() - 1)];
+    return slot.run == run_ && slot.number == number && number != top_;
   }
 
   // How many arrivals go over old numbers again; nothing if the old run carries on in between.

@@ -64,6 +64,16 @@ ArrivalLog as_new_run(const ArrivalLog& log, Spool& spool) {
   return marked;
 }
 
+// Each file's counters were followed alone. No capture can be started again within this time.
+void note_seam(const NumberedFeed& earlier, Time end, const NumberedFeed& later, const ArrivalLog& log,
+               Feed::AtPlace& at) {
+  constexpr Duration kQuickestStart = 10 * kMillisecond;
+  if (log.size() == 0 || log.when.from < end || log.when.from - end > kQuickestStart) return;
+  const uint32_t skipped = earlier.tracker.counters().skipped_until(later.tracker.counters());
+  at.skipped += skipped;
+  if (skipped != 0 && at.first_gap.frame == 0) at.first_gap = ArrivalReader(log).at(0).at();
+}
+
 Feed feed_of(const wire::feeds::Protocol& protocol, bool given) {
   return {.protocol = protocol.name,
           .title = protocol.title,
@@ -221,8 +231,10 @@ void FeedNumbering::settle_stream(std::span<Member> members, std::vector<StreamP
       own(member).log = as_new_run(member.log(), *spool_);
       ++runs;
     }
-    before = &member;
     Feed::AtPlace& at = feed.places.back();
+    if (before != nullptr && before->part->place == member.part->place)
+      note_seam(*before->feed, before->log().when.to, *member.feed, member.log(), at);
+    before = &member;
     if (member.log().when.to >= at.last_packet) at.ended = tally.ended;
     at.last_packet = std::max(at.last_packet, member.log().when.to);
     at.skipped += protocol.many_ports ? 0 : tally.skipped;
@@ -230,7 +242,7 @@ void FeedNumbering::settle_stream(std::span<Member> members, std::vector<StreamP
     if (at.first_gap.frame == 0) at.first_gap = member.feed->first_gap;
     // Each file makes up its own numbers.
     if (members.size() == 1) at.heap_gaps = member.feed->tracker.heap_gaps();
-    if (!at.suspected_outage) at.suspected_outage = member.feed->tracker.suspected_outage();
+    std::ranges::copy(member.feed->tracker.suspected_outages(), std::back_inserter(at.suspected_outages));
     delays.merge(member.feed->delays);
     at.delay = delays.percentiles();
     if (protocol.shares_numbers() && !protocol.many_ports)

@@ -28,8 +28,8 @@ struct Feed {
     std::optional<DelayPercentiles> delay;  // since the time of sending in the header
     std::vector<Sample> samples;
     std::vector<wire::feeds::HeapGap> heap_gaps;
-    std::optional<wire::feeds::Pause>
-        suspected_outage;  // that the counters cannot show; on its point's own clock
+    std::vector<wire::feeds::Pause>
+        suspected_outages;  // that the counters cannot show; on its point's own clock
   };
 
   std::string_view protocol;  // as in --sequence, or "custom"

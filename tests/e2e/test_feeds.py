@@ -309,6 +309,35 @@ def test_an_outage_that_leaves_the_continuity_counters_whole_is_not_healthy(run,
     assert (report["verdict"], counts(report)) == (verdict, {})
 
 
+@pytest.mark.parametrize("clocked", [True, False])
+@pytest.mark.parametrize("starts", [[5], [201], [381], [101, 201, 301]])
+def test_such_outages_show_anywhere_and_amid_jitter(run, clocked, starts):
+    frames = paced(one_program(index, clocked) for index in range(400))
+    frames[50:] = [each.later(0.003) for each in frames[50:]]
+    assert run(h=frames)["verdict"] == "healthy"
+    report = run(h=without(frames, *(start + index for start in starts for index in range(16))))
+    assert (report["verdict"], counts(report)) == ("inconclusive", {})
+
+
+@pytest.mark.parametrize("lost", [0, 2])
+def test_continuity_counters_go_on_across_the_files_of_a_ring(tmp_path, lost):
+    frames = paced(transport_stream(7 * n) for n in range(200))
+    pcap.write(tmp_path / "h_00001_20270115080000.pcap", frames[:100])
+    pcap.write(tmp_path / "h_00002_20270115080001.pcap", frames[100 + lost:])
+    assert counts(analyze(tmp_path)) == ({"upstream-loss": 7 * lost} if lost else {})
+
+
+def test_a_restart_is_seen_although_its_first_packet_fills_an_old_gap(run):
+    first, second = without(paced(MOLD), 1), paced(MOLD[1:], start=1)
+    assert "sender-restart" in counts(run(h=first + second)) and "fabric-duplicate" not in counts(run(h=first + second))
+
+
+def test_a_part_that_lacks_frames_of_another_is_another_point(tmp_path):
+    pcap.write(tmp_path / "rx-part1.pcap", paced(MOLD))
+    pcap.write(tmp_path / "rx-part2.pcap", without(paced(MOLD), 20, 30))
+    assert counts(analyze(tmp_path)) == {"fabric-loss": 6}
+
+
 def spead(heap, part):
     items = {1: heap, 2: 300, 3: 100 * part, 4: 100}
     return struct.pack(">4BxxH4Q100x", 0x53, 4, 2, 6, 4, *(1 << 63 | key << 48 | value for key, value in items.items()))

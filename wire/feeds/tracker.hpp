@@ -70,7 +70,8 @@ class Tracker {
   const Tally& tally() const { return tally_; }
   // The first few.
   const std::vector<HeapGap>& heap_gaps() const { return heap_gaps_; }
-  std::optional<Pause> suspected_outage() const { return outages_.suspected(); }
+  std::vector<Pause> suspected_outages() const { return outages_.suspected(); }
+  const ContinuityCounters& counters() const { return counters_; }
   // Whether the numbers can be used, if the protocol is known to be the right one.
   bool counts_up() const;
   // Whether the packets so far show it to be the right one.

@@ -18,9 +18,6 @@ bool may_jump(const uint8_t* packet) {
   return (packet[3] & 0x20) != 0 && packet[4] != 0 && packet[5] >= 0x80;
 }
 
-// Sixteen lost datagrams make a pause of seventeen intervals, so this allows for uneven pacing.
-constexpr int kLongPause = 8;
-
 }  // namespace
 
 std::optional<uint32_t> ContinuityCounters::skipped_by(const Datagram& datagram) {
@@ -33,14 +30,15 @@ std::optional<uint32_t> ContinuityCounters::skipped_by(const Datagram& datagram)
                   whole ? load<uint32_t>(packet + kTsPacketSize - 4) : 0};
     const auto known = std::ranges::lower_bound(pids_, now.pid, {}, &Pid::pid);
     if (known == pids_.end() || known->pid != now.pid) {
-      pids_.insert(known, now);
+      pids_.insert(known, now)->first = now.counter;
       continue;
     }
     // A packet may be sent twice; with other content, its counter has gone round instead.
     const bool repeat = known->counter == now.counter && known->tail == now.tail;
     if (!repeat && !may_jump(packet))
       skipped = skipped.value_or(0) + ((now.counter - known->counter - 1) & 0xf);
-    *known = now;
+    known->counter = now.counter;
+    known->tail = now.tail;
   }
   return skipped;
 }
@@ -55,18 +53,27 @@ bool ContinuityCounters::continues(const Datagram& datagram) const {
   return true;
 }
 
+uint32_t ContinuityCounters::skipped_until(const ContinuityCounters& later) const {
+  uint32_t skipped = 0;
+  for (const Pid& next : later.pids_) {
+    const auto known = std::ranges::lower_bound(pids_, next.pid, {}, &Pid::pid);
+    if (known != pids_.end() && known->pid == next.pid && known->counter != next.first)
+      skipped += (next.first - known->counter - 1) & 0xf;
+  }
+  return skipped;
+}
+
 void SilentOutages::add(const Datagram& datagram, Time time, bool counted) {
-  constexpr uint64_t kLearning = 16;
-  const Pause pause{std::exchange(last_, time), time};
-  const bool is_long = ++datagrams_ > kLearning && pause.to - pause.from > kLongPause * usual_pause_;
+  constexpr size_t kKept = 9;
+  if (datagrams_++ == 0) span_ = {time, time};
+  const Candidate pause{{std::exchange(span_.to, time), time}};
   if (counted) {
-    counted_ = true;
-    open_.reset();  // a PID that is seldom sent tells late
-  } else if (is_long) {
-    ++long_pauses_;
-    if (!open_) open_ = pause;
-  } else if (datagrams_ > 1) {
-    usual_pause_ = std::max(usual_pause_, pause.to - pause.from);
+    // A PID that is seldom sent tells late.
+    std::erase_if(longest_, [&](const Candidate& each) { return time - each.to < 100 * kMillisecond; });
+  } else if (longest_.size() < kKept || pause.length() > longest_.back().length()) {
+    longest_.insert(std::ranges::upper_bound(longest_, pause.length(), std::greater{}, &Candidate::length),
+                    pause);
+    if (longest_.size() > kKept) longest_.pop_back();
   }
   for (size_t at = 0; at + kTsPacketSize <= datagram.held.size(); at += kTsPacketSize)
     follow_clock(&datagram.held[at]);
@@ -75,28 +82,35 @@ void SilentOutages::add(const Datagram& datagram, Time time, bool counted) {
 void SilentOutages::follow_clock(const uint8_t* packet) {
   constexpr uint8_t kHasPcr = 0x10;
   constexpr uint64_t kRange = uint64_t{1} << 33;
+  constexpr Duration kRate = 90'000;
   if (!has_counter(packet) || (packet[3] & 0x20) == 0 || packet[4] < 7 || (packet[5] & kHasPcr) == 0 ||
       clock_pid_.value_or(pid_of(packet)) != pid_of(packet))
     return;
   const uint64_t before = std::exchange(clock_, be48(packet + 6) >> 15);
-  const uint64_t tick = (clock_ - before) % kRange;
   const bool comparable = std::exchange(clock_pid_, pid_of(packet)) && !may_jump(packet);
-  // A sender that stalls, or a queue, holds the clock's readings back with the rest.
-  if (open_ && !first_ && comparable && usual_tick_ != 0 && tick > usual_tick_ + usual_tick_ / 4)
-    first_ = open_;
-  if (!open_ && !counted_ && comparable) usual_tick_ = std::max(usual_tick_, tick);
-  open_.reset();
-  counted_ = false;
+  const Duration tick = comparable ? static_cast<Duration>((clock_ - before) % kRange) * kSecond / kRate : 0;
+  ticks_ += comparable;
+  ticked_ = std::min(ticked_ + tick, kForever);
+  for (Candidate& each : longest_) each.tick = each.tick.value_or(tick);
 }
 
-std::optional<Pause> SilentOutages::suspected() const {
+std::vector<Pause> SilentOutages::suspected() const {
+  if (longest_.size() < 2) return {};
+  // Sixteen lost datagrams make a pause of seventeen intervals, so this allows for uneven pacing.
+  const Duration rest = span_.to - span_.from - longest_[0].length();
+  const Duration least =
+      std::max(8 * (rest / static_cast<Duration>(datagrams_)), 4 * longest_.back().length());
+  const Duration usual_tick = ticked_ / static_cast<Duration>(std::max<uint64_t>(ticks_, 1));
+  std::vector<Pause> pauses;
+  Duration paused = -longest_[0].length();
+  for (const Candidate& each : longest_) {
+    if (least <= 0 || each.length() <= least) break;
+    paused += each.length();
+    // A sender that stalls, or a queue, holds the clock's readings back with the rest.
+    if (!each.tick || *each.tick - usual_tick > each.length() / 2) pauses.push_back(each);
+  }
   // Else they are the pauses between a sender's bursts.
-  constexpr uint64_t kMostOutages = 2;
-  const std::optional<Pause> pause = clock_pid_                     ? first_
-                                     : long_pauses_ <= kMostOutages ? open_
-                                                                    : std::nullopt;
-  return pause && usual_pause_ > 0 && pause->to - pause->from > kLongPause * usual_pause_ ? pause
-                                                                                          : std::nullopt;
+  return paused < rest / 2 ? pauses : std::vector<Pause>();
 }
 
 }  // namespace mcscope::wire::feeds

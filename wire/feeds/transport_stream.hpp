@@ -17,12 +17,15 @@ class ContinuityCounters {
   std::optional<uint32_t> skipped_by(const Datagram& datagram);
   // Whether its first counter follows the one before, as that of a copy does not.
   bool continues(const Datagram& datagram) const;
+  // How many TS packets lie between its end and the start of another file's.
+  uint32_t skipped_until(const ContinuityCounters& later) const;
 
  private:
   struct Pid {
     uint16_t pid;
     uint8_t counter;
-    uint32_t tail;  // of its last packet
+    uint32_t tail;      // of its last packet
+    uint8_t first = 0;  // the counter of its first
   };
 
   std::vector<Pid> pids_;  // sorted
@@ -39,22 +42,24 @@ class SilentOutages {
  public:
   // `counted` if the datagram's counters skip.
   void add(const Datagram& datagram, Time time, bool counted);
-  // The first one, by the capture's clock.
-  std::optional<Pause> suspected() const;
+  // By the capture's clock.
+  std::vector<Pause> suspected() const;
 
  private:
+  struct Candidate : Pause {
+    std::optional<Duration> tick;  // from the PCR before it to the one after it
+    Duration length() const { return to - from; }
+  };
+
   void follow_clock(const uint8_t* packet);
 
   uint64_t datagrams_ = 0;
-  Time last_ = 0;
-  Duration usual_pause_ = 0;  // the longest
-  uint64_t long_pauses_ = 0;
-  std::optional<Pause> open_;  // until the next PCR tells
-  std::optional<Pause> first_;
+  Pause span_;
+  std::vector<Candidate> longest_;  // the longest first
   std::optional<uint16_t> clock_pid_;
   uint64_t clock_ = 0;
-  uint64_t usual_tick_ = 0;  // the longest step between two PCRs
-  bool counted_ = false;     // since the last PCR
+  uint64_t ticks_ = 0;
+  Duration ticked_ = 0;
 };
 
 }  // namespace mcscope::wire::feeds

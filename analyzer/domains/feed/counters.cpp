@@ -34,14 +34,17 @@ void ask_about_leaps(const Stream& stream, Conclusions& out) {
 
 // A capture at the sender shows whether anything was sent then.
 void ask_about_outage(const Analysis& analysis, const Stream& stream, Conclusions& out) {
-  const auto suspects = [](const Feed::AtPlace& at) { return at.suspected_outage.has_value(); };
-  if (stream.sender_point || stream.feed->places.empty() ||
-      !std::ranges::all_of(stream.feed->places, suspects))
-    return;
-  const Feed::AtPlace& at = stream.feed->places[0];
-  const Clock& clock = analysis.point_of(at.place).clock;
-  const Interval pause{clock.to_common(at.suspected_outage->from), clock.to_common(at.suspected_outage->to)};
-  if (!pause.overlaps(analysis.window)) return;
+  if (stream.sender_point) return;
+  std::optional<Interval> found;
+  for (const Feed::AtPlace& at : stream.feed->places) {
+    const Clock& clock = analysis.point_of(at.place).clock;
+    for (const auto& [from, to] : at.suspected_outages) {
+      const Interval each{clock.to_common(from), clock.to_common(to)};
+      if (!found && each.overlaps(analysis.window)) found = each;
+    }
+  }
+  if (!found) return;
+  const Interval pause = *found;
   out.open_questions.push_back(
       {fmt::format("the MPEG-TS feed to {} pauses for {} at {}, and its counters cannot show a loss of 16, "
                    "32 or more packets",

@@ -11,6 +11,7 @@
 #include "analyzer/digest/stream_digester.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "wire/events/failure_reasons.hpp"
 #include "wire/fingerprint.hpp"
 #include "wire/icrc.hpp"
 #include "wire/pcapng.hpp"
@@ -345,7 +346,9 @@ void FileDigester::add_event(Route& route, const wire::ReadFrame& frame, const w
     builder.steps =
         std::clamp(builder.steps + std::clamp(step->step, kAlways, kForever), kAlways / 4, kForever / 4);
   } else if (const auto drops = event->as<wire::CaptureDrops>()) {
-    const Interval when{time - std::clamp<Duration>(drops->age, 0, std::max<Time>(time, 0)), time};
+    // The agent repeats this one for as long as it holds, so it outlasts a file that was not closed.
+    const Duration ahead = drops->reason.starts_with(wire::kPortMissed) ? kSecond : 0;
+    const Interval when{time - std::clamp<Duration>(drops->age, 0, std::max<Time>(time, 0)), time + ahead};
     if (drops->reason != wire::CaptureDrops::kLinkDown)
       builder.note_blind({when, drops->count, printable(drops->reason), at});
   } else if (const auto address = event->as<wire::PortAddress>()) {

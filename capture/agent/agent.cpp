@@ -211,24 +211,30 @@ class OwnChoice {
     tell(fmt::format("Chose {}: {}", port_.netdev.empty() ? port_.device : port_.netdev, choice.reason));
   }
 
-  void update() {
+  // A file that is never closed, and each file of a ring, must tell of a port that was left out too.
+  void update(FileWriter& writer) {
     if (!surveyor_ || steady_clock() < next_update_) return;
-    surveyor_->update();
+    record_missed(writer);
     next_update_ = steady_clock() + kSecond / 4;
   }
 
   // If the feed has shown on another port, nothing that the file lacks counts as lost. Returns why.
   std::string conclude(FileWriter& writer) {
     if (!surveyor_) return {};
-    surveyor_->update();
-    std::string missed = missed_by(port_, surveyor_->survey());
-    if (missed.empty()) return missed;
-    writer.record_drops(wall_clock(), {.age = steady_clock() - began_, .reason = missed});
-    writer.record(wire::CaptureFailure{missed});
+    std::string missed = record_missed(writer);
+    if (!missed.empty()) writer.record(wire::CaptureFailure{missed});
     return missed;
   }
 
  private:
+  std::string record_missed(FileWriter& writer) {
+    surveyor_->update();
+    std::string missed = missed_by(port_, surveyor_->survey());
+    if (!missed.empty())
+      writer.record_drops(wall_clock(), {.age = steady_clock() - began_, .reason = missed});
+    return missed;
+  }
+
   std::optional<Surveyor> surveyor_;
   PortNames port_;
   Duration began_ = steady_clock();
@@ -245,7 +251,7 @@ std::string watch(const AgentOptions& options, const StopSignals& signals, const
     if (left <= 0) return "the duration was reached";
     if (auto signal = signals.wait(std::min(left, 50 * kMillisecond))) return *signal;
     status.update(writer.totals());
-    choice.update();
+    choice.update(writer);
   }
   return "the count was reached";
 }

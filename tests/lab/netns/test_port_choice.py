@@ -9,6 +9,8 @@ import pytest
 
 from tests.lab.netns.cluster import GROUP, BareCluster
 from tests.support.harness import BUILD, alarms, analyze
+from tests.support.host_records import records
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.lab
 
@@ -98,6 +100,7 @@ def test_a_choice_that_the_feed_then_belies_gives_neither_health_nor_loss(cluste
         cluster.wait_for("node01| Capturing on eth1", "node02| Capturing on eth1", "node03| Capturing on eno1")
         cluster.join("node02", "eth0")
         cluster.send(0, 50, ["node01"])
+        wait_until(lambda: records(cluster.file("node02"), "capture_drops"), "the open file to tell")
         collector.send_signal(signal.SIGINT)
         at_once = json.loads(collector.communicate(timeout=120)[0])
     assert (f"node02: failed: a port was left out: {GROUP} is joined on eth0, but only eth1 was captured; "

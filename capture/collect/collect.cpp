@@ -121,7 +121,7 @@ class Progress {
 };
 
 void prepare(const CollectPlan& plan) {
-  if (!find_program("ssh")) throw Error("ssh is not installed: apt-get install openssh-client");
+  if (!find_program("ssh")) throw Error("ssh is not installed: install OpenSSH's client");
   make_folder(plan.folder);
   if (access(plan.folder.c_str(), W_OK) != 0) throw os_error(plan.folder.string());
   for (const Host& host : plan.hosts) {

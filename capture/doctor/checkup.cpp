@@ -33,7 +33,7 @@ Check check_backend(std::string_view name, std::string_view packages) {
   Check check{fmt::format("{}-module", name), false, "", "install a build that has it"};
   try {
     module_path(backend.module);
-    check.fix = fmt::format("apt-get install {}", packages);
+    check.fix = fmt::format("install the libraries that it needs; on Debian: apt-get install {}", packages);
     module_symbol(backend.module, backend.entry);
     return {check.name, true, "loads"};
   } catch (const Error& error) {
@@ -88,7 +88,8 @@ Check check_devices(const SourceOptions& options, std::vector<PortReport>& ports
             "modprobe mlx5_ib (or mlx4_ib); without an adapter, rdma link add rxe0 type rxe netdev NETDEV"};
   }
   return {"rdma-devices", false, "the kernel has some, but libibverbs finds none",
-          "modprobe ib_uverbs; apt-get install ibverbs-providers; in a container, pass /dev/infiniband in"};
+          "modprobe ib_uverbs; install rdma-core's providers (ibverbs-providers on Debian); in a container, "
+          "pass /dev/infiniband in"};
 }
 
 // A port stays active when its subnet manager dies, so only a question tells.

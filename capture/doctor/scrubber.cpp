@@ -40,7 +40,7 @@ Scrubber::Scrubber(const std::vector<std::string>& more_devices) {
 }
 
 std::string Scrubber::operator()(std::string text) const {
-  static const std::regex kFolders(R"((^|[\s'"`(=])/(?!(sys|proc|dev|etc)/)[^:;,'"`]*/)");
+  static const std::regex kFolders(R"((^|[\s'"`(=])/(?!(sys|proc|dev(?!/shm/)|etc)/)[^:;,'"`]*/)");
   static const std::regex kLid(R"(LID \d+)");
   static const std::regex kAddress(
       R"([0-9a-f:]*::[0-9a-f:.]*|[0-9a-f]+(:[0-9a-f]+){2,}(\.\d+)*|\d+(\.\d+){3}|0x[0-9a-f]+|[0-9a-f]{12,})",

@@ -92,7 +92,7 @@ class OtherProgram {
 // The program that it records is the plain self-test, whose sender and listener are ordinary verbs code.
 Trials try_run(const SourceOptions& options) {
   const Descriptor file = nameless_file();
-  if (!file) throw os_error("cannot make a file in " + temporary_folder());
+  if (!file) throw os_error("cannot make a temporary file");
   const std::string path = fmt::format("/proc/{}/fd/{}", getpid(), file.get());
   const std::string program = std::filesystem::read_symlink("/proc/self/exe");
   std::vector<std::string> command{program, "run",   "-w",     path,         "--force",

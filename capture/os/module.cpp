@@ -54,8 +54,13 @@ std::string cached_copy(std::string_view module, const std::string& contents) {
   const std::string what = fmt::format("{}: cannot hold the {} library (XDG_CACHE_HOME names another folder)",
                                        folder.string(), module);
   std::error_code failure;
-  std::filesystem::create_directories(folder, failure);
+  std::filesystem::create_directories(folder.parent_path(), failure);
   if (failure) throw os_error(what, failure.value());
+  struct stat status {};
+  if ((mkdir(folder.c_str(), 0755) != 0 && errno != EEXIST) || stat(folder.c_str(), &status) != 0)
+    throw os_error(what);
+  if (status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0)
+    throw Error(what + ": another user could replace it there");
   struct statvfs disk {};
   if (statvfs(folder.c_str(), &disk) != 0) throw os_error(what);
   if ((disk.f_flag & ST_NOEXEC) != 0) throw Error(what + ": it is mounted noexec");

@@ -59,6 +59,10 @@ capture::CollectPlan plan_of(const CollectArguments& given) {
     Words& port = plan.unnamed_snapshot_port.emplace();
     pass_on(port, "--port-for", given.backend.empty() ? "auto" : given.backend);
     for (const std::string& group : given.groups) pass_on(port, "--group", group);
+    const auto named = std::ranges::find_if(given.extra, [](const std::string& word) {
+      return word == "-i" || word == "--interface" || word == "-d" || word == "--device";
+    });
+    if (given.extra.end() - named >= 2) port.assign(named, named + 2);
   }
   pass_on(words, "--backend", given.backend);
   wire::GroupFilter::parse(given.groups);  // one refusal here is better than one from each host

@@ -8,6 +8,7 @@
 #include "base/output.hpp"
 #include "base/text.hpp"
 #include "capture/doctor/trials.hpp"
+#include "capture/os/port.hpp"
 #include "cli/command.hpp"
 #include "cli/trial_report.hpp"
 
@@ -122,7 +123,12 @@ int report_trials(const DoctorArguments& given) {
   TrialReport report(checkup, progress);
   if (!checkup.ports.empty()) announce(given);
   fmt::print(progress, "This host, with UDP in a network namespace of its own\n");
-  report.add(capture::try_host());
+  capture::Trials of_host = capture::try_host();
+  if (checkup.ports.empty() && !capture::all_rdma_ports().empty()) {
+    of_host.push_back({"adapters", capture::Trial::Result::failed,
+                       "the host has RDMA ports, but none could be opened; `mcscope doctor` says why"});
+  }
+  report.add(of_host);
   for (const capture::PortReport& port : checkup.ports) {
     fmt::print(progress, "{}:{}\n", printable(port.device), port.port);
     report.add(port, capture::try_port(port, given.source));

@@ -72,7 +72,10 @@ PortCounts read_port(const Port& port, const std::vector<std::string>& netdevs) 
     counts.packets = counters["rx_packets_phy"] + counters["tx_packets_phy"];
     return counts;
   }
-  counts.sees_distress = !listed_only;
+  // InfiniBand's narrow counters stop at their maximum.
+  constexpr uint64_t kMostDiscards = 0xffff, kMostOverruns = 0xf;
+  counts.sees_distress = !listed_only && counters["port_xmit_discards"] != kMostDiscards &&
+                         counters["excessive_buffer_overrun_errors"] != kMostOverruns;
   if ((counts.bytes = sum_of_vport(counters, "_bytes"))) {
     counts.packets = sum_of_vport(counters, "_packets").value_or(0);
   } else if (counters.contains("port_rcv_data")) {

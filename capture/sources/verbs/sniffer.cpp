@@ -77,9 +77,10 @@ class Sniffer : public Source {
                            "on that function");
     }
     if (!sees_distress_) {
-      info.notes.push_back(port_.name() +
-                           " does not serve its physical counters, so its discards and pauses cannot be "
-                           "watched, only this function's load");
+      info.notes.push_back(
+          port_.name() +
+          " does not serve its physical counters, or they are full, so its discards and pauses cannot be "
+          "watched, only this function's load");
     }
     receiver_->describe(info);
     return info;

@@ -117,6 +117,7 @@ def test_run_keeps_its_library_in_the_users_cache(root):
     assert library in root.run(f"{run} cat /proc/self/maps", "visitor")
     assert [file.read_bytes() for file in kept.parent.iterdir()] == [whole]
     assert "noexec" in root.run(f"mount -t tmpfs -o noexec tmpfs /srv; ! XDG_CACHE_HOME=/srv {run} true 2>&1")
+    assert "another user" in root.run(f"! XDG_CACHE_HOME=/home/visitor/.cache {run} true 2>&1")
     assert "/usr/mcscope: cannot hold" in root.run(f"! XDG_CACHE_HOME=/usr {run} true 2>&1", "visitor")
 
 

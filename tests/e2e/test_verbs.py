@@ -118,6 +118,17 @@ def test_a_port_is_sniffed_if_it_is_quiet_or_the_user_insists(plug, file, load, 
     assert json.loads(done.stdout)["packets"] == 100
 
 
+@needs_root
+@pytest.mark.parametrize("discards", [65_534, 65_535])
+def test_a_full_discard_counter_is_not_taken_for_a_quiet_port(plug, file, discards):
+    adapter = plug(INFINIBAND_FRAMES, ethernet=False, mlx5=False)
+    counters = adapter.folder / "sysfs/ports/1/counters"
+    counters.mkdir(parents=True, exist_ok=True)
+    (counters / "port_xmit_discards").write_text(f"{discards}\n")
+    capture(adapter, file, "--backend", "verbs", "--count", 100)
+    assert (b"discards and pauses cannot be watched" in file.read_bytes()) == (discards == 65_535)
+
+
 # The port's counters are read twice before the rule goes in, once more for each of these readings that shows
 # pauses, and then once as the guard's starting point.
 @needs_root

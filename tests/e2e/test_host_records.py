@@ -96,6 +96,19 @@ def test_the_repeated_report_of_an_earlier_join_excuses_no_loss(tmp_path, listed
     assert (row["received"], row[outcome]) == (47, 13)
 
 
+@pytest.mark.parametrize("then_joins, outcome", [(True, "not_member"), (False, "missing")])
+def test_an_answer_that_overtakes_the_report_of_a_join_is_that_join(tmp_path, then_joins, outcome):
+    port_address, host = 4, ipaddress.IPv6Address("::ffff:10.0.0.2")
+    sent = [(1000 * number, packets.udp("239.1.1.1", 5000, bytes([number]) * 40)) for number in range(10, 70)]
+    answer, join = (packets.ip("224.0.0.22", 2, bytes.fromhex(f"2200 {kind} 0000 ef01 0101"))
+                    for kind in ("ebfb 0000 0001 0200", "e9fb 0000 0001 0400"))
+    reports = [(time, each[:26] + host.packed[12:] + each[30:]) for time, each in [(29_500, answer), (40_500, join)]]
+    recording(tmp_path, [(1, record(port_address, host)), *sent[20:], *reports[:1 + then_joins]], seconds=1)
+    pcapng.write(tmp_path / "sender.pcapng", pcapng.section({}), pcapng.frames(0, sent))
+    (row,) = (row for row in analyze(tmp_path)["deliveries"] if (row["point"], row["place"]) == ("h1", "wire"))
+    assert (row["received"], row[outcome]) == (40, 20)
+
+
 def status(tap, active):
     return record(STATUS, tap, active, "" if active else "it broke")
 

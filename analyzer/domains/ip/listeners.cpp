@@ -87,12 +87,19 @@ void Listeners::note_record(const Observation& seen, const wire::GroupRecord& re
   // Another point's copy of the report before the last change may be stamped just after it.
   const bool echo = seen.point != listener.seen_at && filter == listener.before_change &&
                     seen.time - listener.changed <= 2 * clock.uncertainty;
-  if (listener.known && (filter == listener.filter || echo)) return;
-
   // A host repeats the report of a join a little later, perhaps after its capture has begun.
   const auto owner = analysis_.owner_of(address);
   const bool current_state = record.type == Type::is_include || record.type == Type::is_exclude ||
                              (owner && joined_before_.contains({*owner, record.group}));
+  // The answer to a query may overtake the report of the join.
+  if (!current_state && record.type != Type::old_report && filter == listener.filter &&
+      listener.memberships.size() == 1 && listener.memberships[0].when == Interval{kAlways, kForever} &&
+      seen.time - listener.changed < kSecond) {
+    listener.memberships[0].when.from = listener.changed;
+    listener.memberships[0].joined = true;
+  }
+  if (listener.known && (filter == listener.filter || echo)) return;
+
   const bool maybe_an_answer = record.type == Type::old_report && seen.time <= answers_due_[seen.point];
   const char* protocol = protocol_for(record.group);
   const std::string who = address.short_text();

@@ -1,4 +1,6 @@
 """MLIDs and the switches' tables under a real OpenSM. Tables are damaged behind its back, as a faulty switch would."""
+import time
+
 import pytest
 
 from tests.lab.opensm.checks import SM_FILE, assert_agrees, findings, keep_sample, row
@@ -17,6 +19,7 @@ MEMBERS = ("node03", "node01", "node02")  # one on each leaf; the first sends
 def join_all(lab):
     mlid = [lab.join(host, FEED)[0].mlid for host in MEMBERS][0]
     lab.groups()
+    time.sleep(0.6)  # mcscope trusts no table that is read within half a second of a join
     return mlid
 
 

@@ -224,6 +224,8 @@ def link_flap(lab: Lab, recording: Recording) -> None:
 def sm_restart(lab: Lab, recording: Recording) -> None:
     """OpenSM restarts in the middle of a feed. The verbs programs do not join again, so h3's misses the rest."""
     feed = recording.verbs("membership-lost")
+    # While the new SM writes the tables, a few messages may get through after others did not.
+    feed.truth.allowed = ("unexplained", "fabric-loss")
     # The new SM hands out the lowest MLIDs again. The feed must have none of those, or it would still be routed.
     spacer = lab.h4.verbs("mcast-recv", "239.6.0.1", "--span", 8, "--buffers", 8).wait_for("ready: ")
     feed.listen(lab.h1, lab.h3)

@@ -1,6 +1,6 @@
 find_package(CLI11 REQUIRED)
 
-mcscope_sources(sources . commands)
+mcscope_sources(sources . commands watch)
 add_executable(mcscope ${sources})
 target_link_libraries(mcscope PRIVATE mcscope_analyzer mcscope_capture CLI11::CLI11)
 # The RDMA libraries that `snapshot` loads must find these in the program first.

@@ -1,0 +1,35 @@
+// The engine for inputs that never end: its watermark moves with time, and it forgets what is final.
+#pragma once
+
+#include "analyzer/live/update.hpp"
+#include "base/descriptor.hpp"
+
+namespace mcscope::analyzer {
+
+class LiveAnalysis {
+ public:
+  explicit LiveAnalysis(Options options);
+  ~LiveAnalysis();
+
+  // Any thread may add a capture or a digest at any time. `name` is for messages; the stream's own records
+  // name its point. A host that reconnects is a new stream of the same point, and the gap is `unknown`. A
+  // pipe or a socket is read until its end, and then closed and forgotten. So is one that is no capture.
+  void add(std::string name, Descriptor stream);
+  // A file that may still grow. Throws Error if it cannot be opened.
+  void add_file(const std::string& path);
+
+  // The rest is for one thread. This reads what arrives, and returns after that long.
+  void read(Duration duration);
+  // Whether every stream that was added has ended.
+  bool drained() const;
+  // Moves the watermark. Call it about once a second.
+  LiveUpdate step();
+  // Counts all that has been read, and ends the open incidents.
+  LiveUpdate finish();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,41 @@
+// What a live analysis tells, about once a second.
+#pragma once
+
+#include "analyzer/core/analysis.hpp"
+
+namespace mcscope::analyzer {
+
+// Each incident is told twice: when it begins, and with its final count when it ends.
+struct IncidentChange {
+  uint64_t id = 0;  // from 1, and the same both times
+  bool ended = false;
+  Code code;
+  Severity severity = Severity::info;
+  uint64_t count = 0;
+  Interval when;
+  std::vector<std::string> points;
+  std::vector<std::string> witnesses;  // a sender or a spared receiver, whose packets show what was missed
+  std::string json;                    // one object, without a line break
+  std::string text;                    // whole lines, without colour
+};
+
+struct LiveUpdate {
+  // Its rows and streams count from the start of the watch. Its findings and verdict are of recent times
+  // only. The numbering of points, places and streams may differ between updates. Null until a stream has
+  // begun.
+  std::shared_ptr<const Analysis> analysis;
+  Time watermark = kAlways;  // what lies before it is counted, and final
+  std::vector<IncidentChange> changes;
+  std::vector<IncidentChange> open;   // all that have begun and not ended, as they stand now
+  std::vector<std::string> warnings;  // about the streams; each is given once
+  bool last = false;
+};
+
+// Where updates go. It is called on the watch's own thread, and so must never wait.
+class Outlet {
+ public:
+  virtual ~Outlet() = default;
+  virtual void take(const LiveUpdate& update) = 0;
+};
+
+}  // namespace mcscope::analyzer

@@ -1,4 +1,4 @@
-"""Three hosts with real sshd, each a network namespace on bridges of the test's own."""
+"""Hosts with real sshd, each a network namespace on bridges of the test's own."""
 import os
 import shutil
 import signal
@@ -10,9 +10,9 @@ from typing import Iterable, Iterator
 
 from tests.support.bridge import Bridge
 from tests.support.harness import MCSCOPE, Namespace, namespace, require
+from tests.support.ssh import SSHD, write_ssh_files
 from tests.support.waiting import wait_until
 
-SSHD = "/usr/sbin/sshd"
 GROUP = "239.9.9.9"
 SEND = f"""
 import socket, sys
@@ -42,16 +42,15 @@ class Cluster:
     options: tuple[object, ...] = ("-i", "eth0")
     sender_address = "10.77.0.1"
 
-    def __init__(self, folder: Path, cleanup: ExitStack) -> None:
+    def __init__(self, folder: Path, cleanup: ExitStack, size: int = 3) -> None:
         require(SSHD, "ssh", "ssh-keygen", root=True)
         self.folder = folder
         self.program = MCSCOPE
         self.head = cleanup.enter_context(namespace())
         self.bridge = Bridge(self.head)
         self.bridge.shell("ip address add 10.77.0.254/24 dev br0")
-        for key in "host_key", "user_key":
-            subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / key], check=True)
-        (folder / "known_hosts").write_text("* " + (folder / "host_key.pub").read_text())
+        # One more has a name, and is not there.
+        write_ssh_files(folder, {f"node{number:02}": f"10.77.0.{number}" for number in range(1, size + 2)})
         (folder / "sshd_config").write_text(f"""
             HostKey /run/lab/host_key
             AuthorizedKeysFile /run/lab/user_key.pub
@@ -60,17 +59,8 @@ class Cluster:
             PermitUserRC no
             {self._login()}
             """)
-        names = "".join(f"Host node0{number}\nHostName 10.77.0.{number}\n" for number in (1, 2, 3, 4))
-        (folder / "ssh_config").write_text(f"""{names}
-            Host *
-            IdentityFile {folder}/user_key
-            IdentitiesOnly yes
-            IdentityAgent none
-            UserKnownHostsFile {folder}/known_hosts
-            KexAlgorithms curve25519-sha256
-            """)
         self.servers: dict[str, int] = {}
-        self.nodes = {f"node0{number}": self._add_node(number, cleanup) for number in (1, 2, 3)}
+        self.nodes = {f"node{number:02}": self._add_node(number, cleanup) for number in range(1, size + 1)}
 
     def _login(self) -> str:
         # The greeting stands for a login script that prints.
@@ -99,7 +89,7 @@ class Cluster:
         cleanup.callback(sshd.wait)
         cleanup.callback(signal_all, node, signal.SIGKILL)
         wait_until(lambda: "Server listening" in log.read_text(), log.read_text)
-        self.servers[f"node0{number}"] = sshd.pid
+        self.servers[f"node{number:02}"] = sshd.pid
         return node
 
     def command(self, hosts: object, *arguments: object) -> list[str]:

@@ -15,9 +15,9 @@ from tests.support.bridge import Bridge
 from tests.support.guests.guest import PATH, PATIENCE, Job
 from tests.support.guests.image import guest_image, guest_module
 from tests.support.harness import MCSCOPE, Namespace, namespace, require
+from tests.support.ssh import SSHD, write_ssh_files
 from tests.support.waiting import wait_until
 
-SSHD = "/usr/sbin/sshd"
 # Emulated guests are slow to answer, and a sweep that no change has asked for would mend a test's fault.
 OPENSM_CONF = "force_log_flush TRUE\nsweep_interval 3600\ntransaction_timeout 5000\nsubnet_timeout 20\n"
 # The SM defines one group with a Q_Key that rdma_cm does not use. h2 and h3 are limited members of partition 1.
@@ -91,9 +91,7 @@ class Lab:
 
     def _serve_ssh(self) -> None:
         folder = self._folder
-        for key in "host_key", "user_key":
-            subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / key], check=True)
-        (folder / "known_hosts").write_text("* " + (folder / "host_key.pub").read_text())
+        write_ssh_files(folder, {guest.name: guest.ssh_address for guest in self.guests})
         (folder / "sshd_config").write_text(f"""
             HostKey {folder}/host_key
             AuthorizedKeysFile {folder}/user_key.pub
@@ -102,15 +100,6 @@ class Lab:
             PermitUserRC no
             LoginGraceTime 0
             SetEnv HOME=/run PATH={PATH}
-            """)
-        names = "".join(f"Host {guest.name}\nHostName {guest.ssh_address}\n" for guest in self.guests)
-        (folder / "ssh_config").write_text(f"""{names}
-            Host *
-            IdentityFile {folder}/user_key
-            IdentitiesOnly yes
-            IdentityAgent none
-            UserKnownHostsFile {folder}/known_hosts
-            KexAlgorithms curve25519-sha256
             """)
         script = f"mkdir -m 755 /run/sshd && exec {SSHD} -D -e -f {folder}/sshd_config"
         for server in [guest.keep(guest.start("sh", "-c", script)) for guest in self.guests]:

@@ -137,7 +137,7 @@ std::set<InputId> FinalResults::late_inputs(const Analysis& analysis, const Alig
     for (const StreamDigest& stream : digest->streams) {
       ArrivalReader arrivals(stream.log);
       Time earliest = kForever;
-      for (uint64_t index = stream.kept; index < stream.log.size(); ++index)
+      for (uint64_t index = stream.kept; (index = arrivals.past_ranges(index)) < stream.log.size(); ++index)
         earliest = std::min(earliest, arrivals.at(index).time);
       if (earliest != kForever && analysis.points[point].clock.to_common(earliest) < watermark_)
         late.insert(digest->input);

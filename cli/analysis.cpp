@@ -77,16 +77,24 @@ analyzer::Options AnalysisArguments::parsed() const {
   return options;
 }
 
-std::shared_ptr<const analyzer::Analysis> run_analysis(const std::vector<std::string>& inputs,
-                                                       const analyzer::Options& options) {
+void refuse_terminal_input(const std::vector<std::string>& inputs) {
   if (std::find(inputs.begin(), inputs.end(), "-") != inputs.end() && isatty(STDIN_FILENO) != 0) {
     throw Error("standard input is a terminal; pipe a capture into it, or name a file");
   }
+}
+
+void with_progress(const std::function<void(analyzer::Progress&)>& work) {
   analyzer::Progress progress;
-  auto analysis = [&] {
-    const ProgressBar bar(progress);
-    return analyzer::analyze(inputs, options, &progress);
-  }();
+  const ProgressBar bar(progress);
+  work(progress);
+}
+
+std::shared_ptr<const analyzer::Analysis> run_analysis(const std::vector<std::string>& inputs,
+                                                       const analyzer::Options& options) {
+  refuse_terminal_input(inputs);
+  std::shared_ptr<const analyzer::Analysis> analysis;
+  with_progress(
+      [&](analyzer::Progress& progress) { analysis = analyzer::analyze(inputs, options, &progress); });
   for (const std::string& warning : analysis->warnings)
     fmt::print(stderr, "mcscope: warning: {}\n", printable(warning));
   return analysis;

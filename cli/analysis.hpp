@@ -1,6 +1,7 @@
 // What the commands that analyse inputs have in common.
 #pragma once
 
+#include "analyzer/core/progress.hpp"
 #include "analyzer/report/report.hpp"
 #include "cli/command.hpp"
 
@@ -16,7 +17,13 @@ struct AnalysisArguments : analyzer::OptionTexts {
   analyzer::Options parsed() const;
 };
 
-// Shows a progress bar on a terminal while it takes long, and prints the warnings.
+// Throws if one of them is standard input, and that is a terminal.
+void refuse_terminal_input(const std::vector<std::string>& inputs);
+
+// Shows a progress bar on a terminal while the work takes long.
+void with_progress(const std::function<void(analyzer::Progress&)>& work);
+
+// With both of those. It prints the warnings.
 std::shared_ptr<const analyzer::Analysis> run_analysis(const std::vector<std::string>& inputs,
                                                        const analyzer::Options& options);
 

@@ -2,6 +2,7 @@
 
 #include <cctype>
 
+#include "analyzer/digest/stored/writer.hpp"
 #include "base/text.hpp"
 #include "capture/os/cpus.hpp"
 #include "capture/os/port.hpp"
@@ -59,7 +60,8 @@ std::vector<Option> CaptureArguments::options() {
       {"--snaplen", &snap_length, "N", "Keep at most N bytes of each data packet"},
       {"--headers-only", &given.headers_only, "",
        "Keep a hash in place of each payload, and a recognised feed's header"},
-      {"--sequence", &sequence, "SPEC", "With --headers-only, keep each payload up to this sequence number"},
+      {"--sequence", &sequence, "SPEC",
+       "For --headers-only and digests: where a feed that is not recognised keeps its number"},
       {"--duration", &duration, "SECONDS", "Stop after this long"},
       {"--count", &given.count, "N", "Stop after this many packets"},
       {"--no-taps", &no_taps, "", "Record no host evidence but the port's addresses"},
@@ -95,9 +97,19 @@ capture::AgentOptions CaptureArguments::parsed() const {
     constexpr uint32_t kLongestControlFrame = 2048;
     if (!agent.headers_only) source.snap_length = std::max(agent.snap_length, kLongestControlFrame);
   }
-  if (!sequence.empty()) {
+  if (every_message && !digest) throw Error("--every-message tells --digest what to keep");
+  if (digest) {
+    analyzer::DigestOptions options{.every_message = every_message};
+    if (!sequence.empty()) options.sequences = {analyzer::SequenceRule::parse(sequence)};
+    agent.output.new_reducer = [options] {
+      return [live = std::make_shared<analyzer::LiveDigest>(options)](Bytes blocks) {
+        return live->reduce(blocks);
+      };
+    };
+  }
+  if (!sequence.empty() && (agent.headers_only || !digest)) {
     if (!agent.headers_only)
-      throw Error("--sequence tells --headers-only what to keep; whole packets need none");
+      throw Error("--sequence tells --headers-only or --digest what to keep; whole packets need none");
     const wire::feeds::Protocol protocol = wire::feeds::parse_protocol(sequence);
     agent.feed_header = std::max(protocol.header, protocol.kept);
   }

@@ -22,6 +22,8 @@ struct CaptureArguments {
   std::optional<uint64_t> pkey;
   std::optional<double> duration;
   bool no_taps = false;
+  bool digest = false;
+  bool every_message = false;
 
   // What to capture, and not where to write it. They point into this object.
   std::vector<Option> options();

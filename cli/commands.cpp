@@ -8,6 +8,7 @@ Command check_command();
 Command why_command();
 Command explain_command();
 Command merge_command();
+Command digest_command();
 Command capture_command();
 Command run_command();
 Command snapshot_command();
@@ -18,9 +19,9 @@ Command describe_command();
 
 std::vector<Command> all_commands() {
   return {
-      analyze_command(), check_command(),   why_command(),    explain_command(),
-      merge_command(),   capture_command(), run_command(),    snapshot_command(),
-      collect_command(), doctor_command(),  extcap_command(), describe_command(),
+      analyze_command(), check_command(),   why_command(),      explain_command(),  merge_command(),
+      digest_command(),  capture_command(), run_command(),      snapshot_command(), collect_command(),
+      doctor_command(),  extcap_command(),  describe_command(),
   };
 }
 

@@ -201,7 +201,10 @@ ByteStream::ByteStream(const std::string& path)
 }
 
 ByteStream::ByteStream(std::string name, Bytes memory)
-    : name_(std::move(name)), source_(std::make_unique<MemorySource>(memory)) {
+    : ByteStream(std::move(name), std::make_unique<MemorySource>(memory)) {}
+
+ByteStream::ByteStream(std::string name, std::unique_ptr<ByteSource> source)
+    : name_(std::move(name)), source_(std::move(source)) {
   detect_compression();
 }
 

@@ -18,6 +18,7 @@ class ByteStream {
   // "-" is standard input. Throws Error.
   explicit ByteStream(const std::string& path);
   ByteStream(std::string name, Bytes memory);
+  ByteStream(std::string name, std::unique_ptr<ByteSource> source);
   ~ByteStream();
 
   // At least `size` bytes, unless the stream has no more for now. Valid until the next peek.

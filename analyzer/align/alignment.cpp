@@ -45,6 +45,20 @@ void add_recording(Place& place, const Digest& digest, const Clock& clock) {
                                                                     : place.only_groups + "," + groups;
 }
 
+// Stored digests keep different shares of each payload's digest.
+void make_equally_coarse(StreamLogs& stream, Spool& spool) {
+  uint8_t coarseness = 0;
+  for (const PlaceLog& entry : stream.places) coarseness = std::max(coarseness, entry.log.detail.coarseness);
+  if (coarseness == 0 || stream.has_elided_log()) return;
+  for (PlaceLog& entry : stream.places) {
+    ArrivalLog coarse = entry.log.emptied(spool);
+    ArrivalReader arrivals(entry.log);
+    for (uint64_t index = 0; index < arrivals.size(); ++index)
+      coarse.add(coarsen(arrivals[index], coarseness));
+    entry.log = std::move(coarse);
+  }
+}
+
 void move_to_common_clock(Place& place, const Clock& clock) {
   IntervalSet watched;
   for (const Interval& interval : place.watched) watched.add(on_common_clock(interval, clock));
@@ -60,6 +74,7 @@ Alignment::Alignment(Analysis& analysis, const std::vector<const FileDigester*>&
   make_places();
   collect_logs(spool);
   fold_brief_ports(streams, spool);
+  for (StreamLogs& stream : streams) make_equally_coarse(stream, spool);
   drop_recorded_twice(analysis, streams, spool);
   drop_held_repeats(analysis, udp_only, streams, spool);
 }
@@ -76,7 +91,7 @@ void Alignment::make_points(const std::vector<const FileDigester*>& files) {
     analysis_.places.push_back({.point = id});
   }
   std::set<InputId> needed;
-  for (const auto& [file, digest, name, copy_of, repeats_until] : named) {
+  for (const auto& [file, digest, name, copy_of, repeats_until, path] : named) {
     const PointId id = ids[name];
     Input& input = analysis_.inputs[digest->input];
     std::vector<PointId>& by_interface = input.points;
@@ -252,6 +267,7 @@ bool Alignment::note_corrupt(const StreamLogs& logs) {
     only_corrupt = only_corrupt && corrupt == entry.log.size();
     ArrivalReader arrivals(entry.log);
     for (uint64_t index = 0, left = std::min(corrupt, kMostNoted); left > 0; ++index) {
+      index = arrivals.past_ranges(index);
       if ((arrivals.at(index).flags & Arrival::kBadIcrc) == 0) continue;
       const Time time = analysis_.points[place.point].clock.to_common(arrivals.at(index).time);
       place.corrupt.add({time, time});

@@ -24,6 +24,11 @@ struct StreamLogs {
   bool many_ports = false;  // the key has no source port
   bool split = false;       // some arrivals are segments of a joined datagram
   bool indistinct = false;  // and nothing tells which, so that a difference between two places proves nothing
+
+  // Then only the numbered logs can be compared.
+  bool has_elided_log() const {
+    return std::ranges::any_of(places, [](const PlaceLog& entry) { return entry.log.detail.elided; });
+  }
 };
 
 struct PlacedDigest {

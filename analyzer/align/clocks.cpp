@@ -32,7 +32,7 @@ void add_sighting(Sightings& sightings, uint64_t id, const Arrival& arrival, boo
 
 // The pairs of messages that each side saw once; or, where messages repeat, those that agree on an offset.
 std::vector<ClockPair> pair_up(const Sightings& own, const Sightings& aligned, Duration tolerance,
-                               std::optional<Duration> hint = {}, Likeness alike = same_content) {
+                               std::optional<Duration> hint = {}, Likeness alike = may_be_same) {
   size_t repeated = 0;
   std::vector<ClockPair> unique;
   std::vector<ClockPair> possible;
@@ -87,6 +87,7 @@ std::vector<ClockPair> pair_up(const Sightings& own, const Sightings& aligned, D
 // Offloads change a datagram's length and leave its checksum undone, but keep its start.
 std::vector<ClockPair> pair_by_start(const ArrivalLog& mine, const ArrivalLog& theirs, const Clock& clock) {
   constexpr uint64_t kProbes = 256;
+  if (mine.detail.elided || theirs.detail.elided) return {};
   ArrivalReader own(mine);
   ArrivalReader other(theirs);
   Sightings probes;
@@ -358,11 +359,14 @@ class Aligner {
     constexpr uint64_t kAtEachEnd = 64;
     ArrivalReader own(mine);
     ArrivalReader other(theirs);
+    const bool elided = mine.detail.elided || theirs.detail.elided;
+    if (elided && !numbered) return {};
     const uint8_t cut = std::min(mine.least_cut, theirs.least_cut);
     const bool bodies = std::max(mine.most_held, theirs.most_held) <= cut;
     const bool sums = mine.summed == mine.size() && theirs.summed == theirs.size();
     const auto identity = [&](const Arrival& arrival) {
       const uint32_t start = bodies ? arrival.body : cut >= wire::Fingerprint::kHeadBytes ? arrival.head : 0;
+      if (elided) return mix(0, arrival.number << (32 - std::min(mine.number_bits, 32U)));
       return numbered ? mix(arrival.length, arrival.number)
                       : mix(uint64_t{start} << 16 | arrival.length, sums ? arrival.sum() : 0);
     };

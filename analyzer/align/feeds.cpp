@@ -14,13 +14,16 @@ namespace mcscope::analyzer {
 struct FeedNumbering::Member {
   StreamPart* part;
   const StreamDigest* original;
-  const NumberedFeed* feed = nullptr;  // null if its log does not hold a feed's numbers
-  std::unique_ptr<NumberedFeed> replayed;
+  std::shared_ptr<const FeedSummary> feed;  // null if its log does not hold a feed's numbers
+  bool replayed = false;
   StreamDigest* copy = nullptr;
 
   const StreamKey& key() const { return part->stream_digest->stream; }
   const ArrivalLog& log() const { return part->stream_digest->log; }
-  const wire::feeds::Tally& tally() const { return feed->tracker.tally(); }
+  const wire::feeds::Tally& tally() const { return feed->tally; }
+  bool is_numbered() const { return feed != nullptr; }
+  // Its numbers are all that it has.
+  bool is_elided() const { return log().detail.elided; }
   bool given() const { return original->feed && original->feed->given(); }
   bool undecided() const { return original->feed && original->feed->is_undecided(); }
 };
@@ -32,7 +35,7 @@ template <class Keeps>
 ArrivalLog without_numbers(const ArrivalLog& log, Spool& spool, Keeps keeps) {
   ArrivalLog plain = log_like(log, spool);
   ArrivalReader arrivals(log);
-  for (uint64_t index = 0; index < log.size(); ++index) {
+  for (uint64_t index = 0; (index = arrivals.past_ranges(index)) < log.size(); ++index) {
     Arrival arrival = arrivals[index];
     if ((arrival.flags & Arrival::kContinuation) != 0 || !keeps(arrival)) continue;
     if (log.number_bits != 0) {
@@ -55,21 +58,23 @@ ArrivalLog as_new_run(const ArrivalLog& log, Spool& spool) {
   marked.first_number = log.first_number;
   ArrivalReader arrivals(log);
   bool begun = false;
-  for (uint64_t index = 0; index < log.size(); ++index) {
-    Arrival arrival = arrivals[index];
-    if ((arrival.flags & (Arrival::kOutside | Arrival::kRepair)) == 0 && !std::exchange(begun, true))
-      arrival.flags |= Arrival::kNewRun;
+  uint64_t index = 0;
+  while (!begun && index < log.size()) {
+    Arrival arrival = arrivals[index++];
+    begun = (arrival.flags & (Arrival::kOutside | Arrival::kRepair)) == 0;
+    if (begun) arrival.flags |= Arrival::kNewRun;
     marked.add(arrival);
   }
+  while (index < log.size()) index = marked.add_from(arrivals, index);
   return marked;
 }
 
 // Each file's counters were followed alone. No capture can be started again within this time.
-void note_seam(const NumberedFeed& earlier, Time end, const NumberedFeed& later, const ArrivalLog& log,
+void note_seam(const FeedSummary& earlier, Time end, const FeedSummary& later, const ArrivalLog& log,
                Feed::AtPlace& at) {
   constexpr Duration kQuickestStart = 10 * kMillisecond;
   if (log.size() == 0 || log.when.from < end || log.when.from - end > kQuickestStart) return;
-  const uint32_t skipped = earlier.tracker.counters().skipped_until(later.tracker.counters());
+  const uint32_t skipped = earlier.counters.skipped_until(later.counters);
   at.skipped += skipped;
   if (skipped != 0 && at.first_gap.frame == 0) at.first_gap = ArrivalReader(log).at(0).at();
 }
@@ -97,8 +102,8 @@ StreamDigest& FeedNumbering::own(Member& member) {
 
 void FeedNumbering::replay(Member& member, const wire::feeds::Protocol& protocol) {
   ArrivalLog& log = own(member).log = member.original->log;
-  member.replayed = member.original->feed->replay(protocol, log, *spool_);
-  member.feed = member.replayed.get();
+  member.feed = member.original->feed->renumber(protocol, log, *spool_);
+  member.replayed = true;
 }
 
 void FeedNumbering::settle(std::vector<StreamPart>& parts, Spool& spool) {
@@ -107,14 +112,14 @@ void FeedNumbering::settle(std::vector<StreamPart>& parts, Spool& spool) {
   members.reserve(parts.size());
   for (StreamPart& part : parts) {
     Member& member = members.emplace_back(Member{&part, part.stream_digest});
-    const FeedDigest* const digest = part.stream_digest->feed.get();
+    const FeedRecognition* const digest = part.stream_digest->feed.get();
     if (digest == nullptr) continue;
-    member.feed = digest->numbered();
+    member.feed = digest->summary();
     if (const auto* protocol = digest->is_undecided() ? digest->likely_protocol() : nullptr)
       replay(member, *protocol);
     if (auto counter = digest->counter()) settled_[member.key()].counter = std::move(counter);
   }
-  if (std::ranges::none_of(members, &Member::feed)) return;
+  if (std::ranges::none_of(members, &Member::is_numbered)) return;
   join_ports(members);
   std::ranges::stable_sort(members, [](const Member& a, const Member& b) {
     return std::tie(a.key(), a.part->place, a.log().when.from) <
@@ -140,12 +145,12 @@ void FeedNumbering::join_ports(std::vector<Member>& members) {
   std::vector<Member*> joining;
   std::map<std::tuple<Gid, Gid, uint16_t, uint64_t>, std::pair<uint64_t, uint32_t>> busiest;
   const auto has_many_ports = [](const Member& member) {
-    return member.feed != nullptr && member.feed->tracker.protocol().many_ports;
+    return member.feed != nullptr && member.feed->protocol.many_ports;
   };
   // One datagram of any other group may look like such a request by chance.
   std::set<Gid> groups;
   for (const Member& member : members) {
-    if (has_many_ports(member) && (member.given() || member.feed->tracker.convincing()))
+    if (has_many_ports(member) && (member.given() || member.feed->convincing))
       groups.insert(member.key().group);
   }
   for (Member& member : members) {
@@ -155,7 +160,7 @@ void FeedNumbering::join_ports(std::vector<Member>& members) {
       // A receiver's requests for repair are no stream.
       own(member).log = log_like(member.log(), *spool_);
       member.feed = nullptr;
-    } else if (member.key().kind == StreamKey::Kind::udp && member.feed->tracker.convincing()) {
+    } else if (member.key().kind == StreamKey::Kind::udp && member.feed->convincing) {
       auto& most = busiest[session_of(member)];
       most = std::max(most, {tally.data - tally.repairs, member.key().sender});
       joining.push_back(&member);
@@ -171,9 +176,9 @@ void FeedNumbering::join_ports(std::vector<Member>& members) {
 }
 
 void FeedNumbering::settle_stream(std::span<Member> members, std::vector<StreamPart>& more) {
-  if (std::ranges::none_of(members, &Member::feed)) return;
+  if (std::ranges::none_of(members, &Member::is_numbered)) return;
   const auto unnumber = [&](Member& member) {
-    if (member.feed == nullptr) return;
+    if (member.feed == nullptr || member.is_elided()) return;
     // Where only the kept packets were numbered, the log with its PSNs is still there.
     own(member).log = member.replayed
                           ? member.original->log
@@ -182,9 +187,9 @@ void FeedNumbering::settle_stream(std::span<Member> members, std::vector<StreamP
   };
   const auto witness = std::ranges::find_if(members, [](const Member& member) {
     if (member.feed == nullptr) return false;
-    const wire::feeds::Tracker& tracker = member.feed->tracker;
-    return member.given() ? tracker.counts_up() && member.tally().data + member.tally().announcements != 0
-                          : tracker.convincing();
+    return member.is_elided() ||
+           (member.given() ? member.feed->counts_up && member.tally().data + member.tally().announcements != 0
+                           : member.feed->convincing);
   });
   Settled& settled = settled_[members[0].key()];
   if (witness == members.end()) {
@@ -199,7 +204,7 @@ void FeedNumbering::settle_stream(std::span<Member> members, std::vector<StreamP
     return;
   }
 
-  const wire::feeds::Protocol& protocol = witness->feed->tracker.protocol();
+  const wire::feeds::Protocol protocol = witness->feed->protocol;
   Feed& feed = settled.feed.emplace(feed_of(protocol, witness->given()));
   settled.counter.reset();
   const bool alone = members.front().part->place == members.back().part->place;
@@ -209,14 +214,17 @@ void FeedNumbering::settle_stream(std::span<Member> members, std::vector<StreamP
   DelaySampler delays;
   uint64_t runs = 0;
   uint64_t repairs = 0;
+  const bool any_elided = std::ranges::any_of(members, &Member::is_elided);
   const Member* before = nullptr;
   for (Member& member : members) {
-    if (member.feed != nullptr && &member.feed->tracker.protocol() != &protocol) unnumber(member);
+    if (member.feed != nullptr && !reads_alike(member.feed->protocol, protocol)) unnumber(member);
     if (member.feed == nullptr && member.undecided()) replay(member, protocol);
     if (member.feed == nullptr) continue;
     const wire::feeds::Tally& tally = member.tally();
-    if (tally.cut == tally.packets ||
-        (tally.packets >= wire::feeds::kOpeningPackets && !member.feed->tracker.counts_up())) {
+    // Beside an elided log, the others cannot all go back to their content.
+    const bool hides_numbers = any_elided && tally.cut + tally.merged != 0;
+    if (!member.is_elided() && (tally.cut == tally.packets || hides_numbers ||
+                                (tally.packets >= wire::feeds::kOpeningPackets && !member.feed->counts_up))) {
       unnumber(member);
       continue;
     }
@@ -241,8 +249,8 @@ void FeedNumbering::settle_stream(std::span<Member> members, std::vector<StreamP
     at.most_in_packet = std::max(at.most_in_packet, tally.most_in_packet);
     if (at.first_gap.frame == 0) at.first_gap = member.feed->first_gap;
     // Each file makes up its own numbers.
-    if (members.size() == 1) at.heap_gaps = member.feed->tracker.heap_gaps();
-    std::ranges::copy(member.feed->tracker.suspected_outages(), std::back_inserter(at.suspected_outages));
+    if (members.size() == 1) at.heap_gaps = member.feed->heap_gaps;
+    std::ranges::copy(member.feed->suspected_outages, std::back_inserter(at.suspected_outages));
     delays.merge(member.feed->delays);
     at.delay = delays.percentiles();
     if (protocol.shares_numbers() && !protocol.many_ports)
@@ -260,7 +268,8 @@ void FeedNumbering::settle_stream(std::span<Member> members, std::vector<StreamP
   for (const Member& member : members)
     comparable &= member.feed != nullptr || member.log().least_cut >= wire::Fingerprint::kHeadBytes;
   // Of an idle feed, only the heartbeats can show that a receiver gets nothing.
-  settled.numbered = comparable && (has_data || alone) && std::ranges::any_of(members, &Member::feed);
+  settled.numbered =
+      any_elided || (comparable && (has_data || alone) && std::ranges::any_of(members, &Member::is_numbered));
   if (settled.numbered) return keep_numbers(members, more);
   std::ranges::for_each(members, unnumber);
 }
@@ -268,12 +277,13 @@ void FeedNumbering::settle_stream(std::span<Member> members, std::vector<StreamP
 // Packets without a number must not pass for messages where they are matched by content.
 void FeedNumbering::keep_numbers(std::span<Member> members, std::vector<StreamPart>& more) {
   if (members.front().part->place == members.back().part->place) return;
-  if (std::ranges::all_of(members, &Member::feed)) {
+  if (std::ranges::all_of(members, &Member::is_numbered)) {
     for (Member& member : members) {
       if (member.tally().unsequenced + member.tally().foreign == 0) continue;
       StreamDigest& rest = rewritten_.emplace_back(*member.part->stream_digest);
       rest.stream.unsequenced = true;
       rest.log = without_numbers(member.log(), *spool_, is_unsequenced);
+      rest.log.detail.elided = false;
       more.push_back({&rest, member.part->place});
     }
     return;
@@ -288,10 +298,11 @@ void FeedNumbering::keep_numbers(std::span<Member> members, std::vector<StreamPa
   };
   for (const Member& member : members) {
     if (member.feed == nullptr) continue;
-    const wire::feeds::Protocol& protocol = member.feed->tracker.protocol();
+    const wire::feeds::Protocol& protocol = member.feed->protocol;
     shortest = std::min(shortest, protocol.header + (protocol.count ? 1 : 0));
     ArrivalReader arrivals(member.log());
-    for (uint64_t index = 0; index < member.log().size() && member.tally().data < member.tally().packets;
+    for (uint64_t index = 0; (index = arrivals.past_ranges(index)) < member.log().size() &&
+                             member.tally().data < member.tally().packets;
          ++index) {
       const Arrival& arrival = arrivals.at(index);
       if ((arrival.flags & Arrival::kContinuation) == 0 &&

@@ -18,7 +18,7 @@ bool all_digits(std::string_view word) {
 
 std::string without_known_endings(std::string name) {
   static const std::set<std::string_view> kKnown = {"gz",     "zst", "zstd", "xz",  "bz2",  "lz4", "pcap",
-                                                    "pcapng", "cap", "ntar", "erf", "dump", "dmp"};
+                                                    "pcapng", "cap", "ntar", "erf", "dump", "dmp", "digest"};
   for (size_t dot = name.rfind('.'); dot != std::string::npos && dot > 0; dot = name.rfind('.')) {
     if (!kKnown.contains(std::string_view(name).substr(dot + 1))) break;
     name.resize(dot);

@@ -13,6 +13,7 @@ namespace {
 
 struct CaptureFile {
   const FileDigester* file = nullptr;
+  std::string file_name;
   FileName given;
   std::filesystem::path folder;
   std::string name;   // of its series
@@ -23,7 +24,6 @@ struct CaptureFile {
   uint64_t packets = 0;
 
   Duration length() const { return span.to - span.from; }
-  std::string file_name() const { return std::filesystem::path(file->file().path).filename(); }
 };
 
 using FileSeries = std::vector<CaptureFile*>;
@@ -154,7 +154,8 @@ class SeriesFinder {
  public:
   SeriesFinder(const std::vector<NamedDigest*>& recordings, const Options& options) {
     for (NamedDigest* recording : recordings) {
-      if (files_.empty() || files_.back().file != recording->file) add_file(*recording->file);
+      if (files_.empty() || files_.back().file != recording->file)
+        add_file(*recording->file, recording->path);
       CaptureFile& file = files_.back();
       file.recordings.push_back(recording);
       file.digests.push_back(recording->digest);
@@ -196,10 +197,10 @@ class SeriesFinder {
   }
 
  private:
-  void add_file(const FileDigester& file) {
-    const std::string& path = file.file().path;
+  void add_file(const FileDigester& file, const std::string& path) {
     const FileName given(path);
     files_.push_back({.file = &file,
+                      .file_name = std::filesystem::path(path).filename(),
                       .given = given,
                       .folder = std::filesystem::absolute(path).lexically_normal().parent_path(),
                       .name = given.stem,
@@ -211,11 +212,11 @@ class SeriesFinder {
   void find_unpacked_copies() {
     std::multimap<std::pair<std::string, uint64_t>, const CaptureFile*> loose;
     for (const CaptureFile& file : files_) {
-      if (!file.file->file().archive) loose.insert({{file.file_name(), file.packets}, &file});
+      if (!file.file->file().archive) loose.insert({{file.file_name, file.packets}, &file});
     }
     for (CaptureFile& file : files_) {
       if (!file.file->file().archive) continue;
-      for (auto [twin, end] = loose.equal_range({file.file_name(), file.packets}); twin != end; ++twin) {
+      for (auto [twin, end] = loose.equal_range({file.file_name, file.packets}); twin != end; ++twin) {
         if (file.packets == 0 || continues_with_overlap(*twin->second, file))
           file.folder = twin->second->folder;
       }
@@ -242,9 +243,8 @@ class SeriesFinder {
   // Each series takes the shortest of its names that no other in its folder has.
   static void tell_apart_in_folders(const std::map<size_t, FileSeries>& all) {
     const auto names_of = [](const CaptureFile& file) {
-      const bool known_ending = file.name != file.file_name();
-      return std::array{known_ending ? file.name : without_last_ending(file.name), file.name,
-                        file.file_name()};
+      const bool known_ending = file.name != file.file_name;
+      return std::array{known_ending ? file.name : without_last_ending(file.name), file.name, file.file_name};
     };
     std::array<std::map<std::pair<std::filesystem::path, std::string>, size_t>, 2> uses;
     for (const auto& [id, series] : all) {

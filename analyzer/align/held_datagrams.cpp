@@ -84,7 +84,7 @@ std::optional<Stream::JoinOverflow> overflow_in(const ArrivalLog& log) {
   constexpr uint64_t kShortestQueue = 3;
   constexpr uint64_t kMostScanned = 1 << 18;
   const auto same = [](const Arrival& a, const Arrival& b) {
-    return a.ip_id == b.ip_id && same_content(a, b);
+    return a.ip_id == b.ip_id && same_content(a, b) && (!a.is_elided() || a.number == b.number);
   };
   ArrivalReader early(log);
   ArrivalReader late(log);

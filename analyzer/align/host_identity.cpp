@@ -82,7 +82,7 @@ std::vector<std::string> machine_names(const std::string& name, const std::vecto
   for (const Machine& machine : machines) {
     const std::set<Gid> addresses = sending_addresses(*machine[0]->digest);
     const auto ipv4 = std::ranges::find_if(addresses, &Gid::is_ipv4);
-    ways[0].push_back(FileName(machine[0]->file->file().path).stem);
+    ways[0].push_back(FileName(machine[0]->path).stem);
     ways[1].push_back(addresses.empty()
                           ? name
                           : name + "@" + (ipv4 != addresses.end() ? *ipv4 : *addresses.begin()).short_text());

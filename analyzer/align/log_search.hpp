@@ -1,7 +1,7 @@
 #pragma once
 
 #include "analyzer/core/point.hpp"
-#include "analyzer/digest/arrival.hpp"
+#include "analyzer/digest/arrival_log.hpp"
 
 namespace mcscope::analyzer {
 

@@ -235,7 +235,7 @@ void split_offloads(const Analysis& analysis, StreamLogs& stream, Spool& spool) 
     return entry.log.shortest == length && entry.log.longest == length;
   };
   if (stream.key.kind != StreamKey::Kind::udp || stream.places.size() < 2 ||
-      std::ranges::all_of(stream.places, uniform))
+      std::ranges::all_of(stream.places, uniform) || stream.has_elided_log())
     return;
   OffloadSplitter(analysis, stream, spool).run(stream);
 }

@@ -1,6 +1,8 @@
 #include "analyzer/align/points.hpp"
 
 #include <algorithm>
+#include <filesystem>
+#include <set>
 
 #include "analyzer/align/file_names.hpp"
 #include "analyzer/align/file_series.hpp"
@@ -12,6 +14,32 @@ namespace mcscope::analyzer {
 namespace {
 
 using Recordings = std::vector<NamedDigest*>;
+
+// A stored digest goes by the names of its captures, unless other digests were made of captures of those
+// names.
+std::vector<NamedDigest> recordings_of(const std::vector<const FileDigester*>& files) {
+  std::vector<NamedDigest> all;
+  std::map<std::string, std::set<InputId>> digests_by_capture;
+  for (const FileDigester* file : files) {
+    if (file == nullptr) continue;
+    for (const auto& [capture, digest] : file->recordings()) {
+      all.push_back({.file = capture,
+                     .digest = digest,
+                     .point = capture->file().given_name,
+                     .path = capture->file().path});
+      if (capture != file) digests_by_capture[all.back().path].insert(digest->input);
+    }
+  }
+  for (NamedDigest& recording : all) {
+    const FileDigester& input = *files[recording.digest->input];
+    if (recording.file == &input || digests_by_capture[recording.path].size() == 1) continue;
+    const auto recordings = input.recordings();
+    const bool of_one_capture = recordings.front().first == recordings.back().first;
+    recording.path = input.file().path +
+                     (of_one_capture ? "" : "/" + std::filesystem::path(recording.path).filename().string());
+  }
+  return all;
+}
 
 void find_copies(Recordings recordings) {
   std::erase_if(recordings, [](const NamedDigest* each) { return each->copy_of != nullptr; });
@@ -28,7 +56,7 @@ void find_copies(Recordings recordings) {
     for (const NamedDigest* earlier : running) {
       const Digest& whole = *earlier->digest;
       // Within one file, a frame that comes twice is the capture's duplicate.
-      if (whole.input == part.input || whole.vantage() != part.vantage()) continue;
+      if (earlier->file == recording->file || whole.vantage() != part.vantage()) continue;
       if (part.frames.to < whole.frames.to + 1000 && holds_frames(whole, part)) {
         recording->copy_of = &whole;
         break;
@@ -122,11 +150,7 @@ std::vector<Interval> seams_of_rotation(std::vector<Interval> parts, Duration sp
 }  // namespace
 
 std::vector<NamedDigest> name_digests(const std::vector<const FileDigester*>& files, const Options& options) {
-  std::vector<NamedDigest> all;
-  for (const FileDigester* file : files) {
-    if (file == nullptr) continue;
-    for (const Digest* digest : file->digests()) all.push_back({file, digest, file->file().given_name});
-  }
+  std::vector<NamedDigest> all = recordings_of(files);
   Recordings by_hand;
   Recordings own;
   Recordings foreign;
@@ -137,7 +161,7 @@ std::vector<NamedDigest> name_digests(const std::vector<const FileDigester*>& fi
     } else if (start && (!start->point.empty() || !start->host.empty())) {
       own.push_back(&recording);
     } else if (start) {
-      recording.point = FileName(recording.file->file().path).stem;
+      recording.point = FileName(recording.path).stem;
     } else if (!recording.digest->label.empty()) {
       recording.point = recording.digest->label;
     } else {
@@ -167,7 +191,7 @@ std::vector<std::pair<std::string, Interval>> seams_between_parts(
   };
   std::map<std::string, Rotation> unnumbered;
   for (const NamedDigest& recording : recordings) {
-    const FileName name(recording.file->file().path);
+    const FileName name(recording.path);
     const Interval watched = recording.digest->watched();
     if (recording.copy_of != nullptr || watched.to < watched.from) continue;
     if (recording.digest->vantage() != wire::Vantage::wire || (recording.digest->start && !name.dumpcap))

@@ -11,6 +11,7 @@ struct NamedDigest {
   std::string point;
   const Digest* copy_of = nullptr;  // which has all its frames
   Time repeats_until = kAlways;     // an earlier part of the capture has its frames up to then
+  std::string path;                 // whose name is a hint
 };
 
 // `files` is indexed by input, with null for the text inputs.

@@ -7,8 +7,6 @@ namespace {
 
 constexpr size_t kLookBack = 64;
 
-bool continues_packet(const Arrival& arrival) { return (arrival.flags & Arrival::kContinuation) != 0; }
-
 // Linux cooked headers: one frame may have been seen on a bridge and on its port.
 bool is_cooked(const Marking& marking) {
   return !marking.ethernet && marking.direction != wire::Direction::unknown;
@@ -24,7 +22,7 @@ std::optional<ArrivalLog> with_pieces_interleaved(const ArrivalLog& log, Spool& 
   std::vector<uint64_t> starts = {0};
   std::array<Time, kLookBack / 2> recent{};
   ArrivalReader arrivals(log);
-  for (uint64_t index = 0; index < log.size(); ++index) {
+  for (uint64_t index = 0; (index = arrivals.past_ranges(index)) < log.size(); ++index) {
     const Time time = arrivals.at(index).time;
     if (std::exchange(recent[index % recent.size()], time) <= time) continue;
     if (starts.size() == kMostPieces) return std::nullopt;
@@ -37,8 +35,8 @@ std::optional<ArrivalLog> with_pieces_interleaved(const ArrivalLog& log, Spool& 
   std::vector<const ArrivalLog*> all;
   for (size_t piece = 0; piece + 1 < starts.size(); ++piece) {
     all.push_back(&pieces.emplace_back(log.emptied(spool)));
-    for (uint64_t index = starts[piece]; index < starts[piece + 1]; ++index)
-      pieces.back().add(arrivals[index]);
+    for (uint64_t index = starts[piece]; index < starts[piece + 1];)
+      index = pieces.back().add_from(arrivals, index);
   }
   ArrivalLog joined = interleave(all, spool);
   joined.good_icrcs = log.good_icrcs;
@@ -50,8 +48,8 @@ class TwinFinder {
  public:
   explicit TwinFinder(const ArrivalLog& log) : log_(log) {
     ArrivalReader arrivals(log);
-    for (uint64_t index = 0; index < log.size(); ++index) {
-      if (!continues_packet(arrivals.at(index))) add(index, arrivals.at(index));
+    for (uint64_t index = 0; (index = arrivals.past_ranges(index)) < log.size(); ++index) {
+      if (!arrivals.at(index).continues_packet()) add(index, arrivals.at(index));
     }
   }
 
@@ -154,14 +152,14 @@ bool drop_twins(const ArrivalLog& log, PlaceLog& entry, Spool& spool) {
   ArrivalReader arrivals(log);
   auto copy = copies.begin();
   bool dropping = false;
-  for (uint64_t index = 0; index < log.size(); ++index) {
+  for (uint64_t index = 0; index < log.size();) {
     const Arrival arrival = arrivals[index];
-    if (!continues_packet(arrival)) {
+    if (!arrival.continues_packet()) {
       dropping = copy != copies.end() && *copy == index;
       copy += dropping;
       kept.bad_icrcs -= dropping && (arrival.flags & Arrival::kBadIcrc) != 0;
     }
-    if (!dropping) kept.add(arrival);
+    index = dropping ? index + 1 : kept.add_from(arrivals, index);
   }
   entry.recorded_twice = copies.size();
   entry.first_recorded_twice = arrivals[copies[0]].at();

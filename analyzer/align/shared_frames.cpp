@@ -55,6 +55,11 @@ bool holds_control(const Digest& whole, const Digest& part, const Comparison& ho
   return true;
 }
 
+bool is_exact(const Digest& digest) {
+  return std::ranges::all_of(digest.streams,
+                             [](const StreamDigest& stream) { return stream.log.detail.is_exact(); });
+}
+
 auto place_key(const StreamDigest& stream) {
   return std::tuple(stream.stream, stream.kind, stream.pid, stream.qpn);
 }
@@ -62,6 +67,10 @@ auto place_key(const StreamDigest& stream) {
 }  // namespace
 
 bool holds_frames(const Digest& whole, const Digest& part, const Comparison& how) {
+  // Without the single frames, only the same capture can be recognised.
+  if (!is_exact(whole) || !is_exact(part))
+    return whole.frames == part.frames && message_count(whole) == message_count(part) &&
+           share_a_stream(whole, part);
   std::map<std::tuple<StreamKey, PlaceKind, uint32_t, uint32_t>, const ArrivalLog*> logs;
   for (const StreamDigest& stream : whole.streams) logs[place_key(stream)] = &stream.log;
   uint64_t found = 0;

@@ -50,7 +50,8 @@ struct Options {
   // The watermark moves each time that this many frames have come through pipes. Up to there a pipe is judged
   // as a file is, whatever the order of its frames.
   uint64_t frames_per_pass = 1 << 22;
-  bool timeline = true;  // fill Analysis::timeline, which is large for a large fabric
+  bool keeps_chatter = false;  // mDNS and the like, even if no option names them
+  bool timeline = true;        // fill Analysis::timeline, which is large for a large fabric
 };
 
 // The options as the user wrote them, on a command line or in a dialog.

@@ -19,6 +19,7 @@ struct Input {
   bool flattened = false;       // mergecap put several files' packets on one of its interfaces
   std::shared_ptr<const void> archive;  // of an archive's member: keeps it unpacked, for reading again
   std::optional<InputId> copy_of;       // which has all its frames, so that this one is left out
+  bool digest = false;  // it holds stored digests, whose frame numbers are those of the captures
 
   // Whether that file is this input, or the archive that holds it.
   bool comes_from(const std::string& file) const;

@@ -29,6 +29,20 @@ class DelaySampler {
   void merge(const DelaySampler& other);
   // Nothing for too few delays, or if all are the same.
   std::optional<DelayPercentiles> percentiles() const;
+  void thin_to(size_t most) {
+    while (kept_.size() > most) thin();
+  }
+
+  // For a stored digest.
+  template <class Coder>
+  friend void code(Coder& coder, DelaySampler& sampler) {
+    coder(sampler.least_, sampler.most_, sampler.stride_);
+    coder.list(sampler.kept_, [&](auto& kept) { coder.time(kept.first), coder(kept.second); });
+    coder.require(sampler.stride_ != 0 && sampler.stride_ <= 1U << 30);
+    coder.require(sampler.kept_.empty() || (kAlways <= sampler.least_ && sampler.most_ <= kForever));
+    for (const auto& kept : sampler.kept_)
+      coder.require(sampler.least_ <= kept.second && kept.second <= sampler.most_);
+  }
 
  private:
   void keep(Time time, Duration delay);

@@ -5,13 +5,39 @@
 #include "wire/fingerprint.hpp"
 
 namespace mcscope::analyzer {
+namespace {
+
+// What two points' copies of a join or an SA MAD have in common, or nothing for other frames.
+std::optional<uint64_t> control_identity(const wire::Packet& packet) {
+  const Bytes payload = packet.payload;
+  if (packet.kind == wire::Kind::igmp || packet.kind == wire::Kind::mld) {
+    return mix(mix(packet.source.guid(), packet.ip_id),
+               wire::fingerprint_of(payload.first(std::min<size_t>(payload.size(), 28))).body);
+  }
+  constexpr uint8_t kSaClass = 3;
+  if (packet.kind != wire::Kind::mad || payload.size() < 96 || payload[1] != kSaClass) return std::nullopt;
+  // The kernel rewrites the upper half of a transaction ID.
+  return mix(uint64_t{payload[3]} << 32 | be32(&payload[12]),
+             wire::fingerprint_of(payload.subspan(56, 40)).body);
+}
+
+}  // namespace
 
 void ClockSampler::keep(uint64_t id, Arrival arrival) {
   samples_.push_back({id, arrival});
-  while (samples_.size() >= kMost) {
-    mask_ = mask_ << 1 | 1;
-    std::erase_if(samples_, [&](const Sample& sample) { return (sample.id & mask_) != 0; });
-  }
+  while (samples_.size() >= kMost) thin_to_one_in(2 * (mask_ + 1));
+}
+
+void ClockSampler::thin_to_one_in(uint64_t count) {
+  if (count - 1 <= mask_) return;
+  mask_ = count - 1;
+  std::erase_if(samples_, [&](const Sample& sample) { return (sample.id & mask_) != 0; });
+  samples_.shrink_to_fit();
+}
+
+void Digest::sample_control(const wire::Packet& packet, Time time) {
+  if (const auto id = control_identity(packet))
+    control_samples.offer(*id, {.time = time, .flags = packet.kind == wire::Kind::mad});
 }
 
 Interval Digest::watched() const { return start ? vouched : frames.with(vouched); }

@@ -5,13 +5,13 @@
 #include <map>
 
 #include "analyzer/core/point.hpp"
-#include "analyzer/digest/arrival.hpp"
+#include "analyzer/digest/arrival_log.hpp"
 #include "analyzer/digest/reassembly.hpp"
 #include "wire/events/recording.hpp"
 
 namespace mcscope::analyzer {
 
-class FeedDigest;
+class FeedRecognition;
 
 struct StreamKey {
   enum class Kind : uint32_t {
@@ -44,6 +44,11 @@ inline uint64_t StreamKey::stable_hash() const {
   return mix(mix(group.prefix(), group.guid()), mix(mix(source.prefix(), source.guid()), sender));
 }
 
+// What the clock samplers know a message by.
+inline uint64_t sample_id(uint64_t stream_hash, bool by_content, const Arrival& arrival) {
+  return mix(stream_hash, by_content ? uint64_t{arrival.body} << 16 | arrival.ip_id : arrival.number);
+}
+
 // Keeps a bounded choice of messages that depends only on the messages, so that all points choose the same
 // ones.
 class ClockSampler {
@@ -56,6 +61,8 @@ class ClockSampler {
   void offer(uint64_t id, const Arrival& arrival) {
     if ((id & mask_) == 0) keep(id, arrival);
   }
+  // A power of two.
+  void thin_to_one_in(uint64_t count);
   const std::vector<Sample>& samples() const { return samples_; }
 
  private:
@@ -77,7 +84,7 @@ struct StreamDigest {
   uint64_t kept = 0;  // how many of the log's arrivals it had when the watermark last moved
   Gid ipoib_mgid;
   Gid ipoib_source_gid;
-  std::shared_ptr<FeedDigest> feed;  // null with --sequence none, and for a program's stream
+  std::shared_ptr<const FeedRecognition> feed;  // null with --sequence none, and for a program's stream
 };
 
 // Times are on the point's own clock.
@@ -111,6 +118,8 @@ struct Digest {
 
   wire::Vantage vantage() const { return start ? start->vantage : wire::Vantage::wire; }
   Interval watched() const;
+  // Offers a join or an SA MAD to the control samples.
+  void sample_control(const wire::Packet& packet, Time time);
   // Whether a frame that is stamped in the past was here before, as where overlapping cuts are joined.
   bool has_recorded(const wire::Packet& packet, Time time) const;
 };

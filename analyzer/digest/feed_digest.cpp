@@ -9,6 +9,21 @@ namespace mcscope::analyzer {
 using wire::feeds::Datagram;
 using wire::feeds::Protocol;
 
+namespace {
+
+// A short number comes round too often to tell packets apart.
+uint32_t sample_key(const Protocol& protocol, uint64_t number, uint32_t content) {
+  return protocol.number.width < 4 ? content : static_cast<uint32_t>(number * 0x9e3779b97f4a7c15 >> 32);
+}
+
+void keep_samples(std::vector<Feed::Sample>& samples, const Protocol& protocol, uint32_t mask) {
+  std::erase_if(samples, [&](const Feed::Sample& kept) {
+    return (sample_key(protocol, kept.number, kept.content) & mask) != 0;
+  });
+}
+
+}  // namespace
+
 std::shared_ptr<FeedDigest> feed_digest_for(const wire::Packet& packet, const Options& options,
                                             size_t streams, ArrivalLog& log) {
   constexpr size_t kMostSearched = 256;
@@ -28,10 +43,27 @@ ArrivalLog log_like(const ArrivalLog& log, Spool& spool) {
   return fresh;
 }
 
-// A short number comes round too often to tell packets apart.
-inline uint32_t NumberedFeed::sample_key(uint64_t number, uint32_t content) const {
-  return tracker.protocol().number.width < 4 ? content
-                                             : static_cast<uint32_t>(number * 0x9e3779b97f4a7c15 >> 32);
+void thin_samples(std::vector<Feed::Sample>& samples, const Protocol& protocol, size_t most) {
+  for (uint32_t mask = 1; samples.size() > most && mask != UINT32_MAX; mask = mask << 1 | 1)
+    keep_samples(samples, protocol, mask);
+  samples.resize(std::min(samples.size(), most));
+}
+
+bool reads_alike(const Protocol& a, const Protocol& b) {
+  const auto place = [](const wire::feeds::Field& field) {
+    return std::tuple(field.offset, field.width, field.little_endian);
+  };
+  return a.name == b.name && place(a.number) == place(b.number) && place(a.count) == place(b.count);
+}
+
+// Sessions are only compared, and their names are the user's own.
+std::shared_ptr<const FeedSummary> NumberedFeed::summary() const {
+  const auto all = std::make_shared<FeedSummary>(
+      FeedSummary{tracker.protocol(), tracker.tally(), tracker.counts_up(), tracker.convincing(), first_gap,
+                  tracker.heap_gaps(), tracker.suspected_outages(), tracker.counters(), delays, samples});
+  for (uint64_t* session : {&all->tally.first_session, &all->tally.session})
+    *session = static_cast<uint32_t>(mix(*session, 0));
+  return all;
 }
 
 [[gnu::flatten]] void NumberedFeed::add(ArrivalLog& log, Arrival arrival, const Datagram& datagram) {
@@ -48,7 +80,8 @@ inline uint32_t NumberedFeed::sample_key(uint64_t number, uint32_t content) cons
   arrival.number = static_cast<uint32_t>(step.number);
   if (step.kind == wire::feeds::Step::Kind::messages) {
     if (step.sent != 0) delays.add(arrival.time, arrival.time - step.sent);
-    if ((sample_key(step.number, arrival.body) & sample_mask_) == 0) sample(arrival, step.number, datagram);
+    if ((sample_key(tracker.protocol(), step.number, arrival.body) & sample_mask_) == 0)
+      sample(arrival, step.number, datagram);
     if (step.skipped == 0 && !step.new_run && numbered_) [[likely]] {
       log.add(arrival);
       if (step.count > 1) log.add_continuations(arrival, step.count - 1);
@@ -102,9 +135,7 @@ inline uint32_t NumberedFeed::sample_key(uint64_t number, uint32_t content) cons
       {number, arrival.body, message.empty() ? 0 : wire::fingerprint_of(message).body, arrival.time});
   if (samples.size() < kMostSamples) return;
   sample_mask_ = sample_mask_ << 1 | 1;
-  std::erase_if(samples, [&](const Feed::Sample& kept) {
-    return (sample_key(kept.number, kept.content) & sample_mask_) != 0;
-  });
+  keep_samples(samples, tracker.protocol(), sample_mask_);
   if (samples.size() == kMostSamples) samples.resize(kMostSamples / 2);  // one number over and over
 }
 

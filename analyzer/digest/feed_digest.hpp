@@ -5,7 +5,7 @@
 
 #include "analyzer/core/feed.hpp"
 #include "analyzer/core/options.hpp"
-#include "analyzer/digest/arrival.hpp"
+#include "analyzer/digest/feed_summary.hpp"
 #include "wire/feeds/recognition.hpp"
 #include "wire/feeds/tracker.hpp"
 
@@ -18,6 +18,8 @@ class NumberedFeed {
 
   void add(ArrivalLog& log, Arrival arrival, const wire::feeds::Datagram& datagram);
 
+  std::shared_ptr<const FeedSummary> summary() const;
+
   wire::feeds::Tracker tracker;
   FrameRef first_gap;
   DelaySampler delays;
@@ -26,14 +28,13 @@ class NumberedFeed {
  private:
   void add_unusual(ArrivalLog& log, Arrival arrival, const wire::feeds::Step& step);
   void sample(const Arrival& arrival, uint64_t number, const wire::feeds::Datagram& datagram);
-  uint32_t sample_key(uint64_t number, uint32_t content) const;
 
   uint32_t sample_mask_ = 0;
   bool numbered_ = false;
 };
 
 // Until the protocol is decided the log is as for any stream, and the first packets are kept.
-class FeedDigest {
+class FeedDigest final : public FeedRecognition {
  public:
   explicit FeedDigest(bool finds_counters);
   // For a protocol that the user named.
@@ -46,19 +47,24 @@ class FeedDigest {
     return true;
   }
 
-  const NumberedFeed* numbered() const { return numbered_.get(); }
-  bool given() const { return given_; }
-  bool found_nothing() const { return !numbered_ && !given_ && !is_undecided() && !counter(); }
-  std::optional<PossibleCounter> counter() const;
-
-  // For a stream that ended undecided: the protocol that its few packets fit, or null.
-  const wire::feeds::Protocol* likely_protocol() const { return wire::feeds::likely_protocol(openings_); }
-  bool is_undecided() const { return !openings_.empty(); }
-  // Numbers the packets that were kept, as if the protocol had been known from the start.
-  std::unique_ptr<NumberedFeed> replay(const wire::feeds::Protocol& protocol, ArrivalLog& log,
-                                       Spool& spool) const;
+  bool given() const override { return given_; }
+  std::shared_ptr<const FeedSummary> summary() const override {
+    return numbered_ ? numbered_->summary() : nullptr;
+  }
+  std::optional<PossibleCounter> counter() const override;
+  bool is_deciding() const override { return deciding_ && !numbered_; }
+  const wire::feeds::Protocol* likely_protocol() const override {
+    return wire::feeds::likely_protocol(openings_);
+  }
+  bool is_undecided() const override { return !openings_.empty(); }
+  std::shared_ptr<const FeedSummary> renumber(const wire::feeds::Protocol& protocol, ArrivalLog& log,
+                                              Spool& spool) const override {
+    return replay(protocol, log, spool)->summary();
+  }
 
  private:
+  std::unique_ptr<NumberedFeed> replay(const wire::feeds::Protocol& protocol, ArrivalLog& log,
+                                       Spool& spool) const;
   bool add_undecided(ArrivalLog& log, const Arrival& arrival, const wire::feeds::Datagram& datagram,
                      Spool& spool);
   void decide(ArrivalLog& log, Spool& spool);
@@ -76,6 +82,12 @@ class FeedDigest {
 // those so far.
 std::shared_ptr<FeedDigest> feed_digest_for(const wire::Packet& packet, const Options& options,
                                             size_t streams, ArrivalLog& log);
+
+// Keeps those that any other point would keep too.
+void thin_samples(std::vector<Feed::Sample>& samples, const wire::feeds::Protocol& protocol, size_t most);
+
+// Whether both give each packet the same number.
+bool reads_alike(const wire::feeds::Protocol& a, const wire::feeds::Protocol& b);
 
 // An empty log with the markings of another.
 ArrivalLog log_like(const ArrivalLog& log, Spool& spool);

@@ -4,15 +4,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "analyzer/core/time_bounds.hpp"
 #include "analyzer/digest/control_log.hpp"
-#include "analyzer/digest/feed_digest.hpp"
+#include "analyzer/digest/feed_summary.hpp"
+#include "analyzer/digest/stored/reader.hpp"
 #include "analyzer/digest/stream_digester.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "wire/events/failure_reasons.hpp"
-#include "wire/fingerprint.hpp"
 #include "wire/icrc.hpp"
 #include "wire/pcapng.hpp"
 
@@ -20,20 +21,6 @@ namespace mcscope::analyzer {
 namespace {
 
 using wire::Kind;
-
-// What two points' copies of a join or an SA MAD have in common, or nothing for other frames.
-std::optional<uint64_t> control_identity(const wire::Packet& packet) {
-  const Bytes payload = packet.payload;
-  if (packet.kind == Kind::igmp || packet.kind == Kind::mld) {
-    return mix(mix(packet.source.guid(), packet.ip_id),
-               wire::fingerprint_of(payload.first(std::min<size_t>(payload.size(), 28))).body);
-  }
-  constexpr uint8_t kSaClass = 3;
-  if (packet.kind != Kind::mad || payload.size() < 96 || payload[1] != kSaClass) return std::nullopt;
-  // The kernel rewrites the upper half of a transaction ID.
-  return mix(uint64_t{payload[3]} << 32 | be32(&payload[12]),
-             wire::fingerprint_of(payload.subspan(56, 40)).body);
-}
 
 Time bounded(Time stamp) { return std::clamp<Time>(stamp, 0, kLatestStamp); }
 
@@ -229,6 +216,7 @@ void FileDigester::add(std::span<const wire::ReadFrame> frames, std::span<const 
     for (const auto& builder : builders_) builder->skipped_damage = true;
   }
   if (frame.interface == wire::kNoInterface || (frame.before_damage && looks_damaged(frame, packet))) return;
+  if (packet.kind == Kind::event && add_stored(frame, packet, interfaces)) return;
   if (frame.interface >= routes_.size()) routes_.resize(interface_count_ = interfaces.size());
   Time frame_time = frame.time;
   Route* tap_port = nullptr;
@@ -296,16 +284,48 @@ void FileDigester::add(std::span<const wire::ReadFrame> frames, std::span<const 
       if (!builder.samples_unicast(packet)) return;
       kept = std::min<size_t>(kept, 256);
       break;
-    default:
-      if (const auto id = control_identity(packet)) {
-        digest.control_samples.offer(*id, {.time = time, .flags = packet.kind == Kind::mad});
-      }
+    default: digest.sample_control(packet, time);
   }
   const auto sent = std::max(frame.wire_length, static_cast<uint32_t>(frame.bytes.size()));
   log_control(
       digest.control,
       {time, frame.number, static_cast<uint32_t>(kept), sent, frame.link, frame.direction, route.tapped},
       frame.bytes.data());
+}
+
+bool FileDigester::add_stored(const wire::ReadFrame& frame, const wire::Packet& packet,
+                              const std::vector<wire::InterfaceInfo>& interfaces) {
+  const auto event = wire::Event::parse(packet.payload);
+  const auto part = event ? event->as<wire::DigestPart>() : std::nullopt;
+  if (!part) return false;
+  if (!stored_) stored_ = std::make_unique<StoredDigests>(id_, file_, options_, spool_);
+  stored_->add(*part, frame, bounded(frame.time), interfaces[frame.interface]);
+  ++stored_frames_;
+  return true;
+}
+
+Digest& FileDigester::restore_recording(uint32_t interface) {
+  Builder& builder = new_builder();
+  builder.finish();
+  builder.digest.interfaces = {interface};
+  interface_count_ = std::max<size_t>(interface_count_, interface + 1);
+  return builder.digest;
+}
+
+void FileDigester::restore(const Restored& totals) {
+  packets_ = totals.packets;
+  restored_malformed_ = totals.malformed;
+  cut_short_ = totals.cut_short;
+  flattened_ = totals.flattened;
+  card_ports_ = totals.card_ports;
+  faults_ = totals.problems;
+}
+
+std::vector<FileDigester*> FileDigester::stored_captures() const {
+  std::vector<FileDigester*> all;
+  for (size_t index = 0; stored_ && index < stored_->captures().size(); ++index)
+    all.push_back(stored_->captures()[index].get());
+  return all;
 }
 
 void FileDigester::add_event(Route& route, const wire::ReadFrame& frame, const wire::Packet& packet,
@@ -365,7 +385,8 @@ void FileDigester::note_end(const wire::CaptureReader& reader, bool following) {
   faults_ = reader.damage();
   if (cut_short_) faults_.push_back(cut + "; analysed up to there");
   interface_count_ = reader.interfaces().size();
-  if (builders_.empty() && !following) new_builder();  // an empty capture is still a point
+  if (stored_) stored_->note_end(following);
+  if (builders_.empty() && !stored_ && !following) new_builder();  // an empty capture is still a point
 
   for (const auto& builder : builders_) {
     Digest& digest = builder->digest;
@@ -401,16 +422,26 @@ void FileDigester::note_end(const wire::CaptureReader& reader, bool following) {
 Input FileDigester::summary() const {
   Input input{.path = file_.path,
               .packets = packets_,
-              .malformed = malformed_,
+              .malformed = malformed_ + restored_malformed_,
               .cut_short = cut_short_,
-              .flattened = flattened_};
-  for (const auto& builder : builders_) {
-    if (builder->digest.drops) input.capture_drops = input.capture_drops.value_or(0) + *builder->digest.drops;
+              .flattened = flattened_,
+              .digest = stored_ != nullptr};
+  uint64_t digested = 0;
+  for (const FileDigester* capture : stored_captures()) {
+    const Input part = capture->summary();
+    digested += part.packets;
+    input.malformed += part.malformed;
+    input.cut_short |= part.cut_short;
+    input.flattened |= part.flattened;
+  }
+  input.packets += std::max(digested, stored_frames_) - stored_frames_;
+  for (const Digest* digest : digests()) {
+    if (digest->drops) input.capture_drops = input.capture_drops.value_or(0) + *digest->drops;
   }
   return input;
 }
 
-std::vector<std::string> FileDigester::warnings() const {
+std::vector<std::string> FileDigester::problems() const {
   std::vector<std::string> texts = faults_;
   if (malformed_ > too_deep_) {
     texts.push_back(counted(malformed_ - too_deep_, "frame has", "frames have") +
@@ -428,18 +459,36 @@ std::vector<std::string> FileDigester::warnings() const {
     texts.push_back(fmt::format("{} of link type {}, which mcscope does not read; left out",
                                 counted(count, "frame is", "frames are"), static_cast<int>(link)));
   }
+  return texts;
+}
+
+std::vector<std::string> FileDigester::warnings() const {
+  std::vector<std::string> texts = problems();
+  for (const FileDigester* capture : stored_captures()) {
+    const std::string name = std::filesystem::path(capture->file_.path).filename();
+    for (const std::string& text : capture->problems())
+      texts.push_back(capture->file_.path == file_.path ? text : fmt::format("in {}: {}", name, text));
+  }
   for (std::string& text : texts) text = fmt::format("{}: {}", printable(file_.path), text);
   return texts;
 }
 
 void FileDigester::change_digests(const std::function<void(Digest&)>& change) {
   for (const auto& builder : builders_) change(builder->digest);
+  for (FileDigester* capture : stored_captures()) capture->change_digests(change);
 }
 
 std::vector<const Digest*> FileDigester::digests() const {
   std::vector<const Digest*> all;
-  all.reserve(builders_.size());
-  for (const auto& builder : builders_) all.push_back(&builder->digest);
+  for (const auto& [capture, digest] : recordings()) all.push_back(digest);
+  return all;
+}
+
+std::vector<std::pair<const FileDigester*, const Digest*>> FileDigester::recordings() const {
+  std::vector<std::pair<const FileDigester*, const Digest*>> all;
+  for (const auto& builder : builders_) all.emplace_back(this, &builder->digest);
+  for (const FileDigester* capture : stored_captures())
+    std::ranges::copy(capture->recordings(), std::back_inserter(all));
   return all;
 }
 

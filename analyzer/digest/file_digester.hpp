@@ -14,6 +14,8 @@
 
 namespace mcscope::analyzer {
 
+class StoredDigests;
+
 class FileDigester {
  public:
   FileDigester(InputId id, InputFile file, const Options& options, Spool& spool);
@@ -30,11 +32,27 @@ class FileDigester {
   const InputFile& file() const { return file_; }
   Input summary() const;
   std::vector<std::string> warnings() const;
+  // The same without the file's name.
+  std::vector<std::string> problems() const;
   std::vector<const Digest*> digests() const;
+  // Each with its capture: this one, or one that this file's stored digests were made of.
+  std::vector<std::pair<const FileDigester*, const Digest*>> recordings() const;
   void change_digests(const std::function<void(Digest&)>& change);
   // Whether its recordings are the ports of a capture card.
   bool has_card_ports() const { return card_ports_; }
   size_t interface_count() const { return interface_count_; }
+
+  // For such a capture, whose frames are not there.
+  struct Restored {
+    uint64_t packets = 0;
+    uint64_t malformed = 0;
+    bool cut_short = false;
+    bool flattened = false;
+    bool card_ports = false;
+    std::vector<std::string> problems;
+  };
+  Digest& restore_recording(uint32_t interface);
+  void restore(const Restored& totals);
 
  private:
   struct Builder;
@@ -49,6 +67,9 @@ class FileDigester {
   void open_route(const wire::ReadFrame& frame, const std::vector<wire::InterfaceInfo>& interfaces,
                   bool starts_capture);
   void add_event(Route& route, const wire::ReadFrame& frame, const wire::Packet& packet, Time time);
+  bool add_stored(const wire::ReadFrame& frame, const wire::Packet& packet,
+                  const std::vector<wire::InterfaceInfo>& interfaces);
+  std::vector<FileDigester*> stored_captures() const;
   Route& tap_route(const wire::TapStamp::Port& port, uint32_t interface);
   void share_among_tap_ports();
   Builder& new_builder();
@@ -60,6 +81,8 @@ class FileDigester {
   std::vector<std::unique_ptr<Builder>> builders_;
   std::map<std::string, Builder*> builders_by_label_;
   std::vector<Route> routes_;
+  std::unique_ptr<StoredDigests> stored_;
+  uint64_t stored_frames_ = 0;
   TapClock tap_clock_;
   std::map<wire::TapStamp::Port, Route> tap_routes_;
   std::atomic<bool> is_ours_ = false;  // so its UDP checksums will hardly be asked for
@@ -67,6 +90,7 @@ class FileDigester {
   std::optional<uint32_t> own_section_;  // the last section that began with a CaptureStart
   uint64_t packets_ = 0;
   uint64_t malformed_ = 0;
+  uint64_t restored_malformed_ = 0;
   uint64_t too_deep_ = 0;  // of the malformed
   uint64_t truncated_ = 0;
   std::map<wire::LinkType, uint64_t> unsupported_;

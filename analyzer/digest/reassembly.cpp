@@ -103,6 +103,7 @@ std::vector<PartialDatagram> Reassembly::partial(const Interval& frames) const {
     const bool cut_at_end = !one.has_last && one.when.to == fragments_.to && frames.to - one.when.to < kEdge;
     return one.count == 1 && (cut_at_start || cut_at_end);
   });
+  all.insert(all.end(), restored_.begin(), restored_.end());
   std::ranges::sort(all, {}, &PartialDatagram::at);
   return all;
 }

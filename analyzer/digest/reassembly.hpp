@@ -25,6 +25,8 @@ class Reassembly {
                       uint32_t interface);
   // Leaves out those that the start or end of the recording's `frames` may have cut.
   std::vector<PartialDatagram> partial(const Interval& frames) const;
+  // One that a stored digest tells of.
+  void restore(const PartialDatagram& datagram) { restored_.push_back(datagram); }
 
  private:
   using Key = std::tuple<Gid, Gid, uint32_t, uint64_t>;  // source, group, IP ID, and where it was seen
@@ -49,6 +51,7 @@ class Reassembly {
 
   absl::flat_hash_map<Key, Assembly> assemblies_;
   std::vector<PartialDatagram> given_up_;
+  std::vector<PartialDatagram> restored_;
   std::map<std::pair<Gid, Gid>, size_t> folded_;  // by source and group, in `given_up_`
   Interval fragments_{kForever, kAlways};
 };

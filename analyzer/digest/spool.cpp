@@ -22,7 +22,7 @@ uint8_t* room_for_packed(size_t size) {
 }  // namespace
 
 bool Spool::has_room_in_memory(size_t size) {
-  if (kept_bytes_ >= kKeptInMemory) return false;
+  if (kept_bytes_ >= kept_in_memory_) return false;
   kept_bytes_ += size;
   return true;
 }

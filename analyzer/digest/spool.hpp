@@ -26,6 +26,8 @@ class Spool {
     void get(std::span<uint8_t> into) const;
   };
 
+  explicit Spool(size_t kept_in_memory = 8 << 20) : kept_in_memory_(kept_in_memory) {}
+
   // If so, they count as kept from now on.
   bool has_room_in_memory(size_t size);
   // Nothing if the caller should keep them. What is `passing` will be dropped behind the watermark.
@@ -37,11 +39,11 @@ class Spool {
   bool crowded() const { return open_bytes_ > kCrowded; }
 
  private:
-  static constexpr size_t kKeptInMemory = 8 << 20;
   static constexpr size_t kCrowded = 256 << 20;
   // Writers to one file wait for each other, so each thread has its own.
   static constexpr size_t kFiles = 8;
 
+  size_t kept_in_memory_;
   std::atomic<size_t> kept_bytes_ = 0;
   std::atomic<size_t> open_bytes_ = 0;
   std::mutex opening_;

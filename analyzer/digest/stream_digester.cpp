@@ -52,17 +52,24 @@ Marking mirrored(const Marking& marking) {
 
 }  // namespace
 
+void check_stream_count(size_t streams) {
+  if (streams < kMaxStreams) return;
+  throw Error(fmt::format("more than the limit of {} streams; cut the capture down with a filter first",
+                          kMaxStreams));
+}
+
+bool is_left_out(const Options& options, const StreamKey& key, const Gid& mgid, uint16_t mlid) {
+  if (key.kind != StreamKey::Kind::udp || !wire::is_chatter(key.group) || options.keeps_chatter) return false;
+  const bool named = options.groups.names(key.group, mlid) || (!mgid.empty() && options.groups.names(mgid));
+  return !named && std::ranges::none_of(options.expectations, [&](const auto& expectation) {
+    return expectation.group.names(key.group, mlid);
+  });
+}
+
 StreamDigest* StreamDigester::new_stream(const StreamKey& key, PlaceKind kind, const Gid& mgid,
                                          uint16_t mlid) {
-  if (entries_.size() + program_streams_.size() > kMaxStreams) {
-    throw Error(fmt::format("more than the limit of {} streams; cut the capture down with a filter first",
-                            kMaxStreams));
-  }
-  const bool named = options_.groups.names(key.group, mlid) || (!mgid.empty() && options_.groups.names(mgid));
-  const bool expected =
-      std::any_of(options_.expectations.begin(), options_.expectations.end(),
-                  [&](const auto& expectation) { return expectation.group.names(key.group, mlid); });
-  if (key.kind == StreamKey::Kind::udp && wire::is_chatter(key.group) && !named && !expected) return nullptr;
+  check_stream_count(entries_.size() + program_streams_.size() - 1);
+  if (is_left_out(options_, key, mgid, mlid)) return nullptr;
   return &digest_.streams.emplace_back(StreamDigest{.stream = key, .kind = kind, .log = ArrivalLog(spool_)});
 }
 
@@ -128,8 +135,9 @@ StreamDigester::Entry& StreamDigester::entry_of(const Packet& packet) {
     log.number_bits = wire::kPsnBits;
     log.first_number = packet.psn;
   }
-  entry.stream_digest->feed = feed_digest_for(packet, options_, entries_.size(), log);
-  entry.feed = entry.stream_digest->feed.get();
+  const std::shared_ptr<FeedDigest> feed = feed_digest_for(packet, options_, entries_.size(), log);
+  entry.stream_digest->feed = feed;
+  entry.feed = feed.get();
   return entry;
 }
 
@@ -180,8 +188,7 @@ void StreamDigester::add_fragment(const Packet& packet, const wire::Frame& frame
     if (icrc == wire::Icrc::bad) arrival.flags = Arrival::kBadIcrc;
   }
   if (udp && log.number_bits == 0) entry.checker.add_checks(arrival, packet);
-  const uint64_t identity = udp || mirror ? uint64_t{arrival.body} << 16 | arrival.ip_id : arrival.number;
-  digest_.data_samples.offer(mix(entry.stream_hash, identity), arrival);
+  digest_.data_samples.offer(sample_id(entry.stream_hash, udp || mirror, arrival), arrival);
 
   if (entry.feed == nullptr) {
     log.add(arrival);

@@ -14,6 +14,13 @@ namespace mcscope::analyzer {
 // For all points together, and so for each recording.
 constexpr size_t kMaxStreams = 200'000;
 
+// Throws if one more stream would pass that limit.
+void check_stream_count(size_t streams);
+// Chatter such as mDNS, unless the options name it.
+bool is_left_out(const Options& options, const StreamKey& key, const Gid& mgid, uint16_t mlid);
+
+class FeedDigest;
+
 class StreamDigester {
  public:
   static constexpr size_t kPrefetched = 32;

@@ -19,7 +19,10 @@ auto values_at(const Map& map, FrameRef at) {
 
 FrameIndex::FrameIndex(std::shared_ptr<const Analysis> analysis)
     : analysis_(std::move(analysis)), sights_(analysis_->inputs.size()), marked_(analysis_->findings.size()) {
-  for (StreamId stream = 0; stream < analysis_->streams.size(); ++stream) {
+  const auto& inputs = analysis_->inputs;
+  const bool has_packets =
+      std::ranges::any_of(inputs, [](const Input& input) { return input.packets > 0 && !input.digest; });
+  for (StreamId stream = 0; has_packets && stream < analysis_->streams.size(); ++stream) {
     const bool sequenced = analysis_->streams[stream].numbering == Numbering::sequence;
     last_arrivals_.clear();
     for_each_message(*analysis_, stream, [&](const MessageRecord& message) {
@@ -28,9 +31,9 @@ FrameIndex::FrameIndex(std::shared_ptr<const Analysis> analysis)
       return true;
     });
   }
-  const auto& inputs = analysis_->inputs;
   const auto is_frame = [&](FrameRef at) {
-    return at.frame != 0 && at.input < inputs.size() && inputs[at.input].text_format.empty();
+    return at.frame != 0 && at.input < inputs.size() && inputs[at.input].text_format.empty() &&
+           !inputs[at.input].digest;
   };
   const auto first_capture =
       std::ranges::find_if(inputs, [](const Input& input) { return input.packets > 0; });
@@ -46,12 +49,12 @@ FrameIndex::FrameIndex(std::shared_ptr<const Analysis> analysis)
       if (!has_frames) mark(evidence.at, &finding);
     }
     if (!marked_[index] && first_capture != inputs.end())
-      mark({static_cast<InputId>(first_capture - inputs.begin()), 1}, &finding);
+      findings_[{static_cast<InputId>(first_capture - inputs.begin()), 1}].push_back(&finding);
   }
 }
 
 void FrameIndex::mark(FrameRef at, const Finding* finding) {
-  if (finding == nullptr || at.frame == 0) return;
+  if (finding == nullptr || at.frame == 0 || analysis_->inputs[at.input].digest) return;
   auto& shown = findings_[{at.input, at.frame}];
   if (std::ranges::find(shown, finding) == shown.end()) shown.push_back(finding);
   marked_[static_cast<size_t>(finding - analysis_->findings.data())] = true;
@@ -99,7 +102,7 @@ void FrameIndex::add_message(StreamId stream, const MessageRecord& message) {
       continue;
     }
     const auto note = [&](FrameRef frame) {
-      if (!is_packet(at)) return;
+      if (!is_packet(at) || analysis_->inputs[frame.input].digest) return;
       auto& sights = sights_[frame.input];
       if (frame.frame >= sights.size())
         sights.resize(std::max(frame.frame, analysis_->inputs[frame.input].packets) + 1);
@@ -133,7 +136,7 @@ void FrameIndex::add_numbers(StreamId stream, const MessageRecord& message) {
     const MessageRecord::AtPlace& at = message.places[row];
     if (at.outcome != Outcome::received) continue;
     const auto [index, frame] = std::exchange(last_arrivals_[row], {message.index, at.frame});
-    if (frame.frame != 0 && message.index > index + 1)
+    if (frame.frame != 0 && message.index > index + 1 && !analysis_->inputs[frame.input].digest)
       gaps_[{at.frame.input, at.frame.frame}] = {message.index - index - 1, frame};
   }
 }

@@ -154,6 +154,7 @@ void measure_port(const Analysis& analysis, PlaceId place, size_t budget, const 
     const std::vector<PlaceLog>& places = logs[row->stream].places;
     const auto entry = std::ranges::lower_bound(places, place, {}, &PlaceLog::place);
     if (entry == places.end() || entry->place != place || entry->log.size() == 0) continue;
+    if (!entry->log.detail.shows_spacing()) return;
     traffic.add(analysis.streams[row->stream], ledgers[row->stream].totals, *row, entry->log);
     for (const Span& span : row->spans) {
       if (is_new_loss(*row, span)) losses.emplace_back(row, &span);

@@ -9,6 +9,8 @@ namespace {
 constexpr Duration kInFlight = 20 * kMicrosecond;
 // How long a join may take.
 constexpr Duration kSlowestJoin = 5 * kSecond;
+// The clocks are fitted anew for each pass, so a time only serves where the bookmark's frame is gone.
+constexpr Duration kRefitted = 10 * kMillisecond;
 
 bool is_port(const Place& place) { return place.kind == PlaceKind::wire || place.kind == PlaceKind::mirror; }
 
@@ -22,6 +24,8 @@ Classifier::Classifier(const MatchInput& input, std::span<const Row> rows, const
       results_(rows.size()) {
   const std::vector<PlaceLog>& logs = input.logs.places;
   std::vector<IntervalSet> wanted(logs.size());
+  const bool elided = input.logs.has_elided_log() && std::ranges::any_of(logs, &PlaceLog::numbered);
+  has_ranges_ = std::ranges::any_of(logs, [](const PlaceLog& entry) { return !entry.log.ranges().empty(); });
   for (const Row& row : rows) {
     const Place& place = input.analysis.places[row.place];
     RowState state{row.place};
@@ -66,22 +70,23 @@ Classifier::Classifier(const MatchInput& input, std::span<const Row> rows, const
     const auto later = std::ranges::lower_bound(row.spans, pass.from.messages, {}, &Span::first_message);
     if (later != row.spans.begin() && later[-1].first_message + later[-1].messages >= pass.from.messages)
       state.last_arrival = later[-1].between.from;
-    if (input.stream.sender_point == row.place && state.log != Message::kNowhere)
+    state.unmatched = elided && state.log != Message::kNowhere && !log->numbered;
+    if (input.stream.sender_point == row.place && state.log != Message::kNowhere && !state.unmatched)
       sender_row_ = states_.size();
     states_.push_back(std::move(state));
   }
   const auto numbered = static_cast<size_t>(
       std::count_if(logs.begin(), logs.end(), [](const PlaceLog& entry) { return entry.numbered; }));
   if (numbered > 0) matcher_ = match_by_number(input_);
-  if (numbered < logs.size()) matcher_ = match_by_content(input_, std::move(matcher_), std::move(wanted));
+  if (numbered < logs.size() && !elided)
+    matcher_ = match_by_content(input_, std::move(matcher_), std::move(wanted));
 }
 
 // The logs keep some messages from before the bookmark, without which those after it could not be matched.
 bool Classifier::is_final(const Message& message) {
-  // The clocks are fitted anew for each pass, so a time only serves where the bookmark's frame is gone.
-  constexpr Duration kRefitted = 10 * kMillisecond;
   const auto is_marked = [&](const Sight& sight) {
-    return sight.state == Sight::State::present && sight.first.at() == bookmark_.frame;
+    return sight.state == Sight::State::present && sight.first.at() == bookmark_.frame &&
+           sight.first.number == bookmark_.number;
   };
   if (passed_since_frame_ != 0 || std::ranges::any_of(message.at, is_marked)) {
     resuming_ = ++passed_since_frame_ < bookmark_.since_frame;
@@ -97,19 +102,86 @@ const Message* Classifier::next() {
     if (!resuming_ || !is_final(*message_)) [[likely]] {
       if (watermark_ != kForever) {
         if (message_->time >= watermark_) return message_ = nullptr;
-        const bool moves = message_->origin != Message::kNowhere && message_->first().at() != bookmark_.frame;
-        if (moves) bookmark_ = {message_->first().at(), 0, bookmark_.messages};
+        const bool moves =
+            message_->origin != Message::kNowhere &&
+            (message_->first().at() != bookmark_.frame || message_->first().number != bookmark_.number);
+        if (moves) bookmark_ = {message_->first().at(), message_->first().number, 0, bookmark_.messages};
         ++bookmark_.since_frame;
         bookmark_.time = message_->time;
         bookmark_.watermark = watermark_;
       }
       bookmark_.messages += message_->count;
-      if (input_.analysis.window.contains(message_->time)) break;
+      const Interval& window = input_.analysis.window;
+      if (window.contains(message_->time)) break;
+      pass_uncounted(std::min(message_->time < window.from ? window.from : kForever, watermark_) - kRefitted);
+      bookmark_.messages += steady_.count;
     } else {
       run_before_ = message_->run;
+      if (passed_since_frame_ == 0) pass_uncounted(bookmark_.time - kRefitted);
     }
   }
   return message_;
+}
+
+void Classifier::pass_uncounted(Time until) {
+  steady_.count = 0;
+  if (message_->time >= until || !has_steady_stretches()) return;
+  if (const uint64_t count = matcher_->count_steady()) matcher_->pass_steady(count, until, steady_);
+}
+
+const SteadyMessages& Classifier::pass_steady(uint64_t most, Time until) {
+  steady_.count = 0;
+  most = std::min(most, matcher_->count_steady());
+  if (most == 0) return steady_;
+  until = std::min({until, input_.analysis.window.to, watermark_ - 1});
+  for (size_t row = 0; row < states_.size(); ++row) {
+    if (results_[row].outcome != Outcome::received)
+      until = std::min(until, same_outcome_until(states_[row], results_[row]));
+  }
+  matcher_->pass_steady(most, until, steady_);
+  bookmark_.messages += steady_.count;
+  return steady_;
+}
+
+// How far a message's time may be from when a place with that clock would have seen it.
+Duration Classifier::margin_at(const Clock& clock) const {
+  if (message_->origin == Message::kNowhere) return 2 * clock.uncertainty + kInFlight;
+  const Duration error =
+      message_->first().is_elided() ? input_.logs.places[message_->origin].log.detail.time_error : 0;
+  return clock.uncertainty + input_.clock(message_->origin).uncertainty + error + kInFlight;
+}
+
+// A queue that held up the last arrival may hold this message still, and may have grown since.
+Duration Classifier::queue_at(const RowState& state, Duration margin) const {
+  if (state.last_arrival == kAlways || state.last_sent == kForever) return 0;
+  const Duration lag = std::clamp(state.last_arrival - state.last_sent, Duration{0}, kLongestQueue);
+  return lag > margin + kMillisecond ? 2 * lag : 0;
+}
+
+// classify_absent() changes its mind only where a message's time comes within its margin of one of these
+// edges.
+Time Classifier::same_outcome_until(const RowState& state, const RowOutcome& result) const {
+  const Place& place = input_.analysis.places[state.place];
+  const Time time = message_->time;
+  const Duration margin = margin_at(input_.analysis.points[place.point].clock);
+  const Duration ahead = margin + queue_at(state, margin);
+  Time until = kForever;
+  const auto note = [&](const Interval& interval) {
+    for (const Time edge : {interval.from, interval.to}) {
+      for (const Time change : {edge - ahead, edge - margin, edge, edge + margin}) {
+        if (change >= time) until = std::min(until, change - 1);
+      }
+    }
+  };
+  for (const IntervalSet* set : {&place.watched, &state.blind, &place.corrupt}) {
+    auto next = std::partition_point(set->begin(), set->end(),
+                                     [&](const Interval& one) { return one.to + margin < time; });
+    for (; next != set->end() && next->from - ahead <= until; ++next) note(*next);
+  }
+  for (const JoinedPeriod& period : state.periods) note(period.when);
+  note({result.last_arrival - kSecond,
+        result.sight != nullptr ? std::min(result.sight->next + kSecond, kForever) : kForever});
+  return until;
 }
 
 inline void Classifier::classify() {
@@ -180,6 +252,7 @@ void Classifier::classify_absent(RowState& state, RowOutcome& result) const {
   const Clock& clock = analysis.points[place.point].clock;
   const Clock& origin = message.origin == Message::kNowhere ? clock : input_.clock(message.origin);
   const auto rule = [&](Outcome outcome, Reason reason) { result.outcome = outcome, result.reason = reason; };
+  if (state.unmatched) return rule(Outcome::unknown, Reason::indistinct);
   Interval between{state.last_arrival, result.sight != nullptr ? result.sight->next : kForever};
   if (between.from == kAlways && message.origin == Message::kNowhere && result.sight != nullptr) {
     // A feed's heartbeats may have come before any of its messages.
@@ -205,7 +278,7 @@ void Classifier::classify_absent(RowState& state, RowOutcome& result) const {
     bounds = {between.from, between.from};
   }
   Time time = std::clamp(message.time, bounds.from, bounds.to);
-  const Duration margin = clock.uncertainty + origin.uncertainty + kInFlight;
+  const Duration margin = margin_at(clock);
   // A stepped clock can put a message far from its neighbours; only a capture that was off then explains
   // that.
   hole = hole &&
@@ -215,12 +288,7 @@ void Classifier::classify_absent(RowState& state, RowOutcome& result) const {
     bounds = {std::min(between.from, between.to), std::max(between.from, between.to)};
     time = std::clamp(time, bounds.from, bounds.to);
   }
-  // A queue that held up the last arrival may hold this message still, and may have grown since.
-  const bool timed = is_port(place) && origin.domain == clock.domain && between.from != kAlways;
-  const Duration lag = timed && state.last_sent != kForever
-                           ? std::clamp(between.from - state.last_sent, Duration{0}, kLongestQueue)
-                           : 0;
-  const Duration queued = lag > margin + kMillisecond ? 2 * lag : 0;
+  const Duration queued = is_port(place) && origin.domain == clock.domain ? queue_at(state, margin) : 0;
   // When it would have been seen here.
   const Interval due = hole ? Interval{std::max(time - margin, std::min(between.from, time)),
                                        std::min(time + margin, std::max(between.to, time))}

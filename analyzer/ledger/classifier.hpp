@@ -21,6 +21,7 @@ struct RowOutcome {
 // How far a stream has been counted.
 struct Bookmark {
   FrameRef frame;            // of the last message that any place saw
+  uint32_t number = 0;       // of that arrival
   uint64_t since_frame = 0;  // messages, from the first one in that frame on
   uint64_t messages = 0;     // in all
   Time time = kAlways;       // of the last
@@ -41,16 +42,11 @@ class Classifier {
 
   // The pass's next message within Analysis::window, or null at its end. results() has one entry per row.
   const Message* next();
-  // As Matcher::pass_steady(), where the only row received the current message.
-  SteadyMessages pass_steady(const Interval& within) {
-    // A bookmark is set message by message.
-    if (results_.size() != 1 || results_[0].outcome != Outcome::received || watermark_ != kForever) return {};
-    const Interval& window = input_.analysis.window;
-    const SteadyMessages steady =
-        matcher_->pass_steady({std::max(within.from, window.from), std::min(within.to, window.to)});
-    bookmark_.messages += steady.count;
-    return steady;
-  }
+  // Passes over the next messages, `most` and up to `until` at most, for which results() holds too. They are
+  // followed by one more of that kind. The result is valid until the next call.
+  const SteadyMessages& pass_steady(uint64_t most, Time until);
+  // Whether that is worth trying.
+  bool has_steady_stretches() const { return has_ranges_ || message_->at.size() == 1; }
   std::span<const RowOutcome> results() const { return results_; }
   // Of a row at which the current message is missing or has duplicates.
   const Circumstances& circumstances(size_t row) const { return states_[row].circumstances; }
@@ -78,12 +74,17 @@ class Classifier {
     std::vector<JoinedPeriod> periods;
     Time last_arrival = kAlways;
     Time last_sent = kForever;  // when that message was first seen anywhere
+    bool unmatched = false;     // its log cannot be compared with the others
     bool last_shared = false;   // another place saw that message too
     Circumstances circumstances;
   };
 
   bool is_final(const Message& message);
+  void pass_uncounted(Time until);
   void classify();
+  Duration margin_at(const Clock& clock) const;
+  Duration queue_at(const RowState& state, Duration margin) const;
+  Time same_outcome_until(const RowState& state, const RowOutcome& result) const;
   void classify_absent(RowState& state, RowOutcome& result) const;
   void classify_copies(RowState& state, RowOutcome& result) const;
   Circumstances circumstances_at(const RowState& state, const Interval& due, const Interval& between) const;
@@ -96,6 +97,8 @@ class Classifier {
   Bookmark bookmark_;
   Time watermark_;
   bool resuming_;
+  bool has_ranges_ = false;
+  SteadyMessages steady_;
   uint64_t passed_since_frame_ = 0;
   uint32_t run_before_ = 0;
   std::optional<size_t> sender_row_;  // its wire

@@ -8,7 +8,8 @@ DelayMeter::DelayMeter(const MatchInput& input, bool last_pass) : input_(input),
   constexpr size_t kMostRows = 1 << 12;
   const std::vector<PlaceLog>& logs = input.logs.places;
   const size_t rows = logs.size() * input.analysis.streams.size();
-  if (logs.size() < 2 || rows > kMostRows) return;
+  const auto is_blurred = [](const PlaceLog& entry) { return !entry.log.detail.shows_spacing(); };
+  if (logs.size() < 2 || rows > kMostRows || std::ranges::any_of(logs, is_blurred)) return;
   uint64_t longest = 0;
   for (size_t log = 0; log < logs.size(); ++log) {
     longest = std::max(longest, logs[log].log.size());

@@ -13,6 +13,9 @@ class DelayMeter {
   void add(const Message& message) {
     if (--until_next_ == 0) sample(message);
   }
+  // How many messages may pass before the next sample.
+  uint64_t unsampled() const { return until_next_ - 1; }
+  void pass(uint64_t messages) { until_next_ -= messages; }
   // Adds to what earlier passes left in the rows.
   void finish(std::span<Row> rows);
 

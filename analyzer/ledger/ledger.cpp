@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "analyzer/ledger/bursts.hpp"
+#include "analyzer/ledger/elided_logs.hpp"
 #include "analyzer/ledger/joiners.hpp"
 #include "analyzer/ledger/totals.hpp"
 #include "base/parallel.hpp"
@@ -60,6 +61,8 @@ class LedgerMaker {
     in_parallel(ids.size(), make);
     ledger_.open_questions = ask_about_untied(analysis_, rows_, memberships_);
     count_unseen_numbers();
+    std::ranges::move(ask_about_elided_logs(analysis_, alignment_.streams, ledger_.streams),
+                      std::back_inserter(ledger_.open_questions));
     for (StreamId id = 0; id < rows_.size(); ++id) ledger_.streams[id].rows = std::move(rows_[id]);
     measure_bursts(analysis_, alignment_.streams, ledger_.streams);
     for (SilentGroup& silent : memberships_.silent_groups()) {
@@ -148,7 +151,8 @@ class LedgerMaker {
     const auto entry = std::ranges::lower_bound(logs.places, row.place, {}, &PlaceLog::place);
     if (entry == logs.places.end() || entry->place != row.place) return;
     ArrivalReader arrivals(entry->log);
-    for (uint64_t index = 0, left = entry->log.bad_icrcs; left > 0 && index < entry->log.size(); ++index) {
+    for (uint64_t index = 0, left = entry->log.bad_icrcs;
+         left > 0 && (index = arrivals.past_ranges(index)) < entry->log.size(); ++index) {
       const Arrival& arrival = arrivals.at(index);
       if ((arrival.flags & Arrival::kBadIcrc) == 0) continue;
       --left;

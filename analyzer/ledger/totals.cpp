@@ -72,7 +72,7 @@ class Counter {
     if (message != nullptr) resume(*message);
     for (; message != nullptr; message = classifier_.next()) {
       add(*message);
-      if (rows_.size() == 1) add_steady();
+      if (classifier_.has_steady_stretches()) add_steady(*message);
     }
     ledger_.bookmark = classifier_.bookmark();
     delays_.finish(ledger_.rows);
@@ -145,29 +145,78 @@ class Counter {
     totals_.sent += message.count;
   }
 
-  // One capture of a feed is nearly all such messages, and they need no judging.
-  void add_steady() {
+  // One capture of a feed, or any number of digests, is nearly all such messages, and they need no judging.
+  void add_steady(const Message& last) {
     Series& series = totals_.throughput;
-    const Time start = series.start + static_cast<Duration>(step_) * series.step;
-    const SteadyMessages steady = classifier_.pass_steady({start, start + series.step - 1});
+    const bool last_step = step_ + 1 == series.steps.size();
+    const SteadyMessages& steady = classifier_.pass_steady(
+        delays_.unsampled(),
+        last_step ? kForever : series.start + static_cast<Duration>(step_ + 1) * series.step - 1);
     if (steady.count == 0) return;
-    Series::Step& received = ledger_.rows[0].throughput.steps[step_];
-    for (Series::Step* step : {&received, &series.steps[step_]}) {
-      step->messages += steady.count;
-      step->bytes += steady.bytes;
+    delays_.pass(steady.count);
+    const SteadyMessages::AtLog& origin = steady.at[last.origin];
+    const std::span<const RowOutcome> results = classifier_.results();
+    const auto at_row = [&](size_t index) -> const SteadyMessages::AtLog& {
+      return steady.at[results[index].sight - last.at.data()];
+    };
+    Time first_seen = origin.mean_time;
+    for (size_t index = 0; index < rows_.size(); ++index) {
+      if (results[index].outcome == Outcome::received)
+        first_seen = std::min(first_seen, at_row(index).mean_time);
     }
-    received.packets += steady.packets;
-    rows_[0].last_frame = steady.last_frame;
+    CountedMessage all = faulty_;
+    all.index = classifier_.bookmark().messages - steady.count;
+    all.count = steady.count;
+    all.time = origin.when.from;
+    all.number = *last.number + shift_ + steady.step;
+    uint64_t missing = 0;
+    for (uint32_t index = 0; index < rows_.size(); ++index) {
+      if (results[index].outcome != Outcome::received) {
+        add_absent(index, all, results[index]);
+        missing += results[index].outcome == Outcome::missing;
+        continue;
+      }
+      const SteadyMessages::AtLog& here = at_row(index);
+      Series::Step& step = ledger_.rows[index].throughput.steps[step_];
+      step.messages += steady.count;
+      step.bytes += origin.bytes;
+      step.packets += here.packets;
+      step.delay +=
+          std::min(here.mean_time - first_seen, 100 * kSecond) * static_cast<Duration>(steady.count);
+      rows_[index].last_frame = here.last_frame;
+    }
+    if (missing != 0) log_steady(all, missing, last.origin, steady);
+
+    series.steps[step_].messages += steady.count;
+    series.steps[step_].bytes += origin.bytes;
     Stream::Run& run = totals_.runs.back();
-    run.when = run.when.with(steady.when);
+    run.when = run.when.with(origin.when);
     run.messages += steady.count;
     run.numbered += steady.count;
-    run.last_number += static_cast<int64_t>(steady.count);
-    totals_.longest = std::max(totals_.longest, steady.longest);
-    totals_.longest_pause = std::max(totals_.longest_pause, steady.longest_pause);
-    totals_.bytes += steady.bytes;
+    run.last_number += static_cast<int64_t>(steady.count) * steady.step;
+    totals_.longest = std::max(totals_.longest, origin.longest);
+    totals_.longest_pause =
+        std::max({totals_.longest_pause, origin.longest_pause, origin.when.from - last_time_});
+    totals_.bytes += origin.bytes;
     totals_.sent += steady.count;
-    last_time_ = steady.last_time;
+    last_time_ = origin.when.to;
+  }
+
+  // Each missing message gets a cause of its own, unless very many are missing at very many places.
+  void log_steady(CountedMessage message, uint64_t rows, uint32_t origin, const SteadyMessages& steady) {
+    constexpr uint64_t kMostAsked = 1 << 17;
+    const uint64_t part = steady.count * rows / kMostAsked + 1;
+    ArrivalReader arrivals(input_.logs.places[origin].log);
+    for (uint64_t done = 0; done < steady.count; done += message.count) {
+      const Arrival& arrival = arrivals.at(steady.at[origin].first_index + done);
+      message.count = std::min(part, steady.count - done);
+      message.time = input_.clock(origin).to_common(arrival.time);
+      message.frame = arrival.at();
+      message.length = arrival.length;
+      ledger_.misdeliveries->add(message);
+      message.index += message.count;
+      *message.number += static_cast<int64_t>(message.count) * steady.step;
+    }
   }
 
   void note_in_runs(const Message& message) {
@@ -206,7 +255,7 @@ class Counter {
   }
 
   [[gnu::noinline]] void add_faults(const Message& seen) {
-    CountedMessage message = counted(seen);
+    CountedMessage& message = faulty_ = counted(seen);
     changed_.clear();
     bool misdelivered = false;
     for (uint32_t index = 0; index < rows_.size(); ++index) {
@@ -266,6 +315,7 @@ class Counter {
   DelayMeter delays_;
   std::vector<RowState> rows_;
   std::vector<std::pair<uint32_t, bool>> changed_;  // rows, and whether the message is misdelivered there
+  CountedMessage faulty_;                           // the last message that was not plain
   size_t step_ = 0;
   uint32_t run_ = 0;
   int64_t shift_ = 0;

@@ -134,6 +134,10 @@ Bytes OutputFile::compress(Bytes plain) {
 
 void OutputFile::write(Bytes blocks) {
   if (blocks.empty()) return;
+  if (options_.new_reducer) {
+    if (size_ == 0) reduce_ = options_.new_reducer();
+    if (blocks = reduce_(blocks); blocks.empty()) return;
+  }
   if (size_ == 0) output_.clear();
   const Bytes bytes = compressor_ ? compress(blocks) : blocks;
   for (Bytes rest = bytes; !rest.empty();) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -12,12 +13,16 @@ struct ZSTD_CCtx_s;
 
 namespace mcscope::capture {
 
+// Takes a file's whole blocks in order, and gives those to write in their place.
+using Reducer = std::function<Bytes(Bytes)>;
+
 struct OutputOptions {
   std::string path;  // "-" is standard output; %h is the host's name and %% a percent sign; .zst compresses
   bool force = false;
   // A ring keeps the newest `ring_files` files of about `ring_size` bytes; 0 files keeps them all.
   uint64_t ring_size = 0;
   uint64_t ring_files = 0;
+  std::function<Reducer()> new_reducer;  // for each file
 };
 
 std::string host_name();
@@ -49,6 +54,7 @@ class OutputFile {
 
   OutputOptions options_;
   Output output_;
+  Reducer reduce_;
   uint64_t size_ = 0;
   uint64_t total_size_ = 0;
   uint64_t sent_to_disk_ = 0;

@@ -45,6 +45,9 @@ Command capture_command() {
       {"-w,--write", &output.path, "FILE",
        "Where to write: - streams, %h is the host's name, .zst compresses", true},
       {"--force", &output.force, "", "Overwrite the file if it exists"},
+      {"--digest", &arguments->digest, "", "Write the digest in place of the packets"},
+      {"--every-message", &arguments->every_message, "",
+       "With --digest, keep a hash of each numbered message too"},
       {"--ring-size", &arguments->ring_size, "SIZE", "Begin a new file at this size, such as 100M"},
       {"--ring-files", &arguments->ring_files, "N", "Keep only the newest N files"},
       {"--json", &arguments->json, "", "Print the totals as JSON at the end"}};
@@ -60,6 +63,7 @@ Command capture_command() {
               "  mcscope capture -i eth0 -w host1.pcapng --duration 30\n"
               "  mcscope capture -d mlx5_0:1 -w 'run/%h.pcapng.zst' --headers-only\n"
               "  mcscope capture -i ib0 --backend mirror -w host1.pcapng   (what verbs programs receive)\n"
+              "  srun mcscope capture --group 239.1.1.1 --duration 60 --digest -w 'run/%h.pcapng'\n"
               "  mcscope capture -i eth0 -w ring.pcapng --ring-files 20 --ring-size 500M",
           .options = std::move(options),
           .run = [arguments] { return run_capture(*arguments); }};

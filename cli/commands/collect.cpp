@@ -21,7 +21,7 @@ struct CollectArguments {
   Words groups, expectations, extra;
   std::string folder, spool, backend, html, fail_on;
   std::optional<double> duration;
-  bool force = false, no_analyze = false, no_snapshot = false, json = false;
+  bool force = false, no_analyze = false, no_snapshot = false, digest = false, json = false;
 };
 
 void pass_on(Words& words, const char* option, const std::string& value) {
@@ -51,6 +51,7 @@ capture::CollectPlan plan_of(const CollectArguments& given) {
   pass_on(words, "--backend", given.backend);
   wire::GroupFilter::parse(given.groups);  // one refusal here is better than one from each host
   for (const std::string& group : given.groups) pass_on(words, "--group", group);
+  if (given.digest) words.emplace_back("--digest");
   words.insert(words.end(), given.extra.begin(), given.extra.end());
   return plan;
 }
@@ -89,6 +90,7 @@ std::vector<Option> collect_options(CollectArguments& given) {
        {"--force", &given.force, "", "Overwrite the files of an earlier run"}});
   add(given.hosts.login_options());
   add({{"--spool", &given.spool, "PATH", "Hold each capture in this folder of its host until it ends"},
+       {"--digest", &given.digest, "", "Bring back digests in place of the packets"},
        {"--no-snapshot", &given.no_snapshot, "",
         "InfiniBand: do not read the fabric's tables and counters before and after"},
        {"--no-analyze", &given.no_analyze, "", "Only bring the files back"},

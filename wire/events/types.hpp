@@ -12,5 +12,6 @@ std::vector<EventType> host_event_types();       // 60-89
 std::vector<EventType> fabric_event_types();     // 90-109
 std::vector<EventType> qos_event_types();        // 110-129
 std::vector<EventType> socket_event_types();     // 130-149
+std::vector<EventType> digest_event_types();     // 150-159
 
 }  // namespace mcscope::wire

@@ -20,6 +20,12 @@ class ContinuityCounters {
   // How many TS packets lie between its end and the start of another file's.
   uint32_t skipped_until(const ContinuityCounters& later) const;
 
+  // For a stored digest, which holds no payload.
+  template <class Coder>
+  friend void code(Coder& coder, ContinuityCounters& counters) {
+    coder.list(counters.pids_, [&](Pid& pid) { coder(pid.pid, pid.counter, pid.first); });
+  }
+
  private:
   struct Pid {
     uint16_t pid;

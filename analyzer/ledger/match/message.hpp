@@ -45,16 +45,22 @@ struct Message {
   const Arrival& first() const { return at[origin].first; }
 };
 
-// Messages in a row that a stream's only log has once each, with consecutive numbers.
+// Messages in a row that fared as the one before them did: each log has them all once, or none.
 struct SteadyMessages {
+  struct AtLog {
+    uint64_t first_index = 0;
+    uint64_t packets = 0;
+    uint64_t bytes = 0;
+    uint32_t longest = 0;
+    Duration longest_pause = 0;
+    Interval when;
+    Time mean_time = 0;
+    FrameRef last_frame;
+  };
+
   uint64_t count = 0;
-  uint64_t packets = 0;
-  uint64_t bytes = 0;
-  uint32_t longest = 0;
-  Duration longest_pause = 0;
-  Interval when{kForever, kAlways};
-  Time last_time = 0;
-  FrameRef last_frame;
+  int64_t step = 1;       // from one number to the next
+  std::vector<AtLog> at;  // as Message::at; only the present ones are filled in
 };
 
 class Matcher {
@@ -62,9 +68,10 @@ class Matcher {
   virtual ~Matcher() = default;
   // Valid until the next call; null at the end.
   virtual const Message* next() = 0;
-  // Passes over such messages after the last one, while they lie `within`. If there were any, next() gives
-  // one more that is present.
-  virtual SteadyMessages pass_steady(const Interval& /*within*/) { return {}; }
+  // How many such messages follow the last one.
+  virtual uint64_t count_steady() { return 0; }
+  // Passes over `most` of them at most. Then next() gives one more like them, no later than `until`.
+  virtual void pass_steady(uint64_t /*most*/, Time /*until*/, SteadyMessages& /*steady*/) {}
 };
 
 // One stream's logs, with all that is needed to judge them.

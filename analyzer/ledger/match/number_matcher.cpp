@@ -6,6 +6,7 @@
 #include "analyzer/core/clock_reader.hpp"
 #include "analyzer/core/feed.hpp"
 #include "analyzer/ledger/match/runs.hpp"
+#include "analyzer/ledger/match/steady.hpp"
 
 namespace mcscope::analyzer {
 namespace {
@@ -17,6 +18,13 @@ constexpr int64_t kWidestFilledGap = 1 << 22;
 // A gap is judged in this many parts at most, each at its own time.
 constexpr int64_t kGapParts = 1024;
 constexpr int64_t kPartsEarned = 16;  // by each message that was seen
+
+// How many steps from `number` stay below `limit`.
+uint64_t room_below(int64_t limit, int64_t number, int64_t step) {
+  if (limit <= number) return 0;
+  const uint64_t room = static_cast<uint64_t>(limit) - static_cast<uint64_t>(number) - 1;
+  return step == 1 ? room : room / static_cast<uint64_t>(step);
+}
 
 struct Numbered {
   int64_t number;
@@ -55,6 +63,7 @@ class NumberCursor {
   // The first cursor to start a run fills the guide.
   void start(uint64_t begin, uint64_t end, WrapGuide& guide) {
     index_ = begin;
+    steady_end_ = 0;
     end_ = end;
     strays_.clear();
     jumps_.clear();
@@ -87,33 +96,28 @@ class NumberCursor {
     if (stray_number_ == number) take_strays(number, message);
   }
 
-  // The last of the row stays as the head, since copies of it may follow.
-  SteadyMessages pass_steady(const Arrival& previous, const Interval& within) {
-    SteadyMessages steady{.last_time = previous.time, .last_frame = previous.at()};
-    if (index_ >= end_ || next_jump_ < jumps_.size() || !is_plain(head.arrival)) return steady;
-    std::span<const Arrival> row = arrivals_.from(index_, end_);
-    row = row.first(std::min<uint64_t>(row.size(), static_cast<uint64_t>(stray_number_) - head.number));
-    const Arrival* arrival = &head.arrival;
-    Time time = head.arrival.time;
-    for (const Arrival& following : row) {
-      if (!is_plain(following) || number_step(arrival->number, following.number, bits_) != 1 ||
-          !within.contains(time))
-        break;
-      const uint32_t length = arrival->flags == 0 ? arrival->length : 0;
-      ++steady.count;
-      steady.packets += std::exchange(steady.last_frame, arrival->at()) != arrival->at();
-      steady.bytes += length;
-      steady.longest = std::max(steady.longest, length);
-      steady.longest_pause = std::max(steady.longest_pause, time - std::exchange(steady.last_time, time));
-      steady.when = {std::min(steady.when.from, time), std::max(steady.when.to, time)};
-      arrival = &following;
-      time = clock_.to_common(following.time);
+  // How many messages from the head on come at that step, such that one more like them follows. `taken` is
+  // the last arrival that was taken.
+  uint64_t count_steady(const Arrival& taken, int64_t step) {
+    if (!head.arrival.is_plain() || head.arrival.marking != taken.marking) return 0;
+    if (index_ >= steady_end_ || step != steady_step_) {
+      const uint64_t end = next_jump_ < jumps_.size() ? jumps_[next_jump_].first : end_;
+      steady_end_ =
+          steady_end(arrivals_, index_, end, own_head(), static_cast<uint32_t>(steady_step_ = step), bits_);
     }
-    index_ += steady.count;
-    head.arrival = *arrival;
-    head.arrival.time = time;
-    head.number = top_ += static_cast<int64_t>(steady.count);
-    return steady;
+    return std::min(steady_end_ - index_, room_below(stray_number_, head.number, step));
+  }
+  uint64_t count_until(uint64_t count, Time until) {
+    return analyzer::count_until(arrivals_, index_, count, input_->clock(log_), until);
+  }
+  // The last of the row stays as the head, since copies of it may follow.
+  SteadyMessages::AtLog pass_steady(uint64_t count, int64_t step) {
+    SteadyMessages::AtLog sum = sum_steady(arrivals_, own_head(), index_, count);
+    for (Time* time : {&sum.when.from, &sum.mean_time, &sum.when.to}) *time = clock_.to_common(*time);
+    index_ += count;
+    set_head(arrivals_.at(index_ - 1));
+    head.number = top_ += static_cast<int64_t>(count) * step;
+    return sum;
   }
 
   Time next_time() const { return head.number == kEnd ? after_run_ : head.arrival.time; }
@@ -126,7 +130,15 @@ class NumberCursor {
   Numbered head{kEnd, {}};
 
  private:
-  static bool is_plain(const Arrival& arrival) { return (arrival.flags & ~Arrival::kContinuation) == 0; }
+  void set_head(const Arrival& arrival) {
+    head.arrival = arrival;
+    head.arrival.time = clock_.to_common(own_time_ = arrival.time);
+  }
+  Arrival own_head() const {
+    Arrival arrival = head.arrival;
+    arrival.time = own_time_;
+    return arrival;
+  }
   bool is_stray(const Arrival& arrival) const {
     return arrival.flags != 0 && input_->is_corrupt(log_, arrival);
   }
@@ -136,7 +148,7 @@ class NumberCursor {
     int64_t reached = top;
     for (const Arrival& arrival : arrivals_.from(index, end_ - 1)) {
       const int64_t number = reached + number_step(reached, arrival.number, bits_);
-      if (!is_plain(arrival) || number < reached || number >= limit) break;
+      if (!arrival.is_plain() || number < reached || number >= limit) break;
       reached = number;
       ++index;
     }
@@ -178,7 +190,8 @@ class NumberCursor {
         log.numbers_back == 0 && log.bad_icrcs == 0 && (leads ? input_->logs.places.size() == 1 : !wraps);
     const int64_t between_marks = std::min<int64_t>(quarter / 8, 4096);
     for (uint64_t index = index_; index < end_ && !(plain && top); ++index) {
-      if (top && !wraps) index = pass_orderly(index, *top, leads ? marked + between_marks : kEnd);
+      if (top && !wraps && arrivals_.range_at(index) == nullptr)
+        index = pass_orderly(index, *top, leads ? marked + between_marks : kEnd);
       const Arrival arrival = arrivals_[index];
       const bool announcement = (arrival.flags & Arrival::kAnnouncement) != 0;
       const bool repair = (arrival.flags & Arrival::kRepair) != 0;
@@ -208,6 +221,15 @@ class NumberCursor {
         guide.note(clock_.to_common(arrival.time), marked = number);
       }
       top = number;
+      // The rest of a range is in order too. Its last arrival may be the log's, which the guide notes.
+      if (const Range* range = arrivals_.range_at(index);
+          range != nullptr && index + 2 < std::min(range->end(), end_)) {
+        uint64_t passed = std::min(range->end(), end_) - index - 2;
+        if (leads) passed = std::min<uint64_t>(passed, (marked + between_marks - number) / range->step);
+        index += passed;
+        *top += static_cast<int64_t>(passed * range->step);
+        last_time = range->time_of(index - range->index);
+      }
     }
     std::stable_sort(strays_.begin(), strays_.end(),
                      [](const Numbered& a, const Numbered& b) { return a.number < b.number; });
@@ -219,10 +241,9 @@ class NumberCursor {
     if (index_ >= end_ || next_jump_ < jumps_.size()) return false;
     const Arrival& arrival = arrivals_.at(index_);
     const int64_t step = number_step(top_, arrival.number, bits_);
-    if (step <= 0 || !is_plain(arrival)) return false;
+    if (step <= 0 || !arrival.is_plain()) return false;
     ++index_;
-    head.arrival = arrival;
-    head.arrival.time = clock_.to_common(arrival.time);
+    set_head(arrival);
     head.number = top_ += step;
     return true;
   }
@@ -238,8 +259,7 @@ class NumberCursor {
       const int64_t number =
           jumps ? jumps_[next_jump_++].second : top_ + number_step(top_, arrival.number, bits_);
       if (!jumps && number < top_) continue;
-      head.arrival = arrival;
-      head.arrival.time = clock_.to_common(arrival.time);
+      set_head(arrival);
       if (jumps || number > top_) {
         head.number = top_ = number;
         return;
@@ -286,6 +306,9 @@ class NumberCursor {
   ArrivalReader arrivals_;
   uint64_t index_ = 0;
   uint64_t end_ = 0;
+  uint64_t steady_end_ = 0;
+  int64_t steady_step_ = 1;
+  Time own_time_ = 0;  // the head's, on its own clock
   int64_t top_ = 0;
   int64_t stray_number_ = kEnd;
   Time after_run_ = kForever;
@@ -327,14 +350,44 @@ class NumberMatcher final : public Matcher {
     }
   }
 
-  SteadyMessages pass_steady(const Interval& within) override {
-    NumberCursor& cursor = cursors_[0];
-    if (message_.at.size() != 1 || message_.origin == Message::kNowhere || cursor.head.number - 1 != *last_)
-      return {};
-    const SteadyMessages steady = cursor.pass_steady(message_.first(), within);
-    *last_ += static_cast<int64_t>(steady.count);
+  uint64_t count_steady() override {
+    constexpr uint64_t kWorthPassing = 4;
+    if (message_.origin == Message::kNowhere || !message_.extras.empty() || !alike_) return 0;
+    const NumberCursor& origin = *std::ranges::lower_bound(cursors_, message_.origin, {}, &NumberCursor::log);
+    if (origin.head.number == kEnd) return 0;
+    step_ = origin.head.number - *last_;
+    if (step_ < 1 || step_ > (input_.fill_gaps ? 1 : INT16_MAX)) return 0;
+    uint64_t count = UINT64_MAX;
+    // The one that stood in the way last time is the likeliest to do so again.
+    for (size_t tried = 0, next = hindering_; tried < cursors_.size();
+         ++tried, next = next + 1 == cursors_.size() ? 0 : next + 1) {
+      NumberCursor& cursor = cursors_[next];
+      const Sight& sight = message_.at[cursor.log()];
+      uint64_t own = 0;
+      if (sight.state == Sight::State::absent) {
+        own = room_below(cursor.lowest(), origin.head.number, step_);
+      } else if (sight.state == Sight::State::present && !sight.late &&
+                 cursor.head.number == origin.head.number) {
+        own = cursor.count_steady(sight.first, step_);
+      }
+      if (own < count) count = own, hindering_ = next;
+      if (count < kWorthPassing) return 0;
+    }
+    return count;
+  }
+
+  void pass_steady(uint64_t most, Time until, SteadyMessages& steady) override {
+    steady.count =
+        std::ranges::lower_bound(cursors_, message_.origin, {}, &NumberCursor::log)->count_until(most, until);
+    if (steady.count == 0) return;
+    steady.step = step_;
+    steady.at.resize(message_.at.size());
+    for (NumberCursor& cursor : cursors_) {
+      if (message_.at[cursor.log()].state == Sight::State::present)
+        steady.at[cursor.log()] = cursor.pass_steady(steady.count, step_);
+    }
+    *last_ += static_cast<int64_t>(steady.count) * step_;
     part_budget_ += kPartsEarned * static_cast<int64_t>(steady.count);
-    return steady;
   }
 
  private:
@@ -362,7 +415,7 @@ class NumberMatcher final : public Matcher {
     bool announced = false;
     FrameRef announcement;
     Time announced_at = kAlways;
-    bool alike = true;
+    alike_ = true;
     for (NumberCursor& cursor : cursors_) {
       if (cursor.head.number == number && (cursor.head.arrival.flags & Arrival::kAnnouncement) != 0) {
         announced = true;
@@ -372,7 +425,7 @@ class NumberMatcher final : public Matcher {
       cursor.take(number, message_);
       const Sight& sight = message_.at[cursor.log()];
       if (sight.state != Sight::State::present) continue;
-      if (origin != Message::kNowhere) alike &= same_content(sight.first, message_.at[origin].first);
+      if (origin != Message::kNowhere) alike_ &= may_be_same(sight.first, message_.at[origin].first);
       if (sight.first.time < time) time = sight.first.time, origin = cursor.log();
     }
     if (origin == Message::kNowhere) {
@@ -395,7 +448,7 @@ class NumberMatcher final : public Matcher {
     message_.time = time;
     message_.count = 1;
     part_budget_ += kPartsEarned;
-    if (!alike) separate();
+    if (!alike_) separate();
     if (strangers_) part_clock_domains(input_, message_);
     return true;
   }
@@ -413,7 +466,7 @@ class NumberMatcher final : public Matcher {
     const Arrival earliest = message_.first();
     for (const uint32_t log : present) {
       Sight& sight = message_.at[log];
-      if (same_content(sight.first, earliest) || input_.stream.numbering == Numbering::sequence) continue;
+      if (may_be_same(sight.first, earliest) || input_.stream.numbering == Numbering::sequence) continue;
       if (sound != present.end() && (sight.first.flags & Arrival::kBadIcrc) != 0 &&
           sight.first.length == earliest.length && std::abs(sight.first.time - earliest.time) < kSecond) {
         sight.state = Sight::State::corrupt;
@@ -485,6 +538,9 @@ class NumberMatcher final : public Matcher {
   int64_t gap_end_ = 0;
   int64_t part_size_ = 1;
   int64_t part_budget_ = 1024 * kGapParts;  // keeps a file of wild numbers from taking hours
+  int64_t step_ = 1;
+  size_t hindering_ = 0;
+  bool alike_ = true;  // the copies of the last message
   Message message_;
   std::vector<Message> others_;
   Message other_;

@@ -77,10 +77,19 @@ class RestartFinder {
       run_size_ += number > top_;
       top_ = std::max(top_, number);
       Remembered& slot = recent_[number & (recent_.size() - 1)];
-      if (slot.run == run_ && slot.number >= number) continue;
-      slot.number = number;
-      slot.run = run_;
-      slot.arrival = arrival;
+      if (slot.run != run_ || slot.number < number) {
+        slot.number = number;
+        slot.run = run_;
+        slot.arrival = arrival;
+      }
+      if (const Range* range = arrivals_.range_at(index); range != nullptr && number == top_) {
+        const auto rest = static_cast<int64_t>(range->end() - 1 - index);
+        passed_.emplace_back(number - static_cast<int64_t>(index - range->index) * range->step, range);
+        top_ += rest * range->step;
+        run_size_ += rest;
+        previous = range->first.time + range->duration;
+        index += rest;
+      }
     }
   }
 
@@ -97,7 +106,22 @@ class RestartFinder {
             (arrival.flags & (Arrival::kAnnouncement | Arrival::kOutside | Arrival::kRepair)) != 0);
   }
 
+  // The run's first arrival with that number, if it is among the recent ones.
+  std::optional<Arrival> original_of(int64_t number) const {
+    const Remembered& slot = recent_[number & (recent_.size() - 1)];
+    const auto next = std::ranges::upper_bound(passed_, number, {}, &std::pair<int64_t, const Range*>::first);
+    if (!passed_.empty() && top_ - number >= std::ssize(recent_) * passed_.back().second->step)
+      return std::nullopt;
+    if (next != passed_.begin()) {
+      const auto& [first, range] = next[-1];
+      if ((number - first) % range->step == 0 && (number - first) / range->step < range->messages)
+        return range->at((number - first) / range->step);
+    }
+    return slot.run == run_ && slot.number == number ? std::optional(slot.arrival) : std::nullopt;
+  }
+
   int64_t begin_run(const Arrival& arrival) {
+    passed_.clear();
     ++run_;
     run_size_ = 1;
     started_ = arrival.time;
@@ -107,23 +131,22 @@ class RestartFinder {
 
   // Nothing for a duplicate or a late message.
   std::optional<Sign> judge(uint64_t index, const Arrival& arrival, int64_t number) {
-    const Remembered& slot = recent_[number & (recent_.size() - 1)];
-    const Arrival* original = slot.run == run_ && slot.number == number ? &slot.arrival : nullptr;
+    const std::optional<Arrival> original = original_of(number);
     const bool from_start = number <= first_ + kNear || arrival.number <= 1;
     const bool by_application = input_.stream.numbering == Numbering::sequence;
     // A feed's heartbeats repeat its last number, and its retransmissions may be packed anew.
     if (by_application && number == top_) return std::nullopt;
     // A late packet fills a gap, however many messages it holds.
-    if (by_application && original == nullptr && number > first_ && top_ - number < std::ssize(recent_) &&
+    if (by_application && !original && number > first_ && top_ - number < std::ssize(recent_) &&
         !next_packet_repeats(index))
       return std::nullopt;
-    const bool differs = original != nullptr && !same_content(*original, arrival);
-    const Duration age = arrival.time - (original != nullptr ? original->time : started_);
+    const bool differs = original.has_value() && !same_content(*original, arrival);
+    const Duration age = arrival.time - (original.has_value() ? original->time : started_);
     const bool renumbered =
-        original != nullptr && from_start && original->ip_id != arrival.ip_id && age >= kMillisecond;
+        original.has_value() && from_start && original->ip_id != arrival.ip_id && age >= kMillisecond;
     if (index < examined_up_to_ && !differs) return std::nullopt;
     const bool quick = from_start && age < kQuickestRestart && top_ - number >= kLeastQuickRun - 1 &&
-                       (original == nullptr || original->marking == arrival.marking);
+                       (!original || original->marking == arrival.marking);
     if (!differs && !renumbered && !quick && top_ - number < kLongReplay &&
         (!from_start || age < kQuickestRestart))
       return std::nullopt;
@@ -136,12 +159,11 @@ class RestartFinder {
     // Late copies are a few of the run's messages, and a restart goes through them all.
     const bool dense = replayed_span_ / *replayed <= 2 * ((top_ - first_ + 1) / run_size_);
     const bool from_first = number <= first_ + 1 || arrival.number <= 1 || *replayed >= kNear / 2;
-    if (!renumbered && original != nullptr && !(dense && from_first)) return std::nullopt;
+    if (!renumbered && original.has_value() && !(dense && from_first)) return std::nullopt;
     const bool again_from_start =
         from_start && age >= kQuickestRestart && (*replayed >= 2 || (age >= kSecond && top_ == first_));
-    const bool long_replay =
-        *replayed >= kLongReplay && (original == nullptr || age >= kQuickestRestart || from_start);
-    const bool before_the_start = original == nullptr && number < first_ - kLongReplay;
+    const bool long_replay = *replayed >= kLongReplay && (!original || age >= kQuickestRestart || from_start);
+    const bool before_the_start = !original && number < first_ - kLongReplay;
     if (renumbered || again_from_start || long_replay || before_the_start) return Sign::likely;
     if (quick && *replayed >= kLeastQuickRun) return input_.at_sender(log_) ? Sign::proven : Sign::quick;
     return std::nullopt;
@@ -152,8 +174,7 @@ class RestartFinder {
     while (++index < size_ && (ahead.at(index).flags & Arrival::kContinuation) != 0) continue;
     if (index == size_ || skipped(ahead.at(index))) return false;
     const int64_t number = top_ + number_step(top_, ahead.at(index).number, bits_);
-    const Remembered& slot = recent_[number & (recent_.size() - 1)];
-    return slot.run == run_ && slot.number == number && number != top_;
+    return number != top_ && original_of(number);
   }
 
   // How many arrivals go over old numbers again; nothing if the old run carries on in between.
@@ -176,6 +197,15 @@ class RestartFinder {
         climbed = next;
         replayed_span_ = climbed - number + 1;
         ++length;
+        if (const Range* range = ahead.range_at(examined_up_to_)) {
+          const int64_t rest = std::min(static_cast<int64_t>(range->end() - 1 - examined_up_to_),
+                                        (top_ - climbed) / range->step);
+          if (rest > 0) widest = std::max<int64_t>(widest, range->step);
+          examined_up_to_ += rest;
+          climbed += rest * range->step;
+          replayed_span_ = climbed - number + 1;
+          length += rest;
+        }
       }
     }
     return length;
@@ -187,6 +217,7 @@ class RestartFinder {
   uint64_t size_;
   uint32_t bits_;
   std::vector<Remembered> recent_;
+  std::vector<std::pair<int64_t, const Range*>> passed_;  // the run's ranges, by their first numbers
   uint32_t run_ = 0;
   int64_t first_ = 0;
   int64_t top_ = 0;

@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "analyzer/digest/arrival.hpp"
+#include "analyzer/digest/arrival_log.hpp"
 
 namespace mcscope::analyzer {
 namespace {

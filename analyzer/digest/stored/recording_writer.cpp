@@ -1,0 +1,201 @@
+#include "analyzer/digest/stored/recording_writer.hpp"
+
+#include <bit>
+
+#include "analyzer/digest/feed_digest.hpp"
+#include "wire/events/digest.hpp"
+#include "wire/fingerprint.hpp"
+#include "wire/mad_keys.hpp"
+#include "wire/pcapng.hpp"
+
+namespace mcscope::analyzer {
+namespace {
+
+constexpr size_t kUpdateSize = 256 << 10;
+
+// As where overlapping cuts were joined, whose frames can be told from duplicates only by their exact stamps.
+bool goes_back_in_time(const ArrivalLog& log) {
+  ArrivalReader arrivals(log);
+  for (uint64_t index = 1; index < log.size() && log.stamps_stalled != 0; ++index) {
+    const Time before = arrivals.at(index - 1).time;
+    if (arrivals.at(index).time < before - kMillisecond) return true;
+  }
+  return false;
+}
+
+bool is_known_by_number(const StreamDigest& stream) {
+  const std::shared_ptr<const FeedSummary> feed = stream.feed ? stream.feed->summary() : nullptr;
+  if (!feed) return stream.log.number_bits != 0;
+  return feed->protocol.shares_numbers() && feed->tally.cut + feed->tally.merged == 0 &&
+         (stream.feed->given() ? feed->counts_up : feed->convincing);
+}
+
+}  // namespace
+
+RecordingWriter::RecordingWriter(DigestOrigin origin, uint32_t interface, bool every_message, Buffer& out)
+    : origin_(std::move(origin)), interface_(interface), every_message_(every_message), out_(out) {
+  wire::pcapng::append_interface(out, {.name = "mcscope digest"});
+}
+
+template <class T>
+void RecordingWriter::add(DigestItem item, T value) {
+  if (update_.out.size() >= kUpdateSize) end_update();
+  update_(item, value);
+}
+
+void RecordingWriter::end_update() {
+  for (Bytes rest = update_.out; !rest.empty();) {
+    const Bytes part = rest.first(std::min(rest.size(), wire::DigestPart::kMaxData));
+    rest = rest.subspan(part.size());
+    const auto checksum = static_cast<uint32_t>(XXH3_64bits(part.data(), part.size()));
+    const Buffer frame = wire::event_frame(wire::DigestPart{
+        kDigestVersion, id_, serial_++, !rest.empty(), checksum, {part.begin(), part.end()}});
+    wire::pcapng::append_packet(out_, interface_, {.bytes = frame, .time = now_});
+  }
+  update_.out.clear();
+  if (out_.size() >= kUpdateSize) (*drain_)();
+}
+
+void RecordingWriter::write(const FileDigester& file, Digest& digest, bool last,
+                            const std::function<void()>& drain) {
+  drain_ = &drain;
+  update_ = Encoder(now_ = std::max<Time>(digest.frames.to, 0));
+  if (serial_ == 0) {
+    const std::string name = origin_.path + (digest.start ? digest.start->host + digest.start->point : "");
+    id_ = static_cast<uint32_t>(mix(mix(XXH3_64bits(name.data(), name.size()), now_), interface_));
+    origin_.interface_name = digest.interface_name;
+    origin_.label = digest.label;
+    add(DigestItem::origin, origin_);
+  }
+  uint64_t packets = 0;
+  for (const StreamDigest& stream : digest.streams) {
+    for (const MarkingUse& use : stream.log.markings) packets += use.packets;
+  }
+  const bool whole = packets <= kStoredWhole;
+  for (uint32_t index = 0; index < digest.streams.size(); ++index)
+    write_stream(index, digest.streams[index], whole, last);
+  write_control(digest);
+  write_state(file, digest, last);
+  end_update();
+}
+
+void RecordingWriter::write_stream(uint32_t index, StreamDigest& stream, bool whole, bool last) {
+  ArrivalLog& log = stream.log;
+  if (index == streams_.size()) {
+    streams_.push_back({StreamReducer(stream, last ? log.size() : 0)});
+    add(DigestItem::stream, StreamDefinition{stream.stream, stream.kind, stream.pid, stream.qpn,
+                                             stream.ipoib_mgid, stream.ipoib_source_gid});
+  }
+  Stream& sent = streams_[index];
+  const bool deciding = stream.feed && stream.feed->is_deciding();
+  const bool news = deciding ? log.size() != sent.undecided : log.size() != 0;
+  if (news) {
+    using Keep = StreamReducer::Keep;
+    Keep keep = !every_message_ && is_known_by_number(stream) ? Keep::ranges : Keep::identity;
+    if (whole || deciding || (origin_.recordings != 0 && goes_back_in_time(log))) keep = Keep::all;
+    LogHeading heading{
+        .stream = index,
+        .afresh = sent.undecided != 0,
+        .new_markings = {log.markings.begin() + static_cast<ptrdiff_t>(sent.markings), log.markings.end()},
+        .number_bits = log.number_bits,
+        .good_icrcs = log.good_icrcs};
+    if (std::exchange(sent.first_number, log.first_number) != log.first_number || heading.afresh)
+      heading.first_number = log.first_number;
+    sent.markings = log.markings.size();
+    for (uint64_t next = 0; next < log.size();) {
+      add(DigestItem::arrivals, heading);
+      next = sent.reducer.write(log, next, keep, update_);
+      heading = {.stream = index, .number_bits = log.number_bits, .good_icrcs = log.good_icrcs};
+    }
+    sent.undecided = deciding ? log.size() : 0;
+    ++sent.updates;
+  }
+  // The samples are the bulk of a feed's state, and change slowly.
+  constexpr uint64_t kBetweenSamples = 128;
+  if (stream.feed && (news || last) && (sent.has_feed || !stream.feed->found_nothing()))
+    write_feed(index, stream, whole,
+               last || std::has_single_bit(sent.updates) || sent.updates % kBetweenSamples == 0);
+  if (!deciding) log.hand_off();
+}
+
+void RecordingWriter::write_feed(uint32_t index, const StreamDigest& stream, bool whole, bool with_samples) {
+  constexpr size_t kMostSamples = 32;
+  constexpr size_t kMostDelays = 128;
+  const FeedRecognition& recognition = *stream.feed;
+  StoredFeedState state{index, recognition.given(), recognition.is_undecided(), recognition.counter()};
+  std::shared_ptr<const FeedSummary> summary = recognition.summary();
+  if (const auto* likely = state.undecided ? recognition.likely_protocol() : nullptr) {
+    ArrivalLog log = stream.log;
+    summary = recognition.renumber(*likely, log, log.chunks().spool());
+    state.first_number = log.first_number;
+    read_packets(log, 0, state.renumbered.packets);
+  }
+  if (summary) {
+    FeedSummary& feed = state.summary.emplace(*summary);
+    state.has_samples = with_samples || state.undecided;
+    if (!state.has_samples) {
+      feed.samples.clear();
+      feed.delays = {};
+    } else if (!whole) {
+      thin_samples(feed.samples, feed.protocol, kMostSamples);
+      feed.delays.thin_to(kMostDelays);
+    }
+  }
+  streams_[index].has_feed = state.undecided || state.counter || summary;
+  add(DigestItem::feed, std::move(state));
+}
+
+void RecordingWriter::write_control(Digest& digest) {
+  Encoder frames(now_);
+  for (ControlReader reader(digest.control); reader.next();) {
+    ControlHeader header = reader.header();
+    wire::Frame frame = reader.frame();
+    Buffer bytes(frame.bytes.begin(), frame.bytes.end());
+    frame.bytes = bytes;
+    const wire::Packet packet = wire::decode(frame);
+    if (packet.kind == wire::Kind::mad) wire::blank_keys(bytes, packet);
+    if (packet.kind == wire::Kind::rdma_unicast && packet.payload.data() != nullptr)
+      bytes.resize(static_cast<size_t>(packet.payload.data() - bytes.data()));
+    bytes.resize(std::min(bytes.size(), wire::kMaxEventFrame));
+    header.held = static_cast<uint32_t>(bytes.size());
+    frames(header);
+    frames.bytes(bytes);
+    if (frames.out.size() >= kUpdateSize) add(DigestItem::control, std::exchange(frames.out, {}));
+  }
+  if (!frames.out.empty()) add(DigestItem::control, std::move(frames.out));
+  digest.control = ChunkLog(digest.control.spool());
+}
+
+void RecordingWriter::write_state(const FileDigester& file, Digest& digest, bool last) {
+  // The rest of a datagram comes within this time, if at all.
+  constexpr Duration kSlowestFragment = 250 * kMillisecond;
+  const Input capture = file.summary();
+  RecordingState state{.frames = digest.frames,
+                       .vouched = digest.vouched,
+                       .closed = digest.closed,
+                       .carries_rdma = digest.carries_rdma,
+                       .ipoib_device = digest.ipoib_device,
+                       .records_lost = digest.records_lost,
+                       .only_tapped = digest.only_tapped,
+                       .drops = digest.drops,
+                       .blind = std::exchange(digest.blind, {}),
+                       .unreadable = std::exchange(digest.unreadable, {}),
+                       .partial = digest.fragments.partial(digest.frames),
+                       .packets = capture.packets,
+                       .malformed = capture.malformed,
+                       .cut_short = capture.cut_short,
+                       .flattened = capture.flattened,
+                       .card_ports = file.has_card_ports(),
+                       .warnings = file.problems(),
+                       .last = last};
+  const Interval news{partial_until_ + 1, last ? kForever : now_ - kSlowestFragment};
+  std::erase_if(state.partial, [&](const PartialDatagram& one) { return !news.contains(one.when.to); });
+  partial_until_ = std::max(partial_until_, news.to);
+  size_t outgoing = 0;
+  for (const auto& [mac, addresses] : digest.outgoing) outgoing += addresses.size();
+  if (std::exchange(outgoing_, outgoing) != outgoing)
+    state.outgoing.emplace(digest.outgoing.begin(), digest.outgoing.end());
+  add(DigestItem::state, std::move(state));
+}
+
+}  // namespace mcscope::analyzer

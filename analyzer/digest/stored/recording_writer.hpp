@@ -1,0 +1,53 @@
+// Writes what is new in one recording as updates of its stored digest.
+#pragma once
+
+#include "analyzer/digest/file_digester.hpp"
+#include "analyzer/digest/stored/reducer.hpp"
+#include "analyzer/digest/stored/update.hpp"
+
+namespace mcscope::analyzer {
+
+class RecordingWriter {
+ public:
+  // Up to this many packets, a recording is stored without any loss.
+  static constexpr uint64_t kStoredWhole = 4096;
+
+  // It declares an interface of its own in `out`, which must be the file's `interface`th.
+  RecordingWriter(DigestOrigin origin, uint32_t interface, bool every_message, Buffer& out);
+
+  // Appends blocks to `out`, and calls `drain` when that has grown large. What was written leaves the digest.
+  void write(const FileDigester& file, Digest& digest, bool last, const std::function<void()>& drain);
+
+ private:
+  struct Stream {
+    StreamReducer reducer;
+    size_t markings = 0;
+    uint64_t first_number = 0;
+    uint64_t undecided = 0;  // arrivals that were written, and stay in the log until its feed is decided
+    uint64_t updates = 0;
+    bool has_feed = false;  // by its last feed state
+  };
+
+  void write_stream(uint32_t index, StreamDigest& stream, bool whole, bool last);
+  void write_feed(uint32_t index, const StreamDigest& stream, bool whole, bool with_samples);
+  void write_control(Digest& digest);
+  void write_state(const FileDigester& file, Digest& digest, bool last);
+  template <class T>
+  void add(DigestItem item, T value);
+  void end_update();
+
+  DigestOrigin origin_;
+  uint32_t interface_;
+  bool every_message_;
+  Buffer& out_;
+  const std::function<void()>* drain_ = nullptr;
+  uint32_t id_ = 0;
+  uint64_t serial_ = 0;
+  Time now_ = 0;
+  Encoder update_;
+  std::deque<Stream> streams_;
+  size_t outgoing_ = 0;
+  Time partial_until_ = kAlways;
+};
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,206 @@
+#include "analyzer/digest/stored/reducer.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace mcscope::analyzer {
+namespace {
+
+// How many bits the stamps can lose, and still tell a sixteenth of the usual pause.
+uint8_t spare_time_bits(const std::vector<LoggedPacket>& packets) {
+  // 8 microseconds, which the ledger allows for a message's flight anyway.
+  constexpr int kMost = 13;
+  std::vector<Duration> pauses;
+  for (size_t index = 1; index < packets.size(); ++index)
+    pauses.push_back(packets[index].first.time - packets[index - 1].first.time);
+  if (pauses.empty() || std::ranges::min(pauses) < 0) return 0;
+  const auto middle = pauses.begin() + std::ssize(pauses) / 2;
+  std::ranges::nth_element(pauses, middle);
+  return static_cast<uint8_t>(
+      std::clamp(static_cast<int>(std::bit_width(static_cast<uint64_t>(*middle))) - 4, 0, kMost));
+}
+
+// The fewest lines that pass within `tolerance` of each message's time, found greedily.
+std::vector<Elision::Piece> fit_lines(std::span<const LoggedPacket> packets, Time before,
+                                      Duration tolerance) {
+  const auto error = static_cast<double>(tolerance);
+  std::vector<Elision::Piece> pieces;
+  int64_t drawn = 0;
+  for (size_t next = 0; next < packets.size();) {
+    const Time start = packets[next].first.time;
+    uint32_t messages = packets[next].more + 1;
+    double least = 0;
+    double most = messages == 1 ? HUGE_VAL : error / (messages - 1);
+    for (++next; next < packets.size(); ++next) {
+      const auto since = static_cast<double>(packets[next].first.time - start);
+      const double low = (since - error) / messages;
+      const double high = (since + error) / (messages + packets[next].more);
+      if (std::max(low, least) > std::min(high, most)) break;
+      least = std::max(low, least);
+      most = std::min(high, most);
+      messages += packets[next].more + 1;
+    }
+    const double from = static_cast<double>(start - before) / error;
+    const double length = messages == 1 ? 0 : (least + most) / 2 * (messages - 1) / error;
+    const int64_t first = std::llround(from);
+    const int64_t last = std::llround(from + length);
+    pieces.push_back({messages, first - std::exchange(drawn, last), last - first});
+  }
+  return pieces;
+}
+
+}  // namespace
+
+StreamReducer::StreamReducer(const StreamDigest& stream, uint64_t expected)
+    : stream_(stream), hash_(stream.stream.stable_hash()), expected_(expected) {}
+
+uint64_t StreamReducer::write(const ArrivalLog& log, uint64_t index, Keep keep, Encoder& coder) {
+  ArrivalBatch batch;
+  const uint64_t end = read_packets(log, index, batch.packets);
+  messages_ += end - index;
+  if (keep == Keep::identity) return write_identities(batch, coder), end;
+  if (keep == Keep::ranges && !batch.packets.empty()) {
+    elide(batch, log.number_bits);
+  } else if (log.number_bits != 0) {
+    // A later copy of one of these must be stored as it was.
+    for (LoggedPacket& packet : batch.packets) keeps_content(packet.first, true, log.number_bits);
+  }
+  code(coder, batch);
+  return end;
+}
+
+void StreamReducer::write_identities(ArrivalBatch& batch, Encoder& coder) {
+  constexpr double kBudget = 7.6;
+  // In a smaller batch the size tells more of the framing than of the packets.
+  constexpr size_t kTelling = 512;
+  const std::vector<LoggedPacket>& packets = batch.packets;
+  if (packets.size() < kTelling) coarseness_ = std::max<uint8_t>(coarseness_, 1);
+  for (const size_t start = coder.out.size();; ++coarseness_) {
+    batch.coarseness = coarseness_;
+    batch.time_shift = coarseness_ == 0 ? 0 : spare_time_bits(packets);
+    coder.out.resize(start);
+    code(coder, batch);
+    if (coarseness_ == kCoarsest || packets.size() < kTelling ||
+        static_cast<double>(coder.out.size() - start) <= kBudget * static_cast<double>(packets.size()))
+      return;
+  }
+}
+
+// Elides the arrival's content unless it is `wanted`. A copy is stored as its original was.
+bool StreamReducer::keeps_content(Arrival& arrival, bool wanted, uint32_t bits) {
+  constexpr size_t kMostRemembered = 1 << 15;
+  if ((arrival.flags & ~(Arrival::kNewRun | Arrival::kRepair)) != 0) return true;
+  if (const size_t size = std::min(std::bit_ceil(2 * messages_), kMostRemembered); seen_.size() < size) {
+    for (const Seen& old : std::exchange(seen_, std::vector<Seen>(size))) {
+      if (old.used) seen_[old.number & (size - 1)] = old;
+    }
+  }
+  const auto number = static_cast<uint32_t>(last_number_ += number_step(last_number_, arrival.number, bits));
+  const uint32_t content = arrival.body + arrival.length;
+  Seen& seen = seen_[number & (seen_.size() - 1)];
+  if (!seen.used || seen.number != number) {
+    seen = {number, content, arrival.ip_id, 0, 0, wanted, true};
+  } else {
+    if (seen.content != content) ++seen.content_version, seen.whole = wanted;
+    seen.ip_id_version += std::exchange(seen.ip_id, arrival.ip_id) != arrival.ip_id;
+    seen.content = content;
+  }
+  if (seen.whole) return true;
+  arrival.held = Arrival::kElided;
+  arrival.head = 0;
+  arrival.body = seen.content_version;
+  arrival.ip_id = seen.ip_id_version;
+  return false;
+}
+
+void StreamReducer::check_content(const Arrival& arrival, bool follows, bool anchor, ArrivalBatch& batch) {
+  if (!follows) check_.reset();
+  if (check_) {
+    ++check_->count;
+    check_->sum += static_cast<uint32_t>(mix(uint64_t{arrival.number} << 16 | arrival.length, arrival.body));
+    check_->held = std::max(check_->held, arrival.held);
+  }
+  if (!anchor) return;
+  if (check_)
+    batch.checks.push_back({arrival.time, arrival.number, check_->count, check_->sum, check_->held});
+  check_.emplace();
+}
+
+// Packets are stored at both sides of anything unusual, and at anchors: those that the clock sampler of any
+// point would choose, which keep their content.
+void StreamReducer::elide(ArrivalBatch& batch, uint32_t bits) {
+  constexpr uint64_t kAnchors = 48;
+  const uint64_t between_anchors =
+      std::clamp<uint64_t>(std::bit_floor(std::max(expected_, messages_) / kAnchors), 64, 1 << 14);
+  const bool udp = stream_.stream.kind == StreamKey::Kind::udp;
+  std::vector<LoggedPacket>& packets = batch.packets;
+  std::vector<uint8_t> stored(packets.size());
+  std::vector<uint32_t> steps(packets.size());
+  for (size_t index = 0; index < packets.size(); ++index) {
+    Arrival& arrival = packets[index].first;
+    const int64_t step = number_step(last_number_, arrival.number, bits);
+    const bool anchor = (sample_id(hash_, udp, arrival) & (between_anchors - 1)) == 0;
+    // A feed's numbers are trusted even where its payloads differ.
+    if (stream_.stream.kind == StreamKey::Kind::rdma)
+      check_content(arrival, arrival.flags == 0 && step > 0 && (step == 1 || step == last_step_), anchor,
+                    batch);
+    const Arrival& before = packets[index - (index != 0)].first;
+    const bool whole = keeps_content(arrival, anchor || arrival.flags != 0, bits);
+    last_number_ += packets[index].more;
+    const bool steady = index != 0 && (arrival.flags | before.flags) == 0 && step > 0 && step <= INT16_MAX &&
+                        (step == 1 || (step == last_step_ && packets[index].more == 0)) &&
+                        arrival.marking == before.marking && arrival.time >= before.time &&
+                        before.at() < arrival.at();
+    last_step_ = step;
+    steps[index] = static_cast<uint32_t>(step);
+    const bool alike =
+        steady && (stored[index - 1] != 0 ||
+                   (step == steps[index - 1] &&
+                    (whole || (arrival.body == before.body && arrival.ip_id == before.ip_id))));
+    if (!alike && index != 0) stored[index - 1] = 1;
+    stored[index] = !steady || whole;
+  }
+  stored.back() = 1;
+
+  std::vector<std::pair<size_t, size_t>> spans;
+  uint32_t kept = 0;
+  for (size_t index = 0, last = 0; index < packets.size(); ++index) {
+    if (stored[index] == 0) continue;
+    if (index > last + 1) {
+      const Arrival& first = packets[last + 1].first;
+      Elision& elision = batch.elisions.emplace_back(
+          Elision{kept, static_cast<uint32_t>(index - last - 1), steps[last + 1], first.body, first.ip_id});
+      for (size_t inner = last + 1; inner < index; ++inner) elision.bytes += packets[inner].first.length;
+      spans.emplace_back(last + 1, index);
+    }
+    last = index;
+    ++kept;
+  }
+  fit_times(batch, spans);
+  size_t index = 0;
+  std::erase_if(packets, [&](const LoggedPacket&) { return stored[index++] == 0; });
+}
+
+// The tolerance grows until the pieces are few, but never so far that a queue or an outage could hide in it.
+void StreamReducer::fit_times(ArrivalBatch& batch, const std::vector<std::pair<size_t, size_t>>& spans) {
+  constexpr Duration kMostTolerance = 256 * kMicrosecond;
+  constexpr uint64_t kPiecesInAll = 2048;
+  const uint64_t packets_a_piece =
+      std::clamp<uint64_t>(std::max(expected_, messages_) / kPiecesInAll, 16, 1 << 14);
+  const size_t allowed = spans.size() + batch.packets.size() / packets_a_piece;
+  for (;; tolerance_ *= 4) {
+    const bool last_try = tolerance_ >= kMostTolerance;
+    size_t pieces = 0;
+    for (size_t index = 0; index < spans.size() && (last_try || pieces <= allowed); ++index) {
+      const auto [begin, end] = spans[index];
+      batch.elisions[index].pieces = fit_lines(std::span(batch.packets).subspan(begin, end - begin),
+                                               batch.packets[begin - 1].first.time, tolerance_);
+      pieces += batch.elisions[index].pieces.size();
+    }
+    if (last_try || pieces <= allowed) break;
+  }
+  batch.tolerance = tolerance_;
+}
+
+}  // namespace mcscope::analyzer

@@ -29,32 +29,18 @@ def test_connected_qps_are_queried_once(lab, tmp_path):
     connected = set(take_queries(host))
     assert len(connected) == COUNT + 1  # and QP 1
 
-    def check_queries():
+    for prefix in (), WITHOUT_PROBES:
+        path, group = tmp_path / f"{len(prefix)}.pcapng", lab.new_group()
+        early = host.receiver("-g", group)
+        capture = start_capture(host, path, *prefix)
+        wait_until(lambda: records(path, "host_qp", pid=early.pid, state=3), "the old QP")
+        for _ in range(2):
+            receiver = host.receiver("-g", group)
+            wait_until(lambda: records(path, "host_qp", pid=receiver.pid, state=3), "the new QP", 300)
+            receiver.stop()
+            wait_until(lambda: records(path, "host_qp", pid=receiver.pid, present=False), "its end")
+        capture.stop()
+        early.stop()
+        assert bool(records(path, "tap_status", tap="attach", active=True)) == (not prefix)
         queries = take_queries(host)
-        times = Counter(queries[qp] for qp in connected)
-        print("QPs by how often they were queried:", times)
-        # The kernel itself starts over with a QP that does not fit into one of the dump's messages of 32 KiB.
-        assert set(times) <= {1, 2} and times[2] <= COUNT // 300
-
-    # With probes, programs may come and go.
-    path = tmp_path / "probed.pcapng"
-    capture = start_capture(host, path)
-    for _ in range(3):
-        receiver = host.receiver("-g", lab.new_group())
-        wait_until(lambda: records(path, "host_qp", pid=receiver.pid, state=3), "the new QP")
-        receiver.stop()
-        wait_until(lambda: records(path, "host_qp", pid=receiver.pid, present=False), "its end")
-    capture.stop()
-    check_queries()
-
-    # Without them, the dump is repeated only when the device's resources change.
-    path = tmp_path / "unprobed.pcapng"
-    group = lab.new_group()
-    receiver = host.receiver("-g", group)
-    capture = start_capture(host, path, *WITHOUT_PROBES)
-    for sent in (1, 2, 3):
-        lab.h1.send("-g", group, "-n", 1)
-        wait_until(lambda: sum(one.rise for one in records(path, "rdma_counter", name="rcvd_pkts")) == sent, "a poll")
-    capture.stop()
-    assert records(path, "host_qp", pid=receiver.pid, state=3)
-    check_queries()
+        assert Counter(queries[qp] for qp in connected) == {0: COUNT // 10, 1: COUNT - COUNT // 10 + 1}

@@ -115,5 +115,69 @@ TEST_F(DatagramQpsTest, AQpThatCannotBeQueriedHasNotGone) {
   EXPECT_EQ(read(), Numbers{11});
 }
 
+// Program 1 has 1,000 connected QPs.
+class ManyQpsTest : public DatagramQpsTest {
+ protected:
+  ManyQpsTest() {
+    for (uint32_t qpn = 100; qpn < 1100; ++qpn) kernel.qps[qpn] = {.type = NetlinkDouble::kRc, .program = 1};
+    kernel.qps[1 << 24 | 1] = {.type = 1};
+  }
+
+  // Without a probe. A search waits for its share of the time.
+  Numbers read_until(const Numbers& expected) {
+    for (int tries = 0; tries < 3'000 && read(std::nullopt) != expected; ++tries)
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    return read(std::nullopt);
+  }
+
+  unsigned most_queries() {
+    unsigned most = 0;
+    for (const auto& [qpn, qp] : kernel.qps) most = std::max(most, qp.program == 1 ? qp.queries : 0);
+    return most;
+  }
+};
+
+TEST_F(ManyQpsTest, EachIsQueriedOnceWhileOtherProgramsComeAndGo) {
+  kernel.qps[11] = {.program = 2};
+  EXPECT_EQ(read(std::nullopt), Numbers{11});
+  kernel.qps[1200] = {.program = 3};
+  EXPECT_EQ(read_until({11, 1200}), (Numbers{11, 1200}));
+  kernel.qps.erase(11);
+  kernel.qps[1201] = {.program = 4};
+  EXPECT_EQ(read_until({1200, 1201}), (Numbers{1200, 1201}));
+  EXPECT_EQ(most_queries(), 1);
+  EXPECT_EQ(kernel.dumps, 0);
+}
+
+TEST_F(ManyQpsTest, ANumberOfAConnectedQpMayPassToADatagramQp) {
+  read(std::nullopt);
+  kernel.qps[100] = {.program = 2};
+  kernel.qps.erase(101);
+  EXPECT_EQ(read_until({100}), Numbers{100});
+}
+
+TEST_F(ManyQpsTest, QpsInResetAreQueriedOnceWhenTheyLeaveIt) {
+  kernel.qps[100].port = 0;
+  kernel.qps[1100] = {.port = 0, .program = 2};
+  for (int poll = 0; poll < 4; ++poll) EXPECT_EQ(read(std::nullopt), Numbers{});
+  kernel.qps[100].port = kernel.qps[1100].port = 1;
+  for (int poll = 0; poll < 2; ++poll) EXPECT_EQ(read(std::nullopt), Numbers{1100});
+  EXPECT_EQ(most_queries(), 1);
+}
+
+TEST_F(ManyQpsTest, ADriversOwnQpDoesNotEndTheSearchEarly) {
+  kernel.qps[5] = {.type = 0xff, .of_driver = true};
+  kernel.qps[1100] = {};
+  EXPECT_EQ(read(), Numbers{1100});
+}
+
+TEST_F(ManyQpsTest, ANumberOutOfReachIsFoundByADump) {
+  kernel.qps[0xc00040] = {.type = NetlinkDouble::kRawPacket};
+  kernel.qps[0xabcdef] = {};
+  EXPECT_EQ(read(), (Numbers{0xabcdef, 0xc00040}));
+  EXPECT_EQ(kernel.qps[0xabcdef].queries, 1);
+  EXPECT_EQ(kernel.qps[0xc00040].queries, 2) << "the search reaches this one";
+}
+
 }  // namespace
 }  // namespace mcscope::capture

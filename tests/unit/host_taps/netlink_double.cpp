@@ -5,6 +5,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/error.hpp"
 #include "capture/taps/socket/netlink.hpp"
 
@@ -64,6 +66,7 @@ int NetlinkDouble::describe(uint32_t qpn, uint32_t port, Buffer& into) {
   ++qp.queries;
   if (qp.port != 0) put_attribute(into, RDMA_NLDEV_ATTR_PORT_INDEX, bytes_in(qp.port));
   put_attribute(into, RDMA_NLDEV_ATTR_RES_LQPN, bytes_in(qpn));
+  put_attribute(into, RDMA_NLDEV_ATTR_RES_PDN, bytes_in(qp.program));
   put_attribute(into, RDMA_NLDEV_ATTR_RES_TYPE, bytes_in(qp.type));
   put_attribute(into, RDMA_NLDEV_ATTR_RES_STATE, bytes_in(qp.state));
   return qp.query_error;
@@ -71,12 +74,32 @@ int NetlinkDouble::describe(uint32_t qpn, uint32_t port, Buffer& into) {
 
 void NetlinkDouble::dump(uint32_t port) {
   ++dumps;
+  constexpr size_t kFullMessage = 4000;
+  Buffer entries;
+  const auto flush = [&] {
+    reply(NLMSG_MIN_TYPE, nested(RDMA_NLDEV_ATTR_RES_QP, std::exchange(entries, {})));
+  };
   for (const auto& [qpn, qp] : qps) {
     Buffer entry;
     const int error = describe(qpn, port, entry);
     if (error == EAGAIN) continue;
     if (error != 0) return end(NLMSG_DONE, error);
-    reply(NLMSG_MIN_TYPE, nested(RDMA_NLDEV_ATTR_RES_QP, nested(RDMA_NLDEV_ATTR_RES_QP_ENTRY, entry)));
+    put_attribute(entries, RDMA_NLDEV_ATTR_RES_QP_ENTRY, entry);
+    if (entries.size() >= kFullMessage) flush();
+  }
+  flush();
+  end(NLMSG_DONE, 0);
+}
+
+void NetlinkDouble::dump_programs(uint16_t table) {
+  std::map<uint32_t, uint64_t> uses;
+  for (const auto& [qpn, qp] : qps) uses[qp.program] += 2;
+  for (const auto& [program, count] : uses) {
+    Buffer entry;
+    for (const uint16_t number : {RDMA_NLDEV_ATTR_RES_PDN, RDMA_NLDEV_ATTR_RES_CQN, RDMA_NLDEV_ATTR_RES_CTXN})
+      put_attribute(entry, number, bytes_in(program));
+    put_attribute(entry, RDMA_NLDEV_ATTR_RES_USECNT, bytes_in(count));
+    reply(NLMSG_MIN_TYPE, nested(table, nested(table + 1, entry)));
   }
   end(NLMSG_DONE, 0);
 }
@@ -87,9 +110,16 @@ void NetlinkDouble::answer(Bytes request) {
   const auto port = asked.number<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX);
   sequence_ = header.nlmsg_seq;
   Buffer entry;
-  if (RDMA_NL_GET_OP(header.nlmsg_type) == RDMA_NLDEV_CMD_RES_GET) {
+  const int command = RDMA_NL_GET_OP(header.nlmsg_type);
+  if (command == RDMA_NLDEV_CMD_RES_PD_GET) return dump_programs(RDMA_NLDEV_ATTR_RES_PD);
+  if (command == RDMA_NLDEV_CMD_RES_CQ_GET) return dump_programs(RDMA_NLDEV_ATTR_RES_CQ);
+  if (command == RDMA_NLDEV_CMD_RES_GET) {
+    constexpr int kDriverDetails = 97;
+    const bool all = asked.number<uint8_t>(kDriverDetails) != 0;
+    const uint64_t count =
+        std::ranges::count_if(qps, [&](const auto& qp) { return all || !qp.second.of_driver; });
     put_attribute(entry, RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY_NAME, bytes_in("qp"));
-    put_attribute(entry, RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY_CURR, bytes_in(uint64_t{qps.size()}));
+    put_attribute(entry, RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY_CURR, bytes_in(count));
     return reply(header.nlmsg_type,
                  nested(RDMA_NLDEV_ATTR_RES_SUMMARY, nested(RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY, entry)));
   }

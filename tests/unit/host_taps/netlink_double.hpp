@@ -17,6 +17,8 @@ class NetlinkDouble {
     uint32_t port = 1;
     uint8_t state = 3;
     int query_error = 0;
+    uint32_t program = 0;  // it has one context, PD and CQ, all with this number
+    bool of_driver = false;
     unsigned queries = 0;
   };
 
@@ -33,6 +35,7 @@ class NetlinkDouble {
  private:
   int describe(uint32_t qpn, uint32_t port, Buffer& into);
   void dump(uint32_t port);
+  void dump_programs(uint16_t table);
   void reply(uint16_t type, Bytes body);
   void end(uint16_t type, int error);
 

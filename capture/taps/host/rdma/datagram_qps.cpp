@@ -6,21 +6,23 @@
 namespace mcscope::capture {
 namespace {
 
-// Dumps take at most a fiftieth of the time.
-constexpr int kPausePerDump = 49;
+// Repeated listings take at most a fiftieth of the time.
+constexpr int kPausePerListing = 49;
+// So many fit into one message of a dump. The kernel queries a QP again if it overflows a message.
+constexpr uint64_t kFewQps = 256;
 constexpr uint8_t kReadyToReceive = 2;
 
 }  // namespace
 
 std::map<uint32_t, wire::HostQp> DatagramQps::read(const std::optional<std::set<uint32_t>>& announced) {
-  for (const uint32_t qpn : announced.value_or(std::set<uint32_t>{})) watched_.try_emplace(qpn);
+  for (const uint32_t qpn : announced.value_or(std::set<uint32_t>{})) watched_[qpn].announced = true;
   const size_t before = watched_.size();
-  // A long dump would make a QP that is being set up seem to stay unready.
-  const bool setting_up = ask_by_number() && next_dump_ != 0;
+  // A long listing would make a QP that is being set up seem to stay unready.
+  const bool setting_up = ask_by_number() && next_listing_;
   // Where one has gone and the counts are the same, another has come.
-  if (!announced) dump_due_ |= watched_.size() != before || counts() != counts_;
-  if (dump_due_ && !setting_up && steady_clock() >= next_dump_) dump();
-  if (!dump_failure_.empty()) throw Error(dump_failure_);
+  if (!announced && (watched_.size() != before || counts() != counts_)) due_ = std::max(due_, Due::listing);
+  if (due_ != Due::nothing && !setting_up && steady_clock() >= next_listing_.value_or(0)) list();
+  if (!failure_.empty()) throw Error(failure_);
 
   std::map<uint32_t, wire::HostQp> qps;
   for (const auto& [qpn, watched] : watched_) {
@@ -34,16 +36,18 @@ bool DatagramQps::ask_by_number() {
   bool setting_up = false;
   for (auto entry = watched_.begin(); entry != watched_.end();) {
     Watched& watched = entry->second;
-    const auto [kind, qp] = resources_.find_qp(entry->first);
+    const auto [kind, qp, pd] = resources_.find_qp(entry->first);
+    watched.exists = kind != Kind::absent;
     if (kind == Kind::datagram) {
       setting_up |= qp.state < kReadyToReceive && (!watched.qp || watched.qp->state != qp.state);
       watched = {qp};
     } else if (kind == Kind::portless) {
-      if (watched.qp && watched.qp->port != 0) watched = {};  // a new one has its number
+      if (watched.qp && watched.qp->port != 0) watched.qp.reset();  // a new one has its number
       // Most leave RESET at once.
-      dump_due_ |= !watched.qp && ++watched.vain_questions == 2;
-    } else if (kind == Kind::other || watched.qp || watched.vain_questions++ != 0) {
+      if (watched.announced && !watched.qp && ++watched.vain_questions == 2) due_ = Due::dump;
+    } else if (kind == Kind::other || !watched.announced || watched.qp || watched.vain_questions++ != 0) {
       // A QP is announced a moment before the kernel lists it, so a new number is asked for twice.
+      if (kind == Kind::other && search_) search_->pass_over(entry->first, pd);
       entry = watched_.erase(entry);
       continue;
     }
@@ -52,19 +56,42 @@ bool DatagramQps::ask_by_number() {
   return setting_up;
 }
 
-void DatagramQps::dump() {
+void DatagramQps::list() {
   const Duration began = steady_clock();
   try {
     counts_ = counts();
-    for (const auto& [qpn, qp] : resources_.dump_qps()) watched_[qpn] = {qp};
-    // The kernel resumes a dump by position, so it skips a QP for each that goes meanwhile.
-    dump_due_ = counts()["qp"] < counts_["qp"];
-    dump_failure_.clear();
+    if (due_ == Due::dump || counts_["qp"] <= kFewQps || !search()) dump();
+    failure_.clear();
   } catch (const Error& error) {
-    dump_failure_ = error.what();
+    failure_ = error.what();
   }
   const Duration ended = steady_clock();
-  next_dump_ = ended + kPausePerDump * (ended - began);
+  next_listing_ = ended + (next_listing_ ? kPausePerListing * (ended - began) : 0);
+}
+
+bool DatagramQps::search() {
+  if (!search_) return false;
+  std::set<uint32_t> followed;
+  for (const auto& [qpn, watched] : watched_) {
+    if (watched.exists) followed.insert(qpn);
+  }
+  try {
+    for (const auto& [qpn, answer] : search_->find_new(followed)) {
+      Watched& watched = watched_[qpn];
+      if (answer.kind == RdmaResources::QpAnswer::Kind::datagram) watched = {answer.qp};
+    }
+  } catch (const Error&) {
+    search_.reset();
+    return false;
+  }
+  due_ = Due::nothing;
+  return true;
+}
+
+void DatagramQps::dump() {
+  for (const auto& [qpn, qp] : resources_.dump_qps()) watched_[qpn] = {qp};
+  // The kernel resumes a dump by position, so it skips a QP for each that goes meanwhile.
+  if (counts()["qp"] >= counts_["qp"]) due_ = Due::nothing;
 }
 
 std::map<std::string, uint64_t> DatagramQps::counts() {

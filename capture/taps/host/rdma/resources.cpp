@@ -18,6 +18,13 @@ struct NumberAttribute {
   uint32_t value;
 };
 
+// Has the QPs of a driver's own types counted too. Older kernels always count them, and ignore this.
+struct DriverDetails {
+  uint16_t length = sizeof(nlattr) + 1;
+  uint16_t type = 97;  // RDMA_NLDEV_ATTR_DRIVER_DETAILS, which older headers lack
+  std::array<uint8_t, 4> value{1};
+};
+
 using VisitAttributes = std::function<void(const NetlinkAttributes&)>;
 
 constexpr uint16_t nldev(int command) {
@@ -44,6 +51,15 @@ uint8_t port_of(const NetlinkAttributes& entry) {
 
 bool may_be_on(const PortName& name, const NetlinkAttributes& entry) {
   return port_of(entry) == 0 || port_of(entry) == name.port;
+}
+
+std::optional<uint32_t> number_in(const NetlinkAttributes& entry, int attribute) {
+  return entry[attribute].empty() ? std::nullopt : std::optional(entry.number<uint32_t>(attribute));
+}
+
+int64_t context_of(const NetlinkAttributes& entry) {
+  const std::optional<int64_t> context = number_in(entry, RDMA_NLDEV_ATTR_RES_CTXN);
+  return context.value_or(RdmaResources::Contexts::kKernel);
 }
 
 uint32_t pid_of(const NetlinkAttributes& entry) { return entry.number<uint32_t>(RDMA_NLDEV_ATTR_RES_PID); }
@@ -105,9 +121,28 @@ std::map<std::string, uint64_t> RdmaResources::counts() {
     counts[entry.text(RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY_NAME)] =
         entry.number<uint64_t>(RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY_CURR);
   });
-  require_answer(netlink_.get(nldev(RDMA_NLDEV_CMD_RES_GET), device_of(name_), add), "the resources",
-                 name_.device);
+  const struct {
+    NumberAttribute device;
+    DriverDetails details;
+  } request{device_of(name_), {}};
+  require_answer(netlink_.get(nldev(RDMA_NLDEV_CMD_RES_GET), request, add), "the resources", name_.device);
   return counts;
+}
+
+RdmaResources::Contexts RdmaResources::contexts() {
+  Contexts contexts;
+  const auto add_pd = each_entry(RDMA_NLDEV_ATTR_RES_PD, [&](const NetlinkAttributes& entry) {
+    contexts.of_pd[entry.number<uint32_t>(RDMA_NLDEV_ATTR_RES_PDN)] = context_of(entry);
+  });
+  const auto add_cq = each_entry(RDMA_NLDEV_ATTR_RES_CQ, [&](const NetlinkAttributes& entry) {
+    contexts.cq_uses[context_of(entry)][entry.number<uint32_t>(RDMA_NLDEV_ATTR_RES_CQN)] =
+        entry.number<uint64_t>(RDMA_NLDEV_ATTR_RES_USECNT);
+  });
+  require_answer(netlink_.dump(nldev(RDMA_NLDEV_CMD_RES_PD_GET), device_of(name_), add_pd), "the PDs",
+                 name_.device);
+  require_answer(netlink_.dump(nldev(RDMA_NLDEV_CMD_RES_CQ_GET), device_of(name_), add_cq), "the CQs",
+                 name_.device);
+  return contexts;
 }
 
 std::map<uint32_t, wire::CmId> RdmaResources::cm_ids() {
@@ -154,6 +189,7 @@ RdmaResources::QpAnswer RdmaResources::find_qp(uint32_t qpn) {
                         whole_answer([&](const NetlinkAttributes& entry) {
                           const auto qp = datagram_qp(name_, entry);
                           answer = qp ? QpAnswer{Kind::datagram, *qp} : QpAnswer{Kind::other};
+                          answer.pd = number_in(entry, RDMA_NLDEV_ATTR_RES_PDN);
                         }));
   };
   // The question must name a port. EAGAIN says that the QP is not on it, and EINVAL that there is no such

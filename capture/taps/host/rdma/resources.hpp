@@ -29,6 +29,14 @@ class RdmaResources {
     };
     Kind kind = Kind::absent;
     wire::HostQp qp;
+    std::optional<uint32_t> pd;  // the kernel's own QPs name none
+  };
+  // Tells which program has made or destroyed a QP, without a question to the adapter.
+  struct Contexts {
+    static constexpr int64_t kKernel = -1;
+    std::map<uint32_t, int64_t> of_pd;
+    // For each verbs context, how many queues complete into each of its CQs.
+    std::map<int64_t, std::map<uint32_t, uint64_t>> cq_uses;
   };
 
   explicit RdmaResources(PortName name);
@@ -37,6 +45,7 @@ class RdmaResources {
   wire::RdmaPort port();
   // How many the device has of each kind of resource, such as "qp". The adapter is not asked.
   std::map<std::string, uint64_t> counts();
+  Contexts contexts();
   std::map<uint32_t, wire::CmId> cm_ids();
   // The kernel queries every QP of the device for this, which on mlx5 is a firmware command for each.
   std::map<uint32_t, wire::HostQp> dump_qps();

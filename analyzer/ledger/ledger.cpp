@@ -41,6 +41,8 @@ class LedgerMaker {
     }
     for (StreamId id = 0; id < analysis.streams.size(); ++id) {
       const Stream& stream = analysis.streams[id];
+      std::vector<bool>& reached = reached_.try_emplace(stream.group, analysis.places.size()).first->second;
+      for (const Stream::Sighting& sighting : stream.sightings) reached[sighting.place] = true;
       // With several destinations, nobody can tell which of them an unseen PSN went to.
       const bool contiguous = analysis.options.assume_contiguous && stream.qpn &&
                               senders_[{stream.source, *stream.qpn}].size() == 1;
@@ -88,6 +90,13 @@ class LedgerMaker {
                                            : !(stream.qpn && alignment_.udp_only[place.point]);
   }
 
+  // Whether a member's port was captured only before or after the stream, and shows nothing of its group.
+  bool missed_its_time(PlaceId id, const Stream& stream) const {
+    const Place& place = analysis_.places[id];
+    return place.kind == PlaceKind::wire && !place.watched.overlaps(stream.when) &&
+           !reached_.at(stream.group)[id];
+  }
+
   void make_rows(StreamId id) {
     const Stream& stream = analysis_.streams[id];
     std::map<PlaceId, std::vector<Membership>> places = memberships_.members_of(stream);
@@ -107,7 +116,8 @@ class LedgerMaker {
       const bool seen =
           std::ranges::binary_search(stream.sightings, entry.first, {}, &Stream::Sighting::place);
       return !seen && !(could_see(entry.first, stream) &&
-                        (wanted_then || unaligned || entry.first == stream.sender_point));
+                        (wanted_then || unaligned || entry.first == stream.sender_point ||
+                         missed_its_time(entry.first, stream)));
     });
     for (const Stream::Sighting& sighting : stream.sightings) places[sighting.place];
     // A program's sends stand in for its port only where that was not captured.
@@ -221,8 +231,9 @@ class LedgerMaker {
   const std::vector<StreamLedger>& earlier_;
   Time watermark_;
   Ledger ledger_;
-  std::vector<std::vector<Row>> rows_;      // by stream
-  std::vector<wire::GroupFilter> filters_;  // by place
+  std::vector<std::vector<Row>> rows_;        // by stream
+  std::vector<wire::GroupFilter> filters_;    // by place
+  std::map<Gid, std::vector<bool>> reached_;  // by group and place
   std::map<PointId, PlaceId> mirrors_;
   std::map<std::pair<Gid, uint32_t>, std::vector<const StreamLogs*>> senders_;
 };

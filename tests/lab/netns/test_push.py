@@ -79,6 +79,32 @@ def test_a_user_with_sudo_names_only_the_group_and_ends_with_ctrl_c(cluster, age
     cluster.wait_until_clean()
 
 
+def test_a_host_whose_login_is_slow_is_neither_blamed_nor_cleared_for_what_it_did_not_see(cluster, agent):
+    """node02 starts amid the feed, and node03 after it."""
+    for host in "node02", "node03":
+        cluster.join(host, cluster.FEED[host])
+    cluster.shell("node01", "ip route add 239.0.0.0/8 dev eth1")
+    with ExitStack() as cleanup:
+        for host in "node02", "node03":
+            os.kill(cluster.servers[host], signal.SIGSTOP)
+            cleanup.callback(os.kill, cluster.servers[host], signal.SIGCONT)
+        collector = cleanup.enter_context(cluster.collecting(
+            "node[01-03]", "--push-file", agent, "--group", GROUP, "--no-snapshot", "--timeout", 300, "--json"))
+        cluster.wait_for("node01| Capturing on")
+        for first, host, watching in (0, "node02", ["node01"]), (50, "node03", ["node01", "node02"]):
+            cluster.send(first, first + 50, watching)
+            os.kill(cluster.servers[host], signal.SIGCONT)
+            cluster.wait_for(f"{host}| Capturing on")
+        collector.send_signal(signal.SIGINT)
+        report = json.loads(collector.communicate(timeout=120)[0])
+    assert {row["point"]: (row["received"], row["unknown"]) for row in report["deliveries"]} == {
+        "node01": (100, 0), "node02": (50, 50), "node03": (0, 100)}
+    assert (report["verdict"], alarms(report)) == ("inconclusive", set())
+    assert [one["question"] for one in report["open_questions"]] == [
+        "the capture at node03 was not running when 100 messages were sent"]
+    cluster.wait_until_clean()
+
+
 def test_nothing_is_left_after_a_dropped_connection_or_a_killed_collector(cluster, agent):
     with cluster.collecting("node[01-03]", "--push-file", agent, "--no-snapshot", "-i", "eth0", "-i",
                             "node03=eno1", "--", "--buffer-size", "1M", "--no-taps") as collector:

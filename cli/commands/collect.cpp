@@ -28,6 +28,19 @@ void pass_on(Words& words, const char* option, const std::string& value) {
   if (!value.empty()) words.insert(words.end(), {option, value});
 }
 
+// Those of `capture`'s arguments that name the port, however they are spelt.
+Words port_options_in(const Words& words) {
+  Words named;
+  for (size_t index = 0; index < words.size(); ++index) {
+    const std::string& word = words[index];
+    const std::string option = word.substr(0, word.starts_with("--") ? word.find('=') : 2);
+    if (option != "-i" && option != "--interface" && option != "-d" && option != "--device") continue;
+    named.push_back(word);
+    if (word == option && index + 1 < words.size()) named.push_back(words[++index]);
+  }
+  return named;
+}
+
 capture::CollectPlan plan_of(const CollectArguments& given) {
   capture::CollectPlan plan = given.hosts.parsed();
   plan.folder = std::filesystem::path(given.folder.starts_with('-') ? "./" + given.folder : given.folder);
@@ -43,10 +56,7 @@ capture::CollectPlan plan_of(const CollectArguments& given) {
     Words& port = plan.unnamed_snapshot_port.emplace();
     pass_on(port, "--port-for", given.backend.empty() ? "auto" : given.backend);
     for (const std::string& group : given.groups) pass_on(port, "--group", group);
-    const auto named = std::ranges::find_if(given.extra, [](const std::string& word) {
-      return word == "-i" || word == "--interface" || word == "-d" || word == "--device";
-    });
-    if (given.extra.end() - named >= 2) port.assign(named, named + 2);
+    if (const Words named = port_options_in(given.extra); !named.empty()) port = named;
   }
   pass_on(words, "--backend", given.backend);
   wire::GroupFilter::parse(given.groups);  // one refusal here is better than one from each host

@@ -110,6 +110,17 @@ def test_arguments_reach_the_agent_as_text(cluster):
         "capture", "-w", "-", "--name", "node01", "-i", "eth0", *words]
 
 
+def test_the_snapshot_takes_the_port_that_is_named_for_the_capture(cluster):
+    agent = cluster.folder / "agent"
+    agent.write_text('#!/bin/sh\necho "$@"\n')
+    agent.chmod(0o755)
+    cluster.options = "--agent", agent, "--no-analyze", "--force"
+    for port in ["-i", "ib1"], ["--device=mlx5_1:2"], ["-iib1", "--device", "mlx5_1"], []:
+        done = cluster.collect("node01", "--", "--all", *port, "--no-taps")
+        asked = cluster.file("node01.before").read_text().split()
+        assert asked[5:asked.index("--if-infiniband")] == (port or ["--port-for", "auto"]), done.stderr
+
+
 def test_an_agents_refusal_is_shown_with_its_host(cluster):
     done = cluster.collect("node01", "--agent", "/nowhere/mcscope")
     assert done.returncode == 2 and "node01: failed: /nowhere/mcscope is not installed there" in done.stderr

@@ -367,7 +367,7 @@ void FileDigester::add_event(Route& route, const wire::ReadFrame& frame, const w
         std::clamp(builder.steps + std::clamp(step->step, kAlways, kForever), kAlways / 4, kForever / 4);
   } else if (const auto drops = event->as<wire::CaptureDrops>()) {
     // The agent repeats this one for as long as it holds, so it outlasts a file that was not closed.
-    const Duration ahead = drops->reason.starts_with(wire::kPortMissed) ? kSecond : 0;
+    const Duration ahead = drops->reason.starts_with(wire::kPortMissed) ? 2 * kSecond : 0;
     const Interval when{time - std::clamp<Duration>(drops->age, 0, std::max<Time>(time, 0)), time + ahead};
     if (drops->reason != wire::CaptureDrops::kLinkDown)
       builder.note_blind({when, drops->count, printable(drops->reason), at});

@@ -214,13 +214,17 @@ class OwnChoice {
   // A file that is never closed, and each file of a ring, must tell of a port that was left out too.
   void update(FileWriter& writer) {
     if (!surveyor_ || steady_clock() < next_update_) return;
-    record_missed(writer);
+    surveyor_->update();
+    if (new_file_.exchange(false) || steady_clock() >= recorded_ + kSecond) record_missed(writer);
     next_update_ = steady_clock() + kSecond / 4;
   }
+  // From any thread.
+  void repeat_state() { new_file_ = true; }
 
   // If the feed has shown on another port, nothing that the file lacks counts as lost. Returns why.
   std::string conclude(FileWriter& writer) {
     if (!surveyor_) return {};
+    surveyor_->update();
     std::string missed = record_missed(writer);
     if (!missed.empty()) writer.record(wire::CaptureFailure{missed});
     return missed;
@@ -228,16 +232,19 @@ class OwnChoice {
 
  private:
   std::string record_missed(FileWriter& writer) {
-    surveyor_->update();
     std::string missed = missed_by(port_, surveyor_->survey());
-    if (!missed.empty())
-      writer.record_drops(wall_clock(), {.age = steady_clock() - began_, .reason = missed});
+    if (missed.empty()) return missed;
+    // The clocks are read in this order so that each interval overlaps the last.
+    const Duration since = std::exchange(recorded_, steady_clock());
+    const Time now = wall_clock();
+    writer.record_drops(now, {.age = steady_clock() - since, .reason = missed});
     return missed;
   }
 
   std::optional<Surveyor> surveyor_;
   PortNames port_;
-  Duration began_ = steady_clock();
+  Duration recorded_ = steady_clock();
+  std::atomic<bool> new_file_ = true;
   Duration next_update_ = 0;
 };
 
@@ -310,6 +317,7 @@ AgentResult run_agent(AgentOptions options) {
                          [&] {
                            opened.source->repeat_state();
                            taps.repeat_state();
+                           choice.repeat_state();
                          },
                      .ending = [&] { signals.wake(); }});
   taps.exchange(open_taps(options, info, writer));

@@ -3,6 +3,7 @@ import json
 import signal
 import subprocess
 import sys
+import time
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -96,16 +97,19 @@ def test_a_choice_that_the_feed_then_belies_gives_neither_health_nor_loss(cluste
     """node02's route and node03's join point to the other network, and then the feed starts."""
     cluster.shell("node02", "ip route add 224.0.0.0/4 dev eth1")
     cluster.join("node03", "eno1")
+    began = time.monotonic_ns()
     with cluster.collecting("node[01-03]", "--group", GROUP, "-i", "node01=eth1") as collector:
         cluster.wait_for("node01| Capturing on eth1", "node02| Capturing on eth1", "node03| Capturing on eno1")
         cluster.join("node02", "eth0")
         cluster.send(0, 50, ["node01"])
-        wait_until(lambda: records(cluster.file("node02"), "capture_drops"), "the open file to tell")
+        wait_until(lambda: len(records(cluster.file("node02"), "capture_drops")) > 1, "the open file to tell twice")
         collector.send_signal(signal.SIGINT)
         at_once = json.loads(collector.communicate(timeout=120)[0])
     assert (f"node02: failed: a port was left out: {GROUP} is joined on eth0, but only eth1 was captured; "
             "give -i node02=INTERFACE") in cluster.progress()
     assert f"node03: failed: a port was left out: {GROUP} arrives on ens3f1" in cluster.progress()
+    ages = [drops.age for drops in records(cluster.file("node02"), "capture_drops")]
+    assert ages[1] >= 1e9 and sum(ages) < time.monotonic_ns() - began  # each second is told of once
     for report in at_once, analyze(*map(cluster.file, cluster.nodes)):
         assert report["verdict"] == "inconclusive" and not any(row["missing"] for row in report["deliveries"])
         assert alarms(report) == {"capture-missing"}

@@ -375,6 +375,22 @@ def test_the_report_survives_a_crash_and_names_it(plug, tmp_path):
     assert adapter.device in done.stderr and adapter.device not in done.stdout
 
 
+@needs_root
+@pytest.mark.parametrize("listed", [True, False], ids=["a port in sysfs", "none"])
+def test_the_report_fails_if_the_host_has_ports_and_none_opens(plug, tmp_path, listed):
+    adapter = plug(opens=False)
+    with_sysfs = f"""mkdir sys; mount --rbind /sys sys; mount -t tmpfs class /sys/class
+        ln -s "$PWD/sys/class/net" /sys/class
+        mkdir -p /sys/class/infiniband/{f"{adapter.device}/ports/1" if listed else ""}; exec "$@" """
+    done = subprocess.run(["unshare", "--mount", "sh", "-ec", with_sysfs, "sh", "env", f"LD_PRELOAD={LIBRARY}",
+                           f"VERBS_DOUBLE={adapter.folder}", MCSCOPE, "doctor", "--self-test", "--report", "-"],
+                          cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    report = json.loads(done.stdout)
+    assert [trial["result"] for trial in report["trials"] if trial["name"] == "adapters"] == ["failed"] * listed
+    assert report["ports"] == []
+    assert not listed or (done.returncode, report["passed"]) == (2, False)
+
+
 def test_the_report_replaces_no_file_and_nothing_is_sent_before_that_is_known(plug, file):
     adapter = plug()
     file.write_text("evidence")

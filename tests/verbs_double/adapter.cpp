@@ -28,7 +28,7 @@ Settings read_settings(const fs::path& path) {
   take("repeat", settings.repeat), take("firmware_minor", settings.firmware_minor);
   take("bytes_per_second", settings.bytes_per_second), take("foreign_drops", settings.foreign_drops);
   take("physical_counters", settings.physical_counters), take("switchdev", settings.switchdev);
-  take("neighbour", settings.neighbour), take("pauses", settings.pauses);
+  take("opens", settings.opens), take("neighbour", settings.neighbour), take("pauses", settings.pauses);
   take("discards", settings.discards), take("bursts", settings.bursts);
   take("sniffer_crashes", settings.sniffer_crashes);
   if (!given.empty()) std::abort();

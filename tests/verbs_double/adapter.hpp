@@ -27,6 +27,7 @@ constexpr uint64_t kClockKilohertz = 156'250;
 struct Settings {
   bool mlx5 = true;
   bool ethernet = true;
+  bool opens = true;             // this user may open the device
   bool steering = true;          // mlx4's log_num_mgm_entry_size=-1
   bool sniffer = true;           // mlx5's firmware support
   bool sniffer_steals = false;   // a fault that the self-test must catch

@@ -251,6 +251,10 @@ ibv_device** ibv_get_device_list(int* count) {
 void ibv_free_device_list(ibv_device** list) { delete[] list; }
 
 ibv_context* ibv_open_device(ibv_device* device) {
+  if (!adapter().settings.opens) {
+    errno = EACCES;
+    return nullptr;
+  }
   std::ofstream(adapter().folder / "opened", std::ios::app) << device->name << '\n';
   ++adapter().contexts;
   auto& verbs = *new verbs_context{};

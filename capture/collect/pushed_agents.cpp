@@ -5,11 +5,11 @@
 #include <fmt/core.h>
 
 #include <filesystem>
-#include <fstream>
 
 #include "base/bytes.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "capture/taps/host/kernel_files.hpp"
 
 namespace mcscope::capture {
 namespace {
@@ -35,10 +35,7 @@ std::string read_program(const std::string& path) {
   if (error) throw Error(fmt::format("--push-file: {}: {}", path, error.message()));
   constexpr uintmax_t kLargest = 1 << 30;
   if (size > kLargest) throw Error(fmt::format("--push-file: {} is too large to be mcscope", path));
-  std::string content(size, '\0');
-  if (!std::ifstream(path, std::ios::binary).read(content.data(), std::ssize(content)))
-    throw os_error("--push-file: " + path);
-  return content;
+  return require_text(path);
 }
 
 std::string architecture_of(const std::string& path, std::string_view content) {

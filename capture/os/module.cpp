@@ -6,11 +6,10 @@
 #include <sys/statvfs.h>
 
 #include <filesystem>
-#include <fstream>
-#include <sstream>
 
 #include "base/error.hpp"
 #include "base/output.hpp"
+#include "capture/taps/host/kernel_files.hpp"
 
 // The descriptor of a module's file. Only the portable program defines it.
 MCSCOPE_EXPORT __attribute__((weak)) int mcscope_embedded_module(std::string_view module);
@@ -30,12 +29,6 @@ std::string loading_failure(std::string_view module, const std::string& message)
   const bool of_diagnostics = library.starts_with("libibnetdisc.") || library.starts_with("libibmad.");
   return fmt::format("the {} module needs {}, which this host lacks: {}", module,
                      of_diagnostics ? "rdma-core's infiniband-diags" : "rdma-core", message);
-}
-
-std::string whole_file(const std::string& path) {
-  std::ostringstream contents;
-  contents << std::ifstream(path, std::ios::binary).rdbuf();
-  return std::move(contents).str();
 }
 
 std::filesystem::path cache_folder() {
@@ -64,7 +57,7 @@ std::string cached_copy(std::string_view module, const std::string& contents) {
   struct statvfs disk {};
   if (statvfs(folder.c_str(), &disk) != 0) throw os_error(what);
   if ((disk.f_flag & ST_NOEXEC) != 0) throw Error(what + ": it is mounted noexec");
-  if (whole_file(path) == contents) return path;
+  if (read_text(path) == contents) return path;
 
   // The hosts of a cluster share the folder, and may all start at once.
   std::string draft = path + ".XXXXXX";
@@ -96,7 +89,7 @@ std::string module_path(std::string_view module) {
 
 std::string lasting_module_path(std::string_view module) {
   const std::string path = module_path(module);
-  return mcscope_embedded_module != nullptr ? cached_copy(module, whole_file(path)) : path;
+  return mcscope_embedded_module != nullptr ? cached_copy(module, require_text(path)) : path;
 }
 
 void* module_symbol(std::string_view module, const char* symbol) {

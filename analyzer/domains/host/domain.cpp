@@ -5,6 +5,7 @@
 #include "analyzer/domains/host/domain.hpp"
 #include "analyzer/domains/host/kinds.hpp"
 #include "analyzer/domains/host/state/obstacles.hpp"
+#include "base/system_names.hpp"
 
 namespace mcscope::analyzer {
 namespace {
@@ -144,7 +145,7 @@ class HostDomain final : public Domain {
       }
       for (const RefusedAttach& refusal : qp.refusals) {
         add(refusal.time, "attach-failed", Effect::refused,
-            fmt::format("cannot attach to {}: {}", group_text(refusal.mgid), errno_text(refusal.error)),
+            fmt::format("cannot attach to {}: {}", group_text(refusal.mgid), errno_name(refusal.error)),
             refusal.mgid, refusal.at);
       }
     }

@@ -123,48 +123,31 @@ void PastedUdpCounters::read(const TextInput& text) {
                (line.starts_with("Udp") && line.find(':') == std::string::npos && named_value(line))) {
       index = read_nstat(lines, index, text.input);
     } else if (line.ends_with("receive buffer errors") || line.ends_with("packet receive errors")) {
-      index = read_filtered_netstat(lines, index, text.input);
+      index = read_netstat(lines, index, text.input);
     }
   }
 }
 
+// After grep there may be no heading. A counter that comes again is of a later reading, unless it is lower,
+// as that of UDP-Lite is.
 size_t PastedUdpCounters::read_netstat(const std::vector<PastedLine>& lines, size_t index, InputId input) {
-  const PastedLine& heading = lines[index];
-  const std::string family = heading.text.substr(0, heading.text.size() - 1);
-  Readout reading{{input, heading.number}, heading.origin->time, heading.quoted};
-  for (; index + 1 < lines.size() && lines[index + 1].origin == heading.origin; ++index) {
-    const PastedLine& line = lines[index + 1];
-    const auto named = named_value(line.text);
-    const auto value = named ? named->number() : std::nullopt;
-    if (!named || !value) break;
-    for (const auto& [name, words] : kUdpCounters) {
-      if (named->name == name || named->name == words)
-        reading.counts[family + std::string(name)] = {
-            *value, false, {input, line.number}, named->name == name && &line == &lines.back()};
-    }
-  }
-  if (reading.counts.empty()) return index;
-  format_ = "netstat -su";
-  by_host_[heading.origin->host].push_back(std::move(reading));
-  return index;
-}
-
-// After grep there are no headings. A counter that comes again is of a later reading, unless it is lower, as
-// that of UDP-Lite is.
-size_t PastedUdpCounters::read_filtered_netstat(const std::vector<PastedLine>& lines, size_t index,
-                                                InputId input) {
   const PastedLine& first = lines[index];
+  const bool headed = first.text.ends_with(':');
+  const std::string family = headed ? first.text.substr(0, first.text.size() - 1) : "Udp";
   Readout reading{{input, first.number}, first.origin->time, first.quoted};
-  size_t next = index;
+  size_t next = headed ? index + 1 : index;
   for (; next < lines.size() && lines[next].origin == first.origin; ++next) {
     const auto named = named_value(lines[next].text);
     const auto value = named ? named->number() : std::nullopt;
     if (!named || !value) break;
-    const auto* known =
-        std::ranges::find_if(kUdpCounters, [&](const auto& each) { return each.second == named->name; });
+    const auto* known = std::ranges::find_if(kUdpCounters, [&](const auto& each) {
+      return named->name == each.second || (headed && named->name == each.first);
+    });
     if (known == std::end(kUdpCounters)) continue;
-    const auto [count, is_new] = reading.counts.try_emplace(
-        fmt::format("Udp{}", known->first), Readout::Count{*value, false, {input, lines[next].number}});
+    const bool may_be_cut = named->name == known->first && next + 1 == lines.size();
+    const auto [count, is_new] =
+        reading.counts.try_emplace(family + std::string(known->first),
+                                   Readout::Count{*value, false, {input, lines[next].number}, may_be_cut});
     if (!is_new && *value != 0 && *value >= count->second.value) break;
   }
   if (reading.counts.empty()) return index;

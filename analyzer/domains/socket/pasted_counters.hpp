@@ -18,7 +18,6 @@ class PastedUdpCounters {
  private:
   // They return the index of the block's last line.
   size_t read_netstat(const std::vector<PastedLine>& lines, size_t index, InputId input);
-  size_t read_filtered_netstat(const std::vector<PastedLine>& lines, size_t index, InputId input);
   size_t read_nstat(const std::vector<PastedLine>& lines, size_t index, InputId input);
 
   std::map<std::string, std::vector<Readout>> by_host_;

@@ -11,6 +11,7 @@
 #include "capture/taps/qos/ethtool.hpp"
 #include "capture/taps/qos/taps.hpp"
 #include "wire/counter_names.hpp"
+#include "wire/mad/sysfs_counters.hpp"
 
 namespace mcscope::capture::verbs {
 namespace {
@@ -72,10 +73,9 @@ PortCounts read_port(const Port& port, const std::vector<std::string>& netdevs) 
     counts.packets = counters["rx_packets_phy"] + counters["tx_packets_phy"];
     return counts;
   }
-  // InfiniBand's narrow counters stop at their maximum.
-  constexpr uint64_t kMostDiscards = 0xffff, kMostOverruns = 0xf;
-  counts.sees_distress = !listed_only && counters["port_xmit_discards"] != kMostDiscards &&
-                         counters["excessive_buffer_overrun_errors"] != kMostOverruns;
+  counts.sees_distress = !listed_only && std::ranges::none_of(counters, [](const auto& counter) {
+    return wire::mad::is_full_in_sysfs(counter.first, counter.second);
+  });
   if ((counts.bytes = sum_of_vport(counters, "_bytes"))) {
     counts.packets = sum_of_vport(counters, "_packets").value_or(0);
   } else if (counters.contains("port_rcv_data")) {

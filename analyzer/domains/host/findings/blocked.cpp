@@ -7,6 +7,7 @@
 #include "analyzer/core/tally.hpp"
 #include "analyzer/domains/host/findings/diagnoses.hpp"
 #include "analyzer/domains/host/kinds.hpp"
+#include "base/system_names.hpp"
 #include "base/text.hpp"
 
 namespace mcscope::analyzer::host {
@@ -247,13 +248,13 @@ void diagnose_refused_attaches(const Analysis& analysis, const HostState& state,
       if (finding.evidence.size() < kMostEvidence)
         finding.evidence.push_back(
             {refusal->at, fmt::format("QP {} to {}: {}", refused->qpn, group_text(refusal->mgid),
-                                      errno_text(refusal->error))});
+                                      errno_name(refusal->error))});
     }
     const std::string limit = first->is_rule ? "" : limit_text(*first, qp->limits);
     finding.summary = fmt::format(
         "{} could not {} {}: {}{}{}", qp_text(analysis, *qp),
         first->is_rule ? "add a flow rule for" : "attach to", group_text(first->mgid),
-        errno_text(first->error), limit.empty() ? "" : "; " + limit,
+        errno_name(first->error), limit.empty() ? "" : "; " + limit,
         refusals.size() > 1
             ? fmt::format(" ({} refusals in {})", grouped(refusals.size()), counted(groups.size(), "group"))
             : "");
@@ -308,7 +309,7 @@ void diagnose_failed_joins(const Analysis& analysis, const HostState& state, Con
          .summary = fmt::format("rdma_cm told {} (pid {}) on {} that its {} {}: {}", join.process, join.pid,
                                 analysis.points[join.point].name,
                                 join.confirmed ? "membership ended in" : "join failed for",
-                                group_text(join.group()), errno_text(error)),
+                                group_text(join.group()), errno_name(error)),
          .fix = join.confirmed     ? "join again on RDMA_CM_EVENT_MULTICAST_ERROR"
                 : error == ENOBUFS ? "raise net.ipv4.igmp_max_memberships, which limits one socket's groups"
                                    : "on InfiniBand, record the SA's answer with `mcscope capture` on this "
@@ -317,7 +318,7 @@ void diagnose_failed_joins(const Analysis& analysis, const HostState& state, Con
          .point = join.point,
          .count = 1,
          .evidence = {{join.at, "the join is asked for"},
-                      {join.failure->at, "it fails with " + errno_text(error)}},
+                      {join.failure->at, "it fails with " + errno_name(error)}},
          .when = Interval{join.when.from, join.failure->time}});
   }
 }

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "base/system_names.hpp"
-
 namespace mcscope::analyzer {
 namespace {
 
@@ -47,8 +45,6 @@ std::string_view name_of(wire::QpPhase phase) {
   const auto index = static_cast<size_t>(phase);
   return index < kNames.size() ? kNames[index] : "an unknown state";
 }
-
-std::string errno_text(int error) { return errno_name(error); }
 
 bool pkeys_match(uint16_t one, uint16_t other) {
   constexpr uint16_t kFullMember = 0x8000;

@@ -177,8 +177,6 @@ struct HostState {
 // "h2 QP 17 (mckey, pid 212)"
 std::string qp_text(const Analysis& analysis, const QpState& qp);
 std::string_view name_of(wire::QpPhase phase);
-// "ENOMEM"; the numbers are Linux's, wherever the file is read.
-std::string errno_text(int error);
 // At least one of two ends must be a full member.
 bool pkeys_match(uint16_t one, uint16_t other);
 

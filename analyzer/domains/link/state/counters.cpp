@@ -7,6 +7,7 @@
 #include "analyzer/domains/link/state/ways.hpp"
 #include "base/text.hpp"
 #include "wire/counter_names.hpp"
+#include "wire/mad/sysfs_counters.hpp"
 
 namespace mcscope::analyzer {
 namespace {
@@ -17,27 +18,20 @@ using DropKind = DropCount::Kind;
 
 struct FabricCounter {
   std::string_view name;
-  std::string_view in_sysfs;  // where the taps read it
   DropKind kind;
   Direction direction = Direction::in;
 };
 
 constexpr FabricCounter kFabricCounters[] = {
-    {"SymbolErrorCounter", {}, DropKind::symbol_errors},
-    {"LinkErrorRecoveryCounter", {}, DropKind::retrained},
-    {"LocalLinkIntegrityErrors", {}, DropKind::retrained},
-    {"LinkDownedCounter", {}, DropKind::went_down},
-    {"PortRcvErrors", "port_rcv_errors", DropKind::damaged},
-    {"PortXmitDiscards", "port_xmit_discards", DropKind::switch_discard, Direction::out},
-    {"ExcessiveBufferOverrunErrors", "excessive_buffer_overrun_errors", DropKind::switch_discard},
-    {"PortXmitConstraintErrors", {}, DropKind::wrong_partition, Direction::out},
-    {"PortRcvConstraintErrors", {}, DropKind::wrong_partition}};
-
-bool is_full_in_sysfs(std::string_view name, uint64_t value) {
-  const auto* counter = std::ranges::find(kFabricCounters, name, &FabricCounter::in_sysfs);
-  return counter != std::end(kFabricCounters) && !name.empty() &&
-         value == std::ranges::find(kCounterFields, counter->name, &wire::mad::CounterField::name)->most();
-}
+    {"SymbolErrorCounter", DropKind::symbol_errors},
+    {"LinkErrorRecoveryCounter", DropKind::retrained},
+    {"LocalLinkIntegrityErrors", DropKind::retrained},
+    {"LinkDownedCounter", DropKind::went_down},
+    {"PortRcvErrors", DropKind::damaged},
+    {"PortXmitDiscards", DropKind::switch_discard, Direction::out},
+    {"ExcessiveBufferOverrunErrors", DropKind::switch_discard},
+    {"PortXmitConstraintErrors", DropKind::wrong_partition, Direction::out},
+    {"PortRcvConstraintErrors", DropKind::wrong_partition}};
 
 // Nothing for a counter that does not tell of loss.
 std::optional<DropCount> classify(const CounterChange& change, bool is_adapter) {
@@ -150,7 +144,7 @@ void CounterTracker::add(size_t port, const CounterChange& change) {
 
 void CounterTracker::add_tapped(const Observation& seen, const std::string& name, uint64_t value,
                                 uint64_t rise, Duration age) {
-  const bool full = is_full_in_sysfs(name, value);
+  const bool full = wire::mad::is_full_in_sysfs(name, value);
   if ((rise == 0 && !full) || !wire::meaning_of_counter(name)) return;
   // Ages come from the file, and must not carry a time out of range.
   const Interval when{seen.time - std::clamp<Duration>(age, 0, 86'400 * kSecond), seen.time};

@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "capture/os/module.hpp"
+#include "capture/os/port.hpp"
 #include "capture/taps/host/kernel_files.hpp"
 #include "capture/taps/host/polled_table.hpp"
 #include "capture/taps/host/port_probe.hpp"
@@ -24,10 +25,6 @@ using wire::HostTable;
 
 // Each P_Key costs a question to the firmware, and they seldom change.
 constexpr unsigned kPollsPerFullListing = 10;
-
-std::string word_in(const std::filesystem::path& file) {
-  return std::string(trim(read_text(file).value_or("")));
-}
 
 std::optional<uint16_t> vlan_of(const std::string& netdev) {
   if (netdev.empty()) return std::nullopt;
@@ -67,7 +64,7 @@ class TablesTap final : public Tap {
         netdev_(options.netdev),
         folder_(rdma_port_folder(name_.device, name_.port)),
         ethernet_(trim(require_text(folder_ / "link_layer")) == "Ethernet"),
-        firmware_(word_in(folder_ / "../../fw_ver")),
+        firmware_(first_line(folder_ / "../../fw_ver")),
         gid_table_size_(names_in(folder_ / "gids").size()),
         resources_(name_),
         datagram_qps_(name_),
@@ -123,7 +120,7 @@ class TablesTap final : public Tap {
     port.netdev = netdev_;
     port.firmware = firmware_;
     port.bits_per_second =
-        static_cast<uint64_t>(std::strtod(word_in(folder_ / "rate").c_str(), nullptr) * 1e9);
+        static_cast<uint64_t>(std::strtod(first_line(folder_ / "rate").c_str(), nullptr) * 1e9);
     if (probed_) {
       if (probe_ && probed_->mtu != 0) port.mtu = probed_->mtu;
       port.max_mcast_grp = probed_->max_mcast_grp;
@@ -135,15 +132,15 @@ class TablesTap final : public Tap {
 
   std::optional<wire::GidEntry> read_gid(uint16_t index) const {
     const std::string file = std::to_string(index);
-    const auto gid = Gid::parse(word_in(folder_ / "gids" / file));
+    const auto gid = Gid::parse(first_line(folder_ / "gids" / file));
     // InfiniBand's unused indexes hold the subnet prefix alone.
     if (!gid || gid->empty() || (!ethernet_ && gid->guid() == 0)) return std::nullopt;
     wire::GidEntry entry{.device = name_.device, .port = name_.port, .index = index, .gid = *gid};
     if (!ethernet_) return entry;
-    const std::string type = word_in(folder_ / "gid_attrs/types" / file);
+    const std::string type = first_line(folder_ / "gid_attrs/types" / file);
     if (type.empty()) return std::nullopt;  // it has just gone
     entry.type = type == "RoCE v2" ? wire::GidType::roce_v2 : wire::GidType::roce_v1;
-    entry.netdev = word_in(folder_ / "gid_attrs/ndevs" / file);
+    entry.netdev = first_line(folder_ / "gid_attrs/ndevs" / file);
     entry.vlan = vlan_of(entry.netdev);
     return entry;
   }

@@ -71,6 +71,9 @@ QVariant TableModel::data(const QModelIndex& index, int role) const {
 }
 
 QVariant TableModel::headerData(int section, Qt::Orientation orientation, int role) const {
+  if (orientation == Qt::Vertical && role == Qt::DisplayRole && table_.row_heading && section >= 0 &&
+      section < rowCount())
+    return qs(table_.row_heading(source_row(section)));
   if (orientation != Qt::Horizontal || section < 0 || section >= columnCount()) return {};
   if (role == Qt::TextAlignmentRole) return data(index(0, section), role);
   if (role != Qt::DisplayRole) return {};
@@ -107,12 +110,14 @@ const Node& TreeModel::node(const QModelIndex& index) const {
   return index.internalId() == 0 ? nodes_[index.row()] : nodes_[index.internalId() - 1].children[index.row()];
 }
 
-QModelIndex TreeModel::index_of_finding(size_t finding) const {
-  for (int row = 0; row < rowCount(); ++row) {
+QModelIndex TreeModel::index_of(const Selection& selection) const {
+  const auto incident = std::ranges::find(nodes_, selection.incident, &Node::incident);
+  if (incident != nodes_.end()) return index(static_cast<int>(incident - nodes_.begin()), 0);
+  for (int row = 0; selection.finding && row < rowCount(); ++row) {
     const std::vector<Node>& children = nodes_[row].children;
-    const auto child = std::ranges::find(children, std::optional(finding), &Node::finding);
+    const auto child = std::ranges::find(children, selection.finding, &Node::finding);
     if (child != children.end()) return index(static_cast<int>(child - children.begin()), 0, index(row, 0));
-    if (nodes_[row].finding == finding) return index(row, 0);
+    if (nodes_[row].finding == selection.finding) return index(row, 0);
   }
   return {};
 }

@@ -49,7 +49,8 @@ class TreeModel : public QAbstractItemModel {
 
   void set_nodes(std::vector<Node> nodes);
   const Node& node(const QModelIndex& index) const;
-  QModelIndex index_of_finding(size_t finding) const;
+  // The selected incident, else the selected finding.
+  QModelIndex index_of(const Selection& selection) const;
 
   QModelIndex index(int row, int column, const QModelIndex& parent = {}) const override;
   QModelIndex parent(const QModelIndex& index) const override;

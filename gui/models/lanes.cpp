@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "analyzer/domains/qos/state/qos.hpp"
 #include "base/text.hpp"
@@ -101,6 +102,38 @@ Lane lane_of_place(const Scene& scene, PlaceId id) {
     lane[Layer::blind].add({place.blind[item].when, place.blind[item].count.value_or(0), id, item});
   }
   return lane;
+}
+
+// The traffic of the place that fared worst, and what went wrong at any. Messages that several missed count
+// once.
+Lane lane_of_fold(const Scene& scene, size_t fold, std::span<const Lane> lanes) {
+  const Analysis& analysis = *scene.analysis;
+  const std::vector<PointId>& points = scene.folds.points[fold];
+  const PlaceId place = scene.folds.results[scene.folds.worst_of(points)].place;
+  const auto found = std::ranges::find(lanes, place, &Lane::place);
+  const Lane& worst = found == lanes.end() ? lanes.front() : *found;
+  Lane head{.title = counted(points.size(), "point"),
+            .subtitle = printable(points_text(analysis, points)),
+            .place = worst.place,
+            .fold = fold,
+            .heads_fold = true,
+            .throughput = worst.throughput,
+            .timing = worst.timing};
+  head[Layer::member] = worst[Layer::member];
+  std::set<std::tuple<Layer, StreamId, uint64_t, uint64_t>> seen;
+  for (const Lane& lane : lanes) {
+    for (size_t index = 0; index < kLayers; ++index) {
+      const auto layer = static_cast<Layer>(index);
+      const bool same_kind = analysis.places[*lane.place].kind == analysis.places[*worst.place].kind;
+      if (layer == Layer::member || (layer == Layer::unwatched && !same_kind)) continue;
+      for (const Mark& mark : lane[layer].marks()) {
+        const analyzer::Row* row = holds_spans(layer) ? &analysis.rows[mark.owner] : nullptr;
+        if (!row || seen.emplace(layer, row->stream, row->spans[mark.item].first_message, mark.count).second)
+          head[layer].add(mark);
+      }
+    }
+  }
+  return head;
 }
 
 std::string describe_mark(const Scene& scene, Layer layer, const Mark& mark) {
@@ -260,10 +293,21 @@ void add_lanes(Scene& scene) {
     if (!analysis.places[place].watched.empty()) used[place] = used_unfiltered[place] = true;
   }
 
-  for (const PlaceId place : scene.places) {
-    if (used[place]) scene.lanes.push_back(std::move(lanes[place]));
+  scene.hidden_lanes = std::ranges::count(used_unfiltered, true);
+  for (size_t fold = 0; fold < scene.folds.points.size(); ++fold) {
+    std::vector<Lane> own;
+    for (const PointId point : scene.folds.points[fold]) {
+      for (const PlaceId place : scene.places_at(point)) {
+        if (used[place]) own.push_back(std::move(lanes[place]));
+      }
+    }
+    scene.hidden_lanes -= own.size();
+    if (scene.folds.points[fold].size() > 1 && !own.empty()) {
+      for (Lane& lane : own) lane.fold = fold;
+      scene.lanes.push_back(lane_of_fold(scene, fold, own));
+    }
+    std::ranges::move(own, std::back_inserter(scene.lanes));
   }
-  scene.hidden_lanes = std::ranges::count(used_unfiltered, true) - scene.lanes.size();
   if (!std::ranges::all_of(elsewhere.tracks, &Track::empty)) scene.lanes.push_back(std::move(elsewhere));
   for (Lane& lane : scene.lanes) {
     for (Track& track : lane.tracks) track.index();
@@ -271,9 +315,11 @@ void add_lanes(Scene& scene) {
 }
 
 std::string describe(const Scene& scene, const Lane& lane, const Interval& when) {
-  std::string text =
-      fmt::format("{} at {}", lane.place ? scene.analysis->place_name(*lane.place) : lane.title,
-                  scene.time_text(when.from + (when.to - when.from) / 2));
+  std::string text = fmt::format("{} at {}",
+                                 lane.heads_fold ? "Any of " + lane.subtitle
+                                 : lane.place    ? scene.analysis->place_name(*lane.place)
+                                                 : lane.title,
+                                 scene.time_text(when.from + (when.to - when.from) / 2));
   for (size_t layer = kLayers; layer-- > 0;) {
     if (const Mark* mark = lane.tracks[layer].touching(when)) {
       text += '\n' + describe_mark(scene, static_cast<Layer>(layer), *mark);

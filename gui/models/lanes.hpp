@@ -50,6 +50,7 @@ class Track {
   void index();
 
   bool empty() const { return marks_.empty(); }
+  const std::vector<Mark>& marks() const { return marks_; }
   // Buckets that lie within `gap` columns of each other are one.
   std::vector<Bucket> buckets(const Axis& axis, int gap = 1) const;
   // The first mark that touches the interval.
@@ -102,6 +103,8 @@ struct Lane {
   std::string subtitle;
   std::optional<analyzer::PlaceId> place;  // none for events that belong to no point
   bool nested = false;                     // a QP under its point
+  std::optional<size_t> fold;              // of several points, which show only while it is open
+  bool heads_fold = false;                 // it stands for them all, and `place` is the one that fared worst
   Throughput throughput;
   LaneTiming timing;
   std::array<Track, kLayers> tracks;

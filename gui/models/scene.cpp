@@ -66,6 +66,13 @@ void choose_items(Scene& scene) {
     return group(finding.mgid) && point(finding.point) &&
            filter.admits_time(finding.when.value_or(Interval{}));
   });
+  scene.incidents = indexes_where(analysis.incidents, [&](const analyzer::Incident& incident) {
+    return filter.admits_time(incident.when.value_or(Interval{})) &&
+           std::ranges::any_of(incident.findings,
+                               [&](size_t id) { return std::ranges::binary_search(scene.findings, id); });
+  });
+  std::erase_if(scene.points, std::not_fn(point));
+  if (filter.time) scene.when = {filter.time->first, filter.time->second};
   scene.groups =
       indexes_where(analysis.groups, [&](const analyzer::Group& each) { return group(each.mgid); });
   scene.events = indexes_where(analysis.timeline, [&](const analyzer::TimelineEvent& event) {
@@ -114,11 +121,7 @@ void recount(Scene& scene, StreamId stream, const std::atomic<bool>& cancel) {
 void count_rows(Scene& scene, const std::atomic<bool>& cancel) {
   const Analysis& analysis = *scene.analysis;
   scene.first_row.assign(analysis.streams.size() + 1, 0);
-  for (const analyzer::Row& row : analysis.rows) {
-    ++scene.first_row[row.stream + 1];
-    scene.counts.push_back(
-        {row.sent, row.received, row.missing, row.not_member, row.unknown, row.duplicated, row.reordered});
-  }
+  for (const analyzer::Row& row : analysis.rows) ++scene.first_row[row.stream + 1];
   std::partial_sum(scene.first_row.begin(), scene.first_row.end(), scene.first_row.begin());
   if (!scene.filter.time) return;
   for (const StreamId stream : scene.streams) recount(scene, stream, cancel);
@@ -137,6 +140,13 @@ void list_choices(Scene& scene) {
   scene.all_senders.assign(senders.begin(), senders.end());
 }
 
+std::span<const analyzer::Row> rows_at(const Analysis& analysis, StreamId stream, PointId point) {
+  const auto [first, end] = std::ranges::equal_range(
+      analysis.rows, std::pair(stream, point), {},
+      [&](const analyzer::Row& row) { return std::pair(row.stream, analysis.places[row.place].point); });
+  return {first, end};
+}
+
 template <class Item, class Key>
 std::optional<uint32_t> index_by_key(const std::vector<Item>& items, const Item& like, const Key& key) {
   const auto found = std::ranges::find(items, key(like), key);
@@ -148,9 +158,15 @@ std::optional<uint32_t> index_by_key(const std::vector<Item>& items, const Item&
 
 bool Filter::admits_group(const Gid& mgid) const { return !group || same_group(mgid, *group); }
 
+std::span<const PlaceId> Scene::places_at(PointId point) const {
+  const auto [first, end] = std::ranges::equal_range(
+      places, point, {}, [&](PlaceId place) { return analysis->places[place].point; });
+  return {first, end};
+}
+
 std::optional<size_t> Scene::row_at(StreamId stream, PlaceId place) const {
-  for (size_t row = first_row[stream]; row < first_row[stream + 1]; ++row) {
-    if (analysis->rows[row].place == place) return row;
+  for (const analyzer::Row& row : rows_at(*analysis, stream, analysis->places[place].point)) {
+    if (row.place == place) return &row - analysis->rows.data();
   }
   return std::nullopt;
 }
@@ -199,13 +215,15 @@ std::string Scene::capture_loss() const {
 
 ScenePtr make_scene(std::shared_ptr<const Analysis> analysis, const Filter& filter,
                     const std::atomic<bool>& cancel) {
-  auto scene = std::make_shared<Scene>();
+  auto scene = std::make_shared<Scene>(Scene{analyzer::whole_scope(*analysis)});
   scene->analysis = std::move(analysis);
   scene->filter = filter;
   scene->extent = extent_of(*scene->analysis);
   choose_items(*scene);
   count_rows(*scene, cancel);
   list_choices(*scene);
+  scene->folds = fold_points(*scene->analysis, *scene);
+  scene->replication = replication_of(*scene->analysis, *scene);
   add_lanes(*scene);
   return scene;
 }
@@ -247,12 +265,85 @@ Selection selection_of_finding(const Scene& scene, size_t index) {
   return selection;
 }
 
+Selection selection_of_incident(const Scene& scene, size_t index) {
+  const analyzer::Incident& incident = scene.analysis->incidents[index];
+  const auto shown = std::ranges::find_if(
+      incident.findings, [&](size_t id) { return std::ranges::binary_search(scene.findings, id); });
+  const size_t finding = shown == incident.findings.end() ? incident.findings.front() : *shown;
+  Selection selection = selection_of_finding(scene, finding);
+  // The finding's first message may be another incident's.
+  if (selection.place && !incident.evidence.empty()) {
+    for (const StreamId stream : incident.streams) {
+      const auto row = scene.row_at(stream, *selection.place);
+      if (!row) continue;
+      const auto& spans = scene.analysis->rows[*row].spans;
+      const auto span = std::ranges::find(spans, incident.evidence.front().at, &analyzer::Span::frame);
+      if (span != spans.end()) selection = selection_of_span(scene, *row, span - spans.begin());
+    }
+  }
+  selection.finding = finding;
+  selection.incident = index;
+  return selection;
+}
+
+Selection selection_of_point(const Scene& scene, PointId point, const Interval& when) {
+  const Analysis& analysis = *scene.analysis;
+  constexpr std::array kWorstFirst{Outcome::missing, Outcome::duplicated, Outcome::reordered,
+                                   Outcome::unknown};
+  Selection selection{.place = point, .time = when.from};
+  auto worst = kWorstFirst.end();
+  for (const StreamId stream : scene.replication.streams) {
+    for (const analyzer::Row& row : rows_at(analysis, stream, point)) {
+      if (!selection.stream)
+        selection = {
+            .group = analysis.streams[stream].mgid, .stream = stream, .place = row.place, .time = when.from};
+      for (size_t index = 0; index < row.spans.size(); ++index) {
+        const analyzer::Span& span = row.spans[index];
+        const auto rank = std::ranges::find(kWorstFirst, span.outcome);
+        if (rank >= worst || !span.when.overlaps(when)) continue;
+        worst = rank;
+        selection = selection_of_span(scene, &row - analysis.rows.data(), index);
+        // Well inside a long run, the message meant is the one at that time.
+        if (span.when.from < when.from)
+          selection = {.group = selection.group, .stream = stream, .place = row.place, .time = when.from};
+      }
+    }
+  }
+  return selection;
+}
+
+std::optional<analyzer::Finding> chosen_fault(const Analysis& analysis, const Selection& selection) {
+  if (!selection.finding) return std::nullopt;
+  analyzer::Finding fault = analysis.findings[*selection.finding];
+  if (!selection.incident) return fault;
+  const analyzer::Incident& incident = analysis.incidents[*selection.incident];
+  fault.severity = incident.severity;
+  fault.confidence = incident.confidence;
+  fault.summary = incident.summary;
+  fault.fix = incident.fix;
+  fault.evidence = incident.evidence;
+  fault.details = incident.details;
+  return fault;
+}
+
 Selection carry_over(const Selection& selection, const Analysis& from, const Analysis& to) {
   Selection carried{.group = selection.group, .time = selection.time};
   if (selection.finding) {
     carried.finding = index_by_key(to.findings, from.findings[*selection.finding], [](const auto& finding) {
       return std::tie(finding.code, finding.mgid, finding.point, finding.gid, finding.qpn);
     });
+  }
+  if (selection.incident && carried.finding) {
+    // A finding may belong to several, which then differ in size.
+    const auto distance = [&](size_t id) {
+      return std::abs(std::ssize(to.incidents[id].points) -
+                      std::ssize(from.incidents[*selection.incident].points));
+    };
+    for (size_t id = 0; id < to.incidents.size(); ++id) {
+      if (std::ranges::count(to.incidents[id].findings, *carried.finding) != 0 &&
+          (!carried.incident || distance(id) < distance(*carried.incident)))
+        carried.incident = id;
+    }
   }
   if (selection.stream) {
     carried.stream = index_by_key(to.streams, from.streams[*selection.stream], [](const auto& stream) {

@@ -3,12 +3,13 @@
 
 #include <atomic>
 
-#include "analyzer/core/analysis.hpp"
+#include "analyzer/overview/replication.hpp"
 #include "gui/models/lanes.hpp"
 
 namespace mcscope::gui {
 
 using analyzer::Analysis;
+using analyzer::Counts;
 using analyzer::FrameRef;
 using analyzer::InputId;
 using analyzer::Interval;
@@ -42,6 +43,7 @@ struct Filter {
 // What the user is looking at. Each view follows the parts that it can show.
 struct Selection {
   std::optional<size_t> finding;
+  std::optional<size_t> incident;  // if it is chosen as a whole; `finding` is then one of its own
   std::optional<Gid> group;
   std::optional<StreamId> stream;
   std::optional<PlaceId> place;
@@ -52,32 +54,21 @@ struct Selection {
   bool operator==(const Selection&) const = default;
 };
 
-// A ledger row's figures within the filter's time.
-struct Counts {
-  uint64_t sent = 0;
-  uint64_t received = 0;
-  uint64_t missing = 0;
-  uint64_t not_member = 0;
-  uint64_t unknown = 0;
-  uint64_t duplicated = 0;
-  uint64_t reordered = 0;
-};
-
-struct Scene {
+struct Scene : analyzer::Scope {
   std::shared_ptr<const Analysis> analysis;
   Filter filter;
   Interval extent{0, 0};  // all of the recorded time; times are shown as seconds after its start
 
-  // Indexes of what passes the filter.
-  std::vector<StreamId> streams;
+  // Indexes of what else passes the filter.
   std::vector<PlaceId> places;  // by point, the wire first
   std::vector<uint32_t> findings;
   std::vector<uint32_t> groups;
   std::vector<uint32_t> joins;
   std::vector<uint32_t> events;
 
-  std::vector<Counts> counts;       // beside Analysis::rows
   std::vector<uint32_t> first_row;  // of each stream, and then the number of rows
+  analyzer::Folds folds;
+  analyzer::Replication replication;
   std::vector<Lane> lanes;
   size_t hidden_lanes = 0;
 
@@ -85,6 +76,8 @@ struct Scene {
   std::vector<std::pair<Gid, std::string>> all_groups;
   std::vector<std::pair<Sender, std::string>> all_senders;
 
+  // Of a point that passes the filter; its wire is the first.
+  std::span<const PlaceId> places_at(PointId point) const;
   std::optional<size_t> row_at(StreamId stream, PlaceId place) const;
   // "1.250000 s"
   std::string time_text(Time time) const;
@@ -106,7 +99,12 @@ const ScenePtr& empty_scene();
 
 // A finding, with the stream, place and first message that it is about.
 Selection selection_of_finding(const Scene& scene, size_t finding);
+Selection selection_of_incident(const Scene& scene, size_t incident);
+// The worst that befell the point's messages in that time, of the streams in the replication picture.
+Selection selection_of_point(const Scene& scene, PointId point, const Interval& when);
 Selection selection_of_span(const Scene& scene, size_t row, size_t span);
+// The selected finding, in the words and with the evidence of its incident if that is selected.
+std::optional<analyzer::Finding> chosen_fault(const Analysis& analysis, const Selection& selection);
 // The same things in a later analysis of the same inputs, whose lists may be ordered differently.
 Selection carry_over(const Selection& selection, const Analysis& from, const Analysis& to);
 

@@ -160,12 +160,16 @@ void Session::show(ScenePtr scene, bool fresh) {
   } else if (scene->analysis != scene_->analysis) {
     selection_ = carry_over(selection_, *scene_->analysis, *scene->analysis);
   }
-  const bool finding_shown =
-      selection_.finding && std::ranges::binary_search(scene->findings, *selection_.finding);
-  if (!finding_shown) selection_.finding.reset();
-  if (!finding_shown && !scene->findings.empty()) {
-    if (selection_ == Selection{}) selection_ = selection_of_finding(*scene, scene->findings.front());
-    selection_.finding = scene->findings.front();
+  const bool shown =
+      selection_.finding && std::ranges::binary_search(scene->findings, *selection_.finding) &&
+      (!selection_.incident || std::ranges::binary_search(scene->incidents, *selection_.incident));
+  if (!shown) {
+    const Selection first =
+        scene->incidents.empty() ? Selection{} : selection_of_incident(*scene, scene->incidents.front());
+    selection_.finding = selection_.incident = std::nullopt;
+    if (selection_ == Selection{}) selection_ = first;
+    selection_.finding = first.finding;
+    selection_.incident = first.incident;
   }
   ScenePtr old = std::exchange(scene_, std::move(scene));
   Q_EMIT scene_changed(fresh);
@@ -226,7 +230,10 @@ void Session::refilter() {
 }
 
 void Session::select(Selection selection) {
-  if (!selection.finding) selection.finding = selection_.finding;
+  if (!selection.finding) {
+    selection.finding = selection_.finding;
+    selection.incident = selection_.incident;
+  }
   if (selection == selection_) return;
   selection_ = selection;
   Q_EMIT selection_changed();

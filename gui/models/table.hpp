@@ -26,7 +26,8 @@ struct Column {
 struct Table {
   size_t rows = 0;
   std::vector<Column> columns;
-  std::function<Selection(size_t row)> link;  // what choosing the row selects
+  std::function<Selection(size_t row)> link;           // what choosing the row selects
+  std::function<std::string(size_t row)> row_heading;  // it stays in place while the columns scroll
 
   // Leaves out the columns in which no row has anything, unless there are too many rows to look.
   Table without_empty_columns() &&;
@@ -35,6 +36,7 @@ struct Table {
 struct Node {
   std::vector<Cell> cells;
   std::optional<size_t> finding;
+  std::optional<size_t> incident;
   size_t offset = 0;  // of a packet's field, the bytes that it covers
   size_t length = 0;
   std::vector<Node> children;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analyzer/core/domain.hpp"
+#include "analyzer/overview/summary.hpp"
 #include "base/text.hpp"
 
 namespace mcscope::gui {
@@ -14,18 +15,6 @@ using analyzer::Outcome;
 using State = analyzer::Journey::Step::State;
 
 constexpr size_t kMostRowsToInspect = 2000;
-
-Tone tone_of(Outcome outcome) {
-  switch (outcome) {
-    case Outcome::received: return Tone::good;
-    case Outcome::missing: return Tone::bad;
-    case Outcome::not_member: return Tone::absent;
-    case Outcome::unknown: return Tone::unknown;
-    case Outcome::duplicated: return Tone::doubled;
-    case Outcome::reordered: return Tone::warning;
-  }
-  return Tone::plain;
-}
 
 int gravity(Tone tone) {
   constexpr std::array kLeastFirst{Tone::plain,   Tone::absent,  Tone::good,    Tone::info,
@@ -62,9 +51,7 @@ Cell delivery_cell(const Scene& scene, StreamId stream, PlaceId place) {
   if (!row) return {.text = "–", .tip = "Saw none of this stream, and is not known to want it"};
   const Counts& counts = scene.counts[*row];
   const analyzer::Place& where = scene.analysis->places[place];
-  const bool leaving = where.kind == analyzer::PlaceKind::sending ||
-                       (where.kind == analyzer::PlaceKind::wire &&
-                        scene.analysis->streams[stream].sender_point == where.point);
+  const bool leaving = is_leaving(*scene.analysis, scene.analysis->rows[*row]);
   Cell cell{.tip = ledger_sum(scene, *row)};
   if (scene.filter.time && where.kind == analyzer::PlaceKind::socket)
     cell.tip += "; a socket is counted over the whole capture, whatever the filter";
@@ -90,6 +77,14 @@ Cell delivery_cell(const Scene& scene, StreamId stream, PlaceId place) {
 }
 
 std::string matrix_heading(const Scene& scene, const MatrixColumn& column) {
+  if (column.fold) {
+    constexpr size_t kLongestNames = 28;
+    const std::vector<PointId>& points = scene.folds.points[*column.fold];
+    std::string names = printable(points_text(*scene.analysis, points));
+    if (names.size() > kLongestNames)
+      names = printable(scene.analysis->points[points.front()].name) + " and others";
+    return fmt::format("{} {}\n{}", column.open ? "▾" : "▸", counted(points.size(), "point"), names);
+  }
   const std::string point = printable(scene.analysis->point_of(column.place).name);
   if (scene.analysis->places[column.place].kind != analyzer::PlaceKind::wire) {
     return fmt::format("{} {}\n{}", point, place_title(scene, column.place),
@@ -178,6 +173,18 @@ Tone tone_of(analyzer::Verdict verdict) {
   return verdict == analyzer::Verdict::healthy ? Tone::good : Tone::unknown;
 }
 
+Tone tone_of(Outcome outcome) {
+  switch (outcome) {
+    case Outcome::received: return Tone::good;
+    case Outcome::missing: return Tone::bad;
+    case Outcome::not_member: return Tone::absent;
+    case Outcome::unknown: return Tone::unknown;
+    case Outcome::duplicated: return Tone::doubled;
+    case Outcome::reordered: return Tone::warning;
+  }
+  return Tone::plain;
+}
+
 Tone tone_of(State state) {
   switch (state) {
     case State::ok: return Tone::good;
@@ -192,50 +199,61 @@ Tone tone_of(State state) {
 std::vector<Node> finding_nodes(const Scene& scene) {
   const Analysis& analysis = *scene.analysis;
   std::vector<Node> nodes;
-  for (const analyzer::Incident& incident : analysis.incidents) {
-    Node node;
+  for (const uint32_t index : scene.incidents) {
+    const analyzer::Incident& incident = analysis.incidents[index];
+    Node node{.incident = index};
     for (const size_t id : incident.findings) {
       if (std::ranges::binary_search(scene.findings, id))
         node.children.push_back({.cells = {finding_cell(analysis.findings[id])}, .finding = id});
     }
-    if (node.children.empty()) continue;
+
     node.finding = node.children.front().finding;
-    node.cells = {{.text = fmt::format("{} · {}", incident.code, name_of(incident.severity)),
-                   .tone = tone_of(incident.severity),
-                   .detail = incident.summary,
-                   .tip = incident.summary}};
+    node.cells = {
+        {.text = fmt::format("{} · {} · incident {}", incident.code, name_of(incident.severity), index + 1),
+         .tone = tone_of(incident.severity),
+         .detail = incident_title(analysis, incident),
+         .tip = incident.summary}};
     if (incident.findings.size() == 1) node.children.clear();
-    if (!node.children.empty()) node.cells[0].text += " · " + counted(node.children.size(), "finding");
+
     nodes.push_back(std::move(node));
   }
   return nodes;
 }
 
-std::vector<MatrixColumn> matrix_columns(const Scene& scene, const std::function<bool(PointId)>& is_open) {
+std::vector<MatrixColumn> matrix_columns(const Scene& scene,
+                                         const std::function<bool(const MatrixColumn&)>& is_open) {
   const Analysis& analysis = *scene.analysis;
   std::vector<bool> used(analysis.places.size());
   for (const StreamId stream : scene.streams) {
-    for (size_t row = scene.first_row[stream]; row < scene.first_row[stream + 1]; ++row) {
-      used[analysis.rows[row].place] = used[analysis.places[analysis.rows[row].place].point] = true;
-    }
+    for (const analyzer::Row& row : rows_of(analysis, stream))
+      used[row.place] = used[analysis.places[row.place].point] = true;
   }
+  const auto is_used = [&](PlaceId place) -> bool { return used[place]; };
   std::vector<MatrixColumn> columns;
-  size_t point_column = 0;
-  for (const PlaceId place : scene.places) {
-    if (!used[place]) continue;
-    if (analysis.places[place].point == place) {
-      point_column = columns.size();
-      columns.push_back({.place = place, .open = is_open(place)});
-      continue;
+  const auto add = [&](MatrixColumn column) {
+    column.open = is_open(column);
+    return columns.emplace_back(std::move(column)).open;
+  };
+  for (size_t fold = 0; fold < scene.folds.points.size(); ++fold) {
+    const std::vector<PointId>& points = scene.folds.points[fold];
+    if (std::ranges::none_of(points, is_used)) continue;
+    if (points.size() > 1 && !add({.place = points.front(), .fold = fold})) continue;
+    for (const PointId point : points) {
+      std::vector<PlaceId> inner;
+      std::ranges::copy_if(scene.places_at(point).subspan(1), std::back_inserter(inner), is_used);
+      if (!used[point] || !add({point, inner})) continue;
+      for (const PlaceId place : inner) columns.push_back({place});
     }
-    columns[point_column].inner.push_back(place);
-    if (columns[point_column].open) columns.push_back({.place = place});
   }
   return columns;
 }
 
 PlaceId shown_place(const Scene& scene, StreamId stream, const MatrixColumn& column) {
   PlaceId worst = column.place;
+  if (column.fold) {
+    const analyzer::Row* row = fold_rows(*scene.analysis, scene, scene.folds, stream)[*column.fold].worst;
+    return row != nullptr ? row->place : worst;
+  }
   if (column.open) return worst;
   for (const PlaceId place : column.inner) {
     if (gravity(delivery_cell(scene, stream, place).tone) >
@@ -248,13 +266,26 @@ PlaceId shown_place(const Scene& scene, StreamId stream, const MatrixColumn& col
 
 Table matrix_table(const ScenePtr& scene, const std::vector<MatrixColumn>& columns) {
   Table table{.rows = scene->streams.size()};
-  table.columns.push_back({"Stream", [scene](size_t row) {
-                             const auto& stream = scene->analysis->streams[scene->streams[row]];
-                             return Cell{.text = analyzer::group_text(stream),
-                                         .detail = "from " + analyzer::sender_text(stream)};
-                           }});
+  table.row_heading = [scene](size_t row) {
+    const auto& stream = scene->analysis->streams[scene->streams[row]];
+    return analyzer::group_text(stream) + "\nfrom " + analyzer::sender_text(stream);
+  };
+  // A view asks for each cell several times in each frame.
+  const auto folded = std::make_shared<std::vector<std::vector<analyzer::FoldedRow>>>(table.rows);
+  const auto fold_cell = [scene, folded](size_t row, const MatrixColumn& column) {
+    std::vector<analyzer::FoldedRow>& sums = (*folded)[row];
+    if (sums.empty()) sums = fold_rows(*scene->analysis, *scene, scene->folds, scene->streams[row]);
+    const analyzer::FoldedRow& sum = sums[*column.fold];
+    Cell cell =
+        delivery_cell(*scene, scene->streams[row], sum.worst != nullptr ? sum.worst->place : column.place);
+    if (sum.worst == nullptr) return cell;
+    cell.detail = sum.text();
+    cell.tip = printable(scene->analysis->place_name(sum.worst->place)) + ": " + cell.tip;
+    return cell;
+  };
   for (const MatrixColumn& column : columns) {
-    table.columns.push_back({matrix_heading(*scene, column), [scene, column](size_t row) {
+    table.columns.push_back({matrix_heading(*scene, column), [scene, column, fold_cell](size_t row) {
+                               if (column.fold) return fold_cell(row, column);
                                const PlaceId place = shown_place(*scene, scene->streams[row], column);
                                Cell cell = delivery_cell(*scene, scene->streams[row], place);
                                if (place != column.place) cell.detail = "at " + place_title(*scene, place);

@@ -8,6 +8,7 @@ namespace mcscope::gui {
 
 Tone tone_of(analyzer::Severity severity);
 Tone tone_of(analyzer::Verdict verdict);
+Tone tone_of(analyzer::Outcome outcome);
 Tone tone_of(analyzer::Journey::Step::State state);
 
 // The incidents, each with its findings beneath it if it has several.
@@ -17,13 +18,14 @@ std::vector<Node> finding_nodes(const Scene& scene);
 struct MatrixColumn {
   PlaceId place = 0;
   std::vector<PlaceId> inner;  // of a point: its QPs
-  bool open = false;           // they have columns of their own
+  bool open = false;           // they, or the fold's points, have columns of their own
+  std::optional<size_t> fold;  // it stands for all the points of this fold, of which `place` is the first
 };
 
-std::vector<MatrixColumn> matrix_columns(const Scene& scene, const std::function<bool(PointId)>& is_open);
-// The first column names the stream; the others are `columns`.
+std::vector<MatrixColumn> matrix_columns(const Scene& scene,
+                                         const std::function<bool(const MatrixColumn&)>& is_open);
 Table matrix_table(const ScenePtr& scene, const std::vector<MatrixColumn>& columns);
-// The place whose state the cell shows: the column's own, or a QP in it that fared worse.
+// The place whose state the cell shows: the column's own, or one in it that fared worse.
 PlaceId shown_place(const Scene& scene, StreamId stream, const MatrixColumn& column);
 // "200 sent = 188 received + 12 missing (fabric-loss 12)"
 std::string ledger_sum(const Scene& scene, size_t row);

@@ -3,9 +3,9 @@
 #include <QComboBox>
 #include <QLineEdit>
 #include <QListView>
-#include <cmath>
 
 #include "base/text.hpp"
+#include "gui/models/time_range.hpp"
 #include "gui/views/widgets.hpp"
 
 namespace mcscope::gui {
@@ -56,14 +56,23 @@ class FilterBar : public QWidget {
   explicit FilterBar(Session& session) : session_(session) {
     for (QLineEdit* edit : {from_, to_}) {
       edit->setObjectName(edit == from_ ? "filter-from" : "filter-to");
-      edit->setPlaceholderText(edit == from_ ? "from (s)" : "to (s)");
+      edit->setPlaceholderText(edit == from_ ? "from: s or UTC" : "to: s or UTC");
+      edit->setToolTip(
+          plain_tip("Seconds from the start, such as 1.5, or a time in UTC, such as 14:03:07.5"));
       edit->setAccessibleName(edit->placeholderText());
-      edit->setFixedWidth(fontMetrics().horizontalAdvance("0000.000000") + 12);
+      edit->setFixedWidth(fontMetrics().horizontalAdvance("00:00:00.000000") + 12);
       connect(edit, &QLineEdit::editingFinished, this, [this] { take_times(); });
+      connect(edit, &QLineEdit::textEdited, this, [this] { clear_->setEnabled(true); });
     }
-    fill(this, row_of({label("Filter"), group_, sender_, point_, from_, to_, clear_}), 0);
+    fill(this,
+         column_of({row_of({label("Filter"), group_, sender_, point_, from_, to_, clear_}), problem_},
+                   nullptr),
+         0);
     setFocusProxy(group_);
     connect(&session, &Session::state_changed, this, [this] { show_filter(); });
+    connect(&session, &Session::scene_changed, this, [this](bool fresh) {
+      if (fresh) end_editing();
+    });
   }
 
  private:
@@ -85,30 +94,41 @@ class FilterBar : public QWidget {
     group_->offer(scene.all_groups, filter.group);
     sender_->offer(scene.all_senders, filter.sender);
     point_->offer(points, filter.point);
-    clear_->setEnabled(!filter.empty());
-    if (from_->isModified() || to_->isModified()) return;
-    from_->setText(filter.time ? qs(scene.time_text(filter.time->first)).chopped(2) : "");
-    to_->setText(filter.time ? qs(scene.time_text(filter.time->second)).chopped(2) : "");
+    const bool editing = from_->isModified() || to_->isModified();
+    clear_->setEnabled(editing || !filter.empty());
+    if (editing) return;
+    const auto text_of = [&](Time time) {
+      return as_clock_ ? qs(clock_text(time, scene.extent)) : qs(scene.time_text(time)).chopped(2);
+    };
+    from_->setText(filter.time ? text_of(filter.time->first) : "");
+    to_->setText(filter.time ? text_of(filter.time->second) : "");
   }
 
-  // An end that is empty, or no number, is that of the recording.
+  // What cannot be read stays as it was typed, and the filter as it was.
   void take_times() {
     if (!from_->isModified() && !to_->isModified()) return;
-    const Interval extent = session_.scene()->extent;
-    const auto time_in = [&](QLineEdit* edit, Time otherwise) -> Time {
-      edit->setModified(false);
-      bool number = false;
-      const double offset = edit->text().toDouble(&number) * kSecond;
-      if (!number || !std::isfinite(offset)) return otherwise;
-      return extent.from +
-             std::llround(std::clamp(offset, 0.0, static_cast<double>(extent.to - extent.from)));
-    };
-    const Time from = time_in(from_, extent.from);
-    const Time to = time_in(to_, extent.to);
     Filter filter = session_.filter();
-    filter.time = {std::min(from, to), std::max(from, to)};
-    if (from == extent.from && to == extent.to) filter.time.reset();
+    try {
+      filter.time =
+          parse_time_range(from_->text().toStdString(), to_->text().toStdString(), session_.scene()->extent);
+    } catch (const Error& error) {
+      return problem_->say(Tone::bad, qs(error.what()));
+    }
+    as_clock_ = from_->text().contains(':') || to_->text().contains(':');
+    end_editing();
     session_.set_filter(filter);
+    show_filter();
+  }
+
+  void end_editing() {
+    from_->setModified(false);
+    to_->setModified(false);
+    problem_->say(Tone::plain, {});
+  }
+
+  void clear() {
+    end_editing();
+    session_.set_filter({});
     show_filter();
   }
 
@@ -119,7 +139,9 @@ class FilterBar : public QWidget {
       new Choice<std::string>("filter-point", "All points", 8, setter(&Filter::point));
   QLineEdit* from_ = new QLineEdit;
   QLineEdit* to_ = new QLineEdit;
-  QPushButton* clear_ = button("clear-filter", "Clear", [this] { session_.set_filter({}); });
+  QPushButton* clear_ = button("clear-filter", "Clear", [this] { clear(); });
+  Banner* problem_ = new Banner("filter-problem");
+  bool as_clock_ = false;  // times are shown as they were last typed
 };
 
 }  // namespace

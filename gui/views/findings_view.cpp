@@ -1,9 +1,10 @@
-// The first page: the findings, the chosen one's evidence, fix and explanation, and the timeline beneath.
+// The first page: what was checked, the incidents, the chosen one's fix and evidence, and the tree beneath.
 #include <QEvent>
 #include <QScrollBar>
 #include <QTextBrowser>
 #include <QTreeView>
 
+#include "analyzer/overview/summary.hpp"
 #include "base/text.hpp"
 #include "gui/models/packet_fields.hpp"
 #include "gui/models/tables.hpp"
@@ -61,9 +62,10 @@ class Writer {
 
 class FindingsView : public View {
  public:
-  explicit FindingsView(const Shell& shell) : View(shell), timeline_(make_timeline_view(shell, false)) {
+  explicit FindingsView(const Shell& shell)
+      : View(shell), replication_(make_replication_view(shell)), timeline_(make_timeline_view(shell, false)) {
     list_->setObjectName("findings");
-    list_->setAccessibleName("Findings");
+    list_->setAccessibleName("Incidents");
     list_->setModel(&model_);
     list_->setHeaderHidden(true);
     list_->setUniformRowHeights(true);
@@ -71,8 +73,10 @@ class FindingsView : public View {
     list_->setItemDelegate(new CellDelegate(list_, {.lines = 3, .bold = true}));
     connect(list_->selectionModel(), &QItemSelectionModel::currentChanged, this,
             [this](const QModelIndex& index) {
-              if (!index.isValid() || model_.node(index).finding == selection().finding) return;
-              choose(selection_of_finding(*scene_, *model_.node(index).finding));
+              if (!index.isValid() || is_chosen(index)) return;
+              const Node& node = model_.node(index);
+              choose(node.incident ? selection_of_incident(*scene_, *node.incident)
+                                   : selection_of_finding(*scene_, *node.finding));
               describe();
             });
     connect(list_, &QTreeView::activated, this, [this](const QModelIndex& index) {
@@ -89,14 +93,40 @@ class FindingsView : public View {
     buttons_ = row_of({evidence_, journey_, filter_, export_, nullptr});
     QWidget* chosen = column_of({details_, buttons_}, details_);
     QWidget* top = splitter("findings-across", Qt::Horizontal, {{list_, 36}, {chosen, 64}});
-    fill(this, splitter("findings-down", Qt::Vertical, {{top, 60}, {timeline_, 40}}));
+    QWidget* both =
+        splitter("incidents-down", Qt::Vertical, {{top, 43}, {replication_, 57}, {timeline_, 30}});
+    fill(this, column_of({coverage_, both}, both));
     setFocusProxy(list_);
   }
 
  private:
-  const analyzer::Finding* finding() const {
-    return selection().finding && scene_ != empty_scene() ? &scene_->analysis->findings[*selection().finding]
-                                                          : nullptr;
+  std::optional<analyzer::Finding> finding() const {
+    return scene_ != empty_scene() ? chosen_fault(*scene_->analysis, selection()) : std::nullopt;
+  }
+
+  bool is_chosen(const QModelIndex& index) const {
+    const Node& node = model_.node(index);
+    return node.incident == selection().incident && (node.incident || node.finding == selection().finding);
+  }
+
+  Selection selection_of_chosen() const {
+    return selection().incident ? selection_of_incident(*scene_, *selection().incident)
+                                : selection_of_finding(*scene_, *selection().finding);
+  }
+
+  void show_coverage() {
+    constexpr std::array kTones{Tone::good, Tone::warning, Tone::unknown};
+    const std::vector<analyzer::StageCoverage> stages = coverage_by_stage(*scene_->analysis);
+    while (stages_.size() < stages.size())
+      coverage_->layout()->addWidget(stages_.emplace_back(new Banner("coverage")));
+    for (Banner* unused : std::span(stages_).subspan(stages.size())) unused->say(Tone::plain, {});
+    for (size_t at = 0; at < stages.size(); ++at) {
+      QStringList notes;
+      for (const std::string& note : stages[at].notes) notes.append(qs(printable(note)));
+      stages_[at]->say(kTones[static_cast<size_t>(stages[at].state)],
+                       qs(stages[at].title + ": " + stages[at].text));
+      stages_[at]->setToolTip(plain_tip(notes.join('\n')));
+    }
   }
 
   void show_scene() override {
@@ -105,22 +135,24 @@ class FindingsView : public View {
     bool nested = false;
     for (int row = 0; row < model_.rowCount(); ++row) nested |= model_.hasChildren(model_.index(row, 0));
     list_->setRootIsDecorated(nested);
-    if (scene_->findings.size() <= 12) list_->expandAll();
+    if (scene_->findings.size() <= 3) list_->expandAll();
     list_->doItemsLayout();
     list_->verticalScrollBar()->setValue(scrolled);
-    list_->setVisible(!scene_->findings.empty());
-    buttons_->setVisible(!scene_->findings.empty());
-    setFocusProxy(scene_->findings.empty() ? static_cast<QWidget*>(details_) : list_);
-    timeline_->setVisible(!scene_->lanes.empty() && scene_->extent.to > scene_->extent.from);
+    list_->setVisible(!scene_->incidents.empty());
+    buttons_->setVisible(!scene_->incidents.empty());
+    setFocusProxy(scene_->incidents.empty() ? static_cast<QWidget*>(details_) : list_);
+    show_coverage();
+    replication_->setVisible(!scene_->streams.empty());
+    timeline_->setVisible(scene_->streams.empty() && !scene_->lanes.empty() &&
+                          scene_->extent.to > scene_->extent.from);
     stale_ = true;
   }
 
   void show_selection() override {
-    if (!stale_ && described_ == selection().finding) return;
+    if (!stale_ && described_ == std::pair(selection().finding, selection().incident)) return;
     // A finding may belong to several incidents, and the one that was clicked stays chosen.
     const QModelIndex current = list_->currentIndex();
-    if (selection().finding && (!current.isValid() || model_.node(current).finding != selection().finding))
-      list_->setCurrentIndex(model_.index_of_finding(*selection().finding));
+    if (!current.isValid() || !is_chosen(current)) list_->setCurrentIndex(model_.index_of(selection()));
     describe();
   }
 
@@ -131,13 +163,12 @@ class FindingsView : public View {
   }
 
   void describe() {
-    const int scrolled = std::exchange(described_, selection().finding) == selection().finding
-                             ? details_->verticalScrollBar()->value()
-                             : 0;
+    const std::pair now(selection().finding, selection().incident);
+    const int scrolled = std::exchange(described_, now) == now ? details_->verticalScrollBar()->value() : 0;
     stale_ = false;
     details_->clear();
     Writer writer(*details_);
-    const analyzer::Finding* chosen = finding();
+    const std::optional<analyzer::Finding> chosen = finding();
     chosen ? describe_finding(writer, *chosen) : describe_absence(writer);
     describe_open_questions(writer);
     describe_coverage(writer);
@@ -150,18 +181,23 @@ class FindingsView : public View {
     const auto frame = std::ranges::find_if(chosen->evidence, is_frame);
     filter_input_ = frame == chosen->evidence.end() ? 0 : frame->at.input;
     evidence_->setEnabled(!chosen->evidence.empty());
-    journey_->setEnabled(selection_of_finding(*scene_, *described_).stream.has_value());
+    journey_->setEnabled(selection_of_chosen().stream.has_value());
     filter_->setEnabled(frame != chosen->evidence.end());
     export_->setEnabled(frame != chosen->evidence.end());
   }
 
   void describe_finding(Writer& writer, const analyzer::Finding& chosen) const {
     const analyzer::FindingKind* explanation = chosen.code.kind();
-    writer.line(0).text(chosen.summary, {}, 1.15, true);
+    const std::string title =
+        selection().incident
+            ? incident_title(*scene_->analysis, scene_->analysis->incidents[*selection().incident])
+            : chosen.summary;
+    writer.line(0).text(title, {}, 1.15, true);
     writer.line().text(name_of(chosen.severity), colour_of(tone_of(chosen.severity), palette()), 1, true);
     writer.text(" · " + std::string(chosen.code.text()) + " · " + std::string(name_of(chosen.confidence)),
                 faint(palette()));
-    describe_incidents(writer, chosen);
+    if (title != chosen.summary) writer.line().text(chosen.summary);
+    if (!selection().incident) describe_incidents(writer, chosen);
     if (!chosen.fix.empty()) {
       writer.heading("What to do");
       writer.line().text(chosen.fix);
@@ -182,7 +218,8 @@ class FindingsView : public View {
   void describe_incidents(Writer& writer, const analyzer::Finding& chosen) const {
     bool any = false;
     for (const analyzer::Incident& incident : scene_->analysis->incidents) {
-      if (std::ranges::count(incident.findings, *described_) == 0 || incident.summary == chosen.summary)
+      if (std::ranges::count(incident.findings, *selection().finding) == 0 ||
+          incident.summary == chosen.summary)
         continue;
       if (!std::exchange(any, true)) writer.heading("The incident");
       writer.line().text(incident.summary);
@@ -192,27 +229,27 @@ class FindingsView : public View {
   }
 
   void describe_coverage(Writer& writer) const {
-    const Analysis& analysis = *scene_->analysis;
-    if (!analysis.coverage.empty()) writer.heading("How far the evidence reaches");
-    for (const analyzer::Coverage& stage : analysis.coverage) {
-      const std::string where = stage.points.empty() ? "" : " at " + points_text(analysis, stage.points);
-      writer.line().text(std::string(name_of(stage.stage)) + (stage.checked ? ": checked" : ": not checked") +
-                         where);
-      writer.line(1, 16).text(stage.note, faint(palette()));
+    if (!scene_->analysis->coverage.empty()) writer.heading("How far the evidence reaches");
+    for (const analyzer::StageCoverage& stage : coverage_by_stage(*scene_->analysis)) {
+      writer.line().text(stage.title);
+      for (const std::string& note : stage.notes) writer.line(1, 16).text(printable(note), faint(palette()));
     }
   }
 
   void describe_absence(Writer& writer) const {
     const Analysis& analysis = *scene_->analysis;
-    const size_t hidden = analysis.findings.size();
-    writer.line(0).text(hidden ? "The filter hides " + counted(hidden, "finding") : "No findings", {}, 1.15,
+    constexpr size_t kMostInputs = 12;
+    const size_t hidden = analysis.incidents.size();
+    writer.line(0).text(hidden ? "The filter hides " + counted(hidden, "incident") : "No incidents", {}, 1.15,
                         true);
     writer.heading("What was read");
-    for (InputId id = 0; id < analysis.inputs.size(); ++id) {
+    for (InputId id = 0; id < std::min(analysis.inputs.size(), kMostInputs); ++id) {
       const analyzer::Input& input = analysis.inputs[id];
       writer.line().text(scene_->input_name(id) + ": " +
                          (input.text_format.empty() ? counted(input.packets, "packet") : input.text_format));
     }
+    if (analysis.inputs.size() > kMostInputs)
+      writer.line().text("and " + counted(analysis.inputs.size() - kMostInputs, "more file"));
     if (analysis.checked.empty()) return;
     writer.heading("Also checked");
     writer.line().text(listed(analysis.checked, 20));
@@ -231,14 +268,14 @@ class FindingsView : public View {
 
   void open_evidence(size_t index) {
     if (!finding() || index >= finding()->evidence.size()) return;
-    Selection chosen = selection_of_finding(*scene_, *selection().finding);
+    Selection chosen = selection_of_chosen();
     chosen.frame = finding()->evidence[index].at;
     choose(chosen);
     shell_.go(Page::packets);
   }
 
   void open_journey() {
-    choose(selection_of_finding(*scene_, *selection().finding));
+    choose(selection_of_chosen());
     shell_.go(Page::journey);
   }
 
@@ -251,8 +288,11 @@ class FindingsView : public View {
                                 [this] { copy(display_filter(*finding(), filter_input_)); });
   QPushButton* export_ = button("export-evidence", "Export evidence…", [this] { shell_.export_evidence(); });
   QWidget* buttons_ = nullptr;
-  View* timeline_;
-  std::optional<size_t> described_;
+  QWidget* coverage_ = row_of({});
+  std::vector<Banner*> stages_;
+  View* replication_;
+  View* timeline_;  // in its place where there is no stream
+  std::pair<std::optional<size_t>, std::optional<size_t>> described_;  // the finding and the incident
   InputId filter_input_ = 0;
   bool stale_ = true;
 };

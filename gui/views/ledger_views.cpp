@@ -4,7 +4,7 @@
 #include <QHeaderView>
 #include <QLineEdit>
 #include <QPainter>
-#include <QShortcut>
+
 #include <QTabWidget>
 
 #include "base/text.hpp"
@@ -27,8 +27,7 @@ class DeliveryView : public View {
     matrix_->horizontalHeader()->disconnect(SIGNAL(sectionPressed(int)), matrix_);
     connect(matrix_->horizontalHeader(), &QHeaderView::sectionClicked, this,
             [this](int column) { toggle(column); });
-    auto* space = new QShortcut(Qt::Key_Space, matrix_, [this] { toggle(matrix_->currentIndex().column()); });
-    space->setContext(Qt::WidgetShortcut);
+    matrix_->on_space = [this](const QModelIndex& index) { toggle(index.column()); };
     matrix_->on_current = [this](const QModelIndex& index) { pick(index); };
     matrix_->on_activated = [this](const QModelIndex& index) {
       pick(index);
@@ -42,12 +41,13 @@ class DeliveryView : public View {
       show_scene();
       show_selection();
     });
-    QWidget* top = column_of({row_of({paragraph("hint",
-                                                "Streams against the places that saw or wanted them. "
-                                                "Double-click a cell to follow a message."),
-                                      all_open_}),
-                              matrix_},
-                             matrix_);
+    QWidget* top = column_of(
+        {row_of({paragraph("hint",
+                           "Streams against the places that saw or wanted them. "
+                           "Click a heading to open it, and double-click a cell to follow a message."),
+                 all_open_}),
+         matrix_},
+        matrix_);
     QWidget* bottom = column_of({row_of({place_, sum_}), spans_}, spans_);
     fill(this, splitter("delivery-down", Qt::Vertical, {{top, 60}, {bottom, 40}}));
     setFocusProxy(matrix_);
@@ -63,8 +63,8 @@ class DeliveryView : public View {
     const bool open = open_by_default_.value_or(scene_->places.size() <= 8);
     all_open_->setChecked(open);
     all_open_->setVisible(scene_->analysis->places.size() > scene_->analysis->points.size());
-    columns_ = matrix_columns(*scene_, [&](PointId point) {
-      return open != toggled_.contains(scene_->analysis->points[point].name);
+    columns_ = matrix_columns(*scene_, [&](const MatrixColumn& column) {
+      return (open && !column.fold) != toggled_.contains(key_of(column));
     });
     matrix_->set_table(matrix_table(scene_, columns_), no_streams(*scene_));
     show_row(std::nullopt);
@@ -76,28 +76,42 @@ class DeliveryView : public View {
         std::ranges::find(scene_->streams, selection().stream.value_or(scene_->streams.front()));
     if (stream == scene_->streams.end()) return;
     const PlaceId place = selection().place.value_or(columns_.front().place);
-    auto column = std::ranges::find(columns_, place, &MatrixColumn::place);
-    if (column == columns_.end())
-      column = std::ranges::find(columns_, scene_->analysis->places[place].point, &MatrixColumn::place);
+    const PointId point = scene_->analysis->places[place].point;
+    const auto column_of_place = [&](PlaceId wanted) {
+      return std::ranges::find_if(
+          columns_, [&](const MatrixColumn& each) { return !each.fold && each.place == wanted; });
+    };
+    auto column = column_of_place(place);
+    if (column == columns_.end()) column = column_of_place(point);
+    if (column == columns_.end() && std::ranges::binary_search(scene_->points, point))
+      column = std::ranges::find(columns_, scene_->folds.results[point].fold, &MatrixColumn::fold);
     if (column == columns_.end()) return;
     matrix_->point_at(static_cast<int>(stream - scene_->streams.begin()),
-                      static_cast<int>(column - columns_.begin()) + 1);
+                      static_cast<int>(column - columns_.begin()));
     show_row(scene_->row_at(*stream, place));
   }
 
+  // By name, which a live update keeps.
+  std::pair<std::string, bool> key_of(const MatrixColumn& column) const {
+    return {scene_->analysis->point_of(column.place).name, column.fold.has_value()};
+  }
+
   void toggle(int column) {
-    if (column < 1) return;
-    const std::string& point = scene_->analysis->point_of(columns_[column - 1].place).name;
-    if (!toggled_.insert(point).second) toggled_.erase(point);
+    if (column < 0) return;
+    const bool fold = columns_[column].fold.has_value();
+    const int row = std::max(matrix_->currentIndex().row(), 0);
+    const auto key = key_of(columns_[column]);
+    if (!toggled_.insert(key).second) toggled_.erase(key);
     show_scene();
-    show_selection();
+    // A fold's own column stays current, so that the same key closes it again.
+    fold ? matrix_->setCurrentIndex(matrix_->model()->index(row, column)) : show_selection();
   }
 
   void pick(const QModelIndex& index) {
     const StreamId stream = scene_->streams[index.row()];
     Selection chosen{.group = scene_->analysis->streams[stream].mgid, .stream = stream};
-    if (index.column() > 0) chosen.place = shown_place(*scene_, stream, columns_[index.column() - 1]);
-    const auto row = chosen.place ? scene_->row_at(stream, *chosen.place) : std::nullopt;
+    chosen.place = shown_place(*scene_, stream, columns_[index.column()]);
+    const auto row = scene_->row_at(stream, *chosen.place);
     if (row) {
       const auto& spans = scene_->analysis->rows[*row].spans;
       auto span = std::ranges::find_if(spans, [&](const analyzer::Span& each) {
@@ -125,7 +139,7 @@ class DeliveryView : public View {
   QLabel* sum_ = paragraph("ledger-sum");
   std::vector<MatrixColumn> columns_;
   std::optional<bool> open_by_default_;
-  std::set<std::string> toggled_;
+  std::set<std::pair<std::string, bool>> toggled_;
 };
 
 void draw_stages(QPainter& painter, const QWidget& canvas, const std::vector<Cell>& stages) {

@@ -15,6 +15,7 @@
 #include <QStatusBar>
 #include <QTabWidget>
 
+#include "analyzer/overview/summary.hpp"
 #include "analyzer/report/report.hpp"
 #include "base/output.hpp"
 #include "base/text.hpp"
@@ -24,14 +25,14 @@
 namespace mcscope::gui {
 namespace {
 
-constexpr std::array kPageTitles{"Findings",          "Delivery", "Timeline", "Journey",
+constexpr std::array kPageTitles{"Incidents",         "Delivery", "Timeline", "Journey",
                                  "Groups and fabric", "Priority", "Packets"};
 constexpr int kMessageMilliseconds = 8000;
 
 constexpr const char* kKeys = R"(Ctrl+1 to Ctrl+7	the views
 Ctrl+F	the filter; Ctrl+Shift+F clears it
 Enter	from a finding to its evidence, from a cell to a journey, from a row to its packet
-Space	in the delivery matrix, opens a point into its QPs
+Space	opens or closes a fold of points, or a point's QPs
 Ctrl+G	in the packet list, goes to a frame
 Ctrl+C	copies the current row
 
@@ -282,13 +283,13 @@ void MainWindow::show_verdict(bool fresh) {
   }
   QString verdict = qs(name_of(analysis.verdict));
   verdict[0] = verdict[0].toUpper();
-  verdict_->say(tone_of(analysis.verdict), qs(analysis.headline), verdict);
+  verdict_->say(tone_of(analysis.verdict), qs(printable(short_headline(analysis))), verdict);
   const std::string loss = scene.capture_loss();
   loss_->say(Tone::warning, loss.empty() ? ""
                                          : qs("The capture itself lost data: " + loss +
                                               ". What it could not see counts as unknown, not as missing."));
-  tabs_->setTabText(0, scene.findings.empty() ? QString(kPageTitles[0])
-                                              : qs("Findings (" + grouped(scene.findings.size()) + ")"));
+  tabs_->setTabText(0, scene.incidents.empty() ? QString(kPageTitles[0])
+                                               : qs("Incidents (" + grouped(scene.incidents.size()) + ")"));
   uint64_t packets = 0;
   for (const analyzer::Input& input : analysis.inputs) packets += input.packets;
   totals_->setText(qs(counted(analysis.inputs.size(), "file") + " · " + counted(packets, "frame") + " · " +
@@ -393,10 +394,10 @@ void MainWindow::export_picture() {
 
 void MainWindow::export_evidence() {
   const auto analysis = session_.scene()->analysis;
-  const auto finding = session_.selection().finding;
+  const auto finding = chosen_fault(*analysis, session_.selection());
   if (!finding) return statusBar()->showMessage("There is no finding to export", kMessageMilliseconds);
-  export_as("Capture", "pcapng", qs(analysis->findings[*finding].code.text()),
-            [analysis, finding] { return evidence_capture(*analysis, analysis->findings[*finding]); });
+  export_as("Capture", "pcapng", qs(finding->code.text()),
+            [analysis, finding] { return evidence_capture(*analysis, *finding); });
 }
 
 }  // namespace mcscope::gui

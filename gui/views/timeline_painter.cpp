@@ -67,21 +67,28 @@ TimelinePainter::TimelinePainter(QPainter& painter, const QWidget& widget, const
   }
 }
 
-void TimelinePainter::ruler(int height) {
-  painter_.fillRect(0, 0, left_ + axis_.width, height, palette_.window());
-  const Duration step = axis_.tick_step(metrics_.horizontalAdvance("0000.000000 s") + 20);
+void draw_ticks(QPainter& painter, const QPalette& palette, const Axis& axis, Time origin, int height,
+                int apart) {
+  const Duration step = axis.tick_step(apart);
   int decimals = 0;
   for (Duration unit = kSecond; unit > step; unit /= 10) ++decimals;
-  const Time origin = scene_.extent.from;
-  painter_.setPen(faint(palette_));
-  for (Duration tick = (axis_.from - origin) / step * step; tick < axis_.to - origin; tick += step) {
-    const int column = axis_.column(origin + tick);
+  painter.setPen(faint(palette));
+  for (Duration tick = (axis.from - origin) / step * step; tick < axis.to - origin; tick += step) {
+    const int column = axis.column(origin + tick);
     if (column < 0) continue;
-    painter_.drawLine(left_ + column, height - 7, left_ + column, height - 1);
+    painter.drawLine(column, height - 7, column, height - 1);
     const QString text = qs(seconds_text(tick, decimals));
-    if (column + 4 + metrics_.horizontalAdvance(text) < axis_.width)
-      painter_.drawText(left_ + column + 4, height - 6, text);
+    if (column + 4 + painter.fontMetrics().horizontalAdvance(text) < axis.width)
+      painter.drawText(column + 4, height - 6, text);
   }
+}
+
+void TimelinePainter::ruler(int height) {
+  painter_.fillRect(0, 0, left_ + axis_.width, height, palette_.window());
+  painter_.translate(left_, 0);
+  draw_ticks(painter_, palette_, axis_, scene_.extent.from, height,
+             metrics_.horizontalAdvance("0000.000000 s") + 20);
+  painter_.translate(-left_, 0);
 }
 
 void TimelinePainter::throughput(const Throughput& throughput, const QRect& area) {
@@ -221,12 +228,12 @@ void TimelinePainter::spans(Layer layer, const std::vector<Bucket>& buckets, con
   }
 }
 
-void TimelinePainter::names(const Lane& lane, const QRect& box, bool selected) {
+void TimelinePainter::names(const Lane& lane, const QRect& box, bool selected, bool open) {
   painter_.fillRect(
       box, selected ? blend(palette_.color(QPalette::Highlight), palette_.color(QPalette::Window), 0.25)
                     : palette_.color(QPalette::Window));
-  QRect text(box.left() + (lane.nested ? 20 : 8), box.center().y() - metrics_.height() + 1, 0,
-             metrics_.height());
+  QRect text(box.left() + (lane.nested ? 20 : 8) + (lane.fold && !lane.heads_fold ? 12 : 0),
+             box.center().y() - metrics_.height() + 1, 0, metrics_.height());
   text.setRight(box.right() - 6);
   const QString peak =
       lane.throughput.peak > 0 ? qs(analyzer::throughput_text(lane.throughput.peak)) : QString();
@@ -238,12 +245,16 @@ void TimelinePainter::names(const Lane& lane, const QRect& box, bool selected) {
   painter_.setFont(scaled(font_, 1, !lane.nested));
   const int room = text.width() - metrics_.horizontalAdvance(peak) - 4;
   painter_.drawText(text, Qt::AlignLeft,
-                    painter_.fontMetrics().elidedText(qs(lane.title), Qt::ElideMiddle, room));
+                    painter_.fontMetrics().elidedText(qs((!lane.heads_fold ? ""
+                                                          : open           ? "▾ "
+                                                                           : "▸ ") +
+                                                         lane.title),
+                                                      Qt::ElideMiddle, room));
   painter_.setFont(font_);
 }
 
-void TimelinePainter::lane(const Lane& lane, int top, int height, bool selected) {
-  names(lane, {0, top, left_, height}, selected);
+void TimelinePainter::lane(const Lane& lane, int top, int height, bool selected, bool open) {
+  names(lane, {0, top, left_, height}, selected, open);
   for (size_t index = 0; index < kLayers; ++index) {
     const auto layer = static_cast<Layer>(index);
     if (layer == Layer::member) {

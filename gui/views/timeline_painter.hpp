@@ -7,13 +7,17 @@
 
 namespace mcscope::gui {
 
+// Seconds after `origin`, at round times that lie at least `apart` pixels from each other.
+void draw_ticks(QPainter& painter, const QPalette& palette, const Axis& axis, Time origin, int height,
+                int apart);
+
 class TimelinePainter {
  public:
   // The axis starts `left` pixels from the edge; the lanes' names lie before it.
   TimelinePainter(QPainter& painter, const QWidget& widget, const Scene& scene, const Axis& axis, int left);
 
   void ruler(int height);
-  void lane(const Lane& lane, int top, int height, bool selected);
+  void lane(const Lane& lane, int top, int height, bool selected, bool open);
   // Explains the kinds of mark that the scene has.
   void legend(int top, int height);
 
@@ -22,7 +26,7 @@ class TimelinePainter {
   void timing(const LaneTiming& shown, const QRect& area);
   void mark(Layer layer, const QRect& box);
   void spans(Layer layer, const std::vector<Bucket>& buckets, const QRect& area);
-  void names(const Lane& lane, const QRect& box, bool selected);
+  void names(const Lane& lane, const QRect& box, bool selected, bool open);
 
   QPainter& painter_;
   const QPalette& palette_;

@@ -34,20 +34,20 @@ class Lanes : public QAbstractScrollArea {
     scene_ = std::move(scene);
     if (scene_ != empty_scene() && std::exchange(filtered_time_, scene_->filter.time) != scene_->filter.time)
       range_.reset();
-    lay_out();
+    list_lanes();
   }
 
   void forget() {
     range_.reset();
     measure_.reset();
     history_.clear();
+    open_.clear();
   }
 
   void point_at(std::optional<PlaceId> place, std::optional<Time> time) {
     const bool moved = std::exchange(cursor_, time) != time;
-    const auto lane = std::ranges::find(scene_->lanes, place, &Lane::place);
-    const int index =
-        place && lane != scene_->lanes.end() ? static_cast<int>(lane - scene_->lanes.begin()) : -1;
+
+    const int index = lane_of(place);
     if (std::exchange(lane_, index) != index || moved) reveal();
     viewport()->update();
   }
@@ -97,11 +97,11 @@ class Lanes : public QAbstractScrollArea {
   int lanes_height() const { return viewport()->height() - 2 * band(); }
   int lane_height() const {
     const int least = 2 * fontMetrics().height() + 4;
-    return std::clamp(lanes_height() / std::max(1, static_cast<int>(scene_->lanes.size())), least, 3 * least);
+    return std::clamp(lanes_height() / std::max(1, static_cast<int>(shown_.size())), least, 3 * least);
   }
   int lane_at(int y) const {
     const int lane = (y - band() + verticalScrollBar()->value()) / lane_height();
-    return y >= band() && y < band() + lanes_height() && lane < std::ssize(scene_->lanes) ? lane : -1;
+    return y >= band() && y < band() + lanes_height() && lane < std::ssize(shown_) ? lane : -1;
   }
 
   Interval limits() const {
@@ -131,9 +131,43 @@ class Lanes : public QAbstractScrollArea {
                           limits()));
   }
 
+  // A fold goes by the name of its first point, which a live update keeps.
+  const std::string& key_of(size_t fold) const {
+    return scene_->analysis->points[scene_->folds.points[fold].front()].name;
+  }
+  bool is_open(const Lane& lane) const { return lane.fold && open_.contains(key_of(*lane.fold)); }
+
+  void list_lanes() {
+    shown_.clear();
+    for (const Lane& lane : scene_->lanes) {
+      if (!lane.fold || lane.heads_fold || is_open(lane)) shown_.push_back(&lane);
+    }
+    lane_ = std::min(lane_, static_cast<int>(shown_.size()) - 1);
+    lay_out();
+  }
+
+  // The place's own, or that of its closed fold.
+  int lane_of(std::optional<PlaceId> place) const {
+    const auto own = std::ranges::find_if(
+        scene_->lanes, [&](const Lane& lane) { return !lane.heads_fold && lane.place == place; });
+    if (!place || own == scene_->lanes.end()) return -1;
+    const auto shown = !own->fold || is_open(*own) ? std::ranges::find(shown_, &*own)
+                                                   : std::ranges::find(shown_, own->fold, &Lane::fold);
+    return static_cast<int>(shown - shown_.begin());
+  }
+
+  void toggle_fold() {
+    const auto fold = lane_ < 0 ? std::nullopt : shown_[lane_]->fold;
+    if (!fold) return;
+    if (!open_.insert(key_of(*fold)).second) open_.erase(key_of(*fold));
+    list_lanes();
+    lane_ = static_cast<int>(std::ranges::find(shown_, fold, &Lane::fold) - shown_.begin());
+    reveal();
+  }
+
   void lay_out() {
     verticalScrollBar()->setRange(
-        0, std::max(0, static_cast<int>(scene_->lanes.size()) * lane_height() - lanes_height()));
+        0, std::max(0, static_cast<int>(shown_.size()) * lane_height() - lanes_height()));
     verticalScrollBar()->setPageStep(lanes_height());
     viewport()->update();
   }
@@ -154,7 +188,7 @@ class Lanes : public QAbstractScrollArea {
   }
 
   void choose_at(int index, Time time, const Interval& near) {
-    const Lane& lane = scene_->lanes[index];
+    const Lane& lane = *shown_[index];
     Selection chosen{.place = lane.place, .time = time};
     for (const StreamId stream : scene_->streams) {
       if (!chosen.stream && lane.place && scene_->row_at(stream, *lane.place)) chosen.stream = stream;
@@ -163,7 +197,7 @@ class Lanes : public QAbstractScrollArea {
       const Mark* mark = lane[layer].touching(near);
       if (!mark) continue;
       const analyzer::TimelineEvent& event = scene_->analysis->timeline[mark->item];
-      chosen = {.group = event.mgid, .place = lane.place, .time = event.time};
+      chosen = {.group = event.mgid, .place = event.point, .time = event.time};
       if (event.at.frame != 0) chosen.frame = event.at;
     }
     for (const Layer layer : {Layer::unknown, Layer::reordered, Layer::duplicated, Layer::missing}) {
@@ -172,10 +206,13 @@ class Lanes : public QAbstractScrollArea {
       chosen = selection_of_span(*scene_, mark->owner, mark->item);
       // Well inside a long run, the message meant is the one at the pointer.
       if (mark->when.from < near.from)
-        chosen = {.group = chosen.group, .stream = chosen.stream, .place = lane.place, .time = time};
+        chosen = {.group = chosen.group, .stream = chosen.stream, .place = chosen.place, .time = time};
     }
-    choose(chosen);
+    cursor_ = chosen.time;
     lane_ = index;
+    reveal();
+    viewport()->update();
+    on_chosen(chosen);
   }
 
   void paintEvent(QPaintEvent* /*event*/) override {
@@ -188,9 +225,10 @@ class Lanes : public QAbstractScrollArea {
     TimelinePainter timeline(painter, *this, *scene_, axis(), left());
     const int height = lane_height();
     const int scrolled = verticalScrollBar()->value();
-    for (int lane = scrolled / height;
-         lane < std::ssize(scene_->lanes) && lane * height < scrolled + lanes_height(); ++lane) {
-      timeline.lane(scene_->lanes[lane], band() + lane * height - scrolled, height, lane == lane_);
+    for (int lane = scrolled / height; lane < std::ssize(shown_) && lane * height < scrolled + lanes_height();
+         ++lane) {
+      timeline.lane(*shown_[lane], band() + lane * height - scrolled, height, lane == lane_,
+                    is_open(*shown_[lane]));
     }
     timeline.ruler(band());
     timeline.legend(viewport()->height() - band(), band());
@@ -227,8 +265,7 @@ class Lanes : public QAbstractScrollArea {
     const int lane = help->x() < left() ? -1 : lane_at(help->y());
     QToolTip::showText(
         help->globalPos(),
-        lane < 0 ? QString() : plain_tip(qs(describe(*scene_, scene_->lanes[lane], around(help->x())))),
-        this);
+        lane < 0 ? QString() : plain_tip(qs(describe(*scene_, *shown_[lane], around(help->x())))), this);
     return true;
   }
 
@@ -263,18 +300,23 @@ class Lanes : public QAbstractScrollArea {
     drop_measure();
     const int lane = lane_at(pressed_.y());
     const Time time = pressed_.x() < left() ? cursor_.value_or(scene_->extent.from) : time_at(pressed_.x());
-    if (lane >= 0) choose_at(lane, time, pressed_.x() < left() ? Interval{time, time} : around(pressed_.x()));
+    if (lane < 0) return;
+    choose_at(lane, time, pressed_.x() < left() ? Interval{time, time} : around(pressed_.x()));
+    if (pressed_.x() < left() && shown_[lane]->heads_fold) toggle_fold();
   }
 
   void mouseDoubleClickEvent(QMouseEvent* event) override {
     dragging_ = true;
-    if (event->button() == Qt::LeftButton && lane_at(pressed_.y()) >= 0) on_activated();
+    const int lane = lane_at(pressed_.y());
+    if (event->button() == Qt::LeftButton && lane >= 0 &&
+        (pressed_.x() >= left() || !shown_[lane]->heads_fold))
+      on_activated();
   }
 
   void step_lane(int by) {
     if (scene_->lanes.empty()) return;
     const Time time = cursor_.value_or(axis().from + axis().span() / 2);
-    choose_at(std::clamp(lane_ + by, 0, static_cast<int>(scene_->lanes.size()) - 1), time, {time, time});
+    choose_at(std::clamp(lane_ + by, 0, static_cast<int>(shown_.size()) - 1), time, {time, time});
   }
 
   // Moves the measure's end, or begins one at the cursor.
@@ -300,6 +342,7 @@ class Lanes : public QAbstractScrollArea {
       case Qt::Key_Down: return step_lane(1);
       case Qt::Key_N:
       case Qt::Key_P: step_to_fault(event->key() == Qt::Key_N); return;
+      case Qt::Key_Space: return toggle_fold();
       case Qt::Key_Z: return zoom_to_measure();
       case Qt::Key_Escape: return drop_measure();
       case Qt::Key_Return:
@@ -316,6 +359,8 @@ class Lanes : public QAbstractScrollArea {
   using Range = std::optional<std::pair<Time, Time>>;
 
   ScenePtr scene_ = empty_scene();
+  std::vector<const Lane*> shown_;
+  std::set<std::string> open_;
   Range range_;  // none shows everything, and so follows a live capture
   Range measure_;
   Range filtered_time_;

@@ -190,6 +190,8 @@ ListView::ListView(const QString& name, QAbstractItemModel* model, CellDelegate:
   setTabKeyNavigation(false);
   setHorizontalScrollMode(ScrollPerPixel);
   verticalHeader()->hide();
+  verticalHeader()->setHighlightSections(false);
+  verticalHeader()->setSectionResizeMode(QHeaderView::Fixed);
   verticalHeader()->setMinimumSectionSize(1);
   verticalHeader()->setDefaultSectionSize(fontMetrics().height() * look.lines + (look.lines > 1 ? 12 : 7));
   verticalHeader()->setResizeContentsPrecision(60);
@@ -204,7 +206,9 @@ ListView::ListView(const QString& name, QAbstractItemModel* model, CellDelegate:
 
 void ListView::set_table(Table table, const QString& if_empty) {
   const int scrolled = verticalScrollBar()->value();
+  const int across = horizontalScrollBar()->value();
   horizontalHeader()->setVisible(table.rows > 0);
+  verticalHeader()->setVisible(table.rows > 0 && table.row_heading);
   table_->set_table(std::move(table));
   if (isSortingEnabled()) {
     horizontalHeader()->setSortIndicatorShown(table_->sortable());
@@ -213,6 +217,7 @@ void ListView::set_table(Table table, const QString& if_empty) {
   fit_columns(*this);
   updateGeometries();
   verticalScrollBar()->setValue(scrolled);
+  horizontalScrollBar()->setValue(across);
   set_placeholder(if_empty);
 }
 
@@ -248,6 +253,8 @@ void ListView::paintEvent(QPaintEvent* event) {
 void ListView::keyPressEvent(QKeyEvent* event) {
   if (currentIndex().isValid() && event->matches(QKeySequence::Copy)) {
     QStringList cells;
+    if (verticalHeader()->isVisible())
+      cells.append(model()->headerData(currentIndex().row(), Qt::Vertical).toString().replace('\n', ' '));
     for (int column = 0; column < model()->columnCount(); ++column) {
       cells.append(currentIndex().siblingAtColumn(column).data().toString());
     }
@@ -255,6 +262,8 @@ void ListView::keyPressEvent(QKeyEvent* event) {
   } else if (currentIndex().isValid() && on_activated &&
              (event->key() == Qt::Key_Return || event->key() == Qt::Key_Enter)) {
     on_activated(currentIndex());
+  } else if (currentIndex().isValid() && on_space && event->key() == Qt::Key_Space) {
+    on_space(currentIndex());
   } else {
     QTableView::keyPressEvent(event);
   }

@@ -80,6 +80,7 @@ class ListView : public QTableView {
 
   std::function<void(const QModelIndex&)> on_current;
   std::function<void(const QModelIndex&)> on_activated;  // by double click or Enter
+  std::function<void(const QModelIndex&)> on_space;
 
   void set_table(Table table, const QString& if_empty = {});
   void set_placeholder(const QString& text);
@@ -141,6 +142,8 @@ class View : public QWidget {
 };
 
 View* make_findings_view(const Shell& shell);
+// The tree and the heat map, for use inside another view.
+View* make_replication_view(const Shell& shell);
 View* make_delivery_view(const Shell& shell);
 // Without `events` it is the lanes alone, for use inside another view.
 View* make_timeline_view(const Shell& shell, bool events);

@@ -4,34 +4,16 @@ import random
 import pytest
 
 from tests.support import pcap
+from tests.support.clusters import START, host_names, three_faults, write_fabric
 from tests.support.harness import SAMPLES, analyze, mcscope
 from tests.support.packets import roce
 
-START = 1_800_000_000 * 10**9
-FRAMES = [roce(psn) for psn in range(200)]
-
-
-def write_fabric(folder, losses):
-    """Message N is sent N ms after the start."""
-    for name, lost in {"src": set(), **losses}.items():
-        pcap.write(folder / f"{name}.pcap", [pcap.Frame(START + psn * 10**6, frame)
-                                             for psn, frame in enumerate(FRAMES) if psn not in lost])
-    return folder
-
-
-def hosts(first, last):
-    return [f"n{number:04}" for number in range(first, last + 1)]
-
 
 def test_three_faults_among_a_thousand_hosts_are_three_incidents(tmp_path):
-    lost = random.Random(1).sample(range(1, 199), 41)
-    losses = {name: set() for name in hosts(1, 1000)}
-    for names, messages in ((hosts(1, 500), lost[:23]), (hosts(101, 200), lost[23:34]), (["n0777"], lost[34:])):
-        for name in names:
-            losses[name].update(messages)
-    report = analyze(write_fabric(tmp_path, losses))
+    report = analyze(write_fabric(tmp_path, three_faults(1000)))
     assert [(one["code"], one["points"], one["count"]) for one in report["incidents"]] == [
-        ("fabric-loss", hosts(1, 500), 23), ("fabric-loss", hosts(101, 200), 11), ("fabric-loss", ["n0777"], 7)]
+        ("fabric-loss", host_names(1, 500), 23), ("fabric-loss", host_names(101, 200), 11),
+        ("fabric-loss", ["n0777"], 7)]
     assert [[report["findings"][index]["point"] for index in one["findings"]] for one in report["incidents"]] == [
         one["points"] for one in report["incidents"]]
     text = mcscope("analyze", tmp_path).stdout
@@ -41,7 +23,7 @@ def test_three_faults_among_a_thousand_hosts_are_three_incidents(tmp_path):
 
 def test_hosts_that_lose_at_random_are_one_incident(tmp_path):
     chance = random.Random(2)
-    losses = {name: {psn for psn in range(1, 199) if chance.random() < 0.01} for name in hosts(1, 200)}
+    losses = {name: {psn for psn in range(1, 199) if chance.random() < 0.01} for name in host_names(1, 200)}
     (incident,) = analyze(write_fabric(tmp_path, losses))["incidents"]
     assert "independent" in incident["summary"]
     assert incident["points"] == [name for name, lost in losses.items() if lost]
@@ -59,14 +41,14 @@ def test_a_host_in_two_groups_does_not_join_their_faults(tmp_path):
 
 
 def test_a_large_ledger_is_summarised_unless_all_is_asked_for(tmp_path):
-    write_fabric(tmp_path, {name: set() for name in hosts(1, 30)})
+    write_fabric(tmp_path, {name: set() for name in host_names(1, 30)})
     assert "n0017" not in mcscope("analyze", tmp_path).stdout
     assert "n[0001-0030]" in mcscope("analyze", tmp_path).stdout
     assert "n0017" in mcscope("analyze", "--all", tmp_path).stdout
 
 
 def test_merge_comments_name_the_incident(tmp_path):
-    write_fabric(tmp_path / "in", {name: {50, 90} for name in hosts(1, 5)})
+    write_fabric(tmp_path / "in", {name: {50, 90} for name in host_names(1, 5)})
     mcscope("merge", tmp_path / "in", "-w", tmp_path / "all.pcapng")
     merged = (tmp_path / "all.pcapng").read_bytes()
     assert merged.count(b"error[fabric-loss]: n[0001-0005] missed the same 2 messages") == 2

@@ -9,6 +9,7 @@
 #include "gui/models/item_models.hpp"
 #include "gui/models/packet_fields.hpp"
 #include "gui/models/tables.hpp"
+#include "gui/models/time_range.hpp"
 #include "tests/gui/support.hpp"
 #include "wire/events/recording.hpp"
 
@@ -67,7 +68,9 @@ TEST(Scene, TheMatrixCountsWithinTheFiltersTime) {
   const test::ScratchFolder folder;
   const ScenePtr whole = scene_of(save_faulty_pair(folder));
   const auto cell_of_h2 = [](const ScenePtr& scene) {
-    return matrix_table(scene, matrix_columns(*scene, [](PointId) { return true; })).columns.back().cell(0);
+    return matrix_table(scene, matrix_columns(*scene, [](const MatrixColumn&) { return true; }))
+        .columns.back()
+        .cell(0);
   };
   EXPECT_EQ(cell_of_h2(whole).text, "5 missing, 1 duplicated");
   EXPECT_EQ(cell_of_h2(whole).detail, "995 of 1,000 arrived");
@@ -87,11 +90,11 @@ TEST(Models, EveryTableAndTreeOfTheReferenceCasesIsConsistent) {
     const QAbstractItemModelTester tree_tester(&tree, kFatal);
     tree.set_nodes(finding_nodes(*scene));
     for (const uint32_t finding : scene->findings)
-      EXPECT_EQ(tree.node(tree.index_of_finding(finding)).finding, finding);
+      EXPECT_EQ(tree.node(tree.index_of({.finding = finding})).finding, finding);
 
-    std::vector<Table> tables{matrix_table(scene, matrix_columns(*scene, [](PointId) { return false; })),
-                              event_table(scene), group_table(scene), join_table(scene),
-                              pool_plot(*scene).holders};
+    std::vector<Table> tables{
+        matrix_table(scene, matrix_columns(*scene, [](const MatrixColumn&) { return false; })),
+        event_table(scene), group_table(scene), join_table(scene), pool_plot(*scene).holders};
     for (TitledTable& titled : report_tables(scene, analyzer::Stage::priority))
       tables.push_back(std::move(titled.table));
     for (size_t row = 0; row < scene->counts.size(); ++row) tables.push_back(span_table(scene, row));
@@ -104,6 +107,98 @@ TEST(Models, EveryTableAndTreeOfTheReferenceCasesIsConsistent) {
       EXPECT_EQ(model.rowCount(), static_cast<int>(table.rows));
     }
   }
+}
+
+// "sender(1 shared link(a, b), c)", with a `!` for each link that is known.
+std::string outline(const analyzer::Replication& picture, analyzer::BranchId id) {
+  const analyzer::Branch& branch = picture.branches[id];
+  std::string text = branch.cabled ? "!" : "";
+  for (const auto& fault : branch.faults)
+    text += std::to_string(fault.incident + 1) + (fault.on_link ? " " : " in ");
+  text += branch.name;
+  for (const analyzer::BranchId next : branch.below)
+    text += (next == branch.below.front() ? "(" : ", ") + outline(picture, next);
+  return text + (branch.below.empty() ? "" : ")");
+}
+
+TEST(Replication, SharedLossGivesTheTreeAndUnknownStandsApart) {
+  const test::ScratchFolder folder;
+  const ScenePtr scene = scene_of(save_cluster(folder));
+  const analyzer::Replication& picture = scene->replication;
+  ASSERT_EQ(picture.roots.size(), 1U);
+  EXPECT_EQ(outline(picture, picture.roots[0]),
+            "10.0.0.1(1 shared link(2 shared link(n[16-21]), n[10-15,22-39]), 3 n56, n69, n[40-55,57-68])");
+  EXPECT_TRUE(picture.basis.starts_with("Inferred"));
+
+  // Even where all share one line, neither one point's loss nor its unknown is hidden.
+  using analyzer::Heat;
+  const std::vector<PointId> spared(scene->points.begin() + 30, scene->points.end());
+  const auto heat_of = [&](const analyzer::HeatMap::Line& line, Duration psn) {
+    const Time time = scene->extent.from + psn * kMillisecond;
+    return line[picture.heat.columns_of({time, time}).first];
+  };
+  const analyzer::HeatMap::Line all = picture.heat.band(spared, 1).at(0);
+  EXPECT_EQ(heat_of(all, 20), Heat::received);
+  EXPECT_EQ(heat_of(all, 60), Heat::unknown);
+  EXPECT_EQ(heat_of(all, 70), Heat::most_missing);
+  EXPECT_EQ(heat_of(picture.heat.line_of(spared[0]), 60), Heat::received);
+
+  const Time from = scene->extent.from + 65 * kMillisecond;
+  const ScenePtr late = make_scene(scene->analysis, {.time = std::pair(from, scene->extent.to)});
+  EXPECT_EQ(outline(late->replication, 0), "10.0.0.1(3 n56, n69, n[10-55,57-68])");
+}
+
+TEST(Replication, EverySamplesPictureAgreesWithItsLedger) {
+  using analyzer::Heat;
+  size_t lossy_points = 0;
+  for (const auto& entry : std::filesystem::directory_iterator(MCSCOPE_SOURCE_DIR "/samples")) {
+    if (!std::filesystem::exists(entry.path() / "expect.json")) continue;
+    SCOPED_TRACE(entry.path());
+    const ScenePtr scene = scene_of(entry.path());
+    const Analysis& analysis = *scene->analysis;
+    const analyzer::Replication& picture = scene->replication;
+    std::multiset<PointId> drawn;
+    for (const analyzer::BranchId root : picture.roots)
+      drawn.insert(picture.branches[root].points.begin(), picture.branches[root].points.end());
+    std::map<PointId, Counts> sums;
+    for (const analyzer::Row& row : analysis.rows) {
+      if (!is_leaving(analysis, row) || row.missing != 0)
+        sums[analysis.places[row.place].point] += scene->counts_of(analysis, row);
+    }
+    for (PointId point = 0; !picture.roots.empty() && point < analysis.points.size(); ++point) {
+      const Heat worst = std::ranges::max(picture.heat.line_of(point));
+      const analyzer::PointResult& result = picture.folds.results[point];
+      EXPECT_EQ(drawn.count(point), result.receives || !result.sends ? 1U : 0U);
+      EXPECT_EQ(worst >= Heat::few_missing, sums[point].missing != 0) << analysis.points[point].name;
+      EXPECT_TRUE(worst >= Heat::duplicated || sums[point].duplicated == 0);
+      EXPECT_TRUE(worst >= Heat::unknown || result.outcome != analyzer::Outcome::unknown)
+          << analysis.points[point].name;
+      lossy_points += sums[point].missing != 0;
+    }
+  }
+  EXPECT_GT(lossy_points, 20U);
+}
+
+TEST(Replication, AQueuePairThatGotNothingIsLostThroughout) {
+  const ScenePtr scene = sample("cases/two-listeners");
+  const analyzer::HeatMap::Line& line =
+      scene->replication.heat.line_of(scene->analysis->incidents.at(0).points.at(0));
+  EXPECT_EQ(std::ranges::count(line, analyzer::Heat::received), 0);
+  EXPECT_GT(std::ranges::count(line, analyzer::Heat::most_missing), 190);
+}
+
+TEST(TimeRange, TakesSecondsAndClockTimesAcrossMidnight) {
+  const Time midnight = *parse_time("2026-03-02T00:00:00Z");
+  const Interval recording{midnight - 60 * kSecond, midnight + 60 * kSecond};
+  for (const char* text : {"90.5", "+90.5", "90.5 s", "00:00:30.5", "0:00:30.5Z", "01:00:30.5+01:00",
+                           "2026-03-02 00:00:30.5", "2026-03-02T00:00:30.5Z", "1772409630.5"})
+    EXPECT_EQ(parse_time_range(text, "", recording),
+              std::pair(midnight + 30'500 * kMillisecond, recording.to))
+        << text;
+  EXPECT_EQ(parse_time_range("00:00", "23:59:30", recording), std::pair(midnight - 30 * kSecond, midnight));
+  EXPECT_EQ(parse_time_range(" ", "500", recording), std::nullopt);
+  for (const char* text : {"noon", "25:00", "1,5", "-1", "12:", "121", "12:00"})
+    EXPECT_THROW(parse_time_range(text, "", recording), Error) << text;
 }
 
 TEST(Models, PacketsAreReadLazilyAndFollowTheFilter) {

@@ -34,4 +34,18 @@ inline std::string save_faulty_pair(const test::ScratchFolder& folder) {
   return folder.path();
 }
 
+// Of 100 messages, n10 to n39 lack three, n16 to n21 two more, and n56 two others. n69's capture ends
+// halfway.
+inline std::string save_cluster(const test::ScratchFolder& folder) {
+  for (uint32_t host = 10; host < 70; ++host) {
+    save_stream(folder / ("n" + std::to_string(host) + ".pcapng"), host == 69 ? 50 : 100,
+                [host](uint32_t psn) {
+                  return !((host < 40 && (psn == 20 || psn == 41 || psn == 63)) ||
+                           (host >= 16 && host < 22 && (psn == 30 || psn == 52)) ||
+                           (host == 56 && (psn == 70 || psn == 71)));
+                });
+  }
+  return folder.path();
+}
+
 }  // namespace mcscope::gui

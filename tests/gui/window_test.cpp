@@ -14,6 +14,7 @@
 #include <QHeaderView>
 #include <QLineEdit>
 #include <QMimeData>
+#include <QScrollBar>
 #include <QSettings>
 #include <QTabWidget>
 #include <QTextBrowser>
@@ -22,6 +23,8 @@
 
 #include "base/descriptor.hpp"
 #include "gui/views/main_window.hpp"
+#include "gui/views/replication_view.hpp"
+#include "gui/views/tree_painter.hpp"
 #include "tests/gui/support.hpp"
 
 namespace mcscope::gui {
@@ -90,6 +93,23 @@ class Window : public testing::Test {
       cells.append(index.siblingAtColumn(column).data().toString());
     return cells.join('|').toStdString();
   }
+  void click(QAbstractScrollArea* area, QPoint at) {
+    QTest::mouseClick(area->viewport(), Qt::LeftButton, {}, at);
+    settle();
+  }
+  const TreeLayout& tree() { return find<TreePicture>("replication")->tree(); }
+  const TreeLayout::Item& branch(const std::string& name) {
+    const auto found =
+        std::ranges::find(tree().items(), name, [](const auto& item) { return item.branch->name; });
+    if (found == tree().items().end()) throw Error("the tree does not show " + name);
+    return *found;
+  }
+  std::string chosen_place() { return selection().place ? analysis().place_name(*selection().place) : ""; }
+  void type(const char* name, const QString& keys) {
+    QTest::keyClick(find(name), Qt::Key_A, Qt::ControlModifier);
+    QTest::keyClicks(find(name), keys);
+    settle();
+  }
   void save_as(const std::string& path) {
     auto* dialog = window_.findChild<QFileDialog*>();
     ASSERT_NE(dialog, nullptr);
@@ -117,7 +137,7 @@ TEST_P(ReferenceCases, LeadFromTheStartPageToTheEvidence) {
   click("open-case");
   ASSERT_TRUE(find("verdict")->isVisible()) << text("problem");
   ASSERT_NO_FATAL_FAILURE(click_row("findings", GetParam().code));
-  const analyzer::Finding& finding = analysis().findings[*selection().finding];
+  const analyzer::Finding finding = *chosen_fault(analysis(), selection());
   ASSERT_EQ(finding.code.text(), GetParam().code);
   auto* details = find<QTextBrowser>("finding");
   EXPECT_HOLDS(details->toPlainText().toStdString(), finding.fix);
@@ -157,7 +177,7 @@ TEST_F(Window, OneSelectionRunsFromTheMatrixToThePacket) {
   open(save_faulty_pair(folder_));
   EXPECT_EQ(text("verdict-title"), "Faults");
   press(Qt::Key_2, Qt::ControlModifier);
-  click(find<ListView>("matrix"), find<ListView>("matrix")->model()->index(0, 2));
+  click(find<ListView>("matrix"), find<ListView>("matrix")->model()->index(0, 1));
   EXPECT_EQ(text("ledger-sum"), "1,000 sent = 995 received + 5 missing (fabric-loss 5); 1 duplicated");
   press(Qt::Key_Return);
   ASSERT_EQ(page(), Page::journey);
@@ -191,6 +211,111 @@ TEST_F(Window, APointOpensIntoItsQueuePairs) {
   EXPECT_EQ(matrix->model()->columnCount(), columns);
 }
 
+TEST_F(Window, TheTreeLeadsToIncidentsAndOpensIntoItsPoints) {
+  open(save_cluster(folder_));
+  auto* picture = find<TreePicture>("replication");
+  EXPECT_EQ(text("verdict"), "3 errors at 31 of 60 points");
+  EXPECT_EQ(find<QTreeView>("findings")->model()->rowCount(), 3);
+  QStringList stages;
+  for (const QLabel* stage : window_.findChildren<QLabel*>("coverage")) {
+    if (stage->isVisible()) stages.append(stage->text());
+  }
+  EXPECT_EQ(stages.join('|').toStdString(),
+            "Join: not checked|Route: not checked|Wire: checked at 60 points|QP: not checked");
+  EXPECT_EQ(picture->verticalScrollBar()->maximum(), 0);
+
+  click(picture, tree().link_box(*std::prev(&branch("n[16-21]"))).center());
+  EXPECT_HOLDS(current_row("findings"), "incident 2");
+  EXPECT_HOLDS(find<QTextBrowser>("finding")->toPlainText().toStdString(),
+               "n[16-21] missed the same 2 messages");
+  EXPECT_EQ(selection().message, 30U);
+
+  const size_t closed = tree().items().size();
+  click(picture, tree().node_box(branch("n[16-21]")).center());
+  EXPECT_EQ(tree().items().size(), closed + 6);
+  press(Qt::Key_Down);
+  press(Qt::Key_Down);
+  EXPECT_EQ(chosen_place(), "n17");
+  press(Qt::Key_Space);
+  EXPECT_EQ(tree().items().size(), closed);
+
+  const QRect band = tree().heat_box(branch("n56"));
+  click(picture, {band.left() + band.width() * 70 / 99, band.center().y()});
+  EXPECT_EQ(chosen_place(), "n56");
+  press(Qt::Key_Return);
+  ASSERT_EQ(page(), Page::journey);
+  EXPECT_EQ(find<QLineEdit>("journey-number")->text(), "70");
+}
+
+TEST_F(Window, TheHeatMapNeverPaintsUnknownAsReceived) {
+  open(save_cluster(folder_));
+  QWidget* picture = find<TreePicture>("replication")->viewport();
+  const auto colours = [&](int percent) {
+    const QRect band = tree().heat_box(branch("n69"));
+    const QImage part =
+        picture->grab({band.left() + band.width() * percent / 100, band.top(), 16, 1}).toImage();
+    std::set<QRgb> seen;
+    for (int x = 0; x < part.width(); ++x) seen.insert(part.pixel(x, 0));
+    return seen;
+  };
+  const QRgb received = brush_of(analyzer::Heat::received, picture->palette()).color().rgb();
+  EXPECT_EQ(colours(20), std::set{received});
+  EXPECT_FALSE(colours(80).contains(received));
+  EXPECT_GT(colours(80).size(), 1U) << "it is hatched";
+}
+
+TEST_F(Window, ColumnsAndLanesThatFaredAlikeFoldAndOpen) {
+  open(save_cluster(folder_));
+  press(Qt::Key_2, Qt::ControlModifier);
+  auto* matrix = find<ListView>("matrix");
+  EXPECT_EQ(current_row("matrix"), "5 missing|3 missing|2 missing|50 unknown|100 received");
+  EXPECT_EQ(matrix->model()->index(0, 1).data(kDetailRole), "at each of 24");
+  QHeaderView* headings = matrix->horizontalHeader();
+  click(headings, {headings->sectionViewportPosition(1) + 30, 10});
+  ASSERT_EQ(matrix->model()->columnCount(), 5 + 24);
+  const QRect names = matrix->verticalHeader()->geometry();
+  press(Qt::Key_End);
+  EXPECT_GT(matrix->horizontalScrollBar()->value(), 0);
+  EXPECT_TRUE(matrix->verticalHeader()->isVisible());
+  EXPECT_EQ(matrix->verticalHeader()->geometry(), names);
+  EXPECT_EQ(matrix->model()->headerData(0, Qt::Vertical), "239.1.1.1\nfrom 10.0.0.1 QP 17");
+  press(Qt::Key_Space);
+  EXPECT_EQ(matrix->model()->columnCount(), 5 + 24 + 28);
+  press(Qt::Key_Space);
+  EXPECT_EQ(matrix->model()->columnCount(), 5 + 24);
+
+  press(Qt::Key_3, Qt::ControlModifier);
+  auto* lanes = find<QAbstractScrollArea>("timeline");
+  EXPECT_EQ(lanes->verticalScrollBar()->maximum(), 0);
+  click(lanes, {40, 40});
+  press(Qt::Key_Down);
+  press(Qt::Key_Down);
+  EXPECT_EQ(chosen_place(), "n17");
+  press(Qt::Key_Space);
+  press(Qt::Key_Down);
+  press(Qt::Key_Down);
+  EXPECT_EQ(chosen_place(), "n56");
+}
+
+TEST_F(Window, TheTimeFilterTakesClockTimesAndSaysWhatItCannotRead) {
+  open(save_faulty_pair(folder_));
+  type("filter-from", "22:13:20.5\r");
+  ASSERT_TRUE(window_.session().filter().time);
+  const Filter taken = window_.session().filter();
+  EXPECT_EQ(taken.time->first, kStart + 500 * kMillisecond);
+  EXPECT_EQ(find<QLineEdit>("filter-from")->text(), "22:13:20.500000");
+  EXPECT_HOLDS(current_row("findings"), "fabric-duplicate");
+  type("filter-to", "soon\r");
+  EXPECT_TRUE(find("filter-problem")->isVisible());
+  EXPECT_HOLDS(text("filter-problem"), "'soon' is not a time");
+  EXPECT_EQ(window_.session().filter(), taken);
+  click("clear-filter");
+  EXPECT_FALSE(find("filter-problem")->isVisible());
+  EXPECT_EQ(find<QLineEdit>("filter-to")->text(), "");
+  type("filter-from", "23:13\r");
+  EXPECT_HOLDS(text("filter-problem"), "outside the recording");
+}
+
 TEST_F(Window, OneLostPacketIsDrawnAtEveryZoom) {
   save_stream(folder_ / "h1.pcapng", 20'000);
   save_stream(folder_ / "h2.pcapng", 20'000, [](uint32_t psn) { return psn != 12'345; });
@@ -219,7 +344,7 @@ TEST_F(Window, AMeasuredRangeBecomesEveryViewsFilter) {
   QTest::mouseRelease(lanes, Qt::LeftButton, {}, {lanes->width() * 90 / 100, 60});
   click("filter-to-range");
   press(Qt::Key_2, Qt::ControlModifier);
-  EXPECT_EQ(find<ListView>("matrix")->model()->index(0, 2).data().toString().toStdString(), "1 duplicated");
+  EXPECT_EQ(find<ListView>("matrix")->model()->index(0, 1).data().toString().toStdString(), "1 duplicated");
   press(Qt::Key_1, Qt::ControlModifier);
   EXPECT_EQ(find<QTreeView>("findings")->model()->rowCount(), 1);
   click("clear-filter");
@@ -388,7 +513,7 @@ TEST_F(Window, DISABLED_LiveCaptureShowsALossAsItHappens) {
   }
   press(Qt::Key_2, Qt::ControlModifier);
   const auto far_cell = [&] {
-    return find<ListView>("matrix")->model()->index(0, 1).data().toString().toStdString();
+    return find<ListView>("matrix")->model()->index(0, 0).data().toString().toStdString();
   };
   EXPECT_TRUE(eventually([&] { return far_cell() == "2 missing"; })) << far_cell();
   EXPECT_TRUE(window_.session().following());

@@ -3,8 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bitset>
 #include <cmath>
-#include <set>
+#include <map>
 
 namespace mcscope::analyzer::html {
 namespace {
@@ -45,6 +46,10 @@ Markup shortened(const std::string& title) {
 
 }  // namespace
 
+Duration round_step(Duration length, int most) {
+  return static_cast<Duration>(round_up(std::max(1.0, static_cast<double>(length) / most)));
+}
+
 Chart::Chart(Interval when) : when_{when.from, std::max(when.to, when.from + kMicrosecond)} {}
 
 double Chart::x_of(Time time) const {
@@ -84,11 +89,16 @@ void Chart::add_plot(const std::string& title, const std::vector<Line>& lines,
 void Chart::add_lane(const std::string& title, const std::vector<Bar>& bars) {
   content_ += text_at(kLeft - 8, height_ + 14, "end", shortened(title));
   content_ += path("grid", fmt::format("M{} {:.1f}H{}", kLeft, height_ + kLaneHeight / 2, kRight));
-  std::set<std::tuple<std::string_view, long, long>> drawn;
+  std::map<std::string_view, std::bitset<static_cast<size_t>(kWidth)>> drawn;
   for (const Bar& bar : bars) {
     if (!bar.when.overlaps(when_)) continue;
     const double left = x_of(bar.when.from), width = std::max(x_of(bar.when.to) - left, kThinnestBar);
-    if (!drawn.emplace(bar.style, std::lround(left), std::lround(width)).second) continue;
+    // One that adds no pixel is left out, so a lane has a few hundred at most.
+    auto& pixels = drawn[bar.style];
+    const size_t before = pixels.count();
+    for (auto x = std::lround(left / kThinnestBar); x < std::lround((left + width) / kThinnestBar); ++x)
+      pixels.set(x);
+    if (pixels.count() == before) continue;
     content_ += element("rect",
                         {{"class", bar.style},
                          {"x", number(left)},
@@ -102,7 +112,7 @@ void Chart::add_lane(const std::string& title, const std::vector<Bar>& bars) {
 
 Markup Chart::finish(const std::string& description) const {
   const Duration length = when_.to - when_.from;
-  const auto tick = static_cast<Duration>(round_up(static_cast<double>(length) / 8));
+  const Duration tick = round_step(length, 8);
   Markup axis;
   for (Duration offset = 0; offset <= length; offset += tick) {
     const double x = x_of(when_.from + offset);

@@ -8,6 +8,9 @@
 
 namespace mcscope::analyzer::html {
 
+// A round time that goes into `length` at most so often.
+Duration round_step(Duration length, int most);
+
 class Chart {
  public:
   // A value that holds from its time until the next one's.

@@ -12,45 +12,55 @@ namespace mcscope::analyzer::html {
 namespace {
 
 constexpr size_t kMostStreams = 200;
-constexpr size_t kMostPlaces = 64;
+constexpr size_t kMostColumns = 64;
 
 bool has_fault(const Row& row) { return row.missing != 0 || row.duplicated != 0; }
 
-Markup cell(const Analysis& analysis, const Row& row) {
-  const Place& place = analysis.places[row.place];
-  const bool sends = place.kind != PlaceKind::qp && place.point == analysis.streams[row.stream].sender_point;
+Markup cell(const Analysis& analysis, const Row& row, const Markup& more = {}) {
   Markup content = element("b", grouped(row.received));
   const auto note = [&](uint64_t count, std::string_view what) {
     if (count != 0) content += element("small", fmt::format("{} {}", grouped(count), what));
   };
-  if (sends) content += element("small", "seen leaving");
+  if (is_leaving(analysis, row)) content += element("small", "seen leaving");
   for (const auto& [cause, count] : row.causes) note(count, fmt::format("missing: {}", cause));
   note(row.duplicated, "duplicated"), note(row.reordered, "reordered");
   note(row.not_member, "not a member"), note(row.unknown, "unknown");
   const char* style = row.missing != 0           ? "error"
                       : row.duplicated != 0      ? "warning"
+                      : row.unknown != 0         ? "unchecked"
                       : row.received == row.sent ? "good"
                                                  : "partial";
-  return styled("td", std::string("count ") + style, content);
+  return styled("td", std::string("count ") + style, content + more);
 }
 
-// Those with faults have the first claim; the order is by point.
-std::vector<PlaceId> notable_places(const Analysis& analysis, const std::vector<StreamId>& streams,
-                                    size_t& all) {
-  std::map<PlaceId, bool> faulty;
+// A place, or the points of a fold.
+struct MatrixColumn {
+  size_t fold = 0;
+  std::optional<PlaceId> place;
+};
+
+// In the order of the folds, so the worst come first.
+std::vector<MatrixColumn> columns_of(const Analysis& analysis, const Folds& folds,
+                                     const std::vector<StreamId>& streams) {
+  std::set<std::pair<size_t, std::optional<PlaceId>>> used;
   for (const StreamId stream : streams) {
-    for (const Row& row : rows_of(analysis, stream)) faulty[row.place] |= has_fault(row);
-  }
-  all = faulty.size();
-  std::vector<PlaceId> places;
-  for (const bool wanted : {true, false}) {
-    for (const auto& [place, fault] : faulty) {
-      if (fault == wanted && places.size() < kMostPlaces) places.push_back(place);
+    for (const Row& row : rows_of(analysis, stream)) {
+      const size_t fold = folds.results[analysis.places[row.place].point].fold;
+      used.emplace(fold, folds.points[fold].size() == 1 ? std::optional(row.place) : std::nullopt);
     }
   }
-  std::ranges::sort(places, {},
-                    [&](PlaceId place) { return std::pair(analysis.places[place].point, place); });
-  return places;
+  std::vector<MatrixColumn> columns;
+  for (const auto& [fold, place] : used) columns.push_back({fold, place});
+  return columns;
+}
+
+Markup heading_of(const Analysis& analysis, const Folds& folds, const MatrixColumn& column) {
+  if (column.place) return analysis.place_name(*column.place);
+  const std::vector<PointId>& points = folds.points[column.fold];
+  Markup names;
+  for (const PointId point : points) names += element("li", analysis.points[point].name);
+  return element("div", points_text(analysis, points)) +
+         folded(counted(points.size(), "point"), element("ul", names));
 }
 
 }  // namespace
@@ -80,23 +90,32 @@ Markup omitted(size_t all, size_t shown, std::string_view one) {
                             counted(all - shown, fmt::format("more {}", one))));
 }
 
-Markup delivery_matrix(const Analysis& analysis) {
+Markup delivery_matrix(const Analysis& analysis, const Scope& scope, const Folds& folds) {
   const std::vector<StreamId> streams = notable_streams(analysis, kMostStreams);
   if (streams.empty()) return {};
-  size_t all_places = 0;
-  const std::vector<PlaceId> places = notable_places(analysis, streams, all_places);
+  std::vector<MatrixColumn> columns = columns_of(analysis, folds, streams);
+  const size_t all_columns = columns.size();
+  columns.resize(std::min(all_columns, kMostColumns));
 
   Markup headings = element("th", "sender and group") + styled("th", "count", "sent");
-  for (const PlaceId place : places) headings += styled("th", "count", analysis.place_name(place));
+  for (const MatrixColumn& column : columns)
+    headings += styled("th", "count", heading_of(analysis, folds, column));
   Markup body;
   for (const StreamId id : streams) {
     const Stream& stream = analysis.streams[id];
     const std::span<const Row> rows = rows_of(analysis, id);
     Markup cells = element("td", Markup(sender_text(stream)) + element("small", group_text(stream))) +
                    styled("td", "count", grouped(stream.sent));
-    for (const PlaceId place : places) {
-      const auto row = std::ranges::find(rows, place, &Row::place);
-      cells += row == rows.end() ? element("td", {}) : cell(analysis, *row);
+    const std::vector<FoldedRow> alike = fold_rows(analysis, scope, folds, id);
+    for (const MatrixColumn& column : columns) {
+      if (column.place) {
+        const auto row = std::ranges::find(rows, *column.place, &Row::place);
+        cells += row == rows.end() ? element("td", {}) : cell(analysis, *row);
+      } else {
+        const FoldedRow& sum = alike[column.fold];
+        cells += sum.worst == nullptr ? element("td", {})
+                                      : cell(analysis, *sum.worst, element("small", sum.text()));
+      }
     }
     body += element("tr", cells);
   }
@@ -107,7 +126,7 @@ Markup delivery_matrix(const Analysis& analysis) {
              "div", "scroll",
              styled("table", "matrix", element("thead", element("tr", headings)) + element("tbody", body))) +
          omitted(analysis.streams.size(), streams.size(), "stream") +
-         omitted(all_places, places.size(), "receiver");
+         omitted(all_columns, columns.size(), "column");
 }
 
 }  // namespace mcscope::analyzer::html

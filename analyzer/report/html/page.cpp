@@ -2,9 +2,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 
 #include "analyzer/core/domain.hpp"
+#include "analyzer/overview/summary.hpp"
 #include "analyzer/report/html/parts.hpp"
 #include "analyzer/report/report.hpp"
 #include "base/text.hpp"
@@ -14,7 +14,7 @@ namespace {
 
 using namespace html;
 
-constexpr size_t kMostFindings = 300;
+constexpr size_t kMostOpenRows = 24;
 constexpr size_t kMostTableRows = 200;
 
 // The policy keeps a browser from running or fetching anything, should escaping ever fail.
@@ -24,46 +24,18 @@ constexpr std::string_view kPreamble = R"(<!DOCTYPE html>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 )";
 
-Markup evidence_item(const Analysis& analysis, const Evidence& evidence) {
-  if (evidence.at.input >= analysis.inputs.size()) return element("li", evidence.note);
-  const Input& input = analysis.inputs[evidence.at.input];
-  std::string where = input.path;
-  if (evidence.at.frame != 0)
-    where += fmt::format(" {} {}", input.text_format.empty() ? "frame" : "line", evidence.at.frame);
-  return element("li", element("code", where) + ": " + evidence.note);
-}
+Markup coverage_list(const Analysis& analysis) {
+  constexpr std::array kStyles{"good", "warning", "unchecked"};
 
-Markup explanation_block(Code code) {
-  const FindingKind* explanation = code.kind();
-  if (explanation == nullptr) return {};
-  Markup block = element("summary", fmt::format("What {} means", code));
-  for (std::string_view rest = explanation->explanation; !rest.empty();) {
-    std::string paragraph(rest.substr(0, rest.find("\n\n")));
-    rest.remove_prefix(std::min(rest.size(), paragraph.size() + 2));
-    std::replace(paragraph.begin(), paragraph.end(), '\n', ' ');
-    block += element("p", paragraph);
+  Markup stages;
+  for (const StageCoverage& stage : coverage_by_stage(analysis)) {
+    const auto state = static_cast<size_t>(stage.state);
+    Markup notes;
+    for (const std::string& note : stage.notes) notes += element("small", note);
+    stages += styled("details", kStyles[state],
+                     element("summary", element("b", stage.title) + " " + stage.text) + notes);
   }
-  return element("details", block);
-}
-
-Markup finding_cards(const Analysis& analysis) {
-  const size_t shown = std::min(analysis.findings.size(), kMostFindings);
-  std::set<Code> explained;
-  Markup cards;
-  for (const Finding& finding : std::span(analysis.findings).first(shown)) {
-    Markup card = styled("span", "badge", name_of(finding.severity)) + " " +
-                  element("code", finding.code.text()) +
-                  styled("span", "note", fmt::format(" · {}", name_of(finding.confidence))) +
-                  element("h3", finding.summary);
-    Markup reasons;
-    for (const Evidence& evidence : finding.evidence) reasons += evidence_item(analysis, evidence);
-    for (const std::string& detail : finding.details) reasons += element("li", detail);
-    if (!reasons.empty()) card += element("ul", reasons);
-    if (!finding.fix.empty()) card += element("p", element("b", "Fix: ") + finding.fix);
-    if (explained.insert(finding.code).second) card += explanation_block(finding.code);
-    cards += styled("article", std::string(name_of(finding.severity)), card);
-  }
-  return cards + omitted(analysis.findings.size(), shown, "finding");
+  return styled("div", "coverage", stages);
 }
 
 Markup open_questions(const Analysis& analysis) {
@@ -83,9 +55,11 @@ Markup table_of(const Table& table) {
   const size_t shown = std::min(table.rows.size(), kMostTableRows);
   Markup body;
   for (const std::vector<std::string>& row : std::span(table.rows).first(shown)) body += row_of("td", row);
-  return styled("div", "scroll",
-                element("table", element("thead", row_of("th", table.headings)) + element("tbody", body))) +
-         omitted(table.rows.size(), shown, "row");
+  const Markup all =
+      styled("div", "scroll",
+             element("table", element("thead", row_of("th", table.headings)) + element("tbody", body))) +
+      omitted(table.rows.size(), shown, "row");
+  return shown > kMostOpenRows ? folded(counted(table.rows.size(), "row"), all) : all;
 }
 
 Markup input_list(const Analysis& analysis) {
@@ -113,13 +87,29 @@ Markup verdict_banner(const Analysis& analysis) {
                          rfc3339(analysis.when.from).substr(0, 19).replace(10, 1, " "));
   }
   return styled("header", std::string(name_of(analysis.verdict)),
-                styled("span", "badge", name_of(analysis.verdict)) + element("h1", analysis.headline) +
+                styled("span", "badge", name_of(analysis.verdict)) + element("h1", short_headline(analysis)) +
                     styled("p", "note", scope));
 }
 
 }  // namespace
 
+namespace html {
+
+Markup legend(const std::vector<std::pair<std::string, std::string_view>>& keys) {
+  Markup all;
+  for (const auto& [style, meaning] : keys) all += element("span", styled("i", style, {}) + meaning);
+  return styled("p", "legend", all);
+}
+
+Markup folded(const Markup& summary, const Markup& content) {
+  return element("details", element("summary", summary) + content);
+}
+
+}  // namespace html
+
 std::string html_report(const Analysis& analysis) {
+  const Scope scope = whole_scope(analysis);
+  const Folds folds = fold_points(analysis, scope);
   Markup links, sections;
   size_t count = 0;
   const auto add_section = [&](const std::string& title, const Markup& content) {
@@ -128,10 +118,11 @@ std::string html_report(const Analysis& analysis) {
     links += element("a", {{"href", "#" + id}}, title);
     sections += element("section", {{"id", id}}, element("h2", title) + content) + Markup::trusted("\n");
   };
-  add_section("Findings", finding_cards(analysis));
+  add_section("Incidents", incident_list(analysis));
   add_section("Open questions", open_questions(analysis));
-  add_section("Deliveries", delivery_matrix(analysis));
-  add_section("Streams over time", stream_plots(analysis));
+  add_section("Replication", replication_figures(analysis, scope));
+  add_section("Deliveries", delivery_matrix(analysis, scope, folds));
+  add_section("Streams over time", stream_plots(analysis, scope, folds));
   add_section("The subnet over time", subnet_plots(analysis));
   for (const auto& domain : analysis.domains) {
     for (const Table& table : domain->tables()) add_section(table.title, table_of(table));
@@ -140,8 +131,8 @@ std::string html_report(const Analysis& analysis) {
 
   const Markup head =
       element("title", "mcscope: " + analysis.headline) + element("style", Markup::trusted(kStyleSheet));
-  const Markup body = verdict_banner(analysis) + element("nav", links) + element("main", sections) +
-                      element("footer", "Written by mcscope " MCSCOPE_VERSION);
+  const Markup body = element("nav", links) + verdict_banner(analysis) + coverage_list(analysis) +
+                      element("main", sections) + element("footer", "Written by mcscope " MCSCOPE_VERSION);
   return fmt::format("{}{}</head>\n{}</html>\n", kPreamble, head.html(), element("body", body).html());
 }
 

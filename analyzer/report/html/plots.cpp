@@ -25,12 +25,6 @@ using Bars = std::vector<Chart::Bar>;
 
 std::string count_label(double value) { return grouped(static_cast<uint64_t>(std::llround(value))); }
 
-Markup legend(std::initializer_list<std::pair<const char*, const char*>> keys) {
-  Markup all;
-  for (const auto& [style, meaning] : keys) all += element("span", styled("i", style, {}) + meaning);
-  return styled("p", "legend", all);
-}
-
 Markup figure(const std::string& caption, const Chart& chart, const Markup& after = {}) {
   return element("figure", element("figcaption", caption) + chart.finish(caption) + after);
 }
@@ -56,53 +50,83 @@ Chart::Line throughput_line(const Stream& stream, const Series& series, std::str
   return line;
 }
 
-Bars row_bars(const Analysis& analysis, const Row& row) {
+// A place, or the places of a fold.
+struct LaneRows {
+  std::string title;
+  std::vector<const Row*> rows;  // the worst first
+};
+
+std::vector<LaneRows> lanes_of(const Analysis& analysis, const Scope& scope, const Folds& folds,
+                               StreamId id) {
+  std::map<std::pair<size_t, PlaceId>, std::vector<const Row*>> by_lane;
+  for (const Row& row : rows_of(analysis, id)) {
+    const size_t fold = folds.results[analysis.places[row.place].point].fold;
+    by_lane[{fold, folds.points[fold].size() == 1 ? row.place : 0}].push_back(&row);
+  }
+  std::vector<LaneRows> lanes;
+  for (auto& [key, rows] : by_lane) {
+    std::ranges::stable_sort(rows, std::greater(),
+                             [&](const Row* row) { return scope.counts_of(analysis, *row).gravity(); });
+    std::vector<PointId> points;
+    for (const Row* row : rows) points.push_back(analysis.places[row->place].point);
+    lanes.push_back({rows.size() == 1 ? analysis.place_name(rows[0]->place) : points_text(analysis, points),
+                     std::move(rows)});
+  }
+  return lanes;
+}
+
+// The first row's traffic, and what went wrong in any.
+Bars lane_bars(const Analysis& analysis, const std::vector<const Row*>& rows) {
+  const Row& first = *rows.front();
   Bars bars;
-  for (const Membership& membership : row.memberships) bars.push_back({membership.when, "member", "member"});
-  for (size_t step = 0; step < row.throughput.steps.size(); ++step) {
-    if (row.throughput.steps[step].messages == 0) continue;
-    const Interval when = interval_of(row.throughput, step);
+  for (const Membership& membership : first.memberships)
+    bars.push_back({membership.when, "member", "member"});
+  for (size_t step = 0; step < first.throughput.steps.size(); ++step) {
+    if (first.throughput.steps[step].messages == 0) continue;
+    const Interval when = interval_of(first.throughput, step);
     if (bars.empty() || bars.back().style != "received" || bars.back().when.to + 1 != when.from)
       bars.push_back({when, "received", "received"});
     bars.back().when.to = when.to;
   }
-  for (const BlindInterval& blind : analysis.places[row.place].blind)
-    bars.push_back({blind.when, "unknown", blind.reason});
+  for (const Row* row : rows) {
+    for (const BlindInterval& blind : analysis.places[row->place].blind)
+      bars.push_back({blind.when, "unknown", blind.reason});
+  }
   for (const Outcome outcome : {Outcome::unknown, Outcome::duplicated, Outcome::missing}) {
-    for (const Span& span : row.spans) {
-      if (span.outcome != outcome) continue;
-      bars.push_back({span.when, std::string(name_of(outcome)),
-                      fmt::format("{} {}: {}", grouped(span.messages), name_of(outcome), span.cause)});
+    for (const Row* row : rows) {
+      for (const Span& span : row->spans) {
+        if (span.outcome != outcome) continue;
+        bars.push_back({span.when, std::string(name_of(outcome)),
+                        fmt::format("{} {}: {}", grouped(span.messages), name_of(outcome), span.cause)});
+      }
     }
   }
   return bars;
 }
 
-Markup stream_figure(const Analysis& analysis, StreamId id) {
+Markup stream_figure(const Analysis& analysis, const Scope& scope, const Folds& folds, StreamId id) {
   const Stream& stream = analysis.streams[id];
-  std::vector<const Row*> rows;
-  for (const Row& row : rows_of(analysis, id)) rows.push_back(&row);
-  const size_t all_rows = rows.size();
-  std::ranges::stable_sort(rows, std::greater(),
-                           [](const Row* row) { return std::pair(row->missing, row->duplicated); });
-  rows.resize(std::min(rows.size(), kMostLanes));
+  std::vector<LaneRows> lanes = lanes_of(analysis, scope, folds, id);
+  const size_t all_lanes = lanes.size();
+  lanes.resize(std::min(all_lanes, kMostLanes));
+  const Row* lossiest = nullptr;
+  for (const Row& row : rows_of(analysis, id)) {
+    if (row.missing > (lossiest == nullptr ? 0 : lossiest->missing)) lossiest = &row;
+  }
 
   Chart chart(padded(stream.when));
   std::vector<Chart::Line> lines;
-  if (!rows.empty() && rows.front()->missing != 0)
-    lines.push_back(throughput_line(stream, rows.front()->throughput, "missing"));
+  if (lossiest != nullptr) lines.push_back(throughput_line(stream, lossiest->throughput, "missing"));
   lines.push_back(throughput_line(stream, stream.throughput, "received"));
   chart.add_plot("throughput", lines, throughput_text);
   const Markup worst =
-      lines.size() == 1
+      lossiest == nullptr
           ? Markup()
-          : styled("p", "note",
-                   "The red line is what reached " + analysis.place_name(rows.front()->place) + ".");
+          : styled("p", "note", "The red line is what reached " + analysis.place_name(lossiest->place) + ".");
 
   const Markup timing = add_timing_plots(analysis, id, chart);
 
-  std::ranges::sort(rows);
-  for (const Row* row : rows) chart.add_lane(analysis.place_name(row->place), row_bars(analysis, *row));
+  for (const LaneRows& lane : lanes) chart.add_lane(lane.title, lane_bars(analysis, lane.rows));
   std::map<std::string, Bars> held_up;
   for (const Backpressure& pressure : analysis.state<QosState>()
                                           ? std::span(analysis.state<QosState>()->backpressure)
@@ -114,7 +138,7 @@ Markup stream_figure(const Analysis& analysis, StreamId id) {
   }
   for (const auto& [port, bars] : held_up) chart.add_lane(port + " flow control", bars);
   return figure(sender_text(stream) + " to " + group_text(stream), chart,
-                worst + timing + omitted(all_rows, rows.size(), "receiver"));
+                worst + timing + omitted(all_lanes, lanes.size(), "lane"));
 }
 
 Markup mlid_figure(const SubnetState& fabric) {
@@ -175,7 +199,7 @@ Markup group_figure(const SubnetState& fabric, GroupId id) {
 
 }  // namespace
 
-Markup stream_plots(const Analysis& analysis) {
+Markup stream_plots(const Analysis& analysis, const Scope& scope, const Folds& folds) {
   const std::vector<StreamId> streams = notable_streams(analysis, kMostFigures);
   if (streams.empty()) return {};
   Markup all = legend({{"received", "received"},
@@ -184,7 +208,7 @@ Markup stream_plots(const Analysis& analysis) {
                        {"duplicated", "duplicated"},
                        {"unknown", "not recorded"},
                        {"paused", "held up"}});
-  for (const StreamId stream : streams) all += stream_figure(analysis, stream);
+  for (const StreamId stream : streams) all += stream_figure(analysis, scope, folds, stream);
   return all + omitted(analysis.streams.size(), streams.size(), "stream");
 }
 

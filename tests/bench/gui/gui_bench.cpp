@@ -5,6 +5,7 @@
 #include <QApplication>
 #include <QElapsedTimer>
 #include <QKeyEvent>
+#include <ctime>
 
 #include "gui/views/main_window.hpp"
 
@@ -47,6 +48,35 @@ std::vector<double> frame_times(MainWindow& window) {
   return frames;
 }
 
+// In CPU time.
+double median_frame(MainWindow& window) {
+  std::array<double, 5> repeats{};
+  for (double& repeat : repeats) {
+    settle(window);
+    const std::clock_t started = std::clock();
+    window.repaint();
+    repeat = static_cast<double>(std::clock() - started) * 1000 / CLOCKS_PER_SEC;
+  }
+  std::ranges::sort(repeats);
+  return repeats[repeats.size() / 2];
+}
+
+// Of the whole window: in the tree, the matrix and the lanes, while their folds open and close.
+double slowest_overview_frame(MainWindow& window) {
+  double slowest = 0;
+  for (const auto& [page, name, key] : {std::tuple(Page::findings, "replication", Qt::Key_Down),
+                                        std::tuple(Page::delivery, "matrix", Qt::Key_Right),
+                                        std::tuple(Page::timeline, "timeline", Qt::Key_Down)}) {
+    window.go(page);
+    slowest = std::max(slowest, median_frame(window));
+    for (int step = 0; step < 12; ++step) {
+      press(window.findChild<QWidget*>(name), step % 3 == 2 ? Qt::Key_Space : key);
+      slowest = std::max(slowest, median_frame(window));
+    }
+  }
+  return slowest;
+}
+
 void use_every_view(MainWindow& window) {
   for (size_t page = 0; page < kPageNames.size(); ++page) {
     window.go(static_cast<Page>(page));
@@ -78,6 +108,8 @@ int run(const std::string& folder) {
   const double verdict = milliseconds(started);
 
   const std::vector<double> frames = frame_times(window);
+  press(window.findChild<QWidget*>("timeline"), Qt::Key_Home);
+  const double overview = slowest_overview_frame(window);
   use_every_view(window);
   press(window.findChild<QWidget*>("packets"), Qt::Key_PageDown);
   const Interval all = window.session().scene()->extent;
@@ -86,8 +118,10 @@ int run(const std::string& folder) {
 
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
-  fmt::print(R"({{"verdict_ms": {}, "frame_ms": {}, "stall_ms": {}, "peak_mib": {}, "lanes": {}}})", verdict,
-             std::ranges::max(frames), stall, usage.ru_maxrss / 1024, window.session().scene()->lanes.size());
+  fmt::print(R"({{"verdict_ms": {}, "frame_ms": {}, "stall_ms": {}, "peak_mib": {}, "lanes": {}, )"
+             R"("overview_ms": {}}})",
+             verdict, std::ranges::max(frames), stall, usage.ru_maxrss / 1024,
+             window.session().scene()->lanes.size(), overview);
   return 0;
 }
 

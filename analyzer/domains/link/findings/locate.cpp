@@ -209,14 +209,6 @@ class Locator {
     return found == state_.neighbours.end() ? nullptr : &found->second;
   }
 
-  // A number only where the port's name holds just one, as in swp7.
-  static Location port_location(const wire::LldpSender& sender) {
-    const size_t digits = sender.port.find_first_of("0123456789");
-    const auto number = digits == std::string::npos ? std::nullopt : parse_number(sender.port.substr(digits));
-    return {sender.name,
-            number && *number <= UINT16_MAX ? std::optional(static_cast<uint32_t>(*number)) : std::nullopt};
-  }
-
   Evidence cabling_of(PointId point, const SwitchNeighbour& neighbour) const {
     return {neighbour.at, fmt::format("LLDP: {} is on {} port {}", analysis_.points[point].name,
                                       neighbour.sender.name, neighbour.sender.port)};
@@ -236,7 +228,7 @@ class Locator {
     cite_counters(analysis_, rises, suspect.evidence);
     if (const SwitchNeighbour* neighbour =
             weightiest(rises).at_adapter() ? nullptr : neighbour_of(incident_.points[0])) {
-      suspect.where = port_location(neighbour->sender);
+      suspect.where = location_of(neighbour->sender);
       suspect.clause += fmt::format(" from {} port {}", neighbour->sender.name, neighbour->sender.port);
       suspect.evidence.push_back(cabling_of(incident_.points[0], *neighbour));
     }
@@ -263,7 +255,7 @@ class Locator {
     const std::string port = fmt::format("{} port {}", name, first->sender.port);
 
     if (!beside.empty() && alone) {
-      suspect.where = port_location(first->sender);
+      suspect.where = location_of(first->sender);
       suspect.clause = fmt::format("the one link that fits is {}, towards {}", port, victims_);
       suspect.fix = fmt::format("check the discards and errors of {}", port);
     } else if (!beside.empty()) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analyzer/core/domain.hpp"
+#include "base/text.hpp"
 
 namespace mcscope::analyzer {
 namespace {
@@ -50,6 +51,13 @@ std::optional<PortRef> fabric_port_of(const Analysis& analysis, PointId point) {
 
 Location location_of(const FabricState& fabric, PortRef port) {
   return {fabric.node_name(port.node), port.number};
+}
+
+Location location_of(const wire::LldpSender& sender) {
+  const size_t digits = sender.port.find_first_of("0123456789");
+  const auto number = digits == std::string::npos ? std::nullopt : parse_number(sender.port.substr(digits));
+  return {sender.name,
+          number && *number <= UINT16_MAX ? std::optional(static_cast<uint32_t>(*number)) : std::nullopt};
 }
 
 bool counts_on(const LinkState& state, const DropCount& count, const DirectedLink& link) {

@@ -26,6 +26,8 @@ struct Way {
 
 std::optional<PortRef> fabric_port_of(const Analysis& analysis, PointId point);
 Location location_of(const FabricState& fabric, PortRef port);
+// It has a number only where the port's name holds just one, as in swp7.
+Location location_of(const wire::LldpSender& sender);
 // Whether the port counted this as packets left onto the link, or came off it.
 bool counts_on(const LinkState& state, const DropCount& count, const DirectedLink& link);
 

@@ -1,0 +1,85 @@
+#include "analyzer/overview/summary.hpp"
+
+#include <fmt/core.h>
+
+#include <set>
+
+#include "analyzer/core/kinds.hpp"
+#include "base/text.hpp"
+
+namespace mcscope::analyzer {
+
+std::string short_headline(const Analysis& analysis) {
+  if (analysis.verdict != Verdict::faults) return analysis.headline;
+  std::map<Severity, uint64_t> counts;
+  std::set<PointId> named;
+  for (const Incident& incident : analysis.incidents) {
+    ++counts[incident.severity];
+    if (incident.severity != Severity::info) named.insert(incident.points.begin(), incident.points.end());
+  }
+  std::vector<std::string> parts;
+  for (const Severity severity : {Severity::error, Severity::warning}) {
+    if (counts[severity] != 0) parts.push_back(counted(counts[severity], name_of(severity)));
+  }
+  if (named.empty()) return listed(parts);
+  return fmt::format("{} at {}", listed(parts),
+                     named.size() <= 2 ? points_text(analysis, {named.begin(), named.end()})
+                                       : fmt::format("{} of {}", grouped(named.size()),
+                                                     counted(analysis.points.size(), "point")));
+}
+
+std::string location_text(const Location& where) {
+  return where.port ? fmt::format("{} port {}", where.node, *where.port) : where.node;
+}
+
+std::string incident_title(const Analysis& analysis, const Incident& incident) {
+  constexpr size_t kLongestNames = 24;
+  if (incident.basis == Incident::Basis::same_finding) return incident.summary;
+  std::string points = points_text(analysis, incident.points);
+  if (points.size() > kLongestNames && incident.points.size() > 1)
+    points = counted(incident.points.size(), "point");
+  const bool independent = incident.basis == Incident::Basis::independent;
+  const bool shared = !independent && incident.points.size() > 1;
+  const std::string messages = (independent ? "some of "
+                                : shared    ? "the same "
+                                            : "") +
+                               counted(incident.count, "message");
+  const std::string title = incident.code == kFabricLoss
+                                ? fmt::format("{} missed {}", points, messages)
+                                : fmt::format("{} got {} more than once", points, messages);
+  if (!incident.where)
+    return title + (independent ? ", each on its own" : shared ? ", so they share a link" : "");
+  const size_t others = incident.where->alternatives.size();
+  return fmt::format("{}; suspect: {}{}", title, location_text(*incident.where),
+                     others == 0 ? "" : ", or " + counted(others, "other link"));
+}
+
+std::vector<StageCoverage> coverage_by_stage(const Analysis& analysis) {
+  constexpr std::array kTitles{"Join", "Route", "Wire", "Socket", "QP"};
+  std::vector<StageCoverage> stages;
+  for (size_t stage = 0; stage < kTitles.size(); ++stage) {
+    StageCoverage sum{kTitles[stage]};
+    std::map<bool, std::set<PointId>> points;  // by whether they were checked
+    for (const Coverage& one : analysis.coverage) {
+      if (static_cast<size_t>(one.stage) != stage) continue;
+      points[one.checked].insert(one.points.begin(), one.points.end());
+      sum.notes.push_back(fmt::format("{}{}: {}", one.checked ? "Checked" : "Not checked",
+                                      one.points.empty() ? "" : " at " + points_text(analysis, one.points),
+                                      one.note));
+    }
+    if (points.empty()) continue;
+    const auto at = [&](bool checked) {
+      return points[checked].empty() ? "" : " at " + counted(points[checked].size(), "point");
+    };
+    sum.state = points.size() == 2      ? StageCoverage::State::partly
+                : points.contains(true) ? StageCoverage::State::checked
+                                        : StageCoverage::State::unchecked;
+    sum.text = points.size() == 2      ? "not fully checked" + at(false)
+               : points.contains(true) ? "checked" + at(true)
+                                       : "not checked";
+    stages.push_back(std::move(sum));
+  }
+  return stages;
+}
+
+}  // namespace mcscope::analyzer

@@ -86,6 +86,17 @@ def test_a_restart_on_the_same_qp_is_a_new_run(tmp_path):
     assert codes(report) == {"sender-restart", "fabric-loss"}
 
 
+def test_an_outage_may_take_a_new_run_past_the_end_of_the_old_one(tmp_path):
+    def restarted(frames):
+        data = [frame for frame in frames if frame.psn is not None]
+        pause = (data[-1].time - data[0].time) / 1e9 + 1
+        return data[:120] + [frame.later(pause) for frame in data]
+
+    report = analyze(pcap.edited(HEALTHY, tmp_path, restarted, h3=lambda frames: frames[:220] + frames[270:]))
+    assert counts(report, "h3") == {"received": 270, "missing": 50}
+    assert codes(report) == {"sender-restart", "fabric-loss"}
+
+
 @pytest.mark.parametrize("delay", [2e-6, 0.05, 0.7])
 def test_a_longer_second_path_is_not_a_restart(delay, tmp_path):
     def doubled(frames):

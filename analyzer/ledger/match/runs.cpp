@@ -189,8 +189,12 @@ class RestartFinder {
       if ((arrival.flags & Arrival::kNewRun) != 0) break;
       if (skipped(arrival)) continue;
       const int64_t next = climbed + number_step(climbed, arrival.number, bits_);
-      if (next > top_)
-        return next - climbed <= widest * std::min(length, kNear) ? std::optional(length) : std::nullopt;
+      if (next > top_) {
+        // An outage in the new run may take it past the old one's end, but hardly to just that end.
+        const bool outage = length >= kLongReplay && next - top_ > kNear;
+        return outage || next - climbed <= widest * std::min(length, kNear) ? std::optional(length)
+                                                                            : std::nullopt;
+      }
       if (next <= number && climbed > number) break;  // it starts once more
       if (next > climbed) {
         widest = std::max(widest, next - climbed);
@@ -354,7 +358,7 @@ class RunSplitter {
       }
       const int64_t step = number_step(last.number, arrivals[index].number, input_.stream.number_bits);
       if (step > 0 && step <= kNear && time >= best->before - slack &&
-          time < best->after - 2 * own.uncertainty)
+          time < best->after - 2 * (own.uncertainty + clock.uncertainty))
         return true;
     }
     // One other may simply have left the group.

@@ -32,7 +32,7 @@ void add_sighting(Sightings& sightings, uint64_t id, const Arrival& arrival, boo
 
 // The pairs of messages that each side saw once; or, where messages repeat, those that agree on an offset.
 std::vector<ClockPair> pair_up(const Sightings& own, const Sightings& aligned, Duration tolerance,
-                               std::optional<Duration> hint = {}, Likeness alike = may_be_same) {
+                               std::optional<Duration> hint = {}, Likeness alike = same_content) {
   size_t repeated = 0;
   std::vector<ClockPair> unique;
   std::vector<ClockPair> possible;
@@ -87,7 +87,6 @@ std::vector<ClockPair> pair_up(const Sightings& own, const Sightings& aligned, D
 // Offloads change a datagram's length and leave its checksum undone, but keep its start.
 std::vector<ClockPair> pair_by_start(const ArrivalLog& mine, const ArrivalLog& theirs, const Clock& clock) {
   constexpr uint64_t kProbes = 256;
-  if (mine.detail.elided || theirs.detail.elided) return {};
   ArrivalReader own(mine);
   ArrivalReader other(theirs);
   Sightings probes;
@@ -104,6 +103,30 @@ std::vector<ClockPair> pair_by_start(const ArrivalLog& mine, const ArrivalLog& t
   // Heads are short, and agree by chance in long logs.
   const size_t least = 3 + std::min<size_t>(theirs.size() / 8192, 16);
   return largest_agreement(pairs, 10 * kMillisecond).size() >= least ? pairs : std::vector<ClockPair>{};
+}
+
+// An elided log has the content of its anchors only, and equal numbers alone may be another day's.
+std::vector<ClockPair> pair_by_anchors(const ArrivalLog& mine, const ArrivalLog& theirs, const Clock& clock) {
+  const auto sightings_in = [](const ArrivalLog& log, const Clock& own, const Sightings* only) {
+    Sightings sightings;
+    ArrivalReader arrivals(log);
+    for (uint64_t index = 0; (index = arrivals.past_ranges(index)) < log.size(); ++index) {
+      Arrival arrival = arrivals[index];
+      if (arrival.is_elided() || arrival.continues_packet() ||
+          (only != nullptr && !only->contains(arrival.number)))
+        continue;
+      arrival.time = own.to_common(arrival.time);
+      add_sighting(sightings, arrival.number, arrival);
+    }
+    return sightings;
+  };
+  if (mine.number_bits == 0 || theirs.number_bits == 0) return {};
+  if (mine.detail.elided) {
+    const Sightings own = sightings_in(mine, {}, nullptr);
+    return pair_up(own, sightings_in(theirs, clock, &own), kMillisecond);
+  }
+  const Sightings other = sightings_in(theirs, clock, nullptr);
+  return pair_up(sightings_in(mine, {}, &other), other, kMillisecond);
 }
 
 // Then the few datagrams that both show whole may be only copies, which came late and alone.
@@ -311,6 +334,10 @@ class Aligner {
         const bool numbered = mine->log.number_bits != 0 && theirs.log.number_bits != 0;
         const bool distinct = numbered || mine->log.repeats * 2 < mine->log.size();
         const Clock& clock = analysis_.points[other].clock;
+        if (mine->log.detail.elided || theirs.log.detail.elided) {
+          std::ranges::copy(pair_by_anchors(mine->log, theirs.log, clock), std::back_inserter(pairs));
+          continue;
+        }
         auto found = search(mine->log, theirs.log, numbered, clock);
         if (own.key->kind == StreamKey::Kind::udp &&
             (found.empty() || may_be_joined(mine->log, theirs.log))) {
@@ -359,14 +386,11 @@ class Aligner {
     constexpr uint64_t kAtEachEnd = 64;
     ArrivalReader own(mine);
     ArrivalReader other(theirs);
-    const bool elided = mine.detail.elided || theirs.detail.elided;
-    if (elided && !numbered) return {};
     const uint8_t cut = std::min(mine.least_cut, theirs.least_cut);
     const bool bodies = std::max(mine.most_held, theirs.most_held) <= cut;
     const bool sums = mine.summed == mine.size() && theirs.summed == theirs.size();
     const auto identity = [&](const Arrival& arrival) {
       const uint32_t start = bodies ? arrival.body : cut >= wire::Fingerprint::kHeadBytes ? arrival.head : 0;
-      if (elided) return mix(0, arrival.number << (32 - std::min(mine.number_bits, 32U)));
       return numbered ? mix(arrival.length, arrival.number)
                       : mix(uint64_t{start} << 16 | arrival.length, sums ? arrival.sum() : 0);
     };

@@ -71,11 +71,6 @@ inline bool same_content(const Arrival& a, const Arrival& b) {
   return a.head == b.head && ((a.word_bits() ^ b.word_bits()) & words) == 0;
 }
 
-// The same for the copies of one number at two places.
-inline bool may_be_same(const Arrival& a, const Arrival& b) {
-  return same_content(a, b) || a.is_elided() || b.is_elided();
-}
-
 // Whether one could be the other's first segment.
 inline bool same_start(const Arrival& a, const Arrival& b) {
   if (a.held == b.held) return a.body == b.body;

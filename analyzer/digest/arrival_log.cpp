@@ -109,12 +109,16 @@ void ArrivalLog::forget_before(uint64_t index) {
 
 const Range* ArrivalReader::find_range(uint64_t index) {
   const std::span<const Range> ranges = log_->ranges();
-  const auto is_next = [&](size_t next) {
-    return (next == 0 || ranges[next - 1].end() <= index) &&
-           (next == ranges.size() || index < ranges[next].end());
-  };
-  if (!is_next(next_range_) && (next_range_ == ranges.size() || !is_next(++next_range_)))
-    next_range_ = std::ranges::upper_bound(ranges, index, {}, &Range::end) - ranges.begin();
+  constexpr size_t kNear = 8;
+  const size_t ahead = std::min(next_range_ + kNear, ranges.size());
+  if (next_range_ != 0 && index < ranges[next_range_ - 1].end()) {
+    next_range_ =
+        std::ranges::upper_bound(ranges.first(next_range_), index, {}, &Range::end) - ranges.begin();
+  } else {
+    while (next_range_ < ahead && ranges[next_range_].end() <= index) ++next_range_;
+    if (next_range_ == ahead)
+      next_range_ = std::ranges::upper_bound(ranges.subspan(ahead), index, {}, &Range::end) - ranges.begin();
+  }
   return next_range_ < ranges.size() && ranges[next_range_].index <= index ? &ranges[next_range_] : nullptr;
 }
 
@@ -122,7 +126,7 @@ void ArrivalReader::load(uint64_t index) {
   constexpr size_t kMostSpelledOut = 64;
   if (const Range* range = range_at(index)) {
     // A reader that jumps wants only the next few.
-    const size_t wanted = index == window_start_ + window_.size() ? 2 * window_.size() + 2 : 2;
+    const size_t wanted = index == window_start_ + window_.size() ? 2 * window_.size() + 1 : 1;
     const size_t count = std::min({wanted, kMostSpelledOut, range->end() - index});
     if (spelled_out_.use_count() != 1)
       spelled_out_ = std::make_unique_for_overwrite<Arrival[]>(kMostSpelledOut);

@@ -13,9 +13,9 @@ struct Range {
   Arrival first;
   uint32_t messages = 0;
   uint32_t packets = 0;
-  uint32_t step = 1;    // from one number to the next
-  uint32_t frames = 0;  // from the first packet's to the last one's
-  uint64_t bytes = 0;
+  uint32_t step = 1;       // from one number to the next
+  uint32_t frames = 0;     // from the first packet's to the last one's
+  uint32_t odd_bytes = 0;  // beyond `first.length` in each packet
   Duration duration = 0;
   // Its place in the log.
   uint64_t index = 0;
@@ -26,7 +26,9 @@ struct Range {
   uint64_t packets_before(uint64_t message) const {
     return packets == messages ? message : (message * packets + messages - 1) / messages;
   }
-  uint64_t bytes_before(uint64_t packet) const { return bytes * packet / packets; }
+  uint64_t bytes_before(uint64_t packet) const {
+    return first.length * packet + (odd_bytes == 0 ? 0 : odd_bytes * packet / packets);
+  }
   double spacing() const { return static_cast<double>(duration) / std::max(messages - 1, 1U); }
   Time time_of(uint64_t message) const {
     return first.time + std::min(static_cast<Duration>(spacing() * static_cast<double>(message)), duration);
@@ -36,7 +38,8 @@ struct Range {
     const uint64_t packet = packets_before(message + 1) - 1;
     Arrival arrival = first;
     arrival.time = time_of(message);
-    arrival.set_frame(first.at().frame + frames * packet / std::max(packets - 1, 1U));
+    arrival.set_frame(first.at().frame +
+                      (frames + 1 == packets ? packet : frames * packet / std::max(packets - 1, 1U)));
     arrival.number += static_cast<uint32_t>(message) * step;
     arrival.flags = packets_before(message) > packet ? Arrival::kContinuation : 0;
     arrival.length = static_cast<uint16_t>(bytes_before(packet + 1) - bytes_before(packet));

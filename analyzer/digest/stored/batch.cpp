@@ -119,7 +119,9 @@ void add_elision(ArrivalLog& log, const Elision& elision, const LoggedPacket& be
     range.frames = static_cast<uint32_t>(frame_of(next - 1) - frame_of(packet));
     range.messages = piece.messages;
     range.packets = static_cast<uint32_t>(next - packet);
-    range.bytes = elision.bytes * next / elision.packets - elision.bytes * packet / elision.packets;
+    const uint64_t bytes = elision.bytes * next / elision.packets - elision.bytes * packet / elision.packets;
+    range.first.length = static_cast<uint16_t>(bytes / range.packets);
+    range.odd_bytes = static_cast<uint32_t>(bytes % range.packets);
     if (piece.messages >= kWorthARange) {
       log.add(range);
     } else {

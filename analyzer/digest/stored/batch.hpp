@@ -1,13 +1,16 @@
 // A stretch of one log as a stored digest has it: single packets, and what is kept of those between them.
 #pragma once
 
-#include "analyzer/digest/arrival_log.hpp"
+#include "analyzer/digest/digest.hpp"
 #include "analyzer/digest/stored/coder.hpp"
 
 namespace mcscope::analyzer {
 
-// Among elided packets, one in so many at most keeps its content.
-constexpr uint64_t kFewestBetweenAnchors = 64;
+// Anchors are the packets for which this ends in many zeros. It survives a rewritten IP ID and a short snap
+// length, and differs each time that a short number comes round.
+inline uint64_t anchor_id(uint64_t stream_hash, uint32_t bits, const Arrival& arrival) {
+  return mix(stream_hash, bits > 16 ? arrival.number : uint64_t{arrival.head} << 32 | arrival.number);
+}
 
 // A packet's first arrival, and how many further messages it holds.
 struct LoggedPacket {

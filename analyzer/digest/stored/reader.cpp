@@ -162,12 +162,15 @@ class StoredDigests::Recording {
     }
     if (kind > PlaceKind::mirror) return;
     // The packets that were stored whole at the start must not crowd out the anchors.
-    if (batch.detail().elided) digest_->data_samples.thin_to_one_in(kFewestBetweenAnchors);
+    if (batch.detail().elided && digest_->data_samples.samples().size() > 1024)
+      digest_->data_samples.thin_to_one_in(64);
     const bool by_content = key.kind == StreamKey::Kind::udp || kind == PlaceKind::mirror;
     const uint64_t hash = key.stable_hash();
     for (const auto& [arrival, more] : batch.packets) {
       if (!arrival.is_elided() && !arrival.continues_packet())
-        digest_->data_samples.offer(sample_id(hash, by_content, arrival), arrival);
+        digest_->data_samples.offer(log.detail.elided ? anchor_id(hash, log.number_bits, arrival)
+                                                      : sample_id(hash, by_content, arrival),
+                                    arrival);
     }
   }
 

@@ -3,10 +3,7 @@
 #include <bit>
 
 #include "analyzer/digest/feed_digest.hpp"
-#include "wire/events/digest.hpp"
-#include "wire/fingerprint.hpp"
 #include "wire/mad_keys.hpp"
-#include "wire/pcapng.hpp"
 
 namespace mcscope::analyzer {
 namespace {
@@ -33,9 +30,7 @@ bool is_known_by_number(const StreamDigest& stream) {
 }  // namespace
 
 RecordingWriter::RecordingWriter(DigestOrigin origin, uint32_t interface, bool every_message, Buffer& out)
-    : origin_(std::move(origin)), interface_(interface), every_message_(every_message), out_(out) {
-  wire::pcapng::append_interface(out, {.name = "mcscope digest"});
-}
+    : origin_(std::move(origin)), interface_(interface), every_message_(every_message), out_(out) {}
 
 template <class T>
 void RecordingWriter::add(DigestItem item, T value) {
@@ -44,14 +39,7 @@ void RecordingWriter::add(DigestItem item, T value) {
 }
 
 void RecordingWriter::end_update() {
-  for (Bytes rest = update_.out; !rest.empty();) {
-    const Bytes part = rest.first(std::min(rest.size(), wire::DigestPart::kMaxData));
-    rest = rest.subspan(part.size());
-    const auto checksum = static_cast<uint32_t>(XXH3_64bits(part.data(), part.size()));
-    const Buffer frame = wire::event_frame(wire::DigestPart{
-        kDigestVersion, id_, serial_++, !rest.empty(), checksum, {part.begin(), part.end()}});
-    wire::pcapng::append_packet(out_, interface_, {.bytes = frame, .time = now_});
-  }
+  updates_->append(update_.out, now_);
   update_.out.clear();
   if (out_.size() >= kUpdateSize) (*drain_)();
 }
@@ -60,9 +48,9 @@ void RecordingWriter::write(const FileDigester& file, Digest& digest, bool last,
                             const std::function<void()>& drain) {
   drain_ = &drain;
   update_ = Encoder(now_ = std::max<Time>(digest.frames.to, 0));
-  if (serial_ == 0) {
-    const std::string name = origin_.path + (digest.start ? digest.start->host + digest.start->point : "");
-    id_ = static_cast<uint32_t>(mix(mix(XXH3_64bits(name.data(), name.size()), now_), interface_));
+  if (!updates_) {
+    const wire::CaptureStart start = digest.start.value_or(wire::CaptureStart{});
+    updates_.emplace(out_, interface_, origin_.path + start.host + start.point + std::to_string(now_));
     origin_.interface_name = digest.interface_name;
     origin_.label = digest.label;
     add(DigestItem::origin, origin_);

@@ -4,6 +4,7 @@
 #include "analyzer/digest/file_digester.hpp"
 #include "analyzer/digest/stored/reducer.hpp"
 #include "analyzer/digest/stored/update.hpp"
+#include "analyzer/digest/stored/update_writer.hpp"
 
 namespace mcscope::analyzer {
 
@@ -12,7 +13,7 @@ class RecordingWriter {
   // Up to this many packets, a recording is stored without any loss.
   static constexpr uint64_t kStoredWhole = 4096;
 
-  // It declares an interface of its own in `out`, which must be the file's `interface`th.
+  // `interface` is the index that its own will have in the file.
   RecordingWriter(DigestOrigin origin, uint32_t interface, bool every_message, Buffer& out);
 
   // Appends blocks to `out`, and calls `drain` when that has grown large. What was written leaves the digest.
@@ -41,8 +42,7 @@ class RecordingWriter {
   bool every_message_;
   Buffer& out_;
   const std::function<void()>* drain_ = nullptr;
-  uint32_t id_ = 0;
-  uint64_t serial_ = 0;
+  std::optional<UpdateWriter> updates_;
   Time now_ = 0;
   Encoder update_;
   std::deque<Stream> streams_;

@@ -21,6 +21,13 @@ uint8_t spare_time_bits(const std::vector<LoggedPacket>& packets) {
       std::clamp(static_cast<int>(std::bit_width(static_cast<uint64_t>(*middle))) - 4, 0, kMost));
 }
 
+// A power of two, so that a longer log's anchors are among a shorter one's. The clocks need some dozens.
+uint64_t anchor_spacing(uint64_t messages) {
+  constexpr uint64_t kWidest = 1 << 14;
+  return std::bit_floor(
+      std::clamp<uint64_t>(messages / 48, std::clamp<uint64_t>(messages / 16, 1, 64), kWidest));
+}
+
 // The fewest lines that pass within `tolerance` of each message's time, found greedily.
 std::vector<Elision::Piece> fit_lines(std::span<const LoggedPacket> packets, Time before,
                                       Duration tolerance) {
@@ -127,26 +134,24 @@ void StreamReducer::check_content(const Arrival& arrival, bool follows, bool anc
   check_.emplace();
 }
 
-// Packets are stored at both sides of anything unusual, and at anchors: those that the clock sampler of any
-// point would choose, which keep their content.
+// Packets are stored at both sides of anything unusual, and at the anchors, which keep their content.
 void StreamReducer::elide(ArrivalBatch& batch, uint32_t bits) {
-  constexpr uint64_t kAnchors = 48;
-  const uint64_t between_anchors =
-      std::clamp<uint64_t>(std::bit_floor(std::max(expected_, messages_) / kAnchors), 64, 1 << 14);
-  const bool udp = stream_.stream.kind == StreamKey::Kind::udp;
+  const uint64_t between_anchors = anchor_spacing(std::max(expected_, messages_));
   std::vector<LoggedPacket>& packets = batch.packets;
   std::vector<uint8_t> stored(packets.size());
   std::vector<uint32_t> steps(packets.size());
   for (size_t index = 0; index < packets.size(); ++index) {
     Arrival& arrival = packets[index].first;
     const int64_t step = number_step(last_number_, arrival.number, bits);
-    const bool anchor = (sample_id(hash_, udp, arrival) & (between_anchors - 1)) == 0;
+    const bool anchor = (anchor_id(hash_, bits, arrival) & (between_anchors - 1)) == 0;
     // A feed's numbers are trusted even where its payloads differ.
     if (stream_.stream.kind == StreamKey::Kind::rdma)
       check_content(arrival, arrival.flags == 0 && step > 0 && (step == 1 || step == last_step_), anchor,
                     batch);
     const Arrival& before = packets[index - (index != 0)].first;
-    const bool whole = keeps_content(arrival, anchor || arrival.flags != 0, bits);
+    // A restart is known by its first message.
+    const bool may_open_run = seen_.empty() || step <= 0;
+    const bool whole = keeps_content(arrival, anchor || may_open_run || arrival.flags != 0, bits);
     last_number_ += packets[index].more;
     const bool steady = index != 0 && (arrival.flags | before.flags) == 0 && step > 0 && step <= INT16_MAX &&
                         (step == 1 || (step == last_step_ && packets[index].more == 0)) &&

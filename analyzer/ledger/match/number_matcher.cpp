@@ -407,6 +407,14 @@ class NumberMatcher final : public Matcher {
     for (const NumberCursor& cursor : cursors_) first_ = std::min(first_, cursor.first());
   }
 
+  // Two logs' copies of one number. Had elided ones been the same, their anchors would have aligned the
+  // clocks.
+  bool is_same(const Arrival& a, uint32_t log_a, const Arrival& b, uint32_t log_b) const {
+    if (a.is_elided() || b.is_elided()) [[unlikely]]
+      return input_.clock(log_a).domain == input_.clock(log_b).domain;
+    return same_content(a, b);
+  }
+
   // Whether it is a message: a number that came only in corrupt packets may itself be corrupt.
   bool gather(int64_t number) {
     message_.extras.clear();
@@ -425,7 +433,8 @@ class NumberMatcher final : public Matcher {
       cursor.take(number, message_);
       const Sight& sight = message_.at[cursor.log()];
       if (sight.state != Sight::State::present) continue;
-      if (origin != Message::kNowhere) alike_ &= may_be_same(sight.first, message_.at[origin].first);
+      if (origin != Message::kNowhere)
+        alike_ &= is_same(sight.first, cursor.log(), message_.at[origin].first, origin);
       if (sight.first.time < time) time = sight.first.time, origin = cursor.log();
     }
     if (origin == Message::kNowhere) {
@@ -466,15 +475,18 @@ class NumberMatcher final : public Matcher {
     const Arrival earliest = message_.first();
     for (const uint32_t log : present) {
       Sight& sight = message_.at[log];
-      if (may_be_same(sight.first, earliest) || input_.stream.numbering == Numbering::sequence) continue;
+      if (is_same(sight.first, log, earliest, message_.origin) ||
+          input_.stream.numbering == Numbering::sequence)
+        continue;
       if (sound != present.end() && (sight.first.flags & Arrival::kBadIcrc) != 0 &&
           sight.first.length == earliest.length && std::abs(sight.first.time - earliest.time) < kSecond) {
         sight.state = Sight::State::corrupt;
         continue;
       }
       strangers_ = strangers_ || input_.clock(log).domain != input_.clock(message_.origin).domain;
-      auto other = std::find_if(others_.begin(), others_.end(),
-                                [&](const Message& held) { return same_content(held.first(), sight.first); });
+      auto other = std::find_if(others_.begin(), others_.end(), [&](const Message& held) {
+        return is_same(held.first(), held.origin, sight.first, log);
+      });
       if (other == others_.end()) {
         other =
             others_.insert(other, {message_.run, message_.number, sight.first.time, log, message_.at, {}});

@@ -1,0 +1,1 @@
+mcscope_unit_test(digest mcscope_analyzer)

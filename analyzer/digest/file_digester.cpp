@@ -29,6 +29,12 @@ bool looks_damaged(const wire::Frame& frame, const wire::Packet& packet) {
          packet.kind == Kind::truncated || wire::check_icrc(packet) == wire::Icrc::bad;
 }
 
+// Beside a summary, the bytes are no more than a feed's header or a filler.
+wire::Packet without_payload(wire::Packet packet) {
+  packet.payload = {};
+  return packet;
+}
+
 bool starts_capture(const wire::Packet& packet) {
   const auto event = packet.kind == Kind::event ? wire::Event::parse(packet.payload) : std::nullopt;
   return event && event->type() == wire::CaptureStart::kType;
@@ -234,7 +240,7 @@ void FileDigester::add(std::span<const wire::ReadFrame> frames, std::span<const 
   const FrameRef at{id_, frame.number};
   const Time stamp = bounded(frame_time);
   if (stamp - builder.steps < builder.last_time - kSetBack && !digest.start && packet.kind != Kind::event &&
-      !digest.has_recorded(packet, stamp - builder.steps)) {
+      !digest.has_recorded(frame.summary ? without_payload(packet) : packet, stamp - builder.steps)) {
     builder.steps = std::max(stamp - builder.last_time, kAlways / 4);
   }
   const Time time = bounded(stamp - builder.steps);
@@ -386,7 +392,14 @@ void FileDigester::note_end(const wire::CaptureReader& reader, bool following) {
   if (cut_short_) faults_.push_back(cut + "; analysed up to there");
   interface_count_ = reader.interfaces().size();
   if (stored_) stored_->note_end(following);
-  if (builders_.empty() && !stored_ && !following) new_builder();  // an empty capture is still a point
+  // An empty capture is still a point, also as a part of a merged file.
+  for (const wire::InterfaceInfo& info : reader.interfaces()) {
+    if (following || stored_ || info.description != std::string(wire::pcapng::kRecordingPrefix) + info.name)
+      continue;
+    Builder*& builder = builders_by_label_[fmt::format("section {} {}", info.section, info.description)];
+    if (builder == nullptr && tap_routes_.empty()) (builder = &new_builder())->digest.label = info.name;
+  }
+  if (builders_.empty() && !stored_ && !following) new_builder();
 
   for (const auto& builder : builders_) {
     Digest& digest = builder->digest;

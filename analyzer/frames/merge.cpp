@@ -6,6 +6,7 @@
 #include <queue>
 #include <set>
 
+#include "analyzer/digest/tap_clock.hpp"
 #include "analyzer/frames/frame_index.hpp"
 #include "base/error.hpp"
 #include "wire/capture_reader.hpp"
@@ -23,12 +24,40 @@ struct MergedInput {
   InputId id = 0;
   wire::CaptureReader reader;
   const wire::ReadFrame* frame = nullptr;
-  std::map<uint32_t, uint32_t> interfaces;                    // to the output's
-  std::set<std::pair<uint32_t, std::string>> own_recordings;  // by section and description
-  std::set<uint32_t> record_interfaces;                       // the output's, of this section's recordings
+  PointId point = 0;                                            // the frame's
+  Time time = 0;                                                // the frame's, on that point's clock
+  std::map<std::pair<uint32_t, PointId>, uint32_t> interfaces;  // to the output's
+  std::set<std::pair<uint32_t, std::string>> own_recordings;    // by section and description
+  std::set<uint32_t> record_interfaces;                         // the output's, of this section's recordings
   uint32_t section = 0;
   Time last_time = 0;
+  TapClock tap_clock;
+  std::optional<std::map<wire::TapStamp::Port, PointId>> tap_ports;
 };
+
+std::optional<wire::TapStamp> stamp_of(TapClock& clock, const wire::ReadFrame& frame) {
+  return clock.may_apply(frame, wire::decode(frame), frame.number) ? clock.stamp_of(frame) : std::nullopt;
+}
+
+// The first frame of a stream at a point shows which of a tap's ports that point is.
+std::map<wire::TapStamp::Port, PointId> tap_ports_of(const Analysis& analysis, InputId input) {
+  std::map<uint64_t, PointId> firsts;
+  for (const Stream& stream : analysis.streams) {
+    for (const Stream::Sighting& seen : stream.sightings) {
+      if (const FrameRef at = seen.markings[0].first; at.input == input)
+        firsts[at.frame] = analysis.places[seen.place].point;
+    }
+  }
+  std::map<wire::TapStamp::Port, PointId> ports;
+  wire::CaptureReader reader(analysis.inputs[input].path);
+  TapClock clock;
+  while (const wire::ReadFrame* frame = firsts.empty() ? nullptr : reader.next()) {
+    const auto stamp = stamp_of(clock, *frame);
+    if (const auto first = firsts.extract(frame->number); first && stamp && stamp->port)
+      ports[*stamp->port] = first.mapped();
+  }
+  return ports;
+}
 
 Buffer in_erf(const wire::Frame& frame) {
   Buffer record(wire::kErfHeaderSize);
@@ -46,8 +75,13 @@ std::string merged_name(const std::string& point, const std::string& interface) 
 
 class Merger {
  public:
-  Merger(const std::shared_ptr<const Analysis>& analysis, const std::function<void(Bytes)>& write)
-      : analysis_(*analysis), index_(analysis), write_(write), incidents_of_(analysis->findings.size()) {
+  Merger(const std::shared_ptr<const Analysis>& analysis, const std::function<void(Bytes)>& write,
+         MergeFilter* filter)
+      : analysis_(*analysis),
+        index_(analysis),
+        write_(write),
+        filter_(filter),
+        incidents_of_(analysis->findings.size()) {
     for (size_t index = 0; index < analysis_.incidents.size(); ++index) {
       for (const size_t finding : analysis_.incidents[index].findings)
         incidents_of_[finding].push_back(index);
@@ -71,7 +105,8 @@ class Merger {
       } while (input.frame != nullptr && input.frame->interface == wire::kNoInterface);
       // A file that has grown since it was analysed ends where it did then.
       if (input.frame == nullptr || input.frame->number > analysis_.inputs[input.id].packets) return;
-      heads.emplace(analysis_.points[point_of(input)].clock.to_common(input.frame->time), which);
+      place(input);
+      heads.emplace(analysis_.points[input.point].clock.to_common(input.time), which);
     };
     for (size_t which = 0; which < inputs.size(); ++which) advance(which);
     while (!heads.empty()) {
@@ -81,16 +116,68 @@ class Merger {
       advance(which);
     }
     for (const auto& [point, interface] : foreign_) describe_foreign(point, interface);
+    // An empty capture is evidence too.
+    for (PointId point = 0; point < analysis_.points.size(); ++point) {
+      const std::string name = point_name(point);
+      if (!with_frames_.contains(point))
+        declare({.name = name, .description = std::string(pcapng::kRecordingPrefix) + name}, 0);
+    }
+    if (filter_ != nullptr && last_) append_last_record(last_->first, last_->second);
     write_(out_);
     return frames_;
   }
 
  private:
-  PointId point_of(const MergedInput& input) const {
+  void place(MergedInput& input) const {
     const auto& points = analysis_.inputs[input.id].points;
     if (input.frame->interface >= points.size())
       throw Error(analysis_.inputs[input.id].path + ": it changed while it was merged");
-    return points[input.frame->interface];
+    input.point = points[input.frame->interface];
+    const auto stamp = filter_ != nullptr ? stamp_of(input.tap_clock, *input.frame) : std::nullopt;
+    input.time = stamp ? stamp->time : input.frame->time;
+    if (!stamp || !stamp->port) return;
+    if (!input.tap_ports) input.tap_ports = tap_ports_of(analysis_, input.id);
+    if (const auto port = input.tap_ports->find(*stamp->port); port != input.tap_ports->end())
+      input.point = port->second;
+  }
+
+  std::string point_name(PointId point) const {
+    const std::string& name = analysis_.points[point].name;
+    return filter_ != nullptr ? filter_->point_name(name) : name;
+  }
+
+  wire::LinkType stored_link(wire::LinkType link) const {
+    // Wireshark refuses a file whose frames lack their link's header, and a private type has none.
+    constexpr auto kPrivate = static_cast<wire::LinkType>(147);
+    if (filter_ != nullptr && !wire::is_supported(link)) return kPrivate;
+    return link == wire::LinkType::infiniband ? wire::LinkType::erf : link;
+  }
+
+  // In the last frame's recording and at its time, so that the record changes no result.
+  void append_last_record(uint32_t interface, Time time) {
+    const auto& [description, name, link, namesakes] =
+        std::ranges::find_if(declared_, [&](const auto& one) { return one.second == interface; })->first;
+    if (link != wire::LinkType::ethernet)
+      interface = declare({.name = "records", .description = description}, 0);
+    write_(std::exchange(out_, {}));
+    const Buffer record = filter_->last_record();
+    pcapng::append_packet(out_, interface, {.bytes = record, .time = time});
+    ++frames_;
+  }
+
+  void append_frame(uint32_t interface, wire::Frame frame, FrameRef at = {}, std::string_view comment = {}) {
+    try {
+      if (filter_ != nullptr) frame = filter_->frame(frame, at);
+    } catch (const Error& error) {
+      throw Error(fmt::format("{}: frame {}: {}", analysis_.inputs[at.input].path, at.frame, error.what()));
+    }
+    Buffer wrapped;
+    if (frame.link == wire::LinkType::infiniband) {
+      frame.bytes = wrapped = in_erf(frame);
+      frame.wire_length += wire::kErfHeaderSize;
+    }
+    pcapng::append_packet(out_, interface, frame, comment);
+    ++frames_;
   }
 
   uint32_t declare(const pcapng::Interface& interface, size_t namesakes) {
@@ -109,11 +196,13 @@ class Merger {
     const std::pair recording{info.section,
                               info.description.starts_with(pcapng::kRecordingPrefix) ? info.description : ""};
     if (starts_capture) input.own_recordings.insert(recording);
-    const PointId point = point_of(input);
-    const std::string& name = analysis_.points[point].name;
+    const PointId point = input.point;
+    with_frames_.insert(point);
+    const std::string name = point_name(point);
     pcapng::Interface interface {
-      .link = info.link == wire::LinkType::infiniband ? wire::LinkType::erf : info.link,
-      .name = merged_name(name, info.name), .description = std::string(pcapng::kRecordingPrefix) + name
+      .link = stored_link(info.link),
+      .name = merged_name(name, filter_ != nullptr ? filter_->interface_name(info.name) : info.name),
+      .description = std::string(pcapng::kRecordingPrefix) + name
     };
     const bool own = input.own_recordings.contains(recording);
     if (own) {
@@ -143,11 +232,8 @@ class Merger {
                                   frame.bytes.size() >= wire::kErfHeaderSize && be16(&frame.bytes[12]) != 0;
     if (erf_counts_drops || (record && record->type() == wire::CaptureDrops::kType))
       copied_drops_[{input.id, input.frame->number}] = input.frame->after_damage;
-    auto interface = input.interfaces.find(input.frame->interface);
-    if (interface == input.interfaces.end()) {
-      interface =
-          input.interfaces.emplace(input.frame->interface, interface_for(input, start.has_value())).first;
-    }
+    const auto [interface, is_new] = input.interfaces.try_emplace({input.frame->interface, input.point});
+    if (is_new) interface->second = interface_for(input, start.has_value());
     frame.time = std::max<Time>(time, 0);
     const uint32_t section = input.reader.interfaces()[input.frame->interface].section;
     if (std::exchange(input.section, section) != section) input.record_interfaces.clear();
@@ -161,22 +247,19 @@ class Merger {
     if (start) input.record_interfaces.insert(interface->second);
     Buffer rewritten;
     // The name may have come from the command line, or from the files beside it.
-    if (const std::string& name = analysis_.points[point_of(input)].name; start && start->point != name) {
+    if (const std::string& name = analysis_.points[input.point].name; start && start->point != name) {
       start->point = name;
       frame.bytes = rewritten = wire::event_frame(*start);
       frame.wire_length = static_cast<uint32_t>(rewritten.size());
-    } else if (frame.link == wire::LinkType::infiniband) {
-      frame.bytes = rewritten = in_erf(frame);
-      frame.wire_length += wire::kErfHeaderSize;
     }
     std::string comment;
     for (const Incident* incident : incidents_at({input.id, input.frame->number})) {
       comment += fmt::format("{}{}[{}]: {}", comment.empty() ? "" : "\n", name_of(incident->severity),
-                             incident->code, incident->summary);
+                             incident->code, filter_ != nullptr ? incident->code->title : incident->summary);
       if (comment.size() > kLongestComment) break;
     }
-    pcapng::append_packet(out_, interface->second, frame, comment);
-    ++frames_;
+    append_frame(interface->second, frame, {input.id, input.frame->number}, comment);
+    last_ = {interface->second, frame.time};
     if (out_.size() < kChunk) return;
     write_(out_);
     out_.clear();
@@ -215,8 +298,7 @@ class Merger {
                     const std::string& reason) {
     const Buffer record =
         wire::event_frame(wire::CaptureDrops{.age = when.to - when.from, .count = count, .reason = reason});
-    pcapng::append_packet(out_, interface, {.bytes = record, .time = std::max<Time>(when.to, 0)});
-    ++frames_;
+    append_frame(interface, {.bytes = record, .time = std::max<Time>(when.to, 0)});
   }
 
   // What another tool's files said by their ends, statistics and damage, which the frames alone would lose.
@@ -235,7 +317,7 @@ class Merger {
         blind.push_back({.when = {span.to + 1, part.from - 1}, .reason = "no file covers this time"});
       span.to = part.to;
     }
-    const std::string& name = analysis_.points[point].name;
+    const std::string name = point_name(point);
     for (const BlindInterval& gap : blind) {
       const Interval when{std::max(gap.when.from, span.from), std::min(gap.when.to, span.to)};
       const uint32_t records = declare(
@@ -254,20 +336,24 @@ class Merger {
   const Analysis& analysis_;
   FrameIndex index_;
   const std::function<void(Bytes)>& write_;
+  MergeFilter* filter_;
+  std::optional<std::pair<uint32_t, Time>> last_;  // the interface and time of the last frame copied
   std::vector<std::vector<size_t>> incidents_of_;  // by finding
   Buffer out_;
   Buffer without_keys_;
   uint64_t frames_ = 0;
   std::map<std::tuple<std::string, std::string, wire::LinkType, size_t>, uint32_t> declared_;
   std::map<std::pair<InputId, std::pair<uint32_t, std::string>>, size_t> recordings_;
+  std::set<PointId> with_frames_;
   std::map<PointId, uint32_t> foreign_;    // to its first interface
   std::map<FrameRef, bool> copied_drops_;  // frames that tell of drops, and whether damage precedes them
 };
 
 }  // namespace
 
-uint64_t merge(const std::shared_ptr<const Analysis>& analysis, const std::function<void(Bytes)>& write) {
-  return Merger(analysis, write).run();
+uint64_t merge(const std::shared_ptr<const Analysis>& analysis, const std::function<void(Bytes)>& write,
+               MergeFilter* filter) {
+  return Merger(analysis, write, filter).run();
 }
 
 }  // namespace mcscope::analyzer

@@ -15,6 +15,7 @@
 #include <QStatusBar>
 #include <QTabWidget>
 
+#include "analyzer/anonymize/anonymize.hpp"
 #include "analyzer/overview/summary.hpp"
 #include "analyzer/report/report.hpp"
 #include "base/output.hpp"
@@ -173,6 +174,7 @@ void MainWindow::build_file_menu() {
   exports->addAction("&Picture of this view…", this, [this] { export_picture(); });
   exports->addAction("&Evidence of the finding…", QKeySequence("Ctrl+E"), this,
                      [this] { export_evidence(); });
+  exports->addAction("&Anonymized capture…", this, [this] { export_anonymized(); });
   for (QAction* action : exports->actions()) need_analysis_.push_back(action);
   file->addSeparator();
   file->addAction("&Close", QKeySequence("Ctrl+W"), this, [this] { close_inputs(); });
@@ -390,6 +392,20 @@ void MainWindow::export_picture() {
               picture.save(&buffer, "PNG");
               return buffer.data().toStdString();
             });
+}
+
+void MainWindow::export_anonymized() {
+  export_as("Capture", "pcapng", "anonymized", [this, analysis = session_.scene()->analysis] {
+    const analyzer::AnonymizedCapture capture = analyzer::anonymized(analysis);
+    if (!capture.differences.empty()) {
+      QMetaObject::invokeMethod(this, [this, text = qs(capture.differences)] {
+        complain("The anonymized capture's results differ: " + text);
+      });
+    }
+    std::string contents;
+    capture.copy_to([&](Bytes bytes) { contents.append(bytes.begin(), bytes.end()); });
+    return contents;
+  });
 }
 
 void MainWindow::export_evidence() {

@@ -57,6 +57,7 @@ class MainWindow : public QMainWindow {
   void export_report(const QString& what, const QString& suffix, std::string (*report)(const Analysis&));
   void export_picture();
   void export_evidence();
+  void export_anonymized();
 
   Session session_;
   Agents agents_;

@@ -21,6 +21,7 @@
 #include <QTreeView>
 #include <fstream>
 
+#include "analyzer/engine.hpp"
 #include "base/descriptor.hpp"
 #include "gui/views/main_window.hpp"
 #include "gui/views/replication_view.hpp"
@@ -462,6 +463,7 @@ TEST_F(Window, EvidenceAndReportsAreExported) {
 
   for (const auto& [title, file, start] :
        {std::tuple("&HTML report…", "a.html", "<!"), std::tuple("&JSON report…", "a.json", "{"),
+        std::tuple("&Anonymized capture…", "a.pcapng", ""),
         std::tuple("&Picture of this view…", "a.png", "\x89PNG")}) {
     QApplication::sendPostedEvents(nullptr, QEvent::DeferredDelete);
     for (QAction* action : window_.findChildren<QAction*>()) {
@@ -474,6 +476,9 @@ TEST_F(Window, EvidenceAndReportsAreExported) {
     std::ifstream(out / file) >> first_word;
     EXPECT_TRUE(first_word.starts_with(start)) << file;
   }
+  const auto shared = analyzer::analyze({out / "a.pcapng"});
+  EXPECT_EQ(shared->points[0].name, "point1");
+  EXPECT_EQ(shared->findings[0].count, analysis().findings[0].count);
 }
 
 TEST_F(Window, GrowingFilesAreFollowed) {

@@ -6,9 +6,26 @@
 #include "analyzer/domains/recording/link_down.hpp"
 #include "analyzer/domains/recording/missing_evidence.hpp"
 #include "base/text.hpp"
+#include "wire/events/anonymized.hpp"
 
 namespace mcscope::analyzer {
 namespace {
+
+void ask_about_originals(const Options& options, const wire::Anonymized& record, Conclusions& out) {
+  if (!record.differences.empty()) {
+    out.open_questions.push_back(
+        {"this anonymized file does not tell all that its originals do: " + printable(record.differences),
+         "ask the file's owner about these"});
+  }
+  const bool has_options = !options.groups.empty() || !options.expectations.empty() ||
+                           !options.addresses.empty() || !options.lossless_priorities.empty() ||
+                           !options.sequences.empty() || !options.lines.empty() || options.from ||
+                           options.to || options.assume_contiguous || options.same_clock;
+  if (!record.options.empty() && !has_options) {
+    out.open_questions.push_back({"the originals of this anonymized file were analysed with options",
+                                  "analyse it with " + printable(record.options)});
+  }
+}
 
 class RecordingDomain final : public Domain {
  public:
@@ -19,6 +36,7 @@ class RecordingDomain final : public Domain {
     if (const auto drops = seen.event->as<wire::CaptureDrops>()) outages_.observe(seen, *drops);
     if (const auto failure = seen.event->as<wire::CaptureFailure>())
       failures_[seen.point] = {seen.at, printable(failure->reason)};
+    if (auto record = seen.event->as<wire::Anonymized>()) anonymized_.push_back(std::move(*record));
   }
 
   DomainFacts settle(Memberships& /*members*/) override {
@@ -28,6 +46,11 @@ class RecordingDomain final : public Domain {
       if (!input.copy_of) continue;
       facts.warnings.push_back(
           printable(input.path + ": left out, since it repeats " + analysis_.inputs[*input.copy_of].path));
+    }
+    for (const wire::Anonymized& record : anonymized_) {
+      if (!record.left_out.empty())
+        facts.warnings.push_back("the anonymized file leaves out its originals' " +
+                                 printable(record.left_out));
     }
     if (analysis_.options.timeline) outages_.add_to(facts.timeline);
     return facts;
@@ -58,6 +81,7 @@ class RecordingDomain final : public Domain {
     ask_about_passed_over(analysis_, out);
     ask_about_unreadable_points(analysis_, out);
     ask_about_flattened_files(analysis_, out);
+    for (const wire::Anonymized& record : anonymized_) ask_about_originals(analysis_.options, record, out);
     return out;
   }
 
@@ -65,6 +89,7 @@ class RecordingDomain final : public Domain {
   const Analysis& analysis_;
   LinkOutages outages_;
   std::map<PointId, Evidence> failures_;
+  std::vector<wire::Anonymized> anonymized_;
   std::set<std::pair<StreamId, PlaceId>> flattened_;
 };
 

@@ -60,8 +60,8 @@ void capture_loss(const Analysis& analysis, Conclusions& out) {
     std::vector<const BlindInterval*> blind;
     uint64_t dropped = 0;
     for (const BlindInterval& interval : analysis.places[id].blind) {
-      if (interval.count.value_or(0) != 0 && std::exchange(reported[interval.at], true) && unknown[id] == 0)
-        continue;
+      const bool of_record = interval.count.value_or(0) != 0 && interval.at.frame != 0;
+      if (of_record && std::exchange(reported[interval.at], true) && unknown[id] == 0) continue;
       blind.push_back(&interval);
       dropped += interval.count.value_or(0);
     }

@@ -4,12 +4,15 @@
 
 #include <malloc.h>
 #include <algorithm>
+#include <filesystem>
+#include <set>
 
 #include "analyzer/digest/read_ahead.hpp"
 #include "analyzer/domains/domains.hpp"
 #include "analyzer/input/opening.hpp"
 #include "analyzer/stages.hpp"
 #include "base/parallel.hpp"
+#include "base/text.hpp"
 
 namespace mcscope::analyzer {
 
@@ -20,6 +23,7 @@ struct InputSource : OpenedInput {
   std::unique_ptr<FileDigester> digester;
   std::vector<wire::InterfaceInfo> given_interfaces;  // where the caller has the frames
   uint64_t reported_bytes = 0;
+  uint64_t recent_frames = 0;  // since the watermark last moved
   bool finished = false;
 };
 
@@ -32,6 +36,7 @@ struct Engine::State {
       progress.done += reader.consumed() - std::exchange(source.reported_bytes, reader.consumed());
       if (progress.cancel) throw Cancelled();
     });
+    source.recent_frames += count;
     if (count == most) return true;
     source.digester->note_end(reader, following);
     source.finished = !following;
@@ -44,7 +49,43 @@ struct Engine::State {
       throw Error(fmt::format("more than the limit of {} input files", kMaxInputs));
     const auto id = static_cast<InputId>(sources.size());
     InputSource& source = sources.emplace_back(InputSource{std::move(input)});
+    if (source.text) source.text->input = id;
     if (!source.text) source.digester = std::make_unique<FileDigester>(id, source.file, options, *spool);
+  }
+
+  // A file that was passed over is tried again, since its header may not have been written yet.
+  bool add_new_files() {
+    const size_t before = sources.size();
+    for (const std::string& argument : arguments) {
+      std::vector<InputFile> files;
+      try {
+        files = find_inputs({argument});
+      } catch (const Error&) {
+        continue;  // it has been deleted, or is empty for the moment
+      }
+      for (const InputFile& file : files) {
+        if (!file.from_folder || file.size == 0 || is_open(file)) continue;
+        OpenedInputs opened = open_input(file, text_format_of);
+        std::erase_if(passed_over,
+                      [&](const PassedOver& earlier) { return earlier.path == printable(file.path); });
+        if (!opened.inputs.empty() || opened.passed_over.empty()) seen.insert(file.path);
+        std::ranges::move(opened.passed_over, std::back_inserter(passed_over));
+        for (OpenedInput& input : opened.inputs) add(std::move(input));
+      }
+    }
+    return sources.size() != before;
+  }
+
+  // Also by another name, or as the archive that holds it.
+  bool is_open(const InputFile& file) {
+    if (seen.contains(file.path)) return true;
+    const bool found = std::ranges::any_of(sources, [&](const InputSource& source) {
+      std::error_code gone;
+      return source.file.path == file.path || source.file.path.starts_with(file.path + '/') ||
+             std::filesystem::equivalent(source.file.path, file.path, gone);
+    });
+    if (found) seen.insert(file.path);
+    return found;
   }
 
   Stages align() const {
@@ -81,13 +122,19 @@ struct Engine::State {
 
   // The watermark trails the slowest of the points that are still coming in.
   void move_watermark(const Progress& progress) {
+    for (InputSource& source : sources) source.recent_frames = 0;
     Stages stages = align();
     std::map<const Digest*, const Clock*> clocks;
+    std::map<PointId, Time> newest_at;
+    for (const auto& [digest, point] : stages.digests())
+      newest_at[point] = std::max(newest_at[point], digest->frames.to);
     Interval fresh{std::max(final.watermark(), stages.analysis().when.from), kForever};
     for (const auto& [digest, point] : stages.digests()) {
       const Clock* clock = clocks[digest] = &stages.analysis().points[point].clock;
       const bool grew = std::exchange(newest[digest], digest->frames.to) != digest->frames.to;
-      if (grew && !sources[digest->input].finished)
+      // A ring's next file goes on from a closed one.
+      const bool continued = digest->closed && digest->frames.to < newest_at[point];
+      if (grew && !continued && !sources[digest->input].finished)
         fresh.to = std::min(fresh.to, clock->to_common(digest->frames.to));
     }
     if (fresh.to <= fresh.from || fresh.to == kForever) return;
@@ -106,8 +153,11 @@ struct Engine::State {
 
   Options options;
   std::shared_ptr<Spool> spool = std::make_shared<Spool>();
+  std::vector<std::string> arguments;
+  std::set<std::string> seen;  // the folders' files that need no further look
   std::deque<InputSource> sources;
   std::vector<PassedOver> passed_over;
+  bool followed = false;
   FinalResults final;
   std::map<const Digest*, Time> newest;  // when the watermark last moved
 };
@@ -120,9 +170,13 @@ void Engine::open(const std::vector<std::string>& arguments) {
   OpenedInputs opened = open_inputs(arguments, text_format_of);
   for (OpenedInput& input : opened.inputs) state_->add(std::move(input));
   state_->passed_over = std::move(opened.passed_over);
+  state_->arguments = arguments;
 }
 
 bool Engine::read(Progress& progress, bool following) {
+  // The last reading takes the files that have come since, too.
+  state_->followed |= following;
+  std::atomic<bool> any = state_->followed && state_->add_new_files();
   std::vector<InputSource*> captures;
   uint64_t total = 0;
   for (InputSource& source : state_->sources) {
@@ -131,19 +185,26 @@ bool Engine::read(Progress& progress, bool following) {
     total += source.file.size;
   }
   progress.total = total;
-  std::atomic<bool> any = false;
+
   const auto is_pipe = [&](const InputSource* source) { return source->file.size == 0 && !following; };
   while (true) {
     const uint64_t pipes = std::max<uint64_t>(std::ranges::count_if(captures, is_pipe), 1);
     const uint64_t share = std::max<uint64_t>(state_->options.frames_per_pass / pipes, 1);
     in_parallel(captures.size(), [&](size_t index) {
       InputSource* source = captures[index];
-      if (State::read(*source, progress, following, is_pipe(source) ? share : UINT64_MAX)) any = true;
+      // A deleted file is closed, or it would keep its room on the disk.
+      std::error_code unknown;
+      const bool grows =
+          following && (source->file.size == 0 || std::filesystem::exists(source->file.path, unknown));
+      if (State::read(*source, progress, grows, is_pipe(source) ? share : UINT64_MAX)) any = true;
     });
     std::erase_if(captures, [](const InputSource* source) { return source->finished; });
     if (following || captures.empty()) break;
     state_->move_watermark(progress);
   }
+  uint64_t recent_frames = 0;
+  for (const InputSource& source : state_->sources) recent_frames += source.recent_frames;
+  if (following && recent_frames >= state_->options.frames_per_pass) state_->move_watermark(progress);
   return any;
 }
 

@@ -1,5 +1,5 @@
 // The one diagnosis engine. It reads inputs into digests, and takes those through the stages: at the end of
-// the files, and for a pipe each time that the watermark moves.
+// the files, and for a pipe or growing files each time that the watermark moves.
 #pragma once
 
 #include <atomic>
@@ -20,7 +20,8 @@ class Engine {
   // Files, folders, "-" or NAME=FILE. Throws Error for what cannot be analysed.
   void open(const std::vector<std::string>& arguments);
   // Reads what has not been read yet, and returns whether there was any. With `following`, the files may
-  // still grow, so a half-written block at the end is waited for. Throws Error or Cancelled.
+  // still grow, so a half-written block at the end is waited for, and the folders may gain files, as a ring
+  // does. What was read of a file counts even after it has been deleted. Throws Error or Cancelled.
   bool read(Progress& progress, bool following = false);
 
   // For a caller that has the frames itself: a named input, and then its frames in order, numbered from 1.

@@ -120,6 +120,12 @@ void Stages::track(const std::vector<const TextInput*>& texts) {
 void Stages::count(Time watermark, const Progress& progress) {
   Analysis& analysis = *analysis_;
   FinalResults::Carried earlier = final_.carry(analysis, alignment_);
+  // A stream began with its first message, even if the file that held it has been forgotten.
+  for (StreamId id = 0; id < earlier.streams.size(); ++id) {
+    Time& start = analysis.streams[id].when.from;
+    if (const auto& runs = earlier.streams[id].totals.runs; !runs.empty())
+      start = std::min(start, runs[0].when.from);
+  }
   Ledger ledger = make_ledger(analysis, alignment_, members_, earlier.streams, watermark, progress);
   append(analysis.open_questions, ledger.open_questions);
   analysis.silent_groups = std::move(ledger.silent_groups);

@@ -62,8 +62,6 @@ class Opener {
       throw Error(fmt::format(
           "{}: not a pcap or pcapng capture: it is {}, and not the output of a tool that mcscope reads",
           stream->name(), wire::describe_content(stream->peek(512))));
-    } else {
-      input.text->input = static_cast<InputId>(opened.inputs.size());
     }
     if (opened.inputs.size() == kMaxInputs) throw TooManyInputs();
     opened.inputs.push_back(std::move(input));
@@ -100,6 +98,12 @@ class Opener {
 };
 
 }  // namespace
+
+OpenedInputs open_input(const InputFile& file, std::string (*format_of)(const TextInput&)) {
+  Opener opener(format_of);
+  opener.add(file);
+  return std::move(opener.opened);
+}
 
 OpenedInputs open_inputs(const std::vector<std::string>& arguments,
                          std::string (*format_of)(const TextInput&)) {

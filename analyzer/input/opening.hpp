@@ -27,4 +27,7 @@ struct OpenedInputs {
 OpenedInputs open_inputs(const std::vector<std::string>& arguments,
                          std::string (*format_of)(const TextInput&));
 
+// The same for one file, which may give nothing.
+OpenedInputs open_input(const InputFile& file, std::string (*format_of)(const TextInput&));
+
 }  // namespace mcscope::analyzer

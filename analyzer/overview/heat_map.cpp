@@ -183,7 +183,8 @@ HeatMap::HeatMap(const Analysis& analysis, const Scope& scope, std::span<const S
   }
   for (const PointId point : scope.points) {
     const PointResult& result = folds.results[point];
-    if (!result.receives && !result.sends) lines_[point] = line_without_rows(*this, analysis.places[point]);
+    if (!result.receives && result.sends) continue;
+    if (!result.receives) lines_[point] = line_without_rows(*this, analysis.places[point]);
     for (const Heat heat : lines_[point]) held_[static_cast<size_t>(heat)] = true;
   }
 }

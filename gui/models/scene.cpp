@@ -194,6 +194,11 @@ std::string Scene::stream_text(StreamId stream) const {
   return analyzer::group_text(shown) + " from " + analyzer::sender_text(shown);
 }
 
+std::string Scene::forgotten_text() const {
+  return "Before " + time_text(analysis->watermark) +
+         ", only the counts and the faults are kept, and no single messages.";
+}
+
 std::string Scene::capture_loss() const {
   std::vector<std::string> losses;
   std::set<PointId> named;
@@ -218,6 +223,7 @@ ScenePtr make_scene(std::shared_ptr<const Analysis> analysis, const Filter& filt
   auto scene = std::make_shared<Scene>(Scene{analyzer::whole_scope(*analysis)});
   scene->analysis = std::move(analysis);
   scene->filter = filter;
+  if (!can_count(*scene->analysis, filter)) scene->filter.time.reset();
   scene->extent = extent_of(*scene->analysis);
   choose_items(*scene);
   count_rows(*scene, cancel);

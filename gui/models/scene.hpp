@@ -86,13 +86,21 @@ struct Scene : analyzer::Scope {
   std::string input_name(InputId input) const;
   // "239.1.1.1 from 10.0.0.1 QP 17"
   std::string stream_text(StreamId stream) const;
+  // What the watermark has taken, in a sentence.
+  std::string forgotten_text() const;
   // How the recordings themselves lost data; empty if they did not.
   std::string capture_loss() const;
 };
 
 using ScenePtr = std::shared_ptr<const Scene>;
 
-// With a time in the filter this replays the streams, so it belongs on a worker. Throws analyzer::Cancelled.
+// Counting within a time takes its single messages, which are forgotten behind the watermark.
+inline bool can_count(const Analysis& analysis, const Filter& filter) {
+  return !filter.time || filter.time->first >= analysis.watermark;
+}
+
+// It ignores a time that it cannot count. With a time in the filter this replays the streams, so it belongs
+// on a worker. Throws analyzer::Cancelled.
 ScenePtr make_scene(std::shared_ptr<const Analysis> analysis, const Filter& filter,
                     const std::atomic<bool>& cancel = false);
 const ScenePtr& empty_scene();

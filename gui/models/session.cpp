@@ -2,8 +2,6 @@
 
 #include <chrono>
 #include <condition_variable>
-#include <filesystem>
-#include <set>
 
 #include "base/text.hpp"
 
@@ -13,18 +11,6 @@ namespace {
 using SteadyClock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds kFollowInterval{500};
-
-// A followed folder is read anew when a file comes or goes, as in a ring.
-std::set<std::filesystem::path> folder_contents(const std::vector<std::string>& inputs) {
-  std::set<std::filesystem::path> files;
-  for (const std::string& input : inputs) {
-    std::error_code not_a_folder;
-    for (const auto& entry : std::filesystem::directory_iterator(input, not_a_folder)) {
-      if (entry.file_size(not_a_folder) > 0) files.insert(entry.path());
-    }
-  }
-  return files;
-}
 
 }  // namespace
 
@@ -117,27 +103,22 @@ void Session::open(Request request) {
 }
 
 void Session::read(const Request& request, const std::shared_ptr<Job>& job) {
-  std::optional<analyzer::Engine> engine;
-  std::set<std::filesystem::path> files;
-  for (bool follow = request.follow;;) {
-    bool news = !follow;
-    if (auto now = folder_contents(request.inputs); !engine || now != files) {
-      files = std::move(now);
-      engine.emplace(request.options.parse()).open(request.inputs);
-      news = true;
-    }
-    news |= engine->read(job->progress, follow);
+  analyzer::Engine engine(request.options.parse());
+  engine.open(request.inputs);
+  for (bool follow = request.follow, first = true;; first = false) {
+    const bool news = engine.read(job->progress, follow) || first || !follow;
     const auto started = SteadyClock::now();
-    if (news) {
-      auto analysis = engine->conclude(job->progress);
-      ScenePtr scene = make_scene(std::move(analysis), job->current_filter(), job->progress.cancel);
-      QMetaObject::invokeMethod(this, [this, job, scene, follow] { take(job, scene, !follow); });
-    }
+    if (news) deliver(job, engine.conclude(job->progress), !follow);
     if (!follow) return;
-    // Concluding takes longer as the files grow; it gets at most a third of the time.
+    // Concluding takes longer the more lies past the watermark; it gets at most a third of the time.
     follow = job->rest(std::max<SteadyClock::duration>(kFollowInterval, 2 * (SteadyClock::now() - started)));
     if (job->progress.cancel) return;
   }
+}
+
+void Session::deliver(const std::shared_ptr<Job>& job, std::shared_ptr<const Analysis> analysis, bool last) {
+  const ScenePtr scene = make_scene(std::move(analysis), job->current_filter(), job->progress.cancel);
+  QMetaObject::invokeMethod(this, [this, job, scene, last] { take(job, scene, last); });
 }
 
 void Session::take(const std::shared_ptr<Job>& job, const ScenePtr& scene, bool last) {
@@ -150,6 +131,7 @@ void Session::take(const std::shared_ptr<Job>& job, const ScenePtr& scene, bool 
   filtering_.abandon();
   if (fresh) filter_ = scene->filter;
   show(scene, fresh);
+  if (!can_count(*scene->analysis, filter_)) return set_filter(filter_);
   if (scene->filter != filter_) refilter();
   Q_EMIT state_changed();
 }
@@ -208,7 +190,11 @@ std::optional<double> Session::progress() const {
   return std::min(1.0, static_cast<double>(job_->progress.done) / static_cast<double>(total));
 }
 
-void Session::set_filter(const Filter& filter) {
+void Session::set_filter(Filter filter) {
+  if (!can_count(*scene_->analysis, filter)) {
+    filter.time.reset();
+    Q_EMIT failed(qs("That time cannot be counted by itself. " + scene_->forgotten_text()));
+  }
   if (filter == filter_ || !has_analysis()) return;
   filter_ = filter;
   if (job_ && !loading_) {

@@ -71,7 +71,7 @@ class Session : public QObject {
   // rewritten.
   uint64_t reading() const { return reading_; }
   const Filter& filter() const { return filter_; }
-  void set_filter(const Filter& filter);
+  void set_filter(Filter filter);
   const Selection& selection() const { return selection_; }
   // The finding stays selected unless `selection` names another.
   void select(Selection selection);
@@ -87,6 +87,7 @@ class Session : public QObject {
   struct Job;
 
   void read(const Request& request, const std::shared_ptr<Job>& job);
+  void deliver(const std::shared_ptr<Job>& job, std::shared_ptr<const Analysis> analysis, bool last);
   void take(const std::shared_ptr<Job>& job, const ScenePtr& scene, bool last);
   void show(ScenePtr scene, bool fresh);
   void refilter();

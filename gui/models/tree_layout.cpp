@@ -53,7 +53,7 @@ void TreeLayout::set_heights() {
   }
   for (Item& item : items_) {
     const ptrdiff_t share =
-        std::min(std::max(spare, 0) * points(item) / all_points, points(item) * letter_.height());
+        std::min(std::max(spare, 0) * points(item) / all_points, points(item) * 3 * letter_.height());
     item.top = height_;
     item.bottom = height_ += least(item) + static_cast<int>(share);
   }

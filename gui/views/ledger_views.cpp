@@ -245,10 +245,17 @@ class JourneyView : public View {
              std::optional<Time> else_near = {}) {
     worker_.abandon();
     worker_.run([=, this, scene = scene_](const Worker::Cancel&) {
-      auto journeys = analyzer::trace(*scene->analysis, stream, choice);
-      if (journeys.empty() && else_near)
+      // The nearest message that is still kept would be another one.
+      const auto is_kept = [&](std::optional<Time> time) {
+        return time.value_or(kForever) >= scene->analysis->watermark;
+      };
+      std::vector<analyzer::Journey> journeys;
+      if (is_kept(choice.nearest)) journeys = analyzer::trace(*scene->analysis, stream, choice);
+      if (journeys.empty() && else_near && is_kept(else_near))
         journeys = analyzer::trace(*scene->analysis, stream, {.nearest = else_near});
       return [this, journeys, select] {
+        if (journeys.empty() && scene_->analysis->watermark != kAlways)
+          return show_nothing(qs(scene_->forgotten_text()));
         if (journeys.empty()) return shell_.inform("No capture holds that message of this stream");
         show_journey(journeys.front());
         if (journeys.size() > 1)

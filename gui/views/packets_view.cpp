@@ -199,8 +199,8 @@ class PacketsView : public View {
 
   void show_note() {
     note_->say(Tone::plain, {});
-    if (!selection().finding) return;
-    const analyzer::Finding& finding = scene_->analysis->findings[*selection().finding];
+    if (!selection().finding || scene_ == empty_scene()) return;
+    const analyzer::Finding finding = *chosen_fault(*scene_->analysis, selection());
     const auto evidence =
         std::ranges::find(finding.evidence, FrameRef{input_, frame_}, &analyzer::Evidence::at);
     if (evidence != finding.evidence.end())

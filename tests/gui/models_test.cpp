@@ -187,6 +187,47 @@ TEST(Replication, AQueuePairThatGotNothingIsLostThroughout) {
   EXPECT_GT(std::ranges::count(line, analyzer::Heat::most_missing), 190);
 }
 
+TEST(Following, ARingIsReadOnceAndItsDeletedFilesStillCount) {
+  const test::ScratchFolder folder;
+  const auto file = [&](const char* host, uint32_t part) {
+    return folder / fmt::format("{}_{:05}.pcapng", host, part);
+  };
+  const auto write_part = [&](uint32_t part) {
+    for (const char* host : {"h1", "h2"}) {
+      test::CaptureBuilder capture;
+      const Time start = kStart + part * kSecond;
+      capture.add_event(start, wire::CaptureStart{.point = host, .host = host, .port = "eth0"});
+      for (uint32_t psn = part * 1000; psn < (part + 1) * 1000; ++psn) {
+        if (host[1] == '1' || psn % 1000 != 500)
+          capture.add(kStart + psn * kMillisecond,
+                      test::Send{.psn = psn, .payload = test::numbered_payload(psn)});
+      }
+      capture.add_event(start + kSecond, wire::CaptureProgress{.final = true});
+      capture.save(file(host, part));
+      std::filesystem::remove(file(host, part - 2));
+    }
+  };
+  write_part(0);
+  analyzer::Engine engine({.frames_per_pass = 1500});
+  engine.open({folder.path()});
+  analyzer::Progress progress;
+  for (uint32_t part = 1; part < 6; ++part) {
+    EXPECT_TRUE(engine.read(progress, true));
+    EXPECT_FALSE(engine.read(progress, true));
+    write_part(part);
+  }
+  engine.read(progress);
+  const ScenePtr scene = make_scene(engine.conclude(progress), {.time = std::pair(kStart, kStart + kSecond)});
+  const Analysis& analysis = *scene->analysis;
+  EXPECT_GT(analysis.watermark, kStart + 3 * kSecond);
+  EXPECT_FALSE(scene->filter.time) << "that time is forgotten";
+  ASSERT_EQ(analysis.rows.size(), 2U);
+  EXPECT_EQ(ledger_sum(*scene, 1), "6,000 sent = 5,994 received + 6 missing (fabric-loss 6)");
+  ASSERT_EQ(analysis.incidents.size(), 1U);
+  EXPECT_TRUE(analysis.open_questions.empty());
+  EXPECT_EQ(std::ranges::count(scene->replication.heat.line_of(1), analyzer::Heat::few_missing), 6);
+}
+
 TEST(TimeRange, TakesSecondsAndClockTimesAcrossMidnight) {
   const Time midnight = *parse_time("2026-03-02T00:00:00Z");
   const Interval recording{midnight - 60 * kSecond, midnight + 60 * kSecond};

@@ -53,7 +53,8 @@ Markup finding_list(const Analysis& analysis, const Incident& incident) {
   Markup list;
   for (const size_t index : std::span(all).first(shown))
     list += folded(analysis.findings[index].summary, fix_and_evidence(analysis, analysis.findings[index]));
-  return element("h3", counted(all.size(), "finding")) + list + omitted(all.size(), shown, "finding");
+  return styled("div", "findings",
+                folded(counted(all.size(), "finding"), list + omitted(all.size(), shown, "finding")));
 }
 
 }  // namespace

@@ -24,7 +24,7 @@ body { margin: 0 auto; max-width: 82rem; padding: .5rem 1.5rem 1.5rem; backgroun
 h1 { font-size: 1.15rem; line-height: 1.35; margin: 0; flex: 1 1 20rem; }
 h2 { font-size: 1.15rem; margin: 1.6rem 0 .4rem; }
 section:nth-child(-n+2) h2 { margin: .6rem 0 .2rem; }
-h3 { font-size: .9rem; margin: .6rem 0 0; color: var(--soft); }
+.findings details details { margin-left: 1rem; }
 p, ul { margin: .4rem 0; }
 a { color: var(--info); }
 nav { margin-bottom: .4rem; font-size: .88rem; }

@@ -91,7 +91,9 @@ def unpack_headers(package: str, scratch: Path) -> Path:
 
 def _build_module(package: str, sources: Path, scratch: Path) -> Path:
     work = shutil.copytree(sources, scratch / "work")
-    output_of("make", "-s", f"-j{os.cpu_count()}", "-C", unpack_headers(package, scratch), f"M={work}", "modules")
+    # Without BTF, for which Debian 13's headers would call pahole.
+    output_of("make", "-s", f"-j{os.cpu_count()}", "-C", unpack_headers(package, scratch), f"M={work}",
+              "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules")
     made = scratch / "made"
     made.mkdir()
     output_of("strip", "-g", "-o", made / "module.ko", next(work.glob("*.ko")))

@@ -3,7 +3,11 @@
 // Load it only in a throw-away guest: it cannot be unloaded, and it checks no M_Key.
 #pragma once
 
+#if __has_include(<linux/unaligned.h>)
+#include <linux/unaligned.h>
+#else
 #include <asm/unaligned.h>
+#endif
 #include <linux/etherdevice.h>
 #include <rdma/ib_smi.h>
 #include <rdma/rdma_vt.h>

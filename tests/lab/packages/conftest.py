@@ -1,4 +1,3 @@
-import os
 import subprocess
 
 import pytest
@@ -14,14 +13,18 @@ class Clone:
         subprocess.run(["git", "clone", "-q", ROOT.as_uri(), path], check=True)
 
     def run(self, *command):
-        # With this, ccache knows the files that it has compiled in the checkout.
-        subprocess.run(command, cwd=self.path, env=os.environ | {"CCACHE_BASEDIR": str(self.path)}, check=True)
+        """The command sees the clone in the checkout's place, so that ccache knows what was compiled there."""
+        enter = 'mount --bind "$0" "$1" && cd "$1" && shift && exec "$@"'
+        done = subprocess.run(["unshare", "--mount", "sh", "-c", enter, self.path, ROOT, *command],
+                              capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
 
-    def configure(self, folder, *options):
-        self.run("cmake", "--preset", "default", "-B", folder, "-DMCSCOPE_TESTS=OFF", *options)
+    def configure(self, *options):
+        self.run("cmake", "--fresh", "--preset", "default", "-DMCSCOPE_TESTS=OFF", *options)
 
 
 @pytest.fixture(scope="session")
 def clone(tmp_path_factory):
-    require("git", "cmake", "ninja")
+    require("git", "cmake", "ninja", "unshare", root=True)
     return Clone(tmp_path_factory.mktemp("clone") / "mcscope")

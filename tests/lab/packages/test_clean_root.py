@@ -31,8 +31,8 @@ def test_the_command_analyses_a_sample_without_qt_wireshark_or_dpdk(root):
 
 
 def test_run_records_a_verbs_program(root):
-    shutil.copy(BUILD / "bin/tapped-program", root.path / "opt")
-    shutil.copy(BUILD / "lib/libloopback-verbs.so", root.path / "opt")
+    for file in BUILD / "bin/tapped-program", *BUILD.glob("lib/libloopback-*.so"):
+        shutil.copy(file, root.path / "opt")
     report = root.run("LD_LIBRARY_PATH=/opt mcscope run -w run.pcapng -- /opt/tapped-program slow-listener >&2;"
                       "mcscope analyze --json run.pcapng", "visitor")
     assert "receive-queue-empty" in codes(json.loads(report))

@@ -3,14 +3,17 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tarfile
+from contextlib import ExitStack
 
 import pytest
 
+from tests.lab.netns.cluster import GROUP, BareCluster
 from tests.lab.packages.clean_root import clean_root
-from tests.support.harness import BUILD, ROOT, SAMPLES, codes, namespace
+from tests.support.harness import BUILD, ROOT, SAMPLES, alarms, codes, namespace
 
 pytestmark = pytest.mark.lab
 
@@ -144,6 +147,25 @@ def test_the_tarball_works_where_it_is_unpacked(tmp_path):
     assert (prefix / "share/doc/mcscope/libraries/libpcap0.8").exists()
     report = subprocess.check_output([prefix / "bin/mcscope", "analyze", "--json", prefix / SAMPLE])
     assert codes(json.loads(report)) == {"fabric-duplicate"}
+
+
+def test_it_pushes_itself(tmp_path):
+    with ExitStack() as cleanup:
+        cluster = BareCluster(tmp_path, cleanup)
+        (tmp_path / "alone").mkdir()
+        cluster.program = shutil.copy(PORTABLE, tmp_path / "alone")
+        for host in "node02", "node03":
+            cluster.join(host, cluster.FEED[host])
+        cluster.shell("node01", "ip route add 239.0.0.0/8 dev eth1")
+        cluster.bridge.rule("f3", "udp dport 5000 @ih,104,8 0x35 drop")  # the numbers that end in 5
+        with cluster.collecting("node[01-03]", "--push", "--group", GROUP, "--json") as collector:
+            cluster.wait_for(*(f"{host}| Capturing on" for host in cluster.nodes))
+            cluster.send(0, 50, cluster.nodes)
+            collector.send_signal(signal.SIGINT)
+            report = json.loads(collector.communicate(timeout=120)[0])
+        cluster.wait_until_clean()
+    assert {row["point"]: row["missing"] for row in report["deliveries"]} == {"node01": 0, "node02": 0, "node03": 5}
+    assert alarms(report) == {"fabric-loss"}
 
 
 def test_in_the_soft_roce_guests(tmp_path):

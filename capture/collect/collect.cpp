@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <poll.h>
 #include <sys/ioctl.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <array>
@@ -121,7 +120,7 @@ class Progress {
 };
 
 void prepare(const CollectPlan& plan) {
-  if (!find_program("ssh")) throw Error("ssh is not installed: install OpenSSH's client");
+  prepare_for_agents(plan);
   make_folder(plan.folder);
   if (access(plan.folder.c_str(), W_OK) != 0) throw os_error(plan.folder.string());
   for (const Host& host : plan.hosts) {
@@ -130,11 +129,6 @@ void prepare(const CollectPlan& plan) {
         throw Error(file.string() + " exists; --force overwrites it");
     }
   }
-  // Each host takes three pipes and a file.
-  rlimit files{};
-  if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
-  files.rlim_cur = std::clamp<rlim_t>(4 * plan.hosts.size() + 64, files.rlim_cur, files.rlim_max);
-  setrlimit(RLIMIT_NOFILE, &files);
 }
 
 void wait_for_output(Agents& agents) {

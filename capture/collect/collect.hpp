@@ -27,6 +27,8 @@ struct CollectPlan {
   std::string spool;  // a folder on the hosts that holds the capture until it ends; empty to stream it
   std::optional<Duration> duration;
   Duration patience = 30 * kSecond;  // with a host that says nothing
+  // The agents run for weeks. Their output goes to no file, and each is killed when keep_alive() stays away.
+  bool watching = false;
 };
 
 // Shows progress and each host's failure on standard error. SIGINT, SIGTERM or SIGHUP stops the agents, and a

@@ -11,7 +11,7 @@ std::filesystem::path failure_file_of(const Host& host, const CollectPlan& plan)
   return plan.folder / (host.name + ".failed.pcapng");
 }
 
-void write_failure_file(const Host& host, const CollectPlan& plan, const std::string& reason) {
+std::string failure_recording(const Host& host, const std::string& reason) {
   namespace pcapng = wire::pcapng;
   Buffer blocks;
   pcapng::append_section(blocks);
@@ -26,8 +26,11 @@ void write_failure_file(const Host& host, const CollectPlan& plan, const std::st
         wire::event_frame(wire::CaptureProgress{.final = true})}) {
     pcapng::append_packet(blocks, 0, {.bytes = record, .time = now});
   }
-  write_file(failure_file_of(host, plan), Holds::packets, plan.force,
-             std::string(blocks.begin(), blocks.end()));
+  return {blocks.begin(), blocks.end()};
+}
+
+void write_failure_file(const Host& host, const CollectPlan& plan, const std::string& reason) {
+  write_file(failure_file_of(host, plan), Holds::packets, plan.force, failure_recording(host, reason));
 }
 
 }  // namespace mcscope::capture

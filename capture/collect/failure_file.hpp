@@ -7,6 +7,9 @@ namespace mcscope::capture {
 
 std::filesystem::path failure_file_of(const Host& host, const CollectPlan& plan);
 
+// The content of such a file.
+std::string failure_recording(const Host& host, const std::string& reason);
+
 // Throws Error.
 void write_failure_file(const Host& host, const CollectPlan& plan, const std::string& reason);
 

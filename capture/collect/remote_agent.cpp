@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 
@@ -19,6 +20,15 @@ constexpr size_t kMaxText = 1 << 16;
 
 std::filesystem::path file_of(const Host& host, const CollectPlan& plan) {
   return plan.folder / (host.name + plan.file_suffix + ".pcapng");
+}
+
+void prepare_for_agents(const CollectPlan& plan) {
+  if (!find_program("ssh")) throw Error("ssh is not installed: install OpenSSH's client");
+  // Each host takes three pipes, and a file or both ends of another pipe.
+  rlimit files{};
+  if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
+  files.rlim_cur = std::clamp<rlim_t>(6 * plan.hosts.size() + 64, files.rlim_cur, files.rlim_max);
+  setrlimit(RLIMIT_NOFILE, &files);
 }
 
 RemoteAgent::RemoteAgent(const Host& host, const CollectPlan& plan, Time now)
@@ -124,6 +134,16 @@ void RemoteAgent::start(Time now) {
   last_heard_ = now;
 }
 
+void RemoteAgent::keep_alive(Time now) {
+  if (state_ != State::capturing || now < next_keep_alive_) return;
+  send_line(std::string(kKeepAlive));
+  next_keep_alive_ = now + plan_.patience / 3;
+}
+
+void RemoteAgent::ask(const std::string& line) {
+  if (state_ == State::capturing) send_line(line);
+}
+
 void RemoteAgent::read_messages() {
   read_waiting(ssh_->errors(), unfinished_message_);
   const size_t size = unfinished_message_.size();
@@ -146,12 +166,16 @@ void RemoteAgent::note_message(std::string_view line) {
 
 void RemoteAgent::store() {
   if (received_.empty()) return;
-  if (!output_.file) {
-    output_ = Output(file_of(host_, plan_), Holds::packets, plan_.force);
-    output_.clear();
+  if (plan_.watching) {
+    untaken_ += received_;
+  } else {
+    if (!output_.file) {
+      output_ = Output(file_of(host_, plan_), Holds::packets, plan_.force);
+      output_.clear();
+    }
+    write_all(output_.file, {reinterpret_cast<const uint8_t*>(received_.data()), received_.size()},
+              output_.path);
   }
-  write_all(output_.file, {reinterpret_cast<const uint8_t*>(received_.data()), received_.size()},
-            output_.path);
   bytes_ += received_.size();
   received_.clear();
 }

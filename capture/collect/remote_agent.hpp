@@ -10,6 +10,9 @@ namespace mcscope::capture {
 
 std::filesystem::path file_of(const Host& host, const CollectPlan& plan);
 
+// Throws unless ssh is installed. Raises the limit on open files as far as these hosts need.
+void prepare_for_agents(const CollectPlan& plan);
+
 // One host's ssh, and the file that its output goes to. Times are of a steady clock.
 class RemoteAgent {
  public:
@@ -24,6 +27,12 @@ class RemoteAgent {
   // Asks the agent to close its file.
   void stop(Time now);
   void abandon(const std::string& why);
+  // For a plan that is watching: tells the host, when that is due, that somebody still listens.
+  void keep_alive(Time now);
+  // For such a plan: a line for the agent's standard input, if it is running.
+  void ask(const std::string& line);
+  // For such a plan: what the agent has written since the last call.
+  std::string take_output() { return std::exchange(untaken_, {}); }
 
   const Host& host() const { return host_; }
   State state() const { return state_; }
@@ -55,13 +64,14 @@ class RemoteAgent {
   std::optional<Child> ssh_;
   State state_ = State::connecting;
   Time last_heard_;
+  Time next_keep_alive_ = 0;
   Output output_;
   uint64_t bytes_ = 0;
   bool had_nothing_ = false;
   bool started_ = false;     // all output from here on is the capture
   std::string_view unsent_;  // of the pushed agent
   std::vector<std::string> messages_;
-  std::string received_, unfinished_message_, port_problem_, failure_;
+  std::string received_, untaken_, unfinished_message_, port_problem_, failure_;
 };
 
 }  // namespace mcscope::capture

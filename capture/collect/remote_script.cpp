@@ -21,22 +21,44 @@ std::string receive_agent() {
       kWantsAgent, kNoFolderStatus, kHasAgent);
 }
 
-// Runs "$@" and ends it when standard input closes, which a lost connection does too.
-std::string supervise(bool pushed) {
+int64_t whole_seconds(Duration duration) { return (duration + kSecond - 1) / kSecond; }
+
+// The agent reads a watcher's requests from descriptor 6, and they are written to 5.
+constexpr std::string_view kOpenRequests =
+    R"sh(fifo=; for base in "$TMPDIR" /tmp /var/tmp /dev/shm "$HOME"; do [ -d "$base" ] && )sh"
+    R"sh(fifo=$(mktemp -u "$base/mcscope.XXXXXX") && mkfifo -m 600 "$fifo" && break; fifo=; done 2>/dev/null; )sh"
+    R"sh([ -n "$fifo" ] || { echo "no temporary folder can be written" >&2; exit 2; }; )sh"
+    R"sh(exec 5<>"$fifo" 6<"$fifo"; rm "$fifo"; )sh";
+
+// Returns when the agent is to end.
+std::string follow_input(const CollectPlan& plan) {
+  const std::string_view remove_copy = plan.pushed ? R"(rm -rf "$dir")" : ":";
+  if (!plan.watching) return fmt::format("while read -r _; do {}; done", remove_copy);
+  // sshd may take hours to notice that the network has fallen silent, and an agent whose output is not read
+  // cannot end in good order. timeout's status is 124 if the time was up.
   return fmt::format(
-      R"(exec 3<&0; {}"$@" </dev/null >&4 & agent=$!; {{ {}; kill $agent; }} <&3 >/dev/null 2>&1 4>&- & )"
+      R"sh(while line=$(timeout {} sh -c 'read -r line && printf %s "$line"'); end=$?; )sh"
+      R"sh([ $end = 0 ]; do case $line in "") {};; {}) ;; *) printf '%s\n' "$line" >&5;; esac; done; )sh"
+      R"sh([ $end = 124 ] && kill -9 $agent)sh",
+      whole_seconds(2 * plan.patience), remove_copy, kKeepAlive);
+}
+
+// Runs "$@" and ends it when standard input closes, which a lost connection does too.
+std::string supervise(const CollectPlan& plan) {
+  return fmt::format(
+      R"(exec 3<&0; {}"$@" {} >&4 & agent=$!; {{ {}; kill $agent; }} <&3 >/dev/null 2>&1 4>&- & )"
       R"(watcher=$!; wait $agent; status=$?; kill $watcher 2>/dev/null; )",
-      pushed ? R"("$copy" )" : "", pushed ? R"(while read -r _; do rm -rf "$dir"; done)" : "read -r _");
+      plan.pushed ? R"("$copy" )" : "", plan.watching ? "<&6 5>&- 6<&-" : "</dev/null", follow_input(plan));
 }
 
 std::string script_for(const CollectPlan& plan) {
-  const bool pushed = plan.pushed != nullptr;
-  const std::string start = pushed ? receive_agent() : "";
+  std::string start = plan.watching ? fmt::format("timeout 60 true || exit 2; {}", kOpenRequests) : "";
+  if (plan.pushed) start += receive_agent();
   if (plan.spool.empty())
-    return fmt::format("{}echo {}; exec 4>&1; {}exit $status", start, kCaptureFollows, supervise(pushed));
+    return fmt::format("{}echo {}; exec 4>&1; {}exit $status", start, kCaptureFollows, supervise(plan));
   return fmt::format(R"({}file=$(mktemp "$1/mcscope.XXXXXX") || exit 2; shift; echo {}; exec 4>"$file"; {})"
                      R"(cat "$file" && rm "$file"; exit $status)",
-                     start, kCaptureFollows, supervise(pushed));
+                     start, kCaptureFollows, supervise(plan));
 }
 
 // One word for the user's login shell. csh expands ! and fish expands \ even between single quotes.
@@ -67,6 +89,12 @@ std::vector<std::string> ssh_command(const Host& host, const CollectPlan& plan) 
   // Many prompts at once cannot be answered, and a terminal would mangle the file.
   std::vector<std::string> command = {"ssh", "-T", "-o", "BatchMode=yes", "-o", "RemoteCommand=none"};
   command.insert(command.end(), plan.ssh_arguments.begin(), plan.ssh_arguments.end());
+  if (plan.watching) {
+    // With these, the ssh of a watcher that was killed ends even if its host never answers again.
+    const int64_t seconds = std::min<int64_t>(whole_seconds(2 * plan.patience), 3600);
+    command.insert(command.end(), {"-o", fmt::format("ConnectTimeout={}", seconds), "-o",
+                                   fmt::format("ServerAliveInterval={}", seconds)});
+  }
   command.insert(command.end(), {"--", host.destination, line});
   return command;
 }

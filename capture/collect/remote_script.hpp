@@ -14,6 +14,8 @@ constexpr std::string_view kWantsAgent = " mcscope-wants-agent";
 // The collector answers with an empty line to start it, and sends another once its file is no longer needed.
 constexpr std::string_view kHasAgent = "mcscope-has-agent";
 constexpr std::string_view kCaptureFollows = "mcscope-capture-follows";
+// A watcher sends this line again and again. Its other lines go to the agent's standard input.
+constexpr std::string_view kKeepAlive = "alive";
 
 // The script's exit status where it found no folder for a pushed agent.
 constexpr int kNoFolderStatus = 73;

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <csignal>
+#include <filesystem>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -18,6 +19,15 @@ Descriptor without_blocking(Descriptor end) {
   return end;
 }
 
+// posix_spawn_file_actions_addclosefrom_np needs glibc 2.34.
+void close_others(posix_spawn_file_actions_t& files) {
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored)) {
+    const auto number = static_cast<int>(parse_number(entry.path().filename().native()).value_or(0));
+    if (number > STDERR_FILENO) posix_spawn_file_actions_addclose(&files, number);
+  }
+}
+
 }  // namespace
 
 Pipe::Pipe() {
@@ -27,7 +37,7 @@ Pipe::Pipe() {
   write.reset(ends[1]);
 }
 
-Child::Child(const std::vector<std::string>& command) {
+Child::Child(const std::vector<std::string>& command, Others others) {
   Pipe input, output, errors;
   const std::vector<char*> words = exec_pointers(command);
 
@@ -36,6 +46,7 @@ Child::Child(const std::vector<std::string>& command) {
   posix_spawn_file_actions_adddup2(&files, input.read.get(), STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&files, output.write.get(), STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&files, errors.write.get(), STDERR_FILENO);
+  if (others == Others::closed) close_others(files);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   sigset_t signals;

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,8 +22,11 @@ struct Pipe {
 // Ctrl-C reaches only us, and we decide how it stops. It is killed if it outlives this object.
 class Child {
  public:
+  // What becomes of descriptors that are not marked to close at an exec, as a library's may not be.
+  enum class Others : uint8_t { inherited, closed };
+
   // The first word is looked up in PATH. Throws if it cannot be started.
-  explicit Child(const std::vector<std::string>& command);
+  explicit Child(const std::vector<std::string>& command, Others others = Others::inherited);
   Child(const Child&) = delete;
   ~Child();
 

@@ -146,7 +146,8 @@ struct Engine::State {
     for (InputSource& source : sources) {
       if (!source.digester) continue;
       source.digester->change_digests([&](Digest& digest) {
-        if (clocks.contains(&digest)) final.forget(digest, *clocks[&digest], lag);
+        if (!clocks.contains(&digest)) return;
+        for (StreamDigest& stream : digest.streams) final.forget(stream, *clocks[&digest], lag);
       });
     }
   }

@@ -95,19 +95,21 @@ Stages::Stages(Analysis analysis, const std::vector<const FileDigester*>& files,
       alignment_(*analysis_, files, *spool_),
       members_(*analysis_, alignment_) {
   align_clocks(*analysis_, alignment_, final.reference(*analysis_));
+  final.join_clocks(*analysis_);
   alignment_.describe_streams();
   analysis_->window = window_of(*analysis_);
   analysis_->watermark = final.watermark();
   late_ = final.late_inputs(*analysis_, alignment_);
 }
 
-void Stages::track(const std::vector<const TextInput*>& texts) {
+void Stages::track(const std::vector<const TextInput*>& texts,
+                   const std::function<bool(const Observation&)>& is_held_back) {
   Analysis& analysis = *analysis_;
   analysis.domains = make_domains(analysis);
   for (const TextInput* text : texts) {
     for (const auto& domain : analysis.domains) domain->read(*text);
   }
-  replay(analysis, alignment_, analysis.domains);
+  replay(analysis, alignment_, analysis.domains, is_held_back);
   add(analysis, final_.ties(analysis));
   for (const auto& domain : analysis.domains) add(analysis, domain->identify());
   find_senders(analysis);
@@ -161,8 +163,8 @@ void Stages::count(Time watermark, const Progress& progress) {
       merge_shared_faults(std::move(earlier.shared_faults), trace_shared_faults(analysis, pass_starts));
 }
 
-FinalResults Stages::make_final(Time watermark) {
-  return {*analysis_, bookmarks_, std::move(shared_faults_), watermark, std::move(late_)};
+FinalResults Stages::make_final(Time watermark) const {
+  return {*analysis_, bookmarks_, shared_faults_, watermark, late_};
 }
 
 std::shared_ptr<const Analysis> Stages::conclude() {
@@ -174,19 +176,40 @@ std::shared_ptr<const Analysis> Stages::conclude() {
                      printable(analysis.inputs[input].path)),
          "give the captures as files, or merge them by time before piping them"});
   }
+  diagnose();
+  keep_to_window(analysis);
+  judge();
+  return analysis_;
+}
+
+std::shared_ptr<Analysis> Stages::conclude_so_far(const Interval& window) {
+  analysis_->window = window;
+  diagnose();
+  // A feed's own counters reach past the watermark, so they are no part of a loss that the ledger counted.
+  for (Finding& finding : analysis_->findings) {
+    if (!finding.when) finding.fault += " at no known time";
+  }
+  judge();
+  return analysis_;
+}
+
+void Stages::diagnose() {
+  Analysis& analysis = *analysis_;
   std::vector<CountedPlace> counted_places;
   for (const auto& domain : analysis.domains)
     std::ranges::move(domain->count(), std::back_inserter(counted_places));
   for (const auto& domain : analysis.domains) add(analysis, domain->diagnose());
   add(analysis, std::move(counted_places));
-  keep_to_window(analysis);
+}
+
+void Stages::judge() {
+  Analysis& analysis = *analysis_;
   std::ranges::stable_sort(analysis.findings, std::greater{}, &Finding::severity);
   analysis.incidents = make_incidents(analysis, std::move(shared_faults_));
   analysis.coverage = complete_coverage(analysis);
   std::vector<OpenQuestion> questions = questions_of_ledger(analysis);
   append(analysis.open_questions, questions);
   std::tie(analysis.verdict, analysis.headline) = verdict_of(analysis);
-  return analysis_;
 }
 
 }  // namespace mcscope::analyzer

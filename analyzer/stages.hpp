@@ -2,6 +2,7 @@
 // their results into the Analysis.
 #pragma once
 
+#include "analyzer/core/domain.hpp"
 #include "analyzer/watermark.hpp"
 
 namespace mcscope::analyzer {
@@ -15,15 +16,21 @@ class Stages {
   const Analysis& analysis() const { return *analysis_; }
   const std::vector<PlacedDigest>& digests() const { return alignment_.digests; }
 
-  void track(const std::vector<const TextInput*>& texts);
+  void track(const std::vector<const TextInput*>& texts,
+             const std::function<bool(const Observation&)>& is_held_back = {});
   // The ledger and its causes, from the last watermark up to this one. Throws Cancelled.
   void count(Time watermark, const Progress& progress);
 
-  // Then one of these.
-  FinalResults make_final(Time watermark);
+  // For the next pass.
+  FinalResults make_final(Time watermark) const;
+  // Then one of these. The second is for a watch, which has forgotten the faults before `window`.
   std::shared_ptr<const Analysis> conclude();
+  std::shared_ptr<Analysis> conclude_so_far(const Interval& window);
 
  private:
+  void diagnose();
+  void judge();
+
   std::shared_ptr<Analysis> analysis_;
   std::shared_ptr<Spool> spool_;
   const FinalResults& final_;

@@ -3,11 +3,15 @@
 #include <algorithm>
 #include <utility>
 
+#include "analyzer/ledger/spans.hpp"
+
 namespace mcscope::analyzer {
 namespace {
 
 // Of each outcome and cause in a row, as evidence. Further spans are folded into the last of them.
 constexpr size_t kMostSpans = 64;
+// Agents write their streams several times a second.
+constexpr Duration kLeadError = 250 * kMillisecond;
 
 bool continues(const Span& span, const Span& before) {
   return before.stretches == 1 && span.stretches == 1 &&
@@ -38,6 +42,26 @@ void fold_spans(Row& row) {
   row.spans = std::move(kept);
 }
 
+Row without_faults(const Row& row, uint64_t messages) {
+  Row clear{.stream = row.stream, .place = row.place, .sent = row.sent, .received = row.received};
+  if (!row.spans.empty()) {
+    const Span& last = row.spans.back();
+    if (last.outcome <= Outcome::unknown && !last.unseen && last.first_message + last.messages == messages) {
+      clear.spans = {last};
+      column_of(clear, last.outcome) = last.messages;
+      if (last.outcome == Outcome::missing) clear.causes[last.cause] = last.messages;
+    }
+  }
+  clear.not_member = clear.sent - clear.received - clear.missing - clear.unknown;
+  return clear;
+}
+
+// An agent says when it was on, so no later arrival can turn the time in between into a loss.
+void close_off_time(Row& row, Time watermark) {
+  if (!row.spans.empty() && row.spans.back().cause == Reason::capture_off)
+    row.spans.back().between.to = std::min(row.spans.back().between.to, watermark);
+}
+
 }  // namespace
 
 FinalResults::FinalResults(const Analysis& analysis, const std::vector<Bookmark>& bookmarks,
@@ -49,7 +73,8 @@ FinalResults::FinalResults(const Analysis& analysis, const std::vector<Bookmark>
   for (InputId input = 0; input < analysis.inputs.size(); ++input) {
     const std::vector<PointId>& points = analysis.inputs[input].points;
     // An interface without frames so far is counted with another's point, and may leave it.
-    for (size_t interface = points.size(); interface-- > 0;) points_[points[interface]] = {input, interface};
+    for (size_t interface = points.size(); interface-- > 0;)
+      points_[points[interface]] = {input, interface, analysis.points[points[interface]].name};
   }
   for (PointId point = 0; point < analysis.points.size(); ++point) {
     const Clock& clock = analysis.points[point].clock;
@@ -64,6 +89,7 @@ FinalResults::FinalResults(const Analysis& analysis, const std::vector<Bookmark>
         analysis.streams[id], {rows.begin(), rows.end()}, bookmarks[id]};
     for (Row& row : stream.rows) {
       fold_spans(row);
+      if (!analysis.point_of(row.place).backend.empty()) close_off_time(row, watermark);
       for (const Membership& membership : std::exchange(row.memberships, {})) {
         if (membership.address) joined_at[*membership.address].insert(analysis.places[row.place].point);
       }
@@ -75,12 +101,19 @@ FinalResults::FinalResults(const Analysis& analysis, const std::vector<Bookmark>
 }
 
 std::optional<PointId> FinalResults::point_in(const Analysis& analysis, PointId point) const {
-  const auto& [input, interface] = points_[point];
-  const std::vector<PointId>& points = analysis.inputs[input].points;
+  const auto& [input, interface, name] = points_[point];
+  if (!input) {
+    const auto named = std::ranges::find(analysis.points, name, &Point::name);
+    if (named == analysis.points.end()) return std::nullopt;
+    return static_cast<PointId>(named - analysis.points.begin());
+  }
+  const std::vector<PointId>& points = analysis.inputs[*input].points;
   return interface < points.size() ? std::optional(points[interface]) : std::nullopt;
 }
 
 std::optional<PointId> FinalResults::reference(const Analysis& analysis) const {
+  if (watch_ && watch_->reference && !analysis.inputs[*watch_->reference].points.empty())
+    return analysis.inputs[*watch_->reference].points[0];
   return reference_ ? point_in(analysis, *reference_) : std::nullopt;
 }
 
@@ -93,19 +126,20 @@ std::vector<AddressClaim> FinalResults::ties(const Analysis& analysis) const {
 }
 
 FinalResults::Carried FinalResults::carry(const Analysis& analysis, const Alignment& alignment) const {
-  if (watermark_ == kAlways) return {};
+  if (watermark_ == kAlways && !watch_) return {};
+  const std::optional<Time> since = watch_ ? std::optional(watch_->since) : std::nullopt;
   std::map<PlaceKey, PlaceId> places;
   for (PlaceId id = 0; id < analysis.places.size(); ++id) {
     const Place& place = analysis.places[id];
     places.try_emplace({place.point, place.kind, place.pid, place.qpn}, id);
   }
-  Carried carried{std::vector<StreamLedger>(analysis.streams.size()), shared_faults_};
+  Carried carried{std::vector<StreamLedger>(analysis.streams.size(), {.series_from = since}), shared_faults_};
   std::map<StreamKey, StreamId> ids;
   for (StreamId id = 0; id < analysis.streams.size(); ++id) {
     ids[alignment.streams[id].key] = id;
     const auto found = streams_.find(alignment.streams[id].key);
     if (found == streams_.end()) continue;
-    StreamLedger& stream = carried.streams[id] = {found->second.totals, {}, found->second.bookmark};
+    StreamLedger& stream = carried.streams[id] = {found->second.totals, {}, found->second.bookmark, since};
     std::set<PlaceId> taken;
     for (Row row : found->second.rows) {
       const auto [point, kind, pid, qpn] = places_[row.place];
@@ -132,7 +166,8 @@ FinalResults::Carried FinalResults::carry(const Analysis& analysis, const Alignm
 
 std::set<InputId> FinalResults::late_inputs(const Analysis& analysis, const Alignment& alignment) const {
   std::set<InputId> late = late_;
-  if (watermark_ == kAlways) return late;
+  // A watch goes on without a host that is held up, and counts its time as unknown.
+  if (watermark_ == kAlways || watch_) return late;
   for (const auto& [digest, point] : alignment.digests) {
     for (const StreamDigest& stream : digest->streams) {
       ArrivalReader arrivals(stream.log);
@@ -146,25 +181,82 @@ std::set<InputId> FinalResults::late_inputs(const Analysis& analysis, const Alig
   return late;
 }
 
-void FinalResults::forget(Digest& digest, const Clock& clock, Duration context) const {
-  for (StreamDigest& stream : digest.streams) {
-    // A stream that has fallen silent keeps its last messages, and so its place in the ledger.
-    const auto counted = streams_.find(stream.stream);
-    const bool has_bookmark = counted != streams_.end() && counted->second.bookmark.messages != 0;
-    const Time last = has_bookmark ? counted->second.bookmark.time
-                                   : std::min(watermark_, clock.to_common(stream.log.when.to));
-    ArrivalReader arrivals(stream.log);
-    uint64_t first = 0;
-    for (uint64_t end = stream.log.size(); first < end;) {
-      const uint64_t middle = first + (end - first) / 2;
-      if (clock.to_common(arrivals[middle].time) < last - context) {
-        first = middle + 1;
-      } else {
-        end = middle;
-      }
+void FinalResults::forget(StreamDigest& stream, const Clock& clock, Duration context, Time latest) const {
+  // A stream that has fallen silent keeps its last messages, and so its place in the ledger.
+  const auto counted = streams_.find(stream.stream);
+  const bool has_bookmark = counted != streams_.end() && counted->second.bookmark.messages != 0;
+  const Time last = has_bookmark ? std::min(counted->second.bookmark.time, latest)
+                                 : std::min(watermark_, clock.to_common(stream.log.when.to));
+  ArrivalReader arrivals(stream.log);
+  uint64_t first = 0;
+  for (uint64_t end = stream.log.size(); first < end;) {
+    const uint64_t middle = first + (end - first) / 2;
+    if (clock.to_common(arrivals[middle].time) < last - context) {
+      first = middle + 1;
+    } else {
+      end = middle;
     }
-    stream.log.forget_before(first);
-    stream.kept = stream.log.size();
+  }
+  stream.log.forget_before(first);
+  stream.kept = stream.log.size();
+}
+
+void FinalResults::join_clocks(Analysis& analysis) const {
+  if (!watch_) return;
+  struct Group {
+    size_t points = 0;
+    std::optional<Duration> lead;  // of its common clock
+  };
+  std::map<uint32_t, Group> domains;
+  for (const Point& point : analysis.points) ++domains[point.clock.domain].points;
+  for (InputId input = 0; input < watch_->leads.size(); ++input) {
+    if (!watch_->leads[input] || analysis.inputs[input].points.empty()) continue;
+    const Clock& clock = analysis.points[analysis.inputs[input].points[0]].clock;
+    const Time lately = std::max<Time>(watermark_, 0);
+    const Duration offset = clock.knots.empty()     ? 0
+                            : watermark_ == kAlways ? clock.knots[0].offset
+                                                    : clock.to_common(lately) - lately;
+    // The stream that came soonest tells best.
+    std::optional<Duration>& lead = domains[clock.domain].lead;
+    lead = std::max(lead.value_or(kAlways), *watch_->leads[input] + offset);
+  }
+  if (domains.size() < 2 || !domains[0].lead) return;
+  const uint32_t largest =
+      std::ranges::max_element(domains, {}, [](const auto& entry) { return entry.second.points; })->first;
+  for (Point& point : analysis.points) {
+    Clock& clock = point.clock;
+    const std::optional<Duration> lead = domains[clock.domain].lead;
+    if (!lead) continue;
+    if (clock.domain != largest) clock.uncertainty += kLeadError;
+    if (std::exchange(clock.domain, 0) == 0) continue;
+    if (clock.knots.empty()) clock.knots.push_back({0, 0});
+    for (Clock::Knot& knot : clock.knots) knot.offset += *domains[0].lead - *lead;
+  }
+}
+
+void FinalResults::forget_faults() {
+  shared_faults_.clear();
+  for (auto& [key, stream] : streams_) {
+    StreamTotals& totals = stream.totals;
+    totals.throughput = {};
+    if (totals.runs.size() > 1) {
+      totals.runs.erase(totals.runs.begin(), totals.runs.end() - 1);
+      totals.runs[0].messages = totals.sent;
+    }
+    for (Row& row : stream.rows) row = without_faults(row, stream.bookmark.messages);
+  }
+}
+
+void FinalResults::forget_input(InputId input) {
+  for (KnownPoint& point : points_) {
+    if (point.input == input) point.input.reset();
+  }
+}
+
+void FinalResults::keep_pauses_of(const FinalResults& earlier, const std::set<Gid>& groups) {
+  for (auto& [key, stream] : streams_) {
+    const auto before = groups.contains(key.group) ? earlier.streams_.find(key) : earlier.streams_.end();
+    if (before != earlier.streams_.end()) stream.totals.longest_pause = before->second.totals.longest_pause;
   }
 }
 

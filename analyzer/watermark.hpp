@@ -31,14 +31,38 @@ class FinalResults {
   // Those with packets that came when their time was already final, so far.
   std::set<InputId> late_inputs(const Analysis& analysis, const Alignment& alignment) const;
   // Drops the arrivals that no later pass needs. It keeps those within `context` of what is not final.
-  void forget(Digest& digest, const Clock& clock, Duration context) const;
+  // `latest` is of the stream's last arrival at any place.
+  void forget(StreamDigest& stream, const Clock& clock, Duration context, Time latest = kForever) const;
+
+  // The rest is for a watch.
+  struct Watch {
+    Time since = kAlways;              // where its streams' series begin
+    std::optional<InputId> reference;  // whose clock is the common one
+    // By input: about how far its clock is ahead of one that all share, where that is known.
+    std::vector<std::optional<Duration>> leads;
+  };
+  void watch(Watch watch) { watch_ = std::move(watch); }
+  // A point that has lately shared no message, as in an outage, is aligned roughly by its input's lead.
+  void join_clocks(Analysis& analysis) const;
+  // Clears all faults from the rows, as if those messages had not been wanted, but for silences that go on.
+  void forget_faults();
+  // The input's number may now go to another.
+  void forget_input(InputId input);
+  // An outage of these groups must not pass for their usual pause.
+  void keep_pauses_of(const FinalResults& earlier, const std::set<Gid>& groups);
 
  private:
+  struct KnownPoint {
+    std::optional<InputId> input;
+    size_t interface = 0;
+    std::string name;
+  };
   using PlaceKey = std::tuple<PointId, PlaceKind, uint32_t, std::optional<uint32_t>>;
   std::optional<PointId> point_in(const Analysis& analysis, PointId point) const;
 
   Time watermark_ = kAlways;
-  std::vector<std::pair<InputId, size_t>> points_;  // each by one of its interfaces
+  std::optional<Watch> watch_;
+  std::vector<KnownPoint> points_;
   std::vector<PlaceKey> places_;
   std::vector<StreamKey> keys_;
   std::map<StreamKey, StreamLedger> streams_;

@@ -7,7 +7,8 @@
 namespace mcscope::analyzer {
 
 void replay(const Analysis& analysis, const Alignment& alignment,
-            const std::vector<std::shared_ptr<Domain>>& domains) {
+            const std::vector<std::shared_ptr<Domain>>& domains,
+            const std::function<bool(const Observation&)>& is_held_back) {
   const std::vector<PlacedDigest>& digests = alignment.digests;
   using Head = std::pair<Time, uint32_t>;
   std::priority_queue<Head, std::vector<Head>, std::greater<>> heads;
@@ -36,7 +37,9 @@ void replay(const Analysis& analysis, const Alignment& alignment,
                              event ? &*event : nullptr,
                              reader.header().tapped,
                              index};
-      for (const auto& domain : domains) domain->observe(seen);
+      if (!is_held_back || !is_held_back(seen)) {
+        for (const auto& domain : domains) domain->observe(seen);
+      }
       if (!reader.next()) break;
       time = time_of(index);
       if (!heads.empty() && heads.top() < Head{time, index}) {

@@ -47,6 +47,9 @@ void Spool::turn_over() {
   const std::scoped_lock lock(opening_);
   passing_ = {};
   open_bytes_ = 0;
+  if (!renewed_) return;
+  kept_bytes_ = 0;
+  lasting_.reset();
 }
 
 void Spool::Stored::get(std::span<uint8_t> into) const {

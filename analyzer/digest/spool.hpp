@@ -26,7 +26,9 @@ class Spool {
     void get(std::span<uint8_t> into) const;
   };
 
-  explicit Spool(size_t kept_in_memory = 8 << 20) : kept_in_memory_(kept_in_memory) {}
+  // With `renewed`, all its logs are written anew now and then, and each turn_over() frees the room.
+  explicit Spool(size_t kept_in_memory = 8 << 20, bool renewed = false)
+      : kept_in_memory_(kept_in_memory), renewed_(renewed) {}
 
   // If so, they count as kept from now on.
   bool has_room_in_memory(size_t size);
@@ -44,6 +46,7 @@ class Spool {
   static constexpr size_t kFiles = 8;
 
   size_t kept_in_memory_;
+  bool renewed_;
   std::atomic<size_t> kept_bytes_ = 0;
   std::atomic<size_t> open_bytes_ = 0;
   std::mutex opening_;

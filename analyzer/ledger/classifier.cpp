@@ -14,6 +14,12 @@ constexpr Duration kRefitted = 10 * kMillisecond;
 
 bool is_port(const Place& place) { return place.kind == PlaceKind::wire || place.kind == PlaceKind::mirror; }
 
+// Its time is that of a late copy, and says nothing of its place in the stream.
+bool is_overtaken(const Message& message) {
+  return message.origin != Message::kNowhere &&
+         (message.at[message.origin].late || (message.first().flags & Arrival::kRepair) != 0);
+}
+
 }  // namespace
 
 Classifier::Classifier(const MatchInput& input, std::span<const Row> rows, const Pass& pass)
@@ -86,11 +92,11 @@ Classifier::Classifier(const MatchInput& input, std::span<const Row> rows, const
 bool Classifier::is_final(const Message& message) {
   const auto is_marked = [&](const Sight& sight) {
     return sight.state == Sight::State::present && sight.first.at() == bookmark_.frame &&
-           sight.first.number == bookmark_.number;
+           (sight.first.number == bookmark_.number || input_.stream.numbering == Numbering::content);
   };
   if (passed_since_frame_ != 0 || std::ranges::any_of(message.at, is_marked)) {
     resuming_ = ++passed_since_frame_ < bookmark_.since_frame;
-  } else if (message.time > bookmark_.watermark + kRefitted) {
+  } else if (message.time > bookmark_.watermark + kRefitted && !is_overtaken(message)) {
     return resuming_ = false;
   }
   return true;
@@ -107,7 +113,7 @@ const Message* Classifier::next() {
             (message_->first().at() != bookmark_.frame || message_->first().number != bookmark_.number);
         if (moves) bookmark_ = {message_->first().at(), message_->first().number, 0, bookmark_.messages};
         ++bookmark_.since_frame;
-        bookmark_.time = message_->time;
+        if (message_->origin != Message::kNowhere) bookmark_.time = message_->time;
         bookmark_.watermark = watermark_;
       }
       bookmark_.messages += message_->count;

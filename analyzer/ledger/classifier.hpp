@@ -24,7 +24,7 @@ struct Bookmark {
   uint32_t number = 0;       // of that arrival
   uint64_t since_frame = 0;  // messages, from the first one in that frame on
   uint64_t messages = 0;     // in all
-  Time time = kAlways;       // of the last
+  Time time = kAlways;       // of that frame
   Time watermark = kAlways;
 };
 

@@ -9,8 +9,8 @@
 namespace mcscope::analyzer {
 namespace {
 
-Series shape_of(const MatchInput& input, uint64_t counted_before) {
-  uint64_t longest = counted_before;
+Series shape_of(const MatchInput& input, const StreamLedger& ledger) {
+  uint64_t longest = ledger.totals.sent;
   for (const PlaceLog& entry : input.logs.places) longest = std::max(longest, entry.log.size());
   Interval when = input.stream.when;
   if (const Interval& window = input.analysis.window; when.overlaps(window))
@@ -18,6 +18,12 @@ Series shape_of(const MatchInput& input, uint64_t counted_before) {
   // Very many rows get coarser series, to bound their memory.
   const uint64_t most =
       std::clamp<uint64_t>((1 << 17) / (input.analysis.streams.size() * input.logs.places.size()), 1, 256);
+  if (ledger.series_from) {
+    const Duration length = std::max<Duration>(when.to - *ledger.series_from, 0);
+    Duration step = std::max(kSecond / 8, ledger.totals.throughput.step);
+    while (length / step >= static_cast<Duration>(most)) step *= 2;
+    return {*ledger.series_from, step, std::vector<Series::Step>(length / step + 1)};
+  }
   const auto steps = static_cast<Duration>(std::clamp<uint64_t>(longest / 4, 1, most));
   return {when.from, (when.to - when.from) / steps + 1, std::vector<Series::Step>(steps)};
 }
@@ -49,13 +55,15 @@ class Counter {
         classifier_(input, ledger.rows, {ledger.bookmark, watermark}),
         delays_(input, watermark == kForever),
         rows_(ledger.rows.size()) {
-    const Series shape = shape_of(input, totals_.sent);
+    const Series shape = shape_of(input, ledger);
     totals_.throughput = reshaped(totals_.throughput, shape);
     for (size_t index = 0; index < rows_.size(); ++index) {
       Row& row = ledger.rows[index];
       // A place that turns up late was not watched before.
       if (row.sent < totals_.sent) row.unknown += totals_.sent - row.sent;
       row.throughput = reshaped(row.throughput, shape);
+      // What is left came before the series began.
+      for (const Series::Step& step : row.throughput.steps) row.received -= step.messages;
       const Place& place = input.analysis.places[row.place];
       const bool own_point =
           index > 0 && input.analysis.places[ledger.rows[index - 1].place].point == place.point;
@@ -78,7 +86,6 @@ class Counter {
     delays_.finish(ledger_.rows);
     for (Row& row : ledger_.rows) {
       row.sent = totals_.sent;
-      row.received = 0;
       for (Series::Step& step : row.throughput.steps) {
         row.received += step.messages;
         if (step.messages != 0) step.delay /= static_cast<Duration>(step.messages);

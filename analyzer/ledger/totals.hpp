@@ -9,6 +9,8 @@ struct StreamLedger {
   StreamTotals totals;
   std::vector<Row> rows;
   Bookmark bookmark;
+  // The series begin here, and their steps only ever double, so that many passes do not blur them.
+  std::optional<Time> series_from;
   std::optional<MisdeliveryLog> misdeliveries;  // of the last pass
 };
 

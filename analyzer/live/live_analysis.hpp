@@ -3,12 +3,15 @@
 
 #include "analyzer/live/update.hpp"
 #include "base/descriptor.hpp"
+#include "wire/events/kept.hpp"
 
 namespace mcscope::analyzer {
 
 class LiveAnalysis {
  public:
   explicit LiveAnalysis(Options options);
+  // `now` is the time of day, on a clock that is never set.
+  LiveAnalysis(Options options, std::function<Time()> now);
   ~LiveAnalysis();
 
   // Any thread may add a capture or a digest at any time. `name` is for messages; the stream's own records
@@ -17,6 +20,12 @@ class LiveAnalysis {
   void add(std::string name, Descriptor stream);
   // A file that may still grow. Throws Error if it cannot be opened.
   void add_file(const std::string& path);
+
+  // For a capture in this process: any thread may call the result with whole pcapng blocks, and with none at
+  // their end. It throws Error if they cannot be analysed.
+  std::function<void(Bytes)> add_blocks(std::string name);
+  // Before any stream is added. It is called on the thread that supplies the stream.
+  void on_kept_packets(std::function<void(const std::string& name, wire::KeptPackets)> take);
 
   // The rest is for one thread. This reads what arrives, and returns after that long.
   void read(Duration duration);

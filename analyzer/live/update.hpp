@@ -5,6 +5,13 @@
 
 namespace mcscope::analyzer {
 
+// A stream that holds evidence of an incident.
+struct IncidentSource {
+  std::string name;      // as it was added
+  Interval when;         // on the clock with which its recording began
+  bool witness = false;  // a sender or a spared receiver, whose packets show what the others missed
+};
+
 // Each incident is told twice: when it begins, and with its final count when it ends.
 struct IncidentChange {
   uint64_t id = 0;  // from 1, and the same both times
@@ -14,9 +21,9 @@ struct IncidentChange {
   uint64_t count = 0;
   Interval when;
   std::vector<std::string> points;
-  std::vector<std::string> witnesses;  // a sender or a spared receiver, whose packets show what was missed
-  std::string json;                    // one object, without a line break
-  std::string text;                    // whole lines, without colour
+  std::vector<IncidentSource> sources;
+  std::string json;  // one object, without a line break
+  std::string text;  // whole lines, without colour
 };
 
 struct LiveUpdate {
@@ -28,6 +35,9 @@ struct LiveUpdate {
   std::vector<IncidentChange> changes;
   std::vector<IncidentChange> open;   // all that have begun and not ended, as they stand now
   std::vector<std::string> warnings;  // about the streams; each is given once
+  // Since the start of the watch.
+  std::map<std::string, uint64_t> capture_drops;  // by point
+  std::map<std::string, uint64_t> joins_refused;  // by cause
   bool last = false;
 };
 

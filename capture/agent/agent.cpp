@@ -8,11 +8,13 @@
 #include "base/error.hpp"
 #include "base/system_names.hpp"
 #include "base/text.hpp"
+#include "capture/agent/keeper.hpp"
 #include "capture/agent/pipeline.hpp"
 #include "capture/os/clock.hpp"
 #include "capture/os/cpus.hpp"
 #include "capture/os/module.hpp"
 #include "capture/os/port.hpp"
+#include "capture/os/stop_signals.hpp"
 #include "capture/survey/surveyor.hpp"
 #include "wire/events/host.hpp"
 #include "wire/events/socket.hpp"
@@ -43,14 +45,10 @@ std::string totals_text(const Totals& totals, bool counts_drops) {
 // Holds back the signals that end a capture, for wait() to take. Threads started later inherit that.
 class StopSignals {
  public:
-  StopSignals() {
+  explicit StopSignals(bool owned) {
     sigemptyset(&signals_);
-    sigaddset(&signals_, SIGINT);
-    sigaddset(&signals_, SIGTERM);
+    if (!owned) signals_ = stop_signals();
     sigaddset(&signals_, kWake);
-    struct sigaction hangup {};
-    sigaction(SIGHUP, nullptr, &hangup);
-    if (hangup.sa_handler != SIG_IGN) sigaddset(&signals_, SIGHUP);  // unless under nohup
     pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
     std::signal(SIGPIPE, SIG_IGN);
   }
@@ -75,7 +73,8 @@ class StopSignals {
 // Redrawn in place, on a terminal only.
 class StatusLine {
  public:
-  explicit StatusLine(bool counts_drops) : counts_drops_(counts_drops) {}
+  StatusLine(bool counts_drops, bool shown)
+      : counts_drops_(counts_drops), terminal_(shown && isatty(STDERR_FILENO) != 0) {}
   StatusLine(const StatusLine&) = delete;
   ~StatusLine() {
     if (terminal_) std::fputs("\r\033[K", stderr);
@@ -94,7 +93,7 @@ class StatusLine {
 
  private:
   bool counts_drops_;
-  bool terminal_ = isatty(STDERR_FILENO) != 0;
+  bool terminal_;
   Duration drawn_ = steady_clock();
   uint64_t packets_ = 0;
 };
@@ -252,11 +251,12 @@ class OwnChoice {
 std::string watch(const AgentOptions& options, const StopSignals& signals, const Pipeline& pipeline,
                   FileWriter& writer, OwnChoice& choice, bool counts_drops) {
   const Duration deadline = options.duration ? steady_clock() + *options.duration : kForever;
-  StatusLine status(counts_drops);
+  StatusLine status(counts_drops, !options.owner);
   while (!pipeline.ended() && writer.failure().empty()) {
     const Duration left = deadline - steady_clock();
     if (left <= 0) return "the duration was reached";
-    if (auto signal = signals.wait(std::min(left, 50 * kMillisecond))) return *signal;
+    if (options.owner && options.owner->stop.stop_requested()) return "the watch has ended";
+    if (auto signal = signals.wait(std::min(left, (options.owner ? 200 : 50) * kMillisecond))) return *signal;
     status.update(writer.totals());
     choice.update(writer);
   }
@@ -293,9 +293,11 @@ AgentResult run_agent(AgentOptions options) {
   // Memory goes to the node that first touches it, so this comes before anything is allocated.
   if (!options.source.cpus.empty()) pin_thread(options.source.cpus);
   SharedTaps taps;
+  PacketRing ring(options.keep);
+  if (options.keep != 0) options.output.copy = [&](Bytes blocks) { ring.add(blocks); };
   FileWriter writer(options.output);
   OwnChoice choice(options);
-  const StopSignals signals;
+  const StopSignals signals(options.owner.has_value());
   const Opened opened = open_source(options);
   const SourceInfo info = opened.source->info();
   for (const std::string& note : info.notes) tell("Note: " + note);
@@ -321,12 +323,20 @@ AgentResult run_agent(AgentOptions options) {
                          },
                      .ending = [&] { signals.wake(); }});
   taps.exchange(open_taps(options, info, writer));
-  tell(fmt::format("Capturing on {} with {} to {}", info.port, opened.backend,
-                   writer.name() == "-" ? "standard output" : writer.name()));
+  std::optional<Keeper> keeper;
+  if (options.keep != 0) keeper.emplace(ring, options.requests, writer);
+  if (options.owner) {
+    tell(fmt::format("Watching {} with {}", info.port, opened.backend));
+    options.owner->started();
+  } else {
+    tell(fmt::format("Capturing on {} with {} to {}", info.port, opened.backend,
+                     writer.name() == "-" ? "standard output" : writer.name()));
+  }
 
   const std::string reason = watch(options, signals, pipeline, writer, choice, info.counts_drops);
   std::string missed;
   close_patiently(signals, [&] {
+    keeper.reset();
     pipeline.stop();
     missed = choice.conclude(writer);
     taps.exchange({});
@@ -335,6 +345,7 @@ AgentResult run_agent(AgentOptions options) {
   AgentResult result{writer.totals(), pipeline.counted_all_drops(), steady_clock() - began, writer.failure()};
   if (result.failure.empty()) result.failure = pipeline.failure();
   if (result.failure.empty()) result.failure = missed;
+  if (options.owner) return result;
   tell(fmt::format("Captured {} in {}", totals_text(result.totals, result.counts_drops),
                    duration_text(result.duration)));
   return result;

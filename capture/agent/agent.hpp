@@ -1,6 +1,8 @@
 // `mcscope capture`: chooses a source, runs the pipeline and the taps, and keeps the user informed.
 #pragma once
 
+#include <stop_token>
+
 #include "capture/agent/capture_file.hpp"
 #include "capture/sources/source.hpp"
 
@@ -19,6 +21,15 @@ struct AgentOptions {
   bool taps = true;
   std::optional<Duration> duration;
   std::optional<uint64_t> count;
+  // It keeps this many bytes of the newest packets, and answers the requests for them that come here.
+  uint64_t keep = 0;
+  int requests = STDIN_FILENO;
+  // For an agent within a watch, which takes the signals and the terminal itself.
+  struct Owner {
+    std::stop_token stop;
+    std::function<void()> started;
+  };
+  std::optional<Owner> owner;
 };
 
 struct AgentResult {

@@ -54,23 +54,28 @@ void FileWriter::start(wire::CaptureStart start, Time time, WriterLayout layout)
       layout.cpu);
 }
 
-std::unique_lock<std::mutex> FileWriter::wait_for_room() {
+std::unique_lock<std::mutex> FileWriter::wait_for_room(size_t most) {
   std::unique_lock lock(mutex_);
   if (batch_.blocks.size() >= kChunkSize) work_.notify_one();
-  room_.wait(lock, [&] { return batch_.blocks.size() < kMaxBatchSize || finish_reason_; });
+  room_.wait(lock, [&] { return batch_.blocks.size() < most || finish_reason_; });
   return lock;
 }
 
 void FileWriter::record_frame(Time time, Bytes frame) {
-  const auto lock = wait_for_room();
+  const auto lock = wait_for_room(kMaxBatchSize);
   wire::pcapng::append_packet(batch_.blocks, event_interface_, {.bytes = frame, .time = time});
+}
+
+void FileWriter::record_when_idle(Bytes frame) {
+  const auto lock = wait_for_room(kChunkSize);
+  wire::pcapng::append_packet(batch_.blocks, event_interface_, {.bytes = frame, .time = wall_clock()});
 }
 
 void FileWriter::record_mad(const TappedMad& mad) {
   const std::vector<Buffer> records = erf_records(mad);
   const std::string name =
       fmt::format("{}{}", mad.port.empty() ? "MADs" : mad.port, wire::pcapng::kTappedSuffix);
-  const auto lock = wait_for_room();
+  const auto lock = wait_for_room(kMaxBatchSize);
   const auto next = static_cast<uint32_t>(event_interface_ + 1 + tapped_interfaces_.size());
   const auto [interface, is_new] = tapped_interfaces_.emplace(name, next);
   if (is_new) batch_.new_interfaces.push_back({wire::LinkType::erf, kMaxSnapLength, name, description_});

@@ -34,6 +34,8 @@ class FileWriter final : public Recorder {
 
   void record_frame(Time time, Bytes frame) override;
   void record_mad(const TappedMad& mad) override;
+  // For bulk that must not hold up the packets: it waits until little else does.
+  void record_when_idle(Bytes frame);
   void record_drops(Time time, wire::CaptureDrops drops);
 
   Chunk take_chunk();
@@ -52,7 +54,7 @@ class FileWriter final : public Recorder {
 
  private:
   void run();
-  std::unique_lock<std::mutex> wait_for_room();
+  std::unique_lock<std::mutex> wait_for_room(size_t most);
 
   CaptureFile file_;
   uint64_t ring_size_;

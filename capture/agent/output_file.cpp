@@ -68,6 +68,7 @@ std::string host_name() {
 
 OutputFile::OutputFile(const OutputOptions& options)
     : options_(options), compressor_(nullptr, ZSTD_freeCCtx) {
+  if (options.sink) return;
   options_.path = expand(options.path);
   if (name().ends_with(".zst")) {
     compressor_.reset(ZSTD_createCCtx());
@@ -121,7 +122,9 @@ void OutputFile::open_next() {
   open(ring_path(name(), ++ring_number_));
 }
 
-void OutputFile::close() { output_.close(); }
+void OutputFile::close() {
+  if (!options_.sink) output_.close();
+}
 
 // Each write is a whole zstd frame, so a file whose writer was killed is complete as far as it goes.
 Bytes OutputFile::compress(Bytes plain) {
@@ -134,6 +137,11 @@ Bytes OutputFile::compress(Bytes plain) {
 
 void OutputFile::write(Bytes blocks) {
   if (blocks.empty()) return;
+  if (options_.copy) options_.copy(blocks);
+  if (options_.sink) {
+    total_size_ += blocks.size();
+    return options_.sink(blocks);
+  }
   if (options_.new_reducer) {
     if (size_ == 0) reduce_ = options_.new_reducer();
     if (blocks = reduce_(blocks); blocks.empty()) return;

@@ -23,6 +23,9 @@ struct OutputOptions {
   uint64_t ring_size = 0;
   uint64_t ring_files = 0;
   std::function<Reducer()> new_reducer;  // for each file
+  // They get whole blocks, on the writer's thread: one in place of a file, and one beside it.
+  std::function<void(Bytes)> sink;
+  std::function<void(Bytes)> copy;
 };
 
 std::string host_name();

@@ -7,6 +7,7 @@ namespace {
 
 struct CaptureFileArguments : CaptureArguments {
   std::string ring_size;
+  std::string keep;
   std::optional<uint64_t> ring_files;
   bool json = false;
 };
@@ -19,6 +20,10 @@ capture::AgentOptions options_from(const CaptureFileArguments& arguments) {
   if (arguments.ring_files) {
     if (arguments.ring_size.empty()) throw Error("--ring-files needs --ring-size, such as --ring-size 100M");
     agent.output.ring_files = within<uint64_t>("--ring-files", *arguments.ring_files, 1, 1'000'000);
+  }
+  if (!arguments.keep.empty()) {
+    if (agent.output.path != "-") throw Error("--keep serves `mcscope watch --save`, and needs -w -");
+    agent.keep = parse_size("--keep", arguments.keep, 1 << 20, uint64_t{64} << 30);
   }
   return agent;
 }
@@ -50,6 +55,8 @@ Command capture_command() {
        "With --digest, keep a hash of each numbered message too"},
       {"--ring-size", &arguments->ring_size, "SIZE", "Begin a new file at this size, such as 100M"},
       {"--ring-files", &arguments->ring_files, "N", "Keep only the newest N files"},
+      {"--keep", &arguments->keep, "SIZE",
+       "For watch --save: keep this much of the newest packets in memory"},
       {"--json", &arguments->json, "", "Print the totals as JSON at the end"}};
   const std::vector<Option> shared = arguments->options();
   options.insert(options.begin() + 1, shared.begin(), shared.end());

@@ -8,6 +8,7 @@
 #include "base/parallel.hpp"
 #include "base/text.hpp"
 #include "wire/byte_source.hpp"
+#include "wire/events/kept.hpp"
 #include "wire/pcapng.hpp"
 
 namespace mcscope::analyzer {
@@ -151,8 +152,16 @@ Bytes LiveDigest::reduce(Bytes blocks) {
     wire::pcapng::append_section(state.out);
   }
   while (state.reader->next_batch(state.batch, kInCache), !state.batch.frames.empty()) {
-    state.file.decode(state.batch.frames, state.decoded);
-    state.file.add(state.batch.frames, state.decoded, *state.batch.interfaces);
+    // The packets that a watch has asked for go beside the digest.
+    const std::span<wire::ReadFrame> read = std::span(state.batch.room).first(state.batch.frames.size());
+    const std::span frames(read.begin(),
+                           std::remove_if(read.begin(), read.end(), [&](const wire::ReadFrame& frame) {
+                             const bool kept = frame.interface != 0 && wire::holds_kept_packets(frame);
+                             if (kept) wire::pcapng::append_packet(state.out, 0, frame);
+                             return kept;
+                           }));
+    state.file.decode(frames, state.decoded);
+    state.file.add(frames, state.decoded, *state.batch.interfaces);
     state.unwritten += state.batch.frames.size();
   }
   const std::vector<const Digest*> digests = state.file.digests();

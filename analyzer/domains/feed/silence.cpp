@@ -171,7 +171,10 @@ void report_stopped(const Analysis& analysis, const Traffic& traffic, const Expl
         wanted_until = std::max(wanted_until, membership.when.to);
       }
     }
-    const Interval when = watched_part(analysis, place, {traffic.last, known ? wanted_until : kForever});
+    Interval when = watched_part(analysis, place, {traffic.last, known ? wanted_until : kForever});
+    // A watch's window moves on while the silence lasts.
+    if (when.from == analysis.window.from && !place.watched.empty())
+      when.from = std::max(traffic.last, place.watched.begin()->from);
     if (expected && !sender_seen && !stream.feed && !asked)
       asked = ask_about_pause(analysis, traffic, place, out);
     const Duration least = std::max(kLeastSilence, (expected || heartbeats ? 3 : 10) * pause);

@@ -1,0 +1,447 @@
+// Each pass takes the streams through the same stages as a file, from the last watermark to a new one. Its
+// findings are those of a period, which begins anew after each incident, so that the next is counted and
+// worded alone, and so that nothing grows. The tracker adds up an incident that outlasts a period.
+#include "analyzer/live/live_analysis.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+
+#include <algorithm>
+#include <chrono>
+#include <mutex>
+
+#include "analyzer/attribute/verdict.hpp"
+#include "analyzer/domains/feed/kinds.hpp"
+#include "analyzer/input/opening.hpp"
+#include "analyzer/live/forgetting.hpp"
+#include "analyzer/live/pass_incidents.hpp"
+#include "analyzer/live/past_counts.hpp"
+#include "analyzer/stages.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace mcscope::analyzer {
+namespace {
+
+// How long a copy of a message may come after the first, and still be compared with it.
+constexpr Duration kLag = kSecond;
+// The watermark waits this long for a stream that tells nothing new, and this long for one that is behind.
+constexpr Duration kLongestStall = 1500 * kMillisecond;
+constexpr Duration kLongestDelay = 10 * kSecond;
+constexpr Duration kAbsentAfter = 5 * kSecond;
+constexpr Duration kQuietPeriod = 20 * kSecond;
+constexpr Duration kLongestPeriod = 60 * kSecond;
+constexpr size_t kLogsInMemory = 256 << 20;
+
+Duration steady_time() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+// `collect` and `watch --hosts` write such a recording in a host's place.
+bool only_tells_failure(const LiveInput& input) {
+  const std::vector<const Digest*> digests = input.digester().digests();
+  return !digests.empty() && digests[0]->start && digests[0]->start->backend == "collect";
+}
+
+}  // namespace
+
+struct LiveAnalysis::State {
+  struct Absence {
+    Time since = 0;
+    std::string reason;
+  };
+
+  LiveInput& adopt(LiveInput::Origin origin) {
+    const auto id = static_cast<InputId>(std::find(inputs.begin(), inputs.end(), nullptr) - inputs.begin());
+    if (id == kMaxInputs) throw Error(fmt::format("more than the limit of {} streams at once", kMaxInputs));
+    if (id == inputs.size()) inputs.emplace_back();
+    return *(inputs[id] = std::make_unique<LiveInput>(id, std::move(origin), options, *spool, kept));
+  }
+
+  void drop(InputId id) {
+    final.forget_input(id);
+    if (reference == id) reference.reset();
+    inputs[id].reset();
+  }
+
+  // Returns whether it brought anything.
+  bool read(LiveInput& input) {
+    try {
+      return input.read(now());
+    } catch (const Error& error) {
+      warnings.emplace_back(error.what());
+      input.end();
+      return false;
+    }
+  }
+
+  // Keeps `absences` up to date, and drops the ended streams that hold nothing to analyse.
+  void call_the_roll(Time time, bool last) {
+    std::set<std::string> delivering;
+    for (InputId id = 0; id < inputs.size(); ++id) {
+      LiveInput* const input = inputs[id].get();
+      if (input == nullptr) continue;
+      input->note_progress(time);
+      const std::string label = input->label();
+      const bool failure = only_tells_failure(*input);
+      const bool stalled = time - input->progressed_at() >= kAbsentAfter;
+      if (failure && input->failure()) {
+        absences.try_emplace(label, Absence{time}).first->second.reason = *input->failure();
+      } else if (!failure && !label.empty() && !input->is_file()) {
+        if (!input->ended() && !stalled) delivering.insert(label);
+        if (input->ended() ? !input->closed() && !last : stalled)
+          absences.try_emplace(label, Absence{input->progressed_at()});
+        if (last && input->ended() && input->progressed_at() == time) delivering.insert(label);
+      }
+      if (input->ended() && (failure || input->digester().digests().empty())) drop(id);
+    }
+    std::erase_if(absences, [&](const auto& entry) { return delivering.contains(entry.first); });
+  }
+
+  static bool is_analysed(const std::unique_ptr<LiveInput>& input) {
+    return input && !input->digester().digests().empty() && !only_tells_failure(*input);
+  }
+
+  static bool is_flowing(const LiveInput& input, Time time) {
+    return !input.ended() && (input.has_backlog() || time - input.progressed_at() < kLongestStall);
+  }
+
+  // The common clock stays one stream's for as long as that flows.
+  void choose_reference(Time time) {
+    if (reference && is_flowing(*inputs[*reference], time)) return;
+    for (InputId id = 0; id < inputs.size(); ++id) {
+      if (!is_analysed(inputs[id]) || !is_flowing(*inputs[id], time)) continue;
+      reference = id;
+      return;
+    }
+  }
+
+  FinalResults::Watch watch_settings() const {
+    FinalResults::Watch watch{period_from, reference, file_leads};
+    watch.leads.resize(inputs.size());
+    for (InputId id = 0; id < inputs.size(); ++id) {
+      if (!inputs[id] || !inputs[id]->is_file())
+        watch.leads[id] = inputs[id] ? inputs[id]->lead() : std::nullopt;
+    }
+    return watch;
+  }
+
+  // A file's clock is known only from the passes in which it was aligned.
+  void note_file_leads(const Analysis& analysis, Time until) {
+    file_leads.assign(inputs.size(), std::nullopt);
+    for (InputId id = 0; id < inputs.size(); ++id) {
+      if (!is_analysed(inputs[id]) || analysis.inputs[id].points.empty()) continue;
+      const Clock& clock = analysis.points[analysis.inputs[id].points[0]].clock;
+      if (clock.domain == 0) file_leads[id] = until - clock.to_common(until);
+    }
+  }
+
+  Stages align() {
+    Analysis analysis;
+    analysis.options = options;
+    std::vector<const FileDigester*> files;
+    for (const auto& input : inputs) {
+      files.push_back(is_analysed(input) ? &input->digester() : nullptr);
+      analysis.inputs.push_back(files.back() != nullptr ? files.back()->summary() : Input{});
+      // `absences` tells of a stream that broke off, and only until its host is back.
+      if (input && !input->is_file()) analysis.inputs.back().cut_short = false;
+    }
+    final.watch(watch_settings());
+    return {std::move(analysis), files, spool, final};
+  }
+
+  // It trails the slowest of the streams that flow.
+  Time next_watermark(const Analysis& analysis, Time time) const {
+    std::vector<std::pair<Time, const LiveInput*>> reached;
+    Time newest = kAlways;
+    bool all_ended = true;
+    for (InputId id = 0; id < inputs.size(); ++id) {
+      if (!is_analysed(inputs[id]) || analysis.inputs[id].points.empty()) continue;
+      const Clock& clock = analysis.points[analysis.inputs[id].points[0]].clock;
+      reached.emplace_back(clock.to_common(std::max<Time>(inputs[id]->progress(), 0)), inputs[id].get());
+      newest = std::max(newest, reached.back().first);
+      all_ended = all_ended && inputs[id]->ended();
+    }
+    Time slowest = newest;
+    for (const auto& [until, input] : reached) {
+      if (is_flowing(*input, time) && (input->has_backlog() || newest - until <= kLongestDelay))
+        slowest = std::min(slowest, until);
+    }
+    return all_ended ? newest + 1 : slowest - kLag;
+  }
+
+  static void track(Stages& stages, Time until) {
+    stages.track({}, [&](const Observation& seen) {
+      return seen.time > until && seen.event != nullptr && counts_host_drops(*seen.event);
+    });
+  }
+
+  // With the points that the pass gave them.
+  std::vector<std::pair<Digest*, PointId>> placed_digests(const Stages& stages) {
+    std::map<const Digest*, PointId> points;
+    for (const auto& [digest, point] : stages.digests()) points[digest] = point;
+    std::vector<std::pair<Digest*, PointId>> placed;
+    for (const auto& input : inputs) {
+      if (!input) continue;
+      input->digester().change_digests([&](Digest& digest) {
+        if (const auto found = points.find(&digest); found != points.end())
+          placed.emplace_back(&digest, found->second);
+      });
+    }
+    return placed;
+  }
+
+  // An ended stream stays until another of its point has taken over, or else that point would have no rows.
+  void drop_replaced(const Analysis& analysis) {
+    std::map<PointId, Time> newest_start;
+    const auto common = [&](InputId id, Time local) {
+      return analysis.points[analysis.inputs[id].points[0]].clock.to_common(local);
+    };
+    std::vector<InputId> placed;
+    for (InputId id = 0; id < inputs.size(); ++id) {
+      if (!is_analysed(inputs[id]) || analysis.inputs[id].points.empty()) continue;
+      placed.push_back(id);
+      const Time start = common(id, inputs[id]->digester().digests()[0]->frames.from);
+      Time& newest = newest_start[analysis.inputs[id].points[0]];
+      if (start < final.watermark() - kLag) newest = std::max(newest, start);
+    }
+    for (const InputId id : placed) {
+      const Input& input = analysis.inputs[id];
+      const Time start = common(id, inputs[id]->digester().digests()[0]->frames.from);
+      if (!inputs[id]->ended() || start >= newest_start[input.points[0]] ||
+          common(id, inputs[id]->progress()) >= final.watermark())
+        continue;
+      earlier_drops[analysis.points[input.points[0]].name] += input.capture_drops.value_or(0);
+      drop(id);
+    }
+  }
+
+  // A pass that counts nothing shows what is left of the old period's evidence, so that it is not told again.
+  void begin_period(const Analysis& before, const std::vector<std::pair<Digest*, PointId>>& digests,
+                    Time until) {
+    const std::vector<Time> silent_since = silences_since(before, until);
+    for (const auto& [digest, point] : digests)
+      forget_records(*digest, before.points[point].clock, until, silent_since[point]);
+    drop_replaced(before);
+    final.forget_faults();
+    period_from = until;
+    Stages stages = align();
+    track(stages, until);
+    stages.count(kAlways, Progress{});
+    const std::shared_ptr<Analysis> after = stages.conclude_so_far({until, until});
+    tracker.begin_period(pass_incidents(*after, inputs));
+    next_past = past;
+    next_past->add(before, *after);
+  }
+
+  bool period_is_over(Time until) const {
+    const Duration length = until - period_from;
+    return tracker.has_counted() || length >= (tracker.is_counting() ? kLongestPeriod : kQuietPeriod);
+  }
+
+  // The verdict is of the incidents that are open.
+  void judge(Analysis& analysis, const std::vector<PassIncident>& found, bool last) const {
+    analysis.incidents.clear();
+    for (const PassIncident& one : found) {
+      if (last || tracker.is_open(one.key)) analysis.incidents.push_back(one.incident);
+    }
+    std::ranges::stable_sort(analysis.incidents, std::greater{}, &Incident::severity);
+    std::tie(analysis.verdict, analysis.headline) = verdict_of(analysis);
+  }
+
+  void add_totals(const Analysis& analysis, LiveUpdate& update) {
+    update.joins_refused = past.joins_refused(analysis);
+    update.capture_drops = earlier_drops;
+    for (const Input& input : analysis.inputs) {
+      if (input.capture_drops && !input.points.empty())
+        update.capture_drops[analysis.points[input.points[0]].name] += *input.capture_drops;
+    }
+    std::vector<std::string> all = analysis.warnings;
+    for (const auto& input : inputs) {
+      if (!is_analysed(input) || !input->ended() || !input->closed()) continue;
+      std::ranges::move(input->digester().warnings(), std::back_inserter(all));
+    }
+    std::set<std::string> current;
+    for (std::string& warning : all) {
+      if (!warned.contains(warning)) warnings.push_back(warning);
+      current.insert(std::move(warning));
+    }
+    warned = std::move(current);
+  }
+
+  LiveUpdate pass(bool last) {
+    const Time time = now();
+    call_the_roll(time, last);
+    choose_reference(time);
+    for (const auto& input : inputs) {
+      if (input) input->digester().change_digests(thin_clock_samples);
+    }
+    if (next_past) past = *std::exchange(next_past, std::nullopt);
+
+    LiveUpdate update{.last = last};
+    std::optional<Stages> stages;
+    std::shared_ptr<Analysis> analysis;
+    std::vector<PassIncident> found;
+    Time until = watermark;
+    if (std::ranges::any_of(inputs, is_analysed)) {
+      stages.emplace(align());
+      if (period_from == kAlways) {
+        period_from = stages->analysis().when.from;
+        final.watch(watch_settings());
+      }
+      until = next_watermark(stages->analysis(), time);
+      note_file_leads(stages->analysis(), until);
+      track(*stages, last ? kForever : until);
+      stages->count(last ? kForever : until, Progress{});
+      FinalResults next = stages->make_final(until);
+      next.keep_pauses_of(final, tracker.groups_of(kFeedSilent));
+      final = std::move(next);
+      analysis = stages->conclude_so_far({period_from, last ? kForever : std::max(until, period_from)});
+      found = pass_incidents(*analysis, inputs);
+      add_totals(*analysis, update);
+    }
+    for (const auto& [point, absence] : absences)
+      found.push_back(absent_host(point, absence.reason, {absence.since, time}));
+
+    // Without a stream that flows, only the clock can end an incident.
+    const bool flows = std::ranges::any_of(
+        inputs, [&](const auto& input) { return is_analysed(input) && is_flowing(*input, time); });
+    const Duration by_clock = time - std::exchange(last_pass, time);
+    const Duration by_data = watermark == kAlways ? 0 : std::max<Duration>(until - watermark, 0);
+    update.watermark = watermark = std::max(watermark, until);
+    update.changes = tracker.follow(found, {watermark, flows ? by_data : by_clock, time_of_day(), last});
+    update.open = tracker.open();
+    update.warnings = std::exchange(warnings, {});
+    if (!analysis) return update;
+
+    if (!last) {
+      const auto digests = placed_digests(*stages);
+      std::vector<std::pair<Digest*, const Clock*>> clocked;
+      for (const auto& [digest, point] : digests)
+        clocked.emplace_back(digest, &analysis->points[point].clock);
+      spool->turn_over();
+      forget_arrivals(clocked, final);
+      if (period_is_over(until)) begin_period(*analysis, digests, until);
+    }
+    judge(*analysis, found, last);
+    past.add_to(*analysis);
+    update.analysis = std::move(analysis);
+    return update;
+  }
+
+  // The digests stay on the clock with which they began, even if this host's is set.
+  Duration time_of_day() const {
+    const bool only_files =
+        std::ranges::all_of(inputs, [](const auto& input) { return !input || input->is_file(); });
+    const Duration stepped = follows_wall_clock && !only_files ? wall_clock() - now() : 0;
+    return std::abs(stepped) < 100 * kMillisecond ? 0 : stepped;
+  }
+
+  Options options;
+  std::function<Time()> now;
+  bool follows_wall_clock = false;
+  LiveInput::KeptHandler kept;
+
+  std::mutex mutex;  // for all below, since streams come from any thread
+  std::shared_ptr<Spool> spool = std::make_shared<Spool>(kLogsInMemory, true);
+  std::vector<std::unique_ptr<LiveInput>> inputs;  // by InputId; null where one is free
+  std::optional<InputId> reference;
+  std::vector<std::optional<Duration>> file_leads;
+  std::map<std::string, Absence> absences;  // by point
+  FinalResults final;
+  IncidentTracker tracker;
+  PastCounts past;
+  std::optional<PastCounts> next_past;
+  std::map<std::string, uint64_t> earlier_drops;  // of the streams that are gone, by point
+  Time watermark = kAlways;
+  Time period_from = kAlways;
+  Time last_pass = now();
+  std::vector<std::string> warnings;
+  std::set<std::string> warned;
+};
+
+LiveAnalysis::LiveAnalysis(Options options)
+    : LiveAnalysis(std::move(options),
+                   [offset = wall_clock() - steady_time()] { return steady_time() + offset; }) {
+  state_->follows_wall_clock = true;
+}
+
+LiveAnalysis::LiveAnalysis(Options options, std::function<Time()> now)
+    : state_(new State{std::move(options), std::move(now)}) {}
+
+LiveAnalysis::~LiveAnalysis() = default;
+
+void LiveAnalysis::add(std::string name, Descriptor stream) {
+  if (fcntl(stream.get(), F_SETFL, fcntl(stream.get(), F_GETFL) | O_NONBLOCK) != 0) throw os_error(name);
+  const std::scoped_lock lock(state_->mutex);
+  state_->adopt({std::move(name), std::move(stream)});
+}
+
+void LiveAnalysis::add_file(const std::string& path) {
+  Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!file) throw os_error(path);
+  const std::scoped_lock lock(state_->mutex);
+  state_->adopt({path, std::move(file), true});
+}
+
+std::function<void(Bytes)> LiveAnalysis::add_blocks(std::string name) {
+  const std::scoped_lock lock(state_->mutex);
+  return [&state = *state_, input = &state_->adopt({std::move(name)})](Bytes blocks) mutable {
+    const std::scoped_lock held(state.mutex);
+    if (input == nullptr) return;
+    if (blocks.empty()) return std::exchange(input, nullptr)->end();
+    input->take_blocks(blocks, state.now());
+  };
+}
+
+void LiveAnalysis::on_kept_packets(std::function<void(const std::string&, wire::KeptPackets)> take) {
+  state_->kept = std::move(take);
+}
+
+void LiveAnalysis::read(Duration duration) {
+  // A file cannot be waited for, and a stream may be added meanwhile.
+  constexpr Duration kLongestWait = 100 * kMillisecond;
+  const Duration deadline = steady_time() + duration;
+  std::vector<pollfd> waited;
+  std::vector<LiveInput*> pipes;
+  for (Duration left = duration; left >= 0; left = deadline - steady_time()) {
+    waited.clear();
+    pipes.clear();
+    std::unique_lock lock(state_->mutex);
+    for (const auto& input : state_->inputs) {
+      if (!input || input->descriptor() < 0) continue;
+      if (!input->is_file()) {
+        waited.push_back({.fd = input->descriptor(), .events = POLLIN});
+        pipes.push_back(input.get());
+      } else if (state_->read(*input)) {
+        left = 0;
+      }
+    }
+    lock.unlock();
+    poll(waited.data(), waited.size(),
+         static_cast<int>((std::min(left, kLongestWait) + kMillisecond - 1) / kMillisecond));
+    for (size_t index = 0; index < pipes.size(); ++index) {
+      if (waited[index].revents == 0) continue;
+      const std::scoped_lock held(state_->mutex);
+      state_->read(*pipes[index]);
+    }
+  }
+}
+
+bool LiveAnalysis::drained() const {
+  const std::scoped_lock lock(state_->mutex);
+  return std::ranges::all_of(state_->inputs, [](const auto& input) { return !input || input->ended(); });
+}
+
+LiveUpdate LiveAnalysis::step() {
+  const std::scoped_lock lock(state_->mutex);
+  return state_->pass(false);
+}
+
+LiveUpdate LiveAnalysis::finish() {
+  const std::scoped_lock lock(state_->mutex);
+  return state_->pass(true);
+}
+
+}  // namespace mcscope::analyzer

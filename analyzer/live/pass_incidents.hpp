@@ -1,0 +1,16 @@
+// Takes a pass's incidents out of its Analysis, whose numbering of points and inputs does not last.
+#pragma once
+
+#include "analyzer/live/incident_tracker.hpp"
+#include "analyzer/live/live_input.hpp"
+
+namespace mcscope::analyzer {
+
+// In the order of Analysis::incidents. `inputs` is as Analysis::inputs.
+std::vector<PassIncident> pass_incidents(const Analysis& analysis,
+                                         std::span<const std::unique_ptr<LiveInput>> inputs);
+
+// For a host that delivers nothing. `reason` may be empty.
+PassIncident absent_host(const std::string& point, const std::string& reason, const Interval& when);
+
+}  // namespace mcscope::analyzer

@@ -1,0 +1,279 @@
+// A watch must count what the analysis of its streams' files counts, and tell each fault once.
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+#include <malloc.h>
+
+#include <random>
+
+#include "tests/unit/live/live_hosts.hpp"
+#include "wire/events/recording.hpp"
+#include "wire/events/socket.hpp"
+
+namespace mcscope::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+constexpr Duration kPace = 20 * kMillisecond;
+constexpr uint32_t kPerSecond = kSecond / kPace;
+
+Duration time_of(uint32_t index) { return (index + 1) * kPace - kPace / 2; }
+
+bool in_seconds(uint32_t index, uint32_t from, uint32_t to) {
+  return index >= from * kPerSecond && index < to * kPerSecond;
+}
+
+// `fate` gives the delays of a packet's copies at a host.
+using Delays = std::vector<Duration>;
+template <class Fate>
+void send(LiveHosts& hosts, Feed feed, std::pair<size_t, size_t> range, uint32_t seconds, const Fate& fate,
+          uint32_t from = 0) {
+  for (uint32_t index = from * kPerSecond; index < seconds * kPerSecond; ++index) {
+    const Send packet = packet_of(feed, index);
+    for (size_t host = range.first; host <= range.second; ++host) {
+      for (const Duration delay : fate(host, index)) hosts.add(host, time_of(index) + delay, packet);
+    }
+  }
+}
+
+Delays whole(size_t /*host*/, uint32_t /*index*/) { return {0}; }
+
+class EachFeed : public testing::TestWithParam<std::tuple<Feed, Form>> {
+ protected:
+  static Feed feed() { return std::get<Feed>(GetParam()); }
+  static Form form() { return std::get<Form>(GetParam()); }
+  static uint32_t messages(uint32_t packets) { return feed() == Feed::mold ? 2 * packets : packets; }
+};
+INSTANTIATE_TEST_SUITE_P(Live, EachFeed,
+                         testing::Combine(testing::Values(Feed::roce, Feed::plain_udp, Feed::mold),
+                                          testing::Values(Form::packets, Form::digests)));
+
+TEST_P(EachFeed, AHealthyFeedHasNoIncident) {
+  LiveHosts hosts(3, 700 * kMillisecond, 0, form());
+  send(hosts, feed(), {0, 2}, 50, whole);
+  hosts.run_until(49 * kSecond);
+  EXPECT_EQ(hosts.update.analysis->verdict, analyzer::Verdict::healthy) << hosts.update.analysis->headline;
+  hosts.run_until(50 * kSecond);
+  hosts.finish();
+  EXPECT_THAT(hosts.told, IsEmpty());
+  EXPECT_EQ(hosts.update.analysis->rows.at(2).received, messages(50 * kPerSecond));
+}
+
+// The shared loss and the outage outlast a period, and others begin and end meanwhile.
+TEST_P(EachFeed, CountsAsTheFilesDo) {
+  for (uint32_t seed = 1; seed <= 3; ++seed) {
+    std::mt19937 random(seed);
+    const auto shift = static_cast<uint32_t>(random() % kPerSecond);
+    LiveHosts hosts(5, std::array{Duration{0}, 3600 * kSecond, -300 * kMillisecond}[seed % 3], 0, form());
+    std::array<uint32_t, 4> truth{};
+    bool shared = false;
+    send(hosts, feed(), {0, 4}, 130, [&](size_t host, uint32_t index) -> Delays {
+      index += shift;
+      if (host == 0)
+        truth[0] += shared = in_seconds(index, 5, 100) && (random() % 10 == 0 || index % 40 == 0);
+      if ((host == 2 || host == 3) && shared) return {};
+      if (host == 4 && in_seconds(index, 45, 120)) return ++truth[2], Delays{};
+      const bool twice =
+          host == 1 && index % 7 == 0 && (in_seconds(index, 10, 14) || in_seconds(index, 30, 31));
+      truth[index < 20 * kPerSecond ? 1 : 3] += twice;
+      return twice ? Delays{0, 40 * kMicrosecond} : Delays{0};
+    });
+    hosts.run_until(130 * kSecond);
+    hosts.finish();
+    EXPECT_EQ(counts_of(*hosts.update.analysis), counts_of(*hosts.analyze_files())) << "seed " << seed;
+    EXPECT_THAT(hosts.incidents(), ElementsAre(fmt::format("fabric-loss {} h2 h3", messages(truth[0])),
+                                               fmt::format("fabric-duplicate {} h1", messages(truth[1])),
+                                               fmt::format("fabric-duplicate {} h1", messages(truth[3])),
+                                               fmt::format("fabric-loss {} h4", messages(truth[2]))))
+        << "seed " << seed;
+  }
+}
+
+// Some packet is late at each phase of the passes.
+TEST_P(EachFeed, ALatePacketIsNoLoss) {
+  LiveHosts hosts(3, 0, 0, form());
+  send(hosts, feed(), {0, 2}, 70, [](size_t host, uint32_t index) {
+    const bool late = host == 1 && index % 13 == 0 && in_seconds(index, 2, 68);
+    return Delays{late ? 30 * kMillisecond + index % 29 * 30 * kMillisecond : 0};
+  });
+  hosts.run_until(70 * kSecond);
+  hosts.finish();
+  EXPECT_EQ(counts_of(*hosts.update.analysis), counts_of(*hosts.analyze_files()));
+  for (const auto& [at, change] : hosts.told) {
+    if (change.severity != analyzer::Severity::info) {
+      EXPECT_EQ(change.code.text(), "reordered") << change.text;
+    }
+  }
+}
+
+TEST(Live, ASharedLossAtFiftyHostsIsOneIncidentWithinFiveSeconds) {
+  LiveHosts hosts(52, 5 * kMillisecond, 0, Form::digests);
+  send(hosts, Feed::roce, {0, 51}, 14, [](size_t host, uint32_t index) {
+    return host >= 2 && index >= 290 && index < 320 ? Delays{} : Delays{0};
+  });
+  hosts.run_until(5 * kSecond);
+  hosts.stall(1, true);
+  hosts.run_until(14 * kSecond);
+  const auto losses = std::ranges::remove_if(
+      hosts.told, [](const auto& one) { return one.change.code.text() != "fabric-loss"; });
+  hosts.told.erase(losses.begin(), losses.end());
+  ASSERT_EQ(hosts.told.size(), 2U);
+  EXPECT_LE(hosts.told[0].at, time_of(290) + 4 * kSecond);
+  EXPECT_EQ(hosts.told[1].change.points.size(), 50U);
+  EXPECT_EQ(hosts.told[1].change.count, 30U);
+}
+
+TEST(Live, AMemberThatNeverGetsAnythingIsTold) {
+  LiveHosts hosts(3, 900 * kMillisecond);
+  send(hosts, Feed::mold, {0, 1}, 30, whole);
+  hosts.run_until(30 * kSecond);
+  ASSERT_EQ(hosts.told.size(), 1U);
+  EXPECT_EQ(hosts.told[0].change.code.text(), "fabric-loss");
+  EXPECT_THAT(hosts.told[0].change.points, ElementsAre("h2"));
+}
+
+TEST(Live, OneHostTellsEachGapInItsFeed) {
+  LiveHosts hosts(1, 0, 1);
+  std::vector<std::string> expected;
+  for (uint32_t size = 1; size <= 20; ++size)
+    expected.push_back(fmt::format("upstream-loss {} h1", 2 * size));
+  send(hosts, Feed::mold, {1, 1}, 180, [](size_t, uint32_t index) {
+    const uint32_t size = index / 413;
+    return size <= 20 && index % 413 < size ? Delays{} : Delays{0};
+  });
+  hosts.run_until(180 * kSecond);
+  EXPECT_EQ(hosts.incidents(), expected);
+  EXPECT_EQ(hosts.update.analysis->verdict, analyzer::Verdict::healthy) << hosts.update.analysis->headline;
+  hosts.finish();
+  EXPECT_EQ(counts_of(*hosts.update.analysis), counts_of(*hosts.analyze_files()));
+}
+
+TEST(Live, ACopyThatComesAfterItsTimeIsFinalCountsNothingTwice) {
+  LiveHosts hosts(1, 0, 1);
+  send(hosts, Feed::mold, {1, 1}, 30, [](size_t, uint32_t index) {
+    return index == 300 ? Delays{0, 6 * kSecond} : index == 900 ? Delays{4 * kSecond} : Delays{0};
+  });
+  hosts.run_until(30 * kSecond);
+  hosts.finish();
+  EXPECT_THAT(hosts.incidents(), ElementsAre("upstream-loss 2 h1"));
+  EXPECT_EQ(hosts.update.analysis->rows.at(0).sent, 2 * 30 * kPerSecond);
+}
+
+TEST_P(EachFeed, AHostThatIsAwayIsUnknownAndNeverLoses) {
+  LiveHosts hosts(4, 20 * kMillisecond, 0, form());
+  send(hosts, feed(), {0, 3}, 100, [](size_t host, uint32_t index) {
+    return host == 3 && index == 30 * kPerSecond ? Delays{} : Delays{0};
+  });
+  hosts.run_until(10 * kSecond);
+  hosts.stall(1, true);
+  hosts.run_until(12 * kSecond);
+  hosts.disconnect(2);
+  hosts.run_until(40 * kSecond);
+  EXPECT_THAT(hosts.incidents(), ElementsAre(fmt::format("fabric-loss {} h3", messages(1))));
+  EXPECT_EQ(hosts.update.open.size(), 2U);
+  EXPECT_EQ(hosts.update.analysis->verdict, analyzer::Verdict::inconclusive);
+  hosts.stall(1, false);
+  hosts.connect(2);
+  hosts.run_until(100 * kSecond);
+  EXPECT_EQ(hosts.update.analysis->verdict, analyzer::Verdict::healthy) << hosts.update.analysis->headline;
+  hosts.finish();
+  EXPECT_THAT(hosts.incidents(), ElementsAre("capture-missing 0 h2", "capture-missing 0 h1",
+                                             testing::StartsWith("fabric-loss")));
+  const std::vector<analyzer::Row>& rows = hosts.update.analysis->rows;
+  ASSERT_EQ(rows.size(), 4U);
+  EXPECT_EQ(rows[1].missing + rows[2].missing, 0U);
+  EXPECT_GE(rows[1].unknown, messages(27 * kPerSecond));
+  EXPECT_EQ(rows[2].unknown, messages(28 * kPerSecond));
+  EXPECT_EQ(rows[2].received, messages(72 * kPerSecond));
+}
+
+TEST(Live, AFeedThatStopsIsAnIncidentUntilItComesBack) {
+  LiveHosts hosts(1, 0, 1);
+  uint32_t sent = 0;
+  for (uint32_t index = 0; index < 200 * kPerSecond; ++index) {
+    if (!in_seconds(index, 10, 150) && !in_seconds(index, 170, 180))
+      hosts.add(1, time_of(index), packet_of(Feed::mold, sent++));
+  }
+  hosts.run_until(150 * kSecond);
+  ASSERT_EQ(hosts.told.size(), 1U);
+  EXPECT_LE(hosts.told[0].at, 15 * kSecond);
+  hosts.run_until(200 * kSecond);
+  EXPECT_THAT(hosts.incidents(), ElementsAre("feed-silent 0 h1", "feed-silent 0 h1"));
+}
+
+TEST(Live, TheCapturesOwnDropsAreNoLossHoweverLongTheFeedRests) {
+  LiveHosts hosts(1, 0, 1);
+  send(hosts, Feed::mold, {1, 1}, 210,
+       [](size_t, uint32_t index) { return in_seconds(index, 10, 200) ? Delays{} : Delays{0}; });
+  for (Duration at = 10 * kSecond; at <= 200 * kSecond; at += kSecond)
+    hosts.record(
+        1, at,
+        wire::CaptureDrops{.age = kSecond, .count = kPerSecond, .reason = "the receive ring was full"});
+  hosts.run_until(210 * kSecond);
+  hosts.finish();
+  EXPECT_EQ(hosts.update.analysis->rows.at(0).missing, 0U);
+  EXPECT_EQ(hosts.update.capture_drops.at("h1"), 191 * kPerSecond);
+  for (const auto& [at, change] : hosts.told) EXPECT_NE(change.code.text(), "upstream-loss");
+}
+
+TEST(Live, ALongOutageOfTheLinkKeepsItsCause) {
+  LiveHosts hosts(1, 0, 1);
+  send(hosts, Feed::mold, {1, 1}, 310,
+       [](size_t, uint32_t index) { return in_seconds(index, 10, 300) ? Delays{} : Delays{0}; });
+  for (Duration at = 10 * kSecond; at <= 300 * kSecond; at += kSecond / 4)
+    hosts.record(1, at, wire::CaptureDrops{.age = kSecond / 4, .reason = "the link was down"});
+  hosts.run_until(310 * kSecond);
+  EXPECT_THAT(hosts.incidents(), ElementsAre(fmt::format("link-down {} h1", 2 * 290 * kPerSecond)));
+}
+
+TEST(Live, ASocketsDropsCountOnceInAnyPeriod) {
+  LiveHosts hosts(1, 0, 1);
+  send(hosts, Feed::mold, {1, 1}, 170, whole);
+  uint64_t total = 0;
+  for (Duration at = 5 * kSecond; at < 160 * kSecond; at += kSecond / 10) {
+    if (at >= 145 * kSecond && at < 155 * kSecond) continue;
+    hosts.record(1, at,
+                 wire::SocketDrops{.inode = 7,
+                                   .group = Send().group,
+                                   .port = 5000,
+                                   .total = total += 3,
+                                   .rise = 3,
+                                   .age = kSecond / 10,
+                                   .overflow = true});
+  }
+  hosts.run_until(170 * kSecond);
+  EXPECT_THAT(hosts.incidents(), ElementsAre("socket-drop 4200 h1", "socket-drop 150 h1"));
+}
+
+// With all that grows: faults, reconnections, sockets that come and go, counters and reports.
+TEST(Live, MemoryStaysFlat) {
+  LiveHosts hosts(3);
+  hosts.keeps_files = false;
+  const auto in_use = [] { return mallinfo2().uordblks + mallinfo2().hblkhd; };
+  size_t early = 0;
+  for (uint32_t minute = 0; minute < 16; ++minute) {
+    send(
+        hosts, Feed::mold, {0, 2}, 60 * (minute + 1),
+        [](size_t host, uint32_t index) {
+          return host == 1 && index % 3 == 1 && index > 100 ? Delays{} : Delays{0};
+        },
+        60 * minute);
+    for (uint32_t second = 60 * minute; second < 60 * (minute + 1); ++second) {
+      for (const bool present : {true, false})
+        hosts.record(1, second * kSecond + 1 + !present,
+                     wire::UdpSocket{.inode = second + 1, .present = present, .age = 1, .port = 53});
+      hosts.record(1, second * kSecond + 1, wire::ReceiveCounters{.age = kSecond});
+      hosts.run_until((second + 1) * kSecond);
+      if (second % 10 == 5) hosts.disconnect(2);
+      if (second % 10 == 7) hosts.connect(2);
+    }
+    hosts.told = {};
+    if (minute < 5) early = std::max(early, in_use());
+  }
+  EXPECT_LE(hosts.update.analysis->inputs.size(), 6U);
+  EXPECT_LE(in_use(), early + (50 << 10));
+}
+
+}  // namespace
+}  // namespace mcscope::test

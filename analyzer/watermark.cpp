@@ -203,11 +203,11 @@ void FinalResults::forget(StreamDigest& stream, const Clock& clock, Duration con
 
 void FinalResults::join_clocks(Analysis& analysis) const {
   if (!watch_) return;
-  struct Group {
+  struct ClockDomain {
     size_t points = 0;
     std::optional<Duration> lead;  // of its common clock
   };
-  std::map<uint32_t, Group> domains;
+  std::map<uint32_t, ClockDomain> domains;
   for (const Point& point : analysis.points) ++domains[point.clock.domain].points;
   for (InputId input = 0; input < watch_->leads.size(); ++input) {
     if (!watch_->leads[input] || analysis.inputs[input].points.empty()) continue;

@@ -220,6 +220,8 @@ std::vector<Incident> trace_shared_faults(const Analysis& analysis,
 std::vector<Incident> merge_shared_faults(std::vector<Incident> earlier, const std::vector<Incident>& later) {
   if (earlier.empty()) return later;
   std::ranges::stable_sort(earlier, {}, [](const Incident& one) { return one.points.size(); });
+  // A short pass may take one message of a known link for each point's own, and it still counts once.
+  std::map<ptrdiff_t, std::map<PointId, uint64_t>> behind_links;
   for (const Incident& incident : later) {
     const auto same = std::ranges::find_if(earlier, [&](const Incident& other) {
       if (other.code != incident.code) return false;
@@ -236,12 +238,20 @@ std::vector<Incident> merge_shared_faults(std::vector<Incident> earlier, const s
       earlier.push_back(incident);
       continue;
     }
-    same->count += incident.count;
+    if (same->basis == Incident::Basis::independent) {
+      same->count += incident.count;
+    } else {
+      for (const PointId point : incident.points)
+        behind_links[same - earlier.begin()][point] += incident.count;
+    }
     same->when = same->when->with(*incident.when);
     unite(same->points, incident.points);
     unite(same->streams, incident.streams);
     if (same->basis != Incident::Basis::independent) unite(same->spared, incident.spared);
   }
+  for (const auto& [index, counts] : behind_links)
+    earlier[index].count +=
+        std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->second;
   return earlier;
 }
 

@@ -11,7 +11,7 @@ inline constexpr FindingKind kCaptureMissing{
     "A host delivered no capture, or its capture stopped early",
     "mcscope collect asked this host for a capture and did not get all of it, or an agent's file lacks "
     "the record that closes it: the agent was killed, its host died, or the file was copied while it was "
-    "still written.\n\n"
+    "still written. In mcscope watch, it lasts for as long as a host's stream has stopped.\n\n"
     "Nothing is known of that host from then on, so the verdict cannot be healthy. What it may have "
     "missed counts as unknown. A host that died may itself be the fault that you are looking for.\n\n"
     "Mend the login or the agent as the finding says, and capture again. End an agent with Ctrl-C, "

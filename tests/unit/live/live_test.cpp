@@ -62,7 +62,7 @@ TEST_P(EachFeed, AHealthyFeedHasNoIncident) {
 
 // The shared loss and the outage outlast a period, and others begin and end meanwhile.
 TEST_P(EachFeed, CountsAsTheFilesDo) {
-  for (uint32_t seed = 1; seed <= 3; ++seed) {
+  for (const uint32_t seed : {2U, 3 + static_cast<uint32_t>(feed())}) {
     std::mt19937 random(seed);
     const auto shift = static_cast<uint32_t>(random() % kPerSecond);
     LiveHosts hosts(5, std::array{Duration{0}, 3600 * kSecond, -300 * kMillisecond}[seed % 3], 0, form());

@@ -47,11 +47,9 @@ class ArrivalLog {
   // index after it. `marking` replaces its own.
   uint64_t add_from(ArrivalReader& other, uint64_t index, std::optional<uint8_t> marking = {},
                     Time until = kForever);
-  [[gnu::always_inline]] void prefetch_end(uint8_t marking) const {
+  [[gnu::always_inline]] void prefetch_end() const {
     __builtin_prefetch(chunks_.open_end());
-    if (marking >= markings.size()) return;
-    __builtin_prefetch(&markings[marking].packets);
-    __builtin_prefetch(&markings[marking].when.to);
+    __builtin_prefetch(&markings[0].packets);
   }
   // The index of a marking. Past kMaxMarkings, all further ones count as the last.
   uint8_t marking_index(const Marking& marking, Time time, FrameRef at);
@@ -63,6 +61,7 @@ class ArrivalLog {
   uint64_t total() const { return forgotten_ + size(); }
   // Drops the arrivals before that index, or before its range. The markings go on counting them.
   void forget_before(uint64_t index);
+  void close() { chunks_.close(); }
   // Drops them all, and goes on as if it had not.
   void hand_off();
   const ChunkLog& chunks() const { return chunks_; }

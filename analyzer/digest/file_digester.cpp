@@ -50,8 +50,14 @@ struct FileDigester::Builder {
   void finish() {
     data.reset();
     for (StreamDigest& stream : digest.streams) {
+      stream.log.close();
       if (stream.feed && stream.feed->found_nothing()) stream.feed.reset();
     }
+  }
+
+  bool has_recorded(const wire::Packet& packet, Time time) {
+    data->flush();
+    return digest.has_recorded(packet, time);
   }
 
   void note_blind(BlindInterval blind) {
@@ -117,6 +123,7 @@ FileDigester::~FileDigester() = default;
 FileDigester::Builder& FileDigester::new_builder() {
   builders_.push_back(std::make_unique<Builder>(options_, spool_));
   builders_.back()->digest.input = id_;
+  builders_.back()->data->allow_staging(may_stage_);
   return *builders_.back();
 }
 
@@ -192,6 +199,13 @@ void FileDigester::share_among_tap_ports() {
   for (const auto& builder : builders_) builder->shared_blind = builder->digest.blind.size();
 }
 
+void FileDigester::allow_staging(bool allowed) {
+  may_stage_ = allowed;
+  for (const auto& builder : builders_) {
+    if (builder->data) builder->data->allow_staging(allowed);
+  }
+}
+
 void FileDigester::decode(std::span<const wire::ReadFrame> frames, std::span<DecodedFrame> decoded) const {
   const bool checks_udp = !is_ours_;
   for (size_t i = 0; i < frames.size(); ++i) decode_into(decoded[i], frames[i], checks_udp);
@@ -240,7 +254,7 @@ void FileDigester::add(std::span<const wire::ReadFrame> frames, std::span<const 
   const FrameRef at{id_, frame.number};
   const Time stamp = bounded(frame_time);
   if (stamp - builder.steps < builder.last_time - kSetBack && !digest.start && packet.kind != Kind::event &&
-      !digest.has_recorded(frame.summary ? without_payload(packet) : packet, stamp - builder.steps)) {
+      !builder.has_recorded(frame.summary ? without_payload(packet) : packet, stamp - builder.steps)) {
     builder.steps = std::max(stamp - builder.last_time, kAlways / 4);
   }
   const Time time = bounded(stamp - builder.steps);

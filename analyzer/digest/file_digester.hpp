@@ -26,6 +26,9 @@ class FileDigester {
   // `interfaces` must hold the frames' own. Throws past a limit.
   void add(std::span<const wire::ReadFrame> frames, std::span<const DecodedFrame> decoded,
            const std::vector<wire::InterfaceInfo>& interfaces);
+  // For a caller that adds very many frames, and looks at the digests only after it has turned this off
+  // again.
+  void allow_staging(bool allowed);
   // Takes what only the end of a file tells: its statistics, and where it is cut or damaged.
   void note_end(const wire::CaptureReader& reader, bool following);
 
@@ -95,6 +98,7 @@ class FileDigester {
   uint64_t truncated_ = 0;
   std::map<wire::LinkType, uint64_t> unsupported_;
   std::vector<std::string> faults_;
+  bool may_stage_ = false;
   bool cut_short_ = false;
   bool card_ports_ = false;
   bool flattened_ = false;

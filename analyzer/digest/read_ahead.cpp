@@ -15,7 +15,7 @@ class ReadAhead {
  public:
   ReadAhead(wire::CaptureReader& reader, FileDigester& digester, uint64_t most,
             const std::function<void()>& after_read)
-      : reader_(reader), digester_(digester), after_read_(after_read), left_(most) {}
+      : reader_(reader), digester_(digester), after_read_(after_read), most_(most) {}
 
   void work() {
     std::unique_lock lock(mutex_);
@@ -61,7 +61,7 @@ class ReadAhead {
   bool read(std::unique_lock<std::mutex>& lock, Batch& batch) {
     reading_ = true;
     const std::exception_ptr failure = unlocked(lock, [&] {
-      reader_.next_batch(batch.read, left_);
+      reader_.next_batch(batch.read, most_ - read_);
       after_read_();
       if (batch.frames.size() < batch.read.frames.size()) batch.frames.resize(batch.read.frames.size());
     });
@@ -70,8 +70,7 @@ class ReadAhead {
     if (!failure_) failure_ = failure;
     const size_t count = failure ? 0 : batch.read.frames.size();
     batch.turn = std::exchange(read_, read_ + count);
-    left_ -= count;
-    ended_ = count == 0 || left_ == 0;
+    ended_ = count == 0 || read_ == most_;
     lock.unlock();
     changed_.notify_all();
     digester_.decode(batch.read.frames.first(count), batch.frames);
@@ -93,7 +92,7 @@ class ReadAhead {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<std::array<Batch, 2>> batches_;  // they outlive the workers, as none may go during a read
-  uint64_t left_;
+  uint64_t most_;
   uint64_t read_ = 0;
   uint64_t added_ = 0;
   bool reading_ = false;
@@ -109,7 +108,9 @@ uint64_t digest_frames(wire::CaptureReader& reader, FileDigester& digester, uint
   // Adding takes about half of the work, so a third worker would only wait.
   constexpr size_t kWorkers = 2;
   ReadAhead ahead(reader, digester, most, after_read);
+  digester.allow_staging(true);
   in_parallel(kWorkers, [&](size_t) { ahead.work(); });
+  digester.allow_staging(false);
   return ahead.finish();
 }
 

@@ -75,6 +75,14 @@ void ChunkLog::seal() {
   sealed_bytes_ += std::exchange(used_, 0);
 }
 
+void ChunkLog::close() {
+  constexpr size_t kWorthSealing = 1 << 10;
+  if (!spool_->crowded() || capacity_ < kWorthSealing) return;
+  if (used_ != 0) seal();
+  open_.reset();
+  capacity_ = 0;
+}
+
 void ChunkLog::make_room(size_t size) {
   const size_t full = spool_->crowded() ? 2 << 10 : 64 << 10;
   size_t wanted = std::max<size_t>({capacity_ * (capacity_ < 1024 ? 2 : 4), used_ + size, 128});

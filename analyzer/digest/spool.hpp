@@ -41,7 +41,7 @@ class Spool {
   bool crowded() const { return open_bytes_ > kCrowded; }
 
  private:
-  static constexpr size_t kCrowded = 256 << 20;
+  static constexpr size_t kCrowded = 24 << 20;
   // Writers to one file wait for each other, so each thread has its own.
   static constexpr size_t kFiles = 8;
 
@@ -76,6 +76,8 @@ class ChunkLog {
     used_ += size;
     return open_.get() + used_ - size;
   }
+  // Among very many logs, one that will not grow gives up the room at its end.
+  void close();
   const uint8_t* open_end() const { return open_.get() + used_; }
   Spool& spool() const { return *spool_; }
   uint64_t size() const { return sealed_bytes_ + used_; }

@@ -77,26 +77,22 @@ StreamKey StreamDigester::multicast_key(const Packet& packet) const {
   return {packet.destination, packet.source, sender_of(packet), kind_of(packet)};
 }
 
-// With thousands of streams, each link from the packet to its log's end misses the cache.
-void StreamDigester::prefetch(std::span<const DecodedFrame> frames) const {
-  constexpr size_t kStayInCache = 256;
+StreamDigester::Entry*& StreamDigester::recent_slot(const Packet& packet) {
+  const uint64_t group_and_sender = packet.destination.guid() + (uint64_t{sender_of(packet)} << 32);
+  return recent_[mix(group_and_sender, packet.source.guid()) % recent_.size()];
+}
+
+// With thousands of streams, each step from the packet to its entry misses the cache.
+void StreamDigester::prefetch(std::span<const DecodedFrame> frames) {
   if (entries_by_key_.size() <= kStayInCache) return;
   std::array<const Entry*, kPrefetched> entries;
   size_t count = 0;
   for (const DecodedFrame& frame : frames) entries_by_key_.prefetch(multicast_key(frame.packet));
   for (const DecodedFrame& frame : frames) {
     const auto found = entries_by_key_.find(multicast_key(frame.packet));
-    if (found != entries_by_key_.end()) entries[count++] = found->second;
+    if (found != entries_by_key_.end()) entries[count++] = recent_slot(frame.packet) = found->second;
   }
-  const std::span known(entries.data(), count);
-  for (const Entry* entry : known) prefetch_whole(*entry);
-  for (const Entry* entry : known) {
-    if (entry->stream_digest != nullptr) prefetch_whole(*entry->stream_digest);
-  }
-  for (const Entry* entry : known) {
-    if (entry->stream_digest != nullptr) entry->stream_digest->log.prefetch_end(entry->last_marking_index);
-  }
-  asm volatile("");  // GCC drops the calls of a function that only prefetches
+  for (const Entry* entry : std::span(entries.data(), count)) prefetch_whole(*entry);
 }
 
 StreamDigester::Entry& StreamDigester::entry_of(const Packet& packet) {
@@ -110,8 +106,7 @@ StreamDigester::Entry& StreamDigester::entry_of(const Packet& packet) {
            entry->key.source == packet.source && entry->key.kind == kind_of(packet);
   };
   if (entries_by_key_.size() == 1 && fits(&entries_.front())) return entries_.front();
-  const uint64_t group_and_sender = packet.destination.guid() + (uint64_t{sender} << 32);
-  auto*& recent = recent_[mix(group_and_sender, packet.source.guid()) % recent_.size()];
+  Entry*& recent = recent_slot(packet);
   if (!fits(recent)) recent = &find_entry(multicast_key(packet), packet);
   return *recent;
 }
@@ -155,7 +150,7 @@ void StreamDigester::add_fragment(const Packet& packet, const wire::Frame& frame
   Entry& entry = entry_of(packet);
   if (entry.stream_digest == nullptr) return;
   ArrivalLog& log = entry.stream_digest->log;
-  const bool mirror = entry.stream_digest->kind == PlaceKind::mirror;
+  const bool mirror = digest_.vantage() == wire::Vantage::mirror;
 
   const PackedMarking packed = {
       packet.source_mac | uint64_t{packet.vlan} << 48, uint64_t{packet.qkey} << 32 | interface,
@@ -175,21 +170,27 @@ void StreamDigester::add_fragment(const Packet& packet, const wire::Frame& frame
   arrival.marking = entry.last_marking_index;
   arrival.ip_id = static_cast<uint16_t>(packet.ip_id);
   arrival.number = udp || mirror ? 0 : packet.psn;
+  wire::Icrc icrc = wire::Icrc::unchecked;
   if (!mirror && packet.direction != wire::Direction::out) {
-    wire::Icrc icrc = decoded.summary.icrc;
+    icrc = decoded.summary.icrc;
     // In our own recordings, the kernel tells of wrong UDP checksums. A stream that has had no right one was
     // offloaded or rewritten.
     if (udp && icrc == wire::Icrc::unchecked && !digest_.start) {
       icrc = decoded.udp_checksum ? *decoded.udp_checksum : check_udp_checksum(packet);
-      if (icrc == wire::Icrc::bad && log.good_icrcs == 0) icrc = wire::Icrc::unchecked;
+      if (icrc == wire::Icrc::bad && !entry.had_good_icrc) icrc = wire::Icrc::unchecked;
     }
-    log.good_icrcs += icrc == wire::Icrc::good;
-    log.bad_icrcs += icrc == wire::Icrc::bad;
+    entry.had_good_icrc |= icrc == wire::Icrc::good;
     if (icrc == wire::Icrc::bad) arrival.flags = Arrival::kBadIcrc;
   }
-  if (udp && log.number_bits == 0) entry.checker.add_checks(arrival, packet);
+  if (udp && (entry.feed == nullptr || log.number_bits == 0)) entry.checker.add_checks(arrival, packet);
   digest_.data_samples.offer(sample_id(entry.stream_hash, udp || mirror, arrival), arrival);
 
+  if (entry.feed == nullptr && may_stage_ && entries_by_key_.size() > kStayInCache) {
+    if (!entry.staged_as) entry.staged_as = staging_.enrol(log);
+    return staging_.add(*entry.staged_as, arrival, icrc == wire::Icrc::good);
+  }
+  log.good_icrcs += icrc == wire::Icrc::good;
+  log.bad_icrcs += icrc == wire::Icrc::bad;
   if (entry.feed == nullptr) {
     log.add(arrival);
   } else if (!entry.feed->add(log, arrival, wire::feeds::datagram_of(packet), spool_)) {

@@ -7,6 +7,7 @@
 #include "analyzer/digest/decoded_frame.hpp"
 #include "analyzer/digest/digest.hpp"
 #include "analyzer/digest/payload_checks.hpp"
+#include "analyzer/digest/staging.hpp"
 #include "wire/events/delivery.hpp"
 
 namespace mcscope::analyzer {
@@ -35,10 +36,18 @@ class StreamDigester {
     add_whole(decoded, time, at, interface);
   }
   void add(const wire::MessageBatch& batch, Time time, FrameRef at);
-  // Asks for the memory that adding these will need, for kPrefetched at most. It changes nothing.
-  void prefetch(std::span<const DecodedFrame> frames) const;
+  // Asks for the memory that adding these will need, for kPrefetched at most.
+  void prefetch(std::span<const DecodedFrame> frames);
+  // While this is on, the logs may lack their newest arrivals.
+  void allow_staging(bool allowed) {
+    may_stage_ = allowed;
+    if (!allowed) flush();
+  }
+  void flush() { staging_.flush(); }
 
  private:
+  static constexpr size_t kStayInCache = 256;  // streams
+
   // Enough of a Marking to notice cheaply that it is the same as the last.
   using PackedMarking = std::array<uint64_t, 4>;
 
@@ -48,6 +57,8 @@ class StreamDigester {
     uint64_t stream_hash = 0;
     PackedMarking last_marking{~uint64_t{0}};
     uint8_t last_marking_index = 0;
+    bool had_good_icrc = false;
+    std::optional<uint32_t> staged_as;
     FeedDigest* feed = nullptr;  // null once it is known to have no protocol
     PayloadChecker checker;
   };
@@ -56,6 +67,7 @@ class StreamDigester {
                     uint32_t interface);
   void add_whole(const DecodedFrame& decoded, Time time, FrameRef at, uint32_t interface);
   StreamKey multicast_key(const wire::Packet& packet) const;
+  Entry*& recent_slot(const wire::Packet& packet);
   Entry& entry_of(const wire::Packet& packet);
   Entry& find_entry(const StreamKey& key, const wire::Packet& packet);
   StreamDigest* new_stream(const StreamKey& key, PlaceKind kind, const Gid& mgid, uint16_t mlid);
@@ -63,9 +75,11 @@ class StreamDigester {
   Digest& digest_;
   const Options& options_;
   Spool& spool_;
+  Staging staging_;
+  bool may_stage_ = false;
   std::deque<Entry> entries_;
   absl::flat_hash_map<StreamKey, Entry*> entries_by_key_;
-  std::array<Entry*, 256> recent_{};
+  std::array<Entry*, 1024> recent_{};
   std::map<std::tuple<StreamKey, bool, uint32_t, uint32_t>, StreamDigest*> program_streams_;
 };
 

@@ -31,7 +31,6 @@ Classifier::Classifier(const MatchInput& input, std::span<const Row> rows, const
   const std::vector<PlaceLog>& logs = input.logs.places;
   std::vector<IntervalSet> wanted(logs.size());
   const bool elided = input.logs.has_elided_log() && std::ranges::any_of(logs, &PlaceLog::numbered);
-  has_ranges_ = std::ranges::any_of(logs, [](const PlaceLog& entry) { return !entry.log.ranges().empty(); });
   for (const Row& row : rows) {
     const Place& place = input.analysis.places[row.place];
     RowState state{row.place};
@@ -131,7 +130,7 @@ const Message* Classifier::next() {
 
 void Classifier::pass_uncounted(Time until) {
   steady_.count = 0;
-  if (message_->time >= until || !has_steady_stretches()) return;
+  if (message_->time >= until) return;
   if (const uint64_t count = matcher_->count_steady()) matcher_->pass_steady(count, until, steady_);
 }
 

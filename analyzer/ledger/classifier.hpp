@@ -45,8 +45,6 @@ class Classifier {
   // Passes over the next messages, `most` and up to `until` at most, for which results() holds too. They are
   // followed by one more of that kind. The result is valid until the next call.
   const SteadyMessages& pass_steady(uint64_t most, Time until);
-  // Whether that is worth trying.
-  bool has_steady_stretches() const { return has_ranges_ || message_->at.size() == 1; }
   std::span<const RowOutcome> results() const { return results_; }
   // Of a row at which the current message is missing or has duplicates.
   const Circumstances& circumstances(size_t row) const { return states_[row].circumstances; }
@@ -97,7 +95,6 @@ class Classifier {
   Bookmark bookmark_;
   Time watermark_;
   bool resuming_;
-  bool has_ranges_ = false;
   SteadyMessages steady_;
   uint64_t passed_since_frame_ = 0;
   uint32_t run_before_ = 0;

@@ -80,7 +80,7 @@ class Counter {
     if (message != nullptr) resume(*message);
     for (; message != nullptr; message = classifier_.next()) {
       add(*message);
-      if (classifier_.has_steady_stretches()) add_steady(*message);
+      add_steady(*message);
     }
     ledger_.bookmark = classifier_.bookmark();
     delays_.finish(ledger_.rows);
@@ -152,7 +152,7 @@ class Counter {
     totals_.sent += message.count;
   }
 
-  // One capture of a feed, or any number of digests, is nearly all such messages, and they need no judging.
+  // Nearly all messages fare as the one before them did, and need no judging.
   void add_steady(const Message& last) {
     Series& series = totals_.throughput;
     const bool last_step = step_ + 1 == series.steps.size();

@@ -107,6 +107,11 @@ class NumberCursor {
     }
     return std::min(steady_end_ - index_, room_below(stray_number_, head.number, step));
   }
+  // How many of that many steady messages have the other's content.
+  uint64_t count_alike(NumberCursor& other, uint64_t count) {
+    if (!same_content(head.arrival, other.head.arrival)) return 0;
+    return analyzer::count_alike(arrivals_, index_, other.arrivals_, other.index_, count);
+  }
   uint64_t count_until(uint64_t count, Time until) {
     return analyzer::count_until(arrivals_, index_, count, input_->clock(log_), until);
   }
@@ -329,6 +334,7 @@ class NumberMatcher final : public Matcher {
     message_.at.resize(starts_.size(), Sight{.next = kForever});
     const Feed* const feed = input.stream.feed.get();
     if (feed != nullptr && (!feed->is_custom() || feed->has_count || feed->has_session)) widest_gap_ = kEnd;
+    compares_content_ = input.stream.numbering == Numbering::psn && !input.logs.has_elided_log();
     start_run();
   }
 
@@ -353,7 +359,7 @@ class NumberMatcher final : public Matcher {
   uint64_t count_steady() override {
     constexpr uint64_t kWorthPassing = 4;
     if (message_.origin == Message::kNowhere || !message_.extras.empty() || !alike_) return 0;
-    const NumberCursor& origin = *std::ranges::lower_bound(cursors_, message_.origin, {}, &NumberCursor::log);
+    NumberCursor& origin = *std::ranges::lower_bound(cursors_, message_.origin, {}, &NumberCursor::log);
     if (origin.head.number == kEnd) return 0;
     step_ = origin.head.number - *last_;
     if (step_ < 1 || step_ > (input_.fill_gaps ? 1 : INT16_MAX)) return 0;
@@ -372,6 +378,11 @@ class NumberMatcher final : public Matcher {
       }
       if (own < count) count = own, hindering_ = next;
       if (count < kWorthPassing) return 0;
+    }
+    // An elided log's content is compared by its sums, and a feed's numbers are trusted.
+    for (auto cursor = cursors_.begin(); compares_content_ && cursor != cursors_.end(); ++cursor) {
+      if (&*cursor != &origin && message_.at[cursor->log()].state == Sight::State::present)
+        count = cursor->count_alike(origin, count);
     }
     return count;
   }
@@ -552,6 +563,7 @@ class NumberMatcher final : public Matcher {
   int64_t part_budget_ = 1024 * kGapParts;  // keeps a file of wild numbers from taking hours
   int64_t step_ = 1;
   size_t hindering_ = 0;
+  bool compares_content_ = false;
   bool alike_ = true;  // the copies of the last message
   Message message_;
   std::vector<Message> others_;

@@ -48,6 +48,17 @@ uint64_t count_until(ArrivalReader& arrivals, uint64_t index, uint64_t count, co
   return low;
 }
 
+uint64_t count_alike(ArrivalReader& a, uint64_t index_a, ArrivalReader& b, uint64_t index_b, uint64_t count) {
+  for (uint64_t done = 0; done < count;) {
+    const std::span<const Arrival> own = a.from(index_a + done, index_a + count);
+    const std::span<const Arrival> other = b.from(index_b + done, index_b + done + own.size());
+    for (size_t next = 0; next < other.size(); ++next, ++done) {
+      if (!same_content(own[next], other[next])) return done;
+    }
+  }
+  return count;
+}
+
 SteadyMessages::AtLog sum_steady(ArrivalReader& arrivals, const Arrival& first, uint64_t index,
                                  uint64_t count) {
   SteadyMessages::AtLog sum{.first_index = index - 1, .when = {first.time, first.time}};

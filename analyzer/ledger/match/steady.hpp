@@ -13,6 +13,9 @@ uint64_t steady_end(ArrivalReader& arrivals, uint64_t index, uint64_t end, Arriv
 // Of `count` such arrivals from `index` on, how many are no later than `until` on the common clock.
 uint64_t count_until(ArrivalReader& arrivals, uint64_t index, uint64_t count, const Clock& clock, Time until);
 
+// How many of `count` arrivals from each index on have the same content, where both logs hold it.
+uint64_t count_alike(ArrivalReader& a, uint64_t index_a, ArrivalReader& b, uint64_t index_b, uint64_t count);
+
 // Of `first`, which is the arrival before `index`, and those after it. Times stay on the log's own clock.
 SteadyMessages::AtLog sum_steady(ArrivalReader& arrivals, const Arrival& first, uint64_t index,
                                  uint64_t count);

@@ -12,6 +12,7 @@ function(mcscope_unit_test name)
   # The code under test is optimised; the assertions around it only cost build time.
   target_compile_options(${name}-test PRIVATE -O0)
   target_link_libraries(${name}-test PRIVATE mcscope_test_support GTest::gmock GTest::gtest_main ${ARGN})
+  mcscope_compile_by_folder(${name}-test)
   add_test(NAME ${name} COMMAND ${name}-test --gtest_brief=1)
 endfunction()
 

@@ -8,6 +8,7 @@ add_library(mcscope_verbs_double OBJECT ${sources})
 set_target_properties(mcscope_verbs_double PROPERTIES CXX_VISIBILITY_PRESET default)
 target_compile_options(mcscope_verbs_double PRIVATE -fno-semantic-interposition)
 target_link_libraries(mcscope_verbs_double PUBLIC mcscope_test_support)
+mcscope_compile_by_folder(mcscope_verbs_double)
 
 add_library(verbs-double MODULE)
 target_link_libraries(verbs-double PRIVATE mcscope_verbs_double)

@@ -10,13 +10,13 @@ namespace {
 
 // Messages leave on the tick, and everything else happens between ticks, so the truth is never a race.
 constexpr Duration kTick = 10 * kMillisecond;
-constexpr Time kStart = 1'800'000'000 * kSecond;
+constexpr Time kFirstTick = 1'800'000'000 * kSecond;
 constexpr int kTicks = 400;
 // All points capture and get every group here, which gives their clocks something to be aligned by.
 constexpr int kCalmFrom = 190;
 constexpr int kCalmTo = 210;
 
-Time between_ticks(int tick) { return kStart + tick * kTick - kTick / 2; }
+Time between_ticks(int tick) { return kFirstTick + tick * kTick - kTick / 2; }
 
 struct Message {
   int tick;
@@ -128,7 +128,8 @@ class Fabric {
                      [](const auto& a, const auto& b) { return a.first < b.first; });
     CaptureBuilder capture;
     for (const auto& [time, frame] : frames_) {
-      capture.add(time + offset + static_cast<Duration>(drift * static_cast<double>(time - kStart)), frame);
+      capture.add(time + offset + static_cast<Duration>(drift * static_cast<double>(time - kFirstTick)),
+                  frame);
     }
     capture.save(folder / (name + ".pcapng"));
   }
@@ -157,7 +158,7 @@ class Fabric {
       bool may_fault = true;
       for (size_t i = 0; i < stream.size(); ++i) {
         const int tick = stream[i]->tick;
-        const Time time = kStart + tick * kTick + number(20, 60) * kMicrosecond + qpn * kMicrosecond;
+        const Time time = kFirstTick + tick * kTick + number(20, 60) * kMicrosecond + qpn * kMicrosecond;
         const bool faulty =
             std::exchange(may_fault, true) && interest.member(tick) && (tick < kCalmFrom || tick >= kCalmTo);
         if (!watched(tick)) {

@@ -2,7 +2,7 @@
 
 #include <cctype>
 
-#include "analyzer/digest/stored/writer.hpp"
+#include "analyzer/digest/stored/live_digest.hpp"
 #include "base/text.hpp"
 #include "capture/os/cpus.hpp"
 #include "capture/os/port.hpp"

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "analyzer/align/clock_fit.hpp"
+#include "analyzer/align/elided_pairs.hpp"
 #include "analyzer/align/segment_finder.hpp"
 
 namespace mcscope::analyzer {
@@ -105,7 +106,7 @@ std::vector<ClockPair> pair_by_start(const ArrivalLog& mine, const ArrivalLog& t
   return largest_agreement(pairs, 10 * kMillisecond).size() >= least ? pairs : std::vector<ClockPair>{};
 }
 
-// An elided log has the content of its anchors only, and equal numbers alone may be another day's.
+// Where numbers come again, only the content of an elided log's anchors tells which are the same.
 std::vector<ClockPair> pair_by_anchors(const ArrivalLog& mine, const ArrivalLog& theirs, const Clock& clock) {
   const auto sightings_in = [](const ArrivalLog& log, const Clock& own, const Sightings* only) {
     Sightings sightings;
@@ -315,7 +316,18 @@ class Aligner {
     };
     constexpr size_t kFew = 16;
     if (pairs.size() < kFew && std::ranges::any_of(states_[point].logs, is_joined)) return std::nullopt;
-    return pairs.size() < 3 ? std::nullopt : std::optional(fit_clock(pairs, queued_side(point)));
+    if (pairs.size() < 3) return std::nullopt;
+    // Anchors are too far apart for a short overlap, or to tell when a clock was set.
+    const auto is_elided = [&](const OwnLog& log) {
+      return log.entry->log.detail.elided || std::ranges::any_of(partners(log), [](const PlaceLog* other) {
+               return other->log.detail.elided;
+             });
+    };
+    const auto [least, most] = std::ranges::minmax(pairs, {}, &ClockPair::offset);
+    if ((pairs.size() < kFew || most.offset - least.offset > 100 * kMillisecond) &&
+        std::ranges::any_of(states_[point].logs, is_elided))
+      return std::nullopt;
+    return fit_clock(pairs, queued_side(point));
   }
 
   // Looks for some of the point's messages in the others' whole logs. This finds what sampling cannot: a
@@ -325,6 +337,7 @@ class Aligner {
     std::vector<ClockPair> pairs;
     std::vector<ClockPair> guesses;
     bool any_blurred = false;
+    Duration error = 0;
     for (const OwnLog& own : states_[point].logs) {
       const PlaceLog* mine = own.entry;
       for (const PlaceLog* partner : partners(own)) {
@@ -335,7 +348,13 @@ class Aligner {
         const bool distinct = numbered || mine->log.repeats * 2 < mine->log.size();
         const Clock& clock = analysis_.points[other].clock;
         if (mine->log.detail.elided || theirs.log.detail.elided) {
-          std::ranges::copy(pair_by_anchors(mine->log, theirs.log, clock), std::back_inserter(pairs));
+          std::vector<ClockPair> found = pair_by_numbers(mine->log, theirs.log, clock);
+          if (found.empty()) {
+            found = pair_by_anchors(mine->log, theirs.log, clock);
+          } else {
+            error = std::max(error, mine->log.detail.time_error + theirs.log.detail.time_error);
+          }
+          std::ranges::copy(found, std::back_inserter(pairs));
           continue;
         }
         auto found = search(mine->log, theirs.log, numbered, clock);
@@ -357,7 +376,11 @@ class Aligner {
         into.insert(into.end(), found.begin(), found.end());
       }
     }
-    if (!pairs.empty()) return fit_clock(std::move(pairs), queued_side(point));
+    if (!pairs.empty()) {
+      Clock clock = fit_clock(std::move(pairs), queued_side(point));
+      clock.uncertainty = std::max(clock.uncertainty, error);
+      return clock;
+    }
     // Identical messages pair by their rhythm alone, which is weaker than a shared join or a shared clock.
     if (guesses.empty()) return std::nullopt;
     const Time middle = guesses[guesses.size() / 2].local;

@@ -27,6 +27,8 @@ struct Arrival {
   // Of a numbered packet in a stored digest. Its `body` and `ip_id` only count how often that number had come
   // with another payload or IP ID before, so they tell apart the copies at one place and no more.
   static constexpr uint8_t kElided = wire::Fingerprint::kBodyBytes + 3;
+  // Its `body` if what came with that number before had been forgotten.
+  static constexpr uint8_t kUnknownVersion = 127;
 
   Time time;  // on its point's own clock
   uint32_t frame_low;

@@ -47,14 +47,30 @@ struct Range {
   }
 };
 
-// A sum over the payloads of the `count` messages up to `number`. All points cut a stream at the same
-// numbers.
+// Sums over the arrivals whose PSNs lie in one block. Those of a block's parts, or of its halves, add up.
 struct ContentCheck {
-  Time time = 0;
-  uint32_t number = 0;
-  uint32_t count = 0;
-  uint32_t sum = 0;
-  uint8_t held = 0;  // of a payload, at most
+  Time time = 0;       // of the first
+  uint32_t block = 0;  // the PSN without its last `shift` bits
+  uint8_t shift = 0;
+  uint8_t held = wire::Fingerprint::kBodyBytes;  // the least that is short of its payload
+  uint32_t numbers = 0;
+  uint32_t heads = 0;
+  uint32_t bodies = 0;
+
+  void add(const Arrival& arrival) {
+    const auto hash = [&](uint64_t value) {
+      return static_cast<uint32_t>(((value << 24 ^ arrival.number) + 1) * 0x9e3779b97f4a7c15 >> 24) *
+             (arrival.number * 2 + 1);
+    };
+    numbers += hash(0);
+    heads += hash(uint32_t{arrival.length} << 16 | arrival.head);
+    bodies += hash(arrival.body);
+    if (arrival.held < arrival.length) held = std::min(held, arrival.held);
+  }
+  void add(const ContentCheck& part) {
+    numbers += part.numbers, heads += part.heads, bodies += part.bodies;
+    held = std::min(held, part.held);
+  }
 };
 
 // How much a log from a stored digest has given up.

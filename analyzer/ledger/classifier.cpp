@@ -151,8 +151,7 @@ const SteadyMessages& Classifier::pass_steady(uint64_t most, Time until) {
 // How far a message's time may be from when a place with that clock would have seen it.
 Duration Classifier::margin_at(const Clock& clock) const {
   if (message_->origin == Message::kNowhere) return 2 * clock.uncertainty + kInFlight;
-  const Duration error =
-      message_->first().is_elided() ? input_.logs.places[message_->origin].log.detail.time_error : 0;
+  const Duration error = input_.logs.places[message_->origin].log.detail.time_error;
   return clock.uncertainty + input_.clock(message_->origin).uncertainty + error + kInFlight;
 }
 

@@ -63,7 +63,7 @@ class LedgerMaker {
     in_parallel(ids.size(), make);
     ledger_.open_questions = ask_about_untied(analysis_, rows_, memberships_);
     count_unseen_numbers();
-    std::ranges::move(ask_about_elided_logs(analysis_, alignment_.streams, ledger_.streams),
+    std::ranges::move(ask_about_elided_logs(analysis_, alignment_.streams),
                       std::back_inserter(ledger_.open_questions));
     for (StreamId id = 0; id < rows_.size(); ++id) ledger_.streams[id].rows = std::move(rows_[id]);
     measure_bursts(analysis_, alignment_.streams, ledger_.streams);

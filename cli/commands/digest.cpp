@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "analyzer/digest/stored/writer.hpp"
+#include "analyzer/digest_files.hpp"
 #include "analyzer/domains/domains.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"

@@ -4,6 +4,7 @@ import re
 import shutil
 import struct
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -102,6 +103,60 @@ def test_every_command_that_analyses_takes_digests(tmp_path):
     assert subprocess.run(["tshark", "-r", digests[0], "-Y", "!_ws.malformed"], capture_output=True, check=True).stdout
 
 
+def with_ip_id(frame, ip_id):
+    return frame.patched(18, struct.pack(">H", ip_id % 2**16))
+
+
+def retransmitted(packing, back, count=1, copies=False):
+    def scene(sent):
+        at = len(sent) - 50
+        first = at - back
+        anew = [with_ip_id(feeds.frame(0, feeds.mold(5 * first + 1 + packing * n, packing)), n) for n in range(count)]
+        again = enumerate(sent[first:first + count] if copies else anew)
+        frames = sent[:at] + [replace(frame, time=sent[at].time - 5000 + n) for n, frame in again] + sent[at:]
+        return {"h1": sent if copies else frames, "h2": frames}
+    return scene
+
+
+SCENES = {
+    "retransmitted singly": (retransmitted(1, 20, 4), set()),
+    "retransmitted, packed anew": (retransmitted(7, 200, 30), set()),
+    "retransmitted from far back": (retransmitted(5, 8000, 20), set()),
+    "copies from far back": (retransmitted(5, 8000, 20, copies=True), {"fabric-duplicate"}),
+    "a short overlap": (lambda sent: {"h1": sent[:5000], "h2": sent[4960:4970] + sent[4980:]}, {"fabric-loss"}),
+    "a short visit": (lambda sent: {"h1": sent, "h2": sent[3000:3010] + sent[3020:3030]}, {"fabric-loss"}),
+    "a clock that is set": (lambda sent: {"h1": sent, "h2": sent[:4000] + [f.later(5) for f in sent[4000:]]}, set()),
+}
+
+
+@pytest.mark.parametrize("name", SCENES)
+def test_ranges_give_what_the_packets_give(name, tmp_path):
+    scene, expected = SCENES[name]
+    sent = feeds.paced((feeds.mold(5 * n + 1, 5) for n in range(10_000)), pause=0.0002)
+    (tmp_path / "in").mkdir()
+    for host, frames in scene([with_ip_id(frame, 100 + n) for n, frame in enumerate(sent)]).items():
+        pcap.write(tmp_path / "in" / f"{host}.pcap", frames)
+    captures = analyze(tmp_path / "in")
+    digests = analyze(*(digested(capture) for capture in (tmp_path / "in").iterdir()))
+    assert codes(digests) == codes(captures) == expected
+    assert (digests["verdict"], digests["deliveries"]) == (captures["verdict"], captures["deliveries"])
+
+
+def test_captures_that_are_digested_together_keep_what_they_need_of_each_other(tmp_path):
+    folder = long_feed(tmp_path / "in", lost=[50])
+    frames = pcap.read(folder / "h2.pcap")
+    require("editcap")
+    subprocess.run(["editcap", "-s", "50", folder / "h2.pcap", folder / "h3.pcap"], check=True)
+    mcscope("digest", folder, "-w", tmp_path / "cut.pcapng")
+    assert missing(analyze(tmp_path / "cut.pcapng")) == {"h1": 0, "h2": 1, "h3": 1}
+    (folder / "h2.pcap").unlink()
+    pcap.write(folder / "h2-a.pcap", frames[:5000])
+    pcap.write(folder / "h2-b.pcap", frames[800:])
+    mcscope("digest", folder, "-w", tmp_path / "all.pcapng")
+    assert outcome(analyze(tmp_path / "all.pcapng")) == outcome(analyze(folder))
+    assert missing(analyze(tmp_path / "all.pcapng")) == {"h1": 0, "h2": 1, "h3": 1}
+
+
 def test_digests_of_captures_with_one_name_go_by_their_own(tmp_path):
     folder = long_feed(tmp_path / "in", lost=[50])
     for host in ("h1", "h2"):
@@ -131,7 +186,9 @@ def test_a_digest_holds_no_payload_and_no_key(tmp_path):
     mad = bytearray(256)
     mad[:4], mad[16:18], mad[24:32], mad[200:210] = b"\1\1\1\2", b"\0\x15", b"s3cr3t!!", b"kept-bytes"
     frame = struct.pack(">BBHHH", 0xf0, 2, 1, 72, 2) + b"\x64\0\xff\xff" + bytes(16) + mad + bytes(6)
-    pcapng.write(tmp_path / "in" / "mads.pcapng", pcapng.section({"link": 197}), pcapng.packet(0, 0, pcapng.erf(frame)))
+    request = frame.replace(b"\1\1\1\2", b"\1\7\2\3").replace(b"kept-bytes", b"s3cr3t-too")
+    pcapng.write(tmp_path / "in" / "mads.pcapng", pcapng.section({"link": 197}),
+                 pcapng.frames(0, [(0, pcapng.erf(frame)), (1, pcapng.erf(request))]))
     stored = unpacked(digested(tmp_path / "in" / "mads.pcapng"))
     assert b"kept-bytes" in stored and b"s3cr3t" not in stored
 
@@ -161,7 +218,8 @@ def test_a_digest_that_lacks_a_whole_recording_is_refused(tmp_path):
     folder = long_feed(tmp_path / "in", lost=[50])
     mcscope("digest", folder, "-w", tmp_path / "all.pcapng")
     data = (tmp_path / "all.pcapng").read_bytes()
-    (tmp_path / "all.pcapng").write_bytes(data[:data.rindex(b"mcscope digest") - 20])
+    (tmp_path / "all.pcapng").write_bytes(digested(folder / "h1.pcap").read_bytes() +
+                                          data[:data.rindex(b"mcscope digest") - 20])
     assert "was not closed" in mcscope("analyze", tmp_path / "all.pcapng", status=2).stderr
 
 

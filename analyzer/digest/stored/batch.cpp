@@ -156,8 +156,7 @@ uint64_t read_packets(const ArrivalLog& log, uint64_t index, std::vector<LoggedP
 }
 
 Detail ArrivalBatch::detail() const {
-  return {std::max(2 * tolerance, time_shift == 0 ? 0 : Duration{1} << time_shift), tolerance != 0,
-          coarseness};
+  return {2 * tolerance + (time_shift == 0 ? 0 : Duration{1} << time_shift), tolerance != 0, coarseness};
 }
 
 void ArrivalBatch::add_to(ArrivalLog& log) const {
@@ -234,7 +233,8 @@ void code(Encoder& coder, const ArrivalBatch& batch) {
   coder.put(batch.checks.size());
   for (const ContentCheck& check : batch.checks) {
     coder.time(check.time);
-    coder.put(check.number), coder.put(check.count), coder.put(check.sum), coder.put(check.held);
+    coder.put(check.block), coder.put(check.shift), coder.put(check.held);
+    coder.put(check.numbers), coder.put(check.heads), coder.put(check.bodies);
   }
 }
 
@@ -325,7 +325,8 @@ void code(Decoder& coder, ArrivalBatch& batch) {
   }
   coder.list(batch.checks, [&](ContentCheck& check) {
     coder.time(check.time);
-    coder(check.number, check.count, check.sum, check.held);
+    coder(check.block, check.shift, check.held, check.numbers, check.heads, check.bodies);
+    coder.require(check.shift < wire::kPsnBits);
   });
 }
 

@@ -289,6 +289,8 @@ void StoredDigests::add(const wire::DigestPart& part, const wire::ReadFrame& fra
 }
 
 void StoredDigests::note_end(bool following) {
+  std::map<uint32_t, size_t> of_size;  // several files may have been joined
+  for (const auto& recording : recordings_) ++of_size[recording->origin.recordings];
   for (const auto& recording : recordings_) {
     const bool unfinished = recording->broken_at != 0 || (!recording->ended && !following);
     const std::string where =
@@ -296,7 +298,8 @@ void StoredDigests::note_end(bool following) {
             ? fmt::format("the digest is damaged, or lacks a part, at frame {}", recording->broken_at)
             : "the digest was not closed: it was killed, cut or is still being written";
     // Such a file has its streams one after the other, so a part of it is no stretch of time.
-    const bool lacks_some = !following && recording->origin.recordings > recordings_.size();
+    const bool lacks_some = !following && recording->origin.recordings != 0 &&
+                            of_size[recording->origin.recordings] % recording->origin.recordings != 0;
     if (lacks_some || (unfinished && (recording->capture == nullptr || recording->origin.recordings != 0)))
       throw Error(fmt::format("{}: {}; copy or make it again", printable(file_.path), where));
     if (!unfinished) continue;

@@ -11,14 +11,46 @@ namespace {
 constexpr size_t kUpdateSize = 256 << 10;
 
 // As where overlapping cuts were joined, whose frames can be told from duplicates only by their exact stamps.
-bool goes_back_in_time(const ArrivalLog& log) {
+bool repeats_a_stretch(const ArrivalLog& log) {
   ArrivalReader arrivals(log);
   for (uint64_t index = 1; index < log.size() && log.stamps_stalled != 0; ++index) {
     const Time before = arrivals.at(index - 1).time;
-    if (arrivals.at(index).time < before - kMillisecond) return true;
+    const Time time = arrivals.at(index).time;
+    if (time >= before - kMillisecond) continue;
+    // A clock that was set back gives other stamps.
+    for (uint64_t earlier = index; earlier-- > 0 && arrivals.at(earlier).time >= time;) {
+      if (arrivals.at(earlier).time == time && same_content(arrivals[earlier], arrivals[index])) return true;
+    }
   }
   return false;
 }
+
+// Leaves the headers, and what mcscope reads.
+void remove_payload(Buffer& bytes, const wire::Packet& packet) {
+  using wire::Kind;
+  constexpr uint8_t kCmClass = 7;
+  constexpr size_t kMadHeader = 24;
+  constexpr uint8_t kWithImmediate = 0x65;
+  if (packet.payload.data() == nullptr) return;
+  const auto start = static_cast<size_t>(packet.payload.data() - bytes.data());
+  const auto blank_from = [&](size_t at) {
+    std::ranges::fill(std::span(bytes).subspan(std::min(at, bytes.size())), 0);
+  };
+  if (packet.kind == Kind::mad) {
+    const bool connects = packet.payload.size() > 1 && packet.payload[1] == kCmClass;
+    wire::blank_keys(bytes, packet);
+    if (connects) blank_from(start + kMadHeader);  // for its private data
+  } else if (packet.kind == Kind::rdma_unicast) {
+    bytes.resize(start);
+    if (packet.opcode == kWithImmediate) blank_from(start - 4);
+  } else if (packet.kind == Kind::other) {
+    if (packet.destination_port == 0) blank_from(start);
+  } else {
+    blank_from(start + packet.payload.size());
+  }
+}
+
+}  // namespace
 
 bool is_known_by_number(const StreamDigest& stream) {
   const std::shared_ptr<const FeedSummary> feed = stream.feed ? stream.feed->summary() : nullptr;
@@ -27,10 +59,8 @@ bool is_known_by_number(const StreamDigest& stream) {
          (stream.feed->given() ? feed->counts_up : feed->convincing);
 }
 
-}  // namespace
-
-RecordingWriter::RecordingWriter(DigestOrigin origin, uint32_t interface, bool every_message, Buffer& out)
-    : origin_(std::move(origin)), interface_(interface), every_message_(every_message), out_(out) {}
+RecordingWriter::RecordingWriter(DigestOrigin origin, uint32_t interface, const Keeping& keeping, Buffer& out)
+    : origin_(std::move(origin)), interface_(interface), keeping_(keeping), out_(out) {}
 
 template <class T>
 void RecordingWriter::add(DigestItem item, T value) {
@@ -59,7 +89,7 @@ void RecordingWriter::write(const FileDigester& file, Digest& digest, bool last,
   for (const StreamDigest& stream : digest.streams) {
     for (const MarkingUse& use : stream.log.markings) packets += use.packets;
   }
-  const bool whole = packets <= kStoredWhole;
+  const bool whole = packets <= kStoredWhole || keeping_.all;
   for (uint32_t index = 0; index < digest.streams.size(); ++index)
     write_stream(index, digest.streams[index], whole, last);
   write_control(digest);
@@ -79,8 +109,9 @@ void RecordingWriter::write_stream(uint32_t index, StreamDigest& stream, bool wh
   const bool news = deciding ? log.size() != sent.undecided : log.size() != 0;
   if (news) {
     using Keep = StreamReducer::Keep;
-    Keep keep = !every_message_ && is_known_by_number(stream) ? Keep::ranges : Keep::identity;
-    if (whole || deciding || (origin_.recordings != 0 && goes_back_in_time(log))) keep = Keep::all;
+    const bool by_content = keeping_.every_message || keeping_.by_content.contains(stream.stream);
+    Keep keep = !by_content && is_known_by_number(stream) ? Keep::ranges : Keep::identity;
+    if (whole || deciding || (origin_.recordings != 0 && repeats_a_stretch(log))) keep = Keep::all;
     LogHeading heading{
         .stream = index,
         .afresh = sent.undecided != 0,
@@ -97,6 +128,7 @@ void RecordingWriter::write_stream(uint32_t index, StreamDigest& stream, bool wh
     }
     sent.undecided = deciding ? log.size() : 0;
     ++sent.updates;
+    if (last) sent.reducer.forget();
   }
   // The samples are the bulk of a feed's state, and change slowly.
   constexpr uint64_t kBetweenSamples = 128;
@@ -108,7 +140,6 @@ void RecordingWriter::write_stream(uint32_t index, StreamDigest& stream, bool wh
 
 void RecordingWriter::write_feed(uint32_t index, const StreamDigest& stream, bool whole, bool with_samples) {
   constexpr size_t kMostSamples = 32;
-  constexpr size_t kMostDelays = 128;
   const FeedRecognition& recognition = *stream.feed;
   StoredFeedState state{index, recognition.given(), recognition.is_undecided(), recognition.counter()};
   std::shared_ptr<const FeedSummary> summary = recognition.summary();
@@ -125,8 +156,9 @@ void RecordingWriter::write_feed(uint32_t index, const StreamDigest& stream, boo
       feed.samples.clear();
       feed.delays = {};
     } else if (!whole) {
-      thin_samples(feed.samples, feed.protocol, kMostSamples);
-      feed.delays.thin_to(kMostDelays);
+      const size_t room = std::clamp<size_t>(feed.tally.packets / 256, 8, kMostSamples);
+      thin_samples(feed.samples, feed.protocol, room);
+      feed.delays.thin_to(4 * room);
     }
   }
   streams_[index].has_feed = state.undecided || state.counter || summary;
@@ -140,10 +172,7 @@ void RecordingWriter::write_control(Digest& digest) {
     wire::Frame frame = reader.frame();
     Buffer bytes(frame.bytes.begin(), frame.bytes.end());
     frame.bytes = bytes;
-    const wire::Packet packet = wire::decode(frame);
-    if (packet.kind == wire::Kind::mad) wire::blank_keys(bytes, packet);
-    if (packet.kind == wire::Kind::rdma_unicast && packet.payload.data() != nullptr)
-      bytes.resize(static_cast<size_t>(packet.payload.data() - bytes.data()));
+    remove_payload(bytes, wire::decode(frame));
     bytes.resize(std::min(bytes.size(), wire::kMaxEventFrame));
     header.held = static_cast<uint32_t>(bytes.size());
     frames(header);

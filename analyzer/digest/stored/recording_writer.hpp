@@ -1,6 +1,8 @@
 // Writes what is new in one recording as updates of its stored digest.
 #pragma once
 
+#include <set>
+
 #include "analyzer/digest/file_digester.hpp"
 #include "analyzer/digest/stored/reducer.hpp"
 #include "analyzer/digest/stored/update.hpp"
@@ -8,13 +10,22 @@
 
 namespace mcscope::analyzer {
 
+// Where a digest must keep more than it would.
+struct Keeping {
+  bool all = false;
+  bool every_message = false;
+  std::set<StreamKey> by_content;  // as `every_message`, for these streams
+};
+
+bool is_known_by_number(const StreamDigest& stream);
+
 class RecordingWriter {
  public:
   // Up to this many packets, a recording is stored without any loss.
   static constexpr uint64_t kStoredWhole = 4096;
 
   // `interface` is the index that its own will have in the file.
-  RecordingWriter(DigestOrigin origin, uint32_t interface, bool every_message, Buffer& out);
+  RecordingWriter(DigestOrigin origin, uint32_t interface, const Keeping& keeping, Buffer& out);
 
   // Appends blocks to `out`, and calls `drain` when that has grown large. What was written leaves the digest.
   void write(const FileDigester& file, Digest& digest, bool last, const std::function<void()>& drain);
@@ -39,7 +50,7 @@ class RecordingWriter {
 
   DigestOrigin origin_;
   uint32_t interface_;
-  bool every_message_;
+  const Keeping& keeping_;
   Buffer& out_;
   const std::function<void()>* drain_ = nullptr;
   std::optional<UpdateWriter> updates_;

@@ -7,10 +7,12 @@
 namespace mcscope::analyzer {
 namespace {
 
-// How many bits the stamps can lose, and still tell a sixteenth of the usual pause.
-uint8_t spare_time_bits(const std::vector<LoggedPacket>& packets) {
-  // 8 microseconds, which the ledger allows for a message's flight anyway.
-  constexpr int kMost = 13;
+// Bits of 8 microseconds, which the ledger allows for a message's flight anyway, and of 260.
+constexpr int kWithinFlight = 13;
+constexpr int kWithinTolerance = 18;
+
+// How many bits the stamps can lose, and still tell the usual pause to `kept` bits.
+uint8_t spare_time_bits(const std::vector<LoggedPacket>& packets, int kept, int most = kWithinFlight) {
   std::vector<Duration> pauses;
   for (size_t index = 1; index < packets.size(); ++index)
     pauses.push_back(packets[index].first.time - packets[index - 1].first.time);
@@ -18,14 +20,13 @@ uint8_t spare_time_bits(const std::vector<LoggedPacket>& packets) {
   const auto middle = pauses.begin() + std::ssize(pauses) / 2;
   std::ranges::nth_element(pauses, middle);
   return static_cast<uint8_t>(
-      std::clamp(static_cast<int>(std::bit_width(static_cast<uint64_t>(*middle))) - 4, 0, kMost));
+      std::clamp(static_cast<int>(std::bit_width(static_cast<uint64_t>(*middle))) - kept, 0, most));
 }
 
 // A power of two, so that a longer log's anchors are among a shorter one's. The clocks need some dozens.
 uint64_t anchor_spacing(uint64_t messages) {
   constexpr uint64_t kWidest = 1 << 14;
-  return std::bit_floor(
-      std::clamp<uint64_t>(messages / 48, std::clamp<uint64_t>(messages / 16, 1, 64), kWidest));
+  return std::bit_floor(std::clamp<uint64_t>(messages / 48, 64, kWidest));
 }
 
 // The fewest lines that pass within `tolerance` of each message's time, found greedily.
@@ -67,71 +68,54 @@ uint64_t StreamReducer::write(const ArrivalLog& log, uint64_t index, Keep keep, 
   const uint64_t end = read_packets(log, index, batch.packets);
   messages_ += end - index;
   if (keep == Keep::identity) return write_identities(batch, coder), end;
-  if (keep == Keep::ranges && !batch.packets.empty()) {
-    elide(batch, log.number_bits);
-  } else if (log.number_bits != 0) {
-    // A later copy of one of these must be stored as it was.
-    for (LoggedPacket& packet : batch.packets) keeps_content(packet.first, true, log.number_bits);
+  // While the capture runs, ranges may follow on packets that were stored whole.
+  const bool running = expected_ == 0;
+  if (log.number_bits != 0 && (keep == Keep::ranges || running) && !batch.packets.empty()) {
+    // A feed's numbers are trusted even where its payloads differ.
+    if (stream_.stream.kind == StreamKey::Kind::rdma && log.number_bits == wire::kPsnBits) add_checks(batch);
+    // A running capture has to remember all its streams at once.
+    repeats_.make_room(std::max(expected_, messages_), running ? 1 << 17 : 1 << 22);
+    if (keep == Keep::ranges) {
+      elide(batch, log.number_bits);
+    } else {
+      for (LoggedPacket& packet : batch.packets) repeats_.keeps_content(packet, true, log.number_bits);
+    }
   }
   code(coder, batch);
   return end;
 }
 
 void StreamReducer::write_identities(ArrivalBatch& batch, Encoder& coder) {
-  constexpr double kBudget = 7.6;
+  constexpr double kBudget = 7.5;
   // In a smaller batch the size tells more of the framing than of the packets.
-  constexpr size_t kTelling = 512;
+  constexpr size_t kTelling = 256;
   const std::vector<LoggedPacket>& packets = batch.packets;
-  if (packets.size() < kTelling) coarseness_ = std::max<uint8_t>(coarseness_, 1);
-  for (const size_t start = coder.out.size();; ++coarseness_) {
-    batch.coarseness = coarseness_;
-    batch.time_shift = coarseness_ == 0 ? 0 : spare_time_bits(packets);
+  const size_t start = coder.out.size();
+  const auto fits = [&] {
     coder.out.resize(start);
     code(coder, batch);
-    if (coarseness_ == kCoarsest || packets.size() < kTelling ||
-        static_cast<double>(coder.out.size() - start) <= kBudget * static_cast<double>(packets.size()))
-      return;
+    return packets.size() < kTelling ||
+           static_cast<double>(coder.out.size() - start) <= kBudget * static_cast<double>(packets.size());
+  };
+  if (packets.size() < kTelling) coarseness_ = std::max<uint8_t>(coarseness_, 1);
+  for (;; ++coarseness_) {
+    batch.coarseness = coarseness_;
+    batch.time_shift = coarseness_ == 0 ? 0 : spare_time_bits(packets, 4);
+    if (fits()) return;
+    if (coarseness_ == kCoarsest) break;
   }
+  batch.time_shift = spare_time_bits(packets, 1, kWithinTolerance);
+  fits();
 }
 
-// Elides the arrival's content unless it is `wanted`. A copy is stored as its original was.
-bool StreamReducer::keeps_content(Arrival& arrival, bool wanted, uint32_t bits) {
-  constexpr size_t kMostRemembered = 1 << 15;
-  if ((arrival.flags & ~(Arrival::kNewRun | Arrival::kRepair)) != 0) return true;
-  if (const size_t size = std::min(std::bit_ceil(2 * messages_), kMostRemembered); seen_.size() < size) {
-    for (const Seen& old : std::exchange(seen_, std::vector<Seen>(size))) {
-      if (old.used) seen_[old.number & (size - 1)] = old;
-    }
+void StreamReducer::add_checks(ArrivalBatch& batch) const {
+  const auto shift = static_cast<uint8_t>(std::bit_width(anchor_spacing(std::max(expected_, messages_))));
+  std::vector<ContentCheck>& checks = batch.checks;
+  for (const auto& [arrival, more] : batch.packets) {
+    const uint32_t block = arrival.number >> shift;
+    if (checks.empty() || checks.back().block != block) checks.push_back({arrival.time, block, shift});
+    checks.back().add(arrival);
   }
-  const auto number = static_cast<uint32_t>(last_number_ += number_step(last_number_, arrival.number, bits));
-  const uint32_t content = arrival.body + arrival.length;
-  Seen& seen = seen_[number & (seen_.size() - 1)];
-  if (!seen.used || seen.number != number) {
-    seen = {number, content, arrival.ip_id, 0, 0, wanted, true};
-  } else {
-    if (seen.content != content) ++seen.content_version, seen.whole = wanted;
-    seen.ip_id_version += std::exchange(seen.ip_id, arrival.ip_id) != arrival.ip_id;
-    seen.content = content;
-  }
-  if (seen.whole) return true;
-  arrival.held = Arrival::kElided;
-  arrival.head = 0;
-  arrival.body = seen.content_version;
-  arrival.ip_id = seen.ip_id_version;
-  return false;
-}
-
-void StreamReducer::check_content(const Arrival& arrival, bool follows, bool anchor, ArrivalBatch& batch) {
-  if (!follows) check_.reset();
-  if (check_) {
-    ++check_->count;
-    check_->sum += static_cast<uint32_t>(mix(uint64_t{arrival.number} << 16 | arrival.length, arrival.body));
-    check_->held = std::max(check_->held, arrival.held);
-  }
-  if (!anchor) return;
-  if (check_)
-    batch.checks.push_back({arrival.time, arrival.number, check_->count, check_->sum, check_->held});
-  check_.emplace();
 }
 
 // Packets are stored at both sides of anything unusual, and at the anchors, which keep their content.
@@ -142,17 +126,12 @@ void StreamReducer::elide(ArrivalBatch& batch, uint32_t bits) {
   std::vector<uint32_t> steps(packets.size());
   for (size_t index = 0; index < packets.size(); ++index) {
     Arrival& arrival = packets[index].first;
-    const int64_t step = number_step(last_number_, arrival.number, bits);
+    const int64_t step = repeats_.step_to(arrival, bits);
     const bool anchor = (anchor_id(hash_, bits, arrival) & (between_anchors - 1)) == 0;
-    // A feed's numbers are trusted even where its payloads differ.
-    if (stream_.stream.kind == StreamKey::Kind::rdma)
-      check_content(arrival, arrival.flags == 0 && step > 0 && (step == 1 || step == last_step_), anchor,
-                    batch);
     const Arrival& before = packets[index - (index != 0)].first;
     // A restart is known by its first message.
-    const bool may_open_run = seen_.empty() || step <= 0;
-    const bool whole = keeps_content(arrival, anchor || may_open_run || arrival.flags != 0, bits);
-    last_number_ += packets[index].more;
+    const bool whole =
+        repeats_.keeps_content(packets[index], anchor || repeats_.is_new() || arrival.flags != 0, bits);
     const bool steady = index != 0 && (arrival.flags | before.flags) == 0 && step > 0 && step <= INT16_MAX &&
                         (step == 1 || (step == last_step_ && packets[index].more == 0)) &&
                         arrival.marking == before.marking && arrival.time >= before.time &&
@@ -185,6 +164,9 @@ void StreamReducer::elide(ArrivalBatch& batch, uint32_t bits) {
   fit_times(batch, spans);
   size_t index = 0;
   std::erase_if(packets, [&](const LoggedPacket&) { return stored[index++] == 0; });
+  // As where a QP sends to several groups in no order.
+  if (packets.size() > std::max<size_t>(stored.size() / 8, 64))
+    batch.time_shift = spare_time_bits(packets, 2);
 }
 
 // The tolerance grows until the pieces are few, but never so far that a queue or an outage could hide in it.

@@ -301,7 +301,13 @@ class NumberCursor {
         feed != nullptr && (((arrival.flags | sight.first.flags) & Arrival::kRepair) != 0 ||
                             arrival.ip_id != sight.first.ip_id || !same_content(arrival, sight.first) ||
                             (feed->is_custom() && arrival.time - sight.first.time > 100 * kMillisecond));
-    if (!corrupt && !sent_again) message.extras.push_back({log_, arrival});
+    const auto is_forgotten = [](const Arrival& one) {
+      return one.is_elided() && one.body == Arrival::kUnknownVersion;
+    };
+    const bool may_be_copy =
+        feed != nullptr && arrival.is_plain() && is_forgotten(arrival) && !is_forgotten(sight.first);
+    message.doubtful |= may_be_copy;
+    if (!corrupt && (!sent_again || may_be_copy)) message.extras.push_back({log_, arrival});
   }
 
   const MatchInput* input_;
@@ -429,6 +435,7 @@ class NumberMatcher final : public Matcher {
   // Whether it is a message: a number that came only in corrupt packets may itself be corrupt.
   bool gather(int64_t number) {
     message_.extras.clear();
+    message_.doubtful = false;
     uint32_t origin = Message::kNowhere;
     Time time = kForever;
     bool announced = false;
@@ -546,6 +553,7 @@ class NumberMatcher final : public Matcher {
     message_.count = count;
     *last_ += count;
     message_.origin = Message::kNowhere;
+    message_.doubtful = false;
     message_.extras.clear();
     --part_budget_;
     return &message_;

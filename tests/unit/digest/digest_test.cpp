@@ -6,7 +6,7 @@
 #include <fstream>
 #include <numeric>
 
-#include "analyzer/digest/stored/writer.hpp"
+#include "analyzer/digest_files.hpp"
 #include "analyzer/domains/domains.hpp"
 #include "analyzer/engine.hpp"
 #include "tests/unit/digest/long_feed.hpp"
@@ -162,14 +162,21 @@ std::string unchecked_capture(const fs::path& path, uint32_t altered, uint32_t d
 
 TEST(Digests, OtherPayloadsUnderTheSameNumbersAreNeverHealthy) {
   const ScratchFolder folder;
-  const Paths digests =
-      digests_of({unchecked_capture(folder / "h1.pcapng", 0), unchecked_capture(folder / "h2.pcapng", 0),
-                  unchecked_capture(folder / "h3.pcapng", 3000)});
-  EXPECT_EQ(analyzer::analyze({digests[0], digests[1]})->verdict, analyzer::Verdict::healthy);
-  const auto analysis = analyzer::analyze(digests);
-  EXPECT_EQ(analysis->verdict, analyzer::Verdict::inconclusive);
-  ASSERT_EQ(analysis->open_questions.size(), 1U);
-  EXPECT_NE(analysis->open_questions[0].question.find("h1 and h3 got different payloads"), std::string::npos);
+  const Paths paths = {unchecked_capture(folder / "h1.pcapng", 0),
+                       unchecked_capture(folder / "h2.pcapng", 0)};
+  const Paths digests = digests_of(paths);
+  EXPECT_EQ(analyzer::analyze(digests)->verdict, analyzer::Verdict::healthy);
+  EXPECT_EQ(analyzer::analyze({paths[0], digests[1]})->verdict, analyzer::Verdict::healthy);
+  for (const uint32_t altered : {2U, kLongEnough / 2, kLongEnough - 2}) {
+    const std::string other = digest_of({unchecked_capture(folder / "h3.pcapng", altered)});
+    for (const std::string& sound : {paths[0], digests[0]}) {
+      const auto analysis = analyzer::analyze({sound, other});
+      EXPECT_NE(analysis->verdict, analyzer::Verdict::healthy);
+      ASSERT_EQ(analysis->open_questions.size(), 1U) << altered;
+      EXPECT_NE(analysis->open_questions[0].question.find("h1 and h3 got different payloads"),
+                std::string::npos);
+    }
+  }
 }
 
 TEST(Digests, TheSameNumbersOnAnotherDayAreOtherMessages) {

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "analyzer/digest/stored/writer.hpp"
+#include "analyzer/digest/stored/live_digest.hpp"
 #include "analyzer/engine.hpp"
 #include "base/output.hpp"
 #include "wire/events/host.hpp"

@@ -1,12 +1,9 @@
-// Writes recordings as stored digests: those of whole files, or one that is still being captured.
+// Writes the stored digest of a recording that is still being captured.
 #pragma once
 
-#include <functional>
 #include <memory>
 
 #include "analyzer/core/options.hpp"
-#include "analyzer/core/progress.hpp"
-#include "analyzer/input/opening.hpp"
 
 namespace mcscope::analyzer {
 
@@ -14,17 +11,9 @@ struct DigestOptions {
   std::vector<SequenceRule> sequences;
   // Numbered streams keep each packet's identity too, as the others do.
   bool every_message = false;
-};
 
-struct DigestTotals {
-  uint64_t packets = 0;
-  size_t recordings = 0;
-  std::vector<std::string> warnings;
+  Options for_reading() const { return {.sequences = sequences, .keeps_chatter = true}; }
 };
-
-// `write` gets the file in pieces, once all the captures have been read. Throws Error or Cancelled.
-DigestTotals write_digests(std::vector<OpenedInput> captures, const DigestOptions& options,
-                           Progress& progress, const std::function<void(Bytes)>& write);
 
 // Turns the blocks of one file of an agent into those of its digest, as they come. For one thread.
 class LiveDigest {

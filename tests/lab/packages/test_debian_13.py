@@ -13,7 +13,7 @@ IN_CLONE = """cd /mcscope; export CI=true CMAKE_TOOLCHAIN_FILE=/unoptimised.cmak
     echo 'add_compile_options(-O0)' >$CMAKE_TOOLCHAIN_FILE"""
 ARM_PACKAGES = """pkgconf libfmt-dev libabsl-dev libarchive-dev libxxhash-dev libzstd-dev zlib1g-dev libgtest-dev
     libgmock-dev libpcap-dev libibverbs-dev librdmacm-dev libibumad-dev libibmad-dev libibnetdisc-dev libbpf-dev
-    libmnl-dev""".split()
+    libmnl-dev nettle-dev""".split()
 # The tests run offline, so their guests are made beforehand.
 MAKE_GUESTS = """python3 -c 'from tests.support.guests.image import Path, guest_image, guest_module
 guest_image(), guest_module(Path("tests/lab/soft_ib/driver"))'"""

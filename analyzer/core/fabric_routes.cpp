@@ -3,21 +3,18 @@
 #include "analyzer/core/fabric_routes.hpp"
 
 #include <absl/container/flat_hash_set.h>
+#include <absl/container/inlined_vector.h>
 #include <fmt/core.h>
 
+#include <bit>
 #include <set>
 
 namespace mcscope::analyzer {
 namespace {
 
-bool is_down(const FabricState& fabric, PortRef ref, Time time) {
-  const FabricPort* port = fabric.port(ref);
+bool is_down(const FabricPort* port, Time time) {
   const auto* state = port != nullptr ? port->state.at(time) : nullptr;
   return state != nullptr && state->value == wire::mad::PortState::down;
-}
-
-bool link_is_down(const FabricState& fabric, PortRef one, PortRef other, Time time) {
-  return is_down(fabric, one, time) || is_down(fabric, other, time);
 }
 
 bool forwards(const FabricState& fabric, PortRef port, uint16_t mlid, Time time) {
@@ -40,19 +37,38 @@ RouteGap gap_at(const FabricState& fabric, PortRef port, uint16_t mlid, Time tim
   return gap;
 }
 
+using EntryPorts = absl::InlinedVector<const std::pair<const uint8_t, FabricPort>*, 8>;
+
+// Those of an entry's ports that were seen, in order. Most entries hold few of a switch's ports.
+EntryPorts ports_in(const FabricNode& node, const PortSet& entry) {
+  EntryPorts ports;
+  for (size_t first = 0; first < entry.size(); first += 64) {
+    for (uint64_t bits = (entry >> first & PortSet(UINT64_MAX)).to_ullong(); bits != 0; bits &= bits - 1) {
+      const auto port = node.ports.find(static_cast<uint8_t>(first + std::countr_zero(bits)));
+      if (port != node.ports.end()) ports.push_back(&*port);
+    }
+  }
+  return ports;
+}
+
 // Whether the entry is known for each port that leads to another switch, and each port in it has a known
 // cable.
-bool is_known(const FabricState& fabric, NodeId id, const PortSet& entry, uint16_t mlid, Time time) {
+bool is_known(const FabricState& fabric, NodeId id, const PortSet& entry, const EntryPorts& ports,
+              uint16_t mlid, Time time) {
+  constexpr size_t kBlockPorts = wire::mad::MftBlock::kPorts;
   const FabricNode& node = fabric.nodes[id];
-  size_t cabled = entry[0] ? 1 : 0;
-  int checked_position = -1;
-  for (const auto& [number, port] : node.ports) {
-    if (!port.peer) continue;
-    cabled += entry[number] ? 1 : 0;
-    if (number / 16 == checked_position || !fabric.nodes[port.peer->node].is_switch) continue;
-    if (!node.table.knows(mlid, number, time)) return false;
-    checked_position = number / 16;
+  for (auto port = node.ports.begin(); port != node.ports.end();) {
+    const size_t next_block = (port->first / kBlockPorts + 1) * kBlockPorts;
+    const auto end =
+        next_block > UINT8_MAX ? node.ports.end() : node.ports.lower_bound(static_cast<uint8_t>(next_block));
+    const auto to_switch = [&](const auto& one) {
+      return one.second.peer && fabric.nodes[one.second.peer->node].is_switch;
+    };
+    if (!node.table.knows(mlid, port->first, time) && std::any_of(port, end, to_switch)) return false;
+    port = end;
   }
+  size_t cabled = entry[0] ? 1 : 0;
+  for (const auto* port : ports) cabled += port->second.peer ? 1 : 0;
   // An SM does not ask its own adapter over the wire, so one port may lead to nothing that was seen.
   const bool beside_sm = id == 0 && fabric.discovered_by_sm;
   return cabled + (beside_sm ? 1 : 0) >= entry.count();
@@ -77,15 +93,18 @@ Walk walk_route(const FabricState& fabric, uint16_t mlid, PortRef entry, Time ti
     const PortRef in = walk.hops[hop].in;
     const FabricNode& node = fabric.nodes[in.node];
     const PortSet ports = node.table.ports(mlid, time);
-    if (!is_known(fabric, in.node, ports, mlid, time)) walk.unknown.push_back(in.node);
+    const EntryPorts outs = ports_in(node, ports);
+    if (!is_known(fabric, in.node, ports, outs, mlid, time)) walk.unknown.push_back(in.node);
     if (hop > 0 && !ports[in.number]) walk.one_way = true;
-    if (ports.none()) continue;
-    for (const auto& [number, port] : node.ports) {
-      if (!ports[number] || number == in.number) continue;
+    for (const auto* out : outs) {
+      const auto& [number, port] = *out;
+      if (number == in.number) continue;
       if (number == 0) walk.arrivals.try_emplace(port.guid, hop);
-      if (!port.peer || link_is_down(fabric, {in.node, number}, *port.peer, time)) continue;
+      if (!port.peer || is_down(&port, time)) continue;
+      const FabricPort* peer = fabric.port(*port.peer);
+      if (is_down(peer, time)) continue;
       if (!fabric.nodes[port.peer->node].is_switch) {
-        walk.arrivals.try_emplace(fabric.port(*port.peer)->guid, hop);
+        walk.arrivals.try_emplace(peer->guid, hop);
       } else if (entered[port.peer->node]) {
         // A switch that passes it on to nobody makes no second copy.
         PortSet onward = fabric.nodes[port.peer->node].table.ports(mlid, time);

@@ -27,6 +27,8 @@ int run_analyze(const AnalyzeArguments& arguments) {
   analyzer::Options options = arguments.analysis.parsed();
   options.timeline = arguments.timeline;
   const auto analysis = run_analysis(arguments.analysis.inputs, options);
+  // The process ends next, and takes a large analysis apart far sooner than its destructors would.
+  [[maybe_unused]] static const auto* volatile const never_freed = new auto(analysis);
 
   if (arguments.json) analyzer::write_json_report(*analysis, print);
   if (on_standard_output == 0) {

@@ -214,6 +214,15 @@ def test_a_table_lacks_a_port(feed, switch, ports, words, faulty):
             for found in report["findings"]] == [(feed.victim.gid, 10, True)] * faulty
 
 
+@both_ways
+def test_the_order_of_many_table_writes_is_kept(feed, faulty):
+    """They are worked in by batches, and the last one decides."""
+    for write in range(40_000 + faulty):
+        feed.write_entry(feed.victim.leaf, feed.mlid, {1, feed.victim.port} if write % 2 else {1})
+    feed.feed()
+    check(feed.report(), faulty, "route-missing")
+
+
 def test_a_table_that_is_mended_still_explains_its_hole(feed):
     feed.feed()
     feed.write_entry(feed.victim.leaf, feed.mlid, {1})

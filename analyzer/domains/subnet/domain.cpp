@@ -3,6 +3,7 @@
 #include "analyzer/domains/subnet/causes.hpp"
 #include "analyzer/domains/subnet/findings/diagnoses.hpp"
 #include "analyzer/domains/subnet/kinds.hpp"
+#include "analyzer/domains/subnet/state/each_group.hpp"
 #include "analyzer/domains/subnet/state/member_history.hpp"
 #include "analyzer/domains/subnet/state/subnet.hpp"
 #include "analyzer/domains/subnet/state/timeline.hpp"
@@ -109,10 +110,12 @@ class SubnetDomain final : public Domain {
   void publish(const SubnetState& fabric) {
     std::vector<bool> chosen;
     size_t joins = 0;
-    for (const FabricGroup& group : fabric.groups) {
+    chosen.reserve(fabric.groups.size());
+    for (const FabricGroup& group : fabric.groups)
       chosen.push_back(is_chosen(group, analysis_.options.groups));
-      if (chosen.back() && !group.lives.empty()) facts_.groups.push_back(group_at_end(group));
-    }
+    facts_.groups = from_each_group<Group>(fabric, [&](GroupId id, std::vector<Group>& groups) {
+      if (chosen[id] && !fabric.groups[id].lives.empty()) groups.push_back(group_at_end(fabric.groups[id]));
+    });
     facts_.joins.reserve(facts_.joins.size() + fabric.transactions.size());
     for (const Transaction& transaction : fabric.transactions) {
       if (!chosen[transaction.group]) continue;

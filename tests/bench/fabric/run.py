@@ -52,7 +52,7 @@ def main() -> None:
         for name, arguments in formats.items():
             ours, theirs = side_by_side([MCSCOPE, "analyze", *arguments, path], [peer], rounds=3)
             result(f"analyze 1 M MADs, 16,000 groups, to {name}", f"{ours.wall:.2f} s, tcpdump {theirs:.2f} s",
-                   ours.wall / theirs, at_most=10)
+                   ours.wall / theirs, at_most=3)
             result("  its peak memory", "", ours.peak_mib, "MiB", at_most=500)
 
 

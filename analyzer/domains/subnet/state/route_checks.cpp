@@ -1,5 +1,7 @@
 #include "analyzer/domains/subnet/state/route_checks.hpp"
 
+#include "analyzer/domains/subnet/state/each_group.hpp"
+
 namespace mcscope::analyzer {
 namespace {
 
@@ -114,21 +116,19 @@ bool was_settled(const SubnetState& fabric, GroupId group, const TableReading& r
 }
 
 std::vector<CheckedRoute> check_routes(const SubnetState& fabric) {
-  std::vector<CheckedRoute> routes;
   const auto has_table = [](const FabricNode& node) {
     return !node.table.blocks.empty() || !node.table.listings.empty();
   };
-  if (std::ranges::none_of(fabric.nodes, has_table)) return routes;
-  for (GroupId id = 0; id < fabric.groups.size(); ++id) {
+  if (std::ranges::none_of(fabric.nodes, has_table)) return {};
+  return from_each_group<CheckedRoute>(fabric, [&](GroupId id, std::vector<CheckedRoute>& routes) {
     check_at_end(fabric, id, routes);
-    if (fabric.groups[id].periods.size() < 2) continue;
+    if (fabric.groups[id].periods.size() < 2) return;
     for (const GroupLife& life : fabric.groups[id].lives) {
       if (!life.has(wire::mad::component::kMlid)) continue;
       check_readings(fabric, id, life, routes);
       check_longest_calm(fabric, id, life, routes);
     }
-  }
-  return routes;
+  });
 }
 
 }  // namespace mcscope::analyzer

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "analyzer/core/kinds.hpp"
+#include "analyzer/domains/subnet/state/each_group.hpp"
 #include "analyzer/domains/subnet/state/member_history.hpp"
 #include "analyzer/domains/subnet/state/route_checks.hpp"
 #include "base/text.hpp"
@@ -193,6 +194,7 @@ void Subnet::finish() {
   exchanges_.finish([&](PointId point, const Interval& when) {
     return when.to <= fabric_->points[point].when.to && (!watched_ || watched_(point, when));
   });
+  topology_.finish_tables();
   for (const auto& [facts, input] : texts_) read_groups(facts, input);
   for (const auto& [facts, input] : texts_) {
     for (const auto& member : facts.members) {
@@ -205,11 +207,10 @@ void Subnet::finish() {
   sm_presence_.finish();
   judge_refusals(*fabric_);
   if (discount_limited_ports(*fabric_)) judge_refusals(*fabric_);
-  for (GroupId id = 0; id < fabric_->groups.size(); ++id) {
-    for (MemberHistory& history : member_histories(*fabric_, id, Histories::troubled)) {
-      std::ranges::move(history.outages, std::back_inserter(fabric_->outages));
-    }
-  }
+  fabric_->outages = from_each_group<Outage>(*fabric_, [&](GroupId id, std::vector<Outage>& outages) {
+    for (MemberHistory& history : member_histories(*fabric_, id, Histories::troubled))
+      std::ranges::move(history.outages, std::back_inserter(outages));
+  });
   fabric_->routes = check_routes(*fabric_);
 }
 

@@ -1,5 +1,4 @@
-// Follows an InfiniBand subnet, one observation at a time. state() is valid after each, so a caller with one
-// pass can give judge_refusal() a transaction as soon as its reply has been observed.
+// Follows an InfiniBand subnet, one observation at a time.
 #pragma once
 
 #include "analyzer/domains/subnet/state/exchanges.hpp"
@@ -19,7 +18,7 @@ class Subnet {
   void read(FabricFacts facts, InputId input);
   // The join or leave that the observation belongs to, if any.
   std::optional<TransactionId> observe(const Observation& seen);
-  // Adds what needs all the evidence: the text's groups and tables, refusals and outages.
+  // Adds what needs all the evidence: the switches' tables, the text's groups, refusals and outages.
   void finish();
   void name_points(const std::vector<Point>& points);
 

@@ -201,34 +201,6 @@ void Topology::link_went_down(PortRef ref, Stamp now) {
   }
 }
 
-void Topology::multicast_block(NodeId node, const mad::MftBlock& block, bool written, Stamp now) {
-  fabric_.table_readings.note(node, block, written, now.time);
-  MulticastTable& table = fabric_.nodes[node].table;
-  const auto [entry, added] =
-      table.blocks.try_emplace(MulticastTable::block_key(block.first_mlid, block.first_port));
-  MulticastTable::Block& known = entry->second;
-  if (added) {
-    known.since = written ? now.time : kAlways;
-    known.first_seen = now.time;
-  }
-  known.last_seen = now.time;
-  known.last = now.at;
-  known.written = known.written || written;
-  for (size_t index = 0; index < block.masks.size(); ++index) {
-    if (block.masks[index] == known.masks[index]) continue;
-    auto& row = table.rows[static_cast<uint16_t>(block.first_mlid + index)];
-    const PortSet changed = PortSet(block.masks[index] ^ known.masks[index]) << block.first_port;
-    if (added && !written) {
-      // It was so before it was read, whatever the entry's other ports did.
-      if (row.at(kAlways) == nullptr) row.changes.insert(row.changes.begin(), {kAlways, now.at, {}});
-      for (auto& change : row.changes) change.value |= changed;
-    } else {
-      row.set(now.time, now.at, row.changes.empty() ? changed : row.changes.back().value ^ changed);
-    }
-  }
-  known.masks = block.masks;
-}
-
 void Topology::sm_info(const mad::SmInfo& info, Stamp now) {
   if (info.state != mad::SmInfo::kMaster) return;
   const bool replaced = master_ && master_->info.guid != info.guid;
@@ -305,7 +277,7 @@ void Topology::observe_smp(const Observation& seen, const mad::Header& header) {
     }
     case mad::MftBlock::kAttribute:
       node.is_switch = true;
-      multicast_block(addressed.node, mad::MftBlock::parse(header.modifier, smp->data), written, now);
+      tables_.note(addressed.node, mad::MftBlock::parse(header.modifier, smp->data), written, now);
       break;
     default: break;
   }

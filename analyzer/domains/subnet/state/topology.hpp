@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analyzer/core/domain.hpp"
-#include "analyzer/domains/subnet/state/member_table.hpp"
+#include "analyzer/domains/subnet/state/table_keeper.hpp"
 #include "analyzer/domains/subnet/text/facts.hpp"
 
 namespace mcscope::analyzer {
@@ -19,7 +19,8 @@ class Topology {
   void name_lid(uint16_t lid, const Gid& gid);
 
   void read_nodes(const FabricFacts& facts, InputId input);
-  // After all MADs.
+  // After all MADs, in this order.
+  void finish_tables() { tables_.finish(fabric_); }
   void read_tables(const FabricFacts& facts, InputId input);
 
  private:
@@ -50,7 +51,6 @@ class Topology {
   void node_info(View& view, const Observation& seen, const wire::mad::Smp& smp);
   void port_info(PortRef ref, const wire::mad::PortInfo& info, Stamp now);
   void link_went_down(PortRef ref, Stamp now);
-  void multicast_block(NodeId node, const wire::mad::MftBlock& block, bool written, Stamp now);
   void sm_info(const wire::mad::SmInfo& info, Stamp now);
 
   NodeId node_with_guid(uint64_t guid);
@@ -62,6 +62,7 @@ class Topology {
   void set_lid(PortRef ref, uint16_t lid);
   void link(PortRef one, PortRef other);
 
+  TableKeeper tables_;
   SubnetState& fabric_;
   MemberTable& member_table_;
   absl::flat_hash_map<uint64_t, NodeId> node_by_guid_;

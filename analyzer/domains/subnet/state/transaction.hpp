@@ -1,6 +1,8 @@
 // Joins and leaves, and what came of those that failed.
 #pragma once
 
+#include <absl/container/inlined_vector.h>
+
 #include "analyzer/core/fabric.hpp"
 
 namespace mcscope::analyzer {
@@ -54,7 +56,7 @@ struct Transaction {
   std::optional<uint16_t> sm_status;  // of the first reply seen anywhere
   Time answered = kForever;
   bool timed_out = false;  // a tap saw the requester give up
-  std::vector<Sighting> sightings;
+  absl::InlinedVector<Sighting, 1> sightings;
 
   bool accepted() const { return sm_status == 0; }
   // Whether the request was repeated after the SM had answered it.

@@ -136,6 +136,11 @@ def test_what_cannot_be_read_is_unknown(file, scenario):
     assert total(report, 72, "unknown") == 100
 
 
+def test_a_region_is_not_read_once_it_is_deregistered(file):
+    done = mcscope("run", "-w", file, "--", PROGRAM, "deregistered")
+    assert "110 multicast messages" in done.stderr  # 100 sent, and 10 received before
+
+
 def test_a_second_thread_joins_the_one_that_had_a_queue_to_itself(file):
     done = mcscope("run", "-w", file, "--buffer-size", 16, "--", PROGRAM, "second-thread")
     assert "80,000 multicast messages" in done.stderr

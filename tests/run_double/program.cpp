@@ -212,6 +212,17 @@ void extended_region(bool by_descriptor) {
   listener.report();
 }
 
+// Its memory may be anything afterwards.
+void deregistered() {
+  Endpoint listener;
+  listener.fill();
+  listener.attach();
+  Sender().send();
+  listener.poll(10, false);
+  ibv_dereg_mr(listener.memory);
+  listener.report();
+}
+
 void synchronous_join(bool past_the_hook) {
   rdma_cm_id id{.context = past_the_hook ? nullptr : &domain};
   sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(0xef01'0101)}};
@@ -408,6 +419,7 @@ const std::map<std::string, void (*)()> kScenarios{
     {"gpu", [] { scatter(true, true); }},
     {"extended-region", [] { extended_region(false); }},
     {"dma-buf", [] { extended_region(true); }},
+    {"deregistered", deregistered},
     {"synchronous-join", [] { synchronous_join(false); }},
     {"symbolic-join", [] { synchronous_join(true); }},
     {"shared-queue", shared_queue},

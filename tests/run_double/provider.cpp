@@ -230,6 +230,8 @@ int _ibv_query_gid_ex(ibv_context* /*context*/, uint32_t /*port*/, uint32_t /*in
   return store(entry->gid.raw, kGid), 0;
 }
 
+int ibv_dereg_mr(ibv_mr* /*region*/) { return 0; }
+
 ibv_mr*(ibv_reg_mr)(ibv_pd* pd, void* start, size_t length, int /*access*/) {
   static uint32_t keys = 0;
   const std::lock_guard guard(mutex);

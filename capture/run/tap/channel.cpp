@@ -15,7 +15,8 @@
 namespace mcscope::tap {
 
 ring::Header* shared = nullptr;
-constinit thread_local ChannelWriter channel;
+// GCC takes the model from the definition alone, and would call __tls_get_addr for each use.
+constinit thread_local ChannelWriter channel __attribute__((tls_model("initial-exec")));
 
 namespace {
 

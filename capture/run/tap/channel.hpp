@@ -29,7 +29,9 @@ class ChannelWriter {
     if (position_ + padded > limit_ && !make_room(padded, keep_free)) [[unlikely]]
       return nullptr;
     auto* entry = reinterpret_cast<ring::Entry*>(bytes_ + (position_ & mask_));
-    __builtin_prefetch(bytes_ + ((position_ + kPrefetchAhead) & mask_), 1);
+    const uint8_t* ahead = bytes_ + ((position_ + kPrefetchAhead) & mask_);
+    __builtin_prefetch(ahead, 1);
+    if (padded > ring::kCacheLine) __builtin_prefetch(ahead + ring::kCacheLine, 1);
     *entry = {.size = static_cast<uint32_t>(size), .kind = kind, .stamp = stamp};
     position_ += padded;
     return entry;
@@ -50,7 +52,7 @@ class ChannelWriter {
 
  private:
   static constexpr size_t kKeptForRecords = 32 << 10;
-  static constexpr size_t kPrefetchAhead = 512;
+  static constexpr size_t kPrefetchAhead = 2048;
 
   bool make_room(size_t size, size_t keep_free);
   bool claim();

@@ -54,24 +54,25 @@ __attribute__((noinline)) bool is_host_memory(uintptr_t start, uint64_t length) 
   return start >= end;
 }
 
-const Region* readable_region(uint32_t context, uint32_t key) {
-  Region* region = regions.find(key_of(context, key));
-  if (region == nullptr) return nullptr;
-  if (region->access.load(std::memory_order_relaxed) == Access::unexamined) [[unlikely]]
-    region->access = is_host_memory(region->start, region->length) ? Access::readable : Access::forbidden;
-  return region->access.load(std::memory_order_relaxed) == Access::readable ? region : nullptr;
-}
-
 const uint8_t* bytes_of(const Buffers& buffers, const ibv_sge& part) {
   if (buffers.is_inline) return reinterpret_cast<const uint8_t*>(part.addr);
-  const Region* region = readable_region(buffers.context, part.lkey);
-  if (region == nullptr) return nullptr;
-  const uint64_t offset = part.addr - region->first_address;
-  if (offset > region->length || part.length > region->length - offset) return nullptr;
-  return reinterpret_cast<const uint8_t*>(region->start + offset);
+  const ReadableRegion region = readable_region(buffers.context, part.lkey);
+  return region.holds(part) ? region.bytes_of(part) : nullptr;
 }
 
 }  // namespace
+
+constinit std::atomic<uint64_t> region_changes = 0;
+
+ReadableRegion readable_region(uint32_t context, uint32_t key) {
+  const uint64_t as_of = region_changes.load(std::memory_order_acquire);
+  Region* region = regions.find(key_of(context, key));
+  if (region == nullptr) return {};
+  if (region->access.load(std::memory_order_relaxed) == Access::unexamined) [[unlikely]]
+    region->access = is_host_memory(region->start, region->length) ? Access::readable : Access::forbidden;
+  if (region->access.load(std::memory_order_relaxed) != Access::readable) return {};
+  return {as_of, key, region->first_address, region->start, region->length};
+}
 
 __attribute__((flatten)) Bytes Buffers::read(size_t offset, std::span<uint8_t> scratch) const {
   if (!parts.empty() && offset + scratch.size() <= parts[0].length) [[likely]] {
@@ -104,8 +105,9 @@ void add_region(uint32_t context, const ibv_mr& region, uint64_t first_address) 
   });
 }
 
-void remove_region(uint32_t context, uint32_t key) { regions.erase(key_of(context, key)); }
-
-void examine_region(uint32_t context, uint32_t key) { readable_region(context, key); }
+void remove_region(uint32_t context, uint32_t key) {
+  regions.erase(key_of(context, key));
+  ++region_changes;
+}
 
 }  // namespace mcscope::tap

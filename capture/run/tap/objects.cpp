@@ -64,6 +64,8 @@ Queue& add_queue(const void* handle, const Context& context, uint32_t depth) {
     queue.smallest = UINT32_MAX;
     queue.recorded = queue.direct = false;
     queue.slots.assign(std::bit_ceil(depth + 1), {});
+    queue.slot_mask = static_cast<uint32_t>(queue.slots.size() - 1);
+    queue.region = {};
   });
 }
 

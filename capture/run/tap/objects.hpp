@@ -32,7 +32,7 @@ struct Context {
 // The buffers that a QP or SRQ holds, in the order of posting. Work request IDs need not be unique, so only
 // that order tells which buffer a completion filled.
 struct Queue {
-  struct Slot {
+  struct alignas(ring::kCacheLine) Slot {
     uint64_t id = 0;
     uint32_t size = 0;
     uint32_t count = 0;
@@ -49,12 +49,14 @@ struct Queue {
   uint32_t most_held = 0;
   uint32_t smallest = 0, largest = 0;
   uint32_t examined_key = 0;
+  ReadableRegion region;  // of the latest buffer that was read
   Context provider;
   std::atomic<bool> recorded = false;  // a UD or raw-packet QP draws on it
   std::atomic<bool> direct = false;    // the program posts to it by itself
   std::vector<Slot> slots;             // a ring; the size is a power of two
+  uint32_t slot_mask = 0;
 
-  Slot& slot(uint32_t index) { return slots[index & (slots.size() - 1)]; }
+  Slot& slot(uint32_t index) { return slots[index & slot_mask]; }
 };
 
 struct Cq {

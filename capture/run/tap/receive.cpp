@@ -8,6 +8,8 @@ namespace mcscope::tap {
 namespace {
 
 constexpr uint32_t kGrhSize = sizeof(ibv_grh);
+constexpr uint32_t kMessageStart = kGrhSize + wire::Fingerprint::kBodyBytes;
+constexpr uint32_t kPrefetchedSlots = 4;
 constexpr uint32_t kWellFilled = 64;
 constexpr size_t kMostSlots = 1 << 18;
 
@@ -16,6 +18,7 @@ __attribute__((noinline)) void grow(Queue& queue) {
   for (uint32_t index = queue.completed; index != queue.posted; ++index)
     larger[index & (larger.size() - 1)] = queue.slot(index);
   queue.slots.swap(larger);
+  queue.slot_mask = static_cast<uint32_t>(queue.slots.size() - 1);
 }
 
 void remember(Queue& queue, const ibv_recv_wr& request) {
@@ -36,7 +39,7 @@ void remember(Queue& queue, const ibv_recv_wr& request) {
   queue.smallest = std::min(queue.smallest, slot.size);
   queue.largest = std::max(queue.largest, slot.size);
   if (slot.count != 0 && slot.parts[0].lkey != queue.examined_key && queue.recorded) [[unlikely]]
-    examine_region(queue.provider.number, queue.examined_key = slot.parts[0].lkey);
+    readable_region(queue.provider.number, queue.examined_key = slot.parts[0].lkey);
 }
 
 uint32_t count_until(const ibv_recv_wr* request, const ibv_recv_wr* end) {
@@ -67,11 +70,13 @@ __attribute__((noinline)) int post_to_full(Queue& queue, const ibv_recv_wr* requ
   return result;
 }
 
-// The lock spans the provider's call, so that our order is the queue's when several threads post.
-template <class Post>
-int post_buffers(Queue& queue, ibv_recv_wr* requests, ibv_recv_wr** refused, const Post& post) {
-  if (queue.direct.load(std::memory_order_relaxed)) return post();
-  const std::lock_guard guard(queue.lock);
+template <class Handle>
+using PostCall = int (*)(Handle*, ibv_recv_wr*, ibv_recv_wr**);
+
+template <class Handle>
+__attribute__((noinline)) int post_any(Handle* handle, ibv_recv_wr* requests, ibv_recv_wr** refused,
+                                       Queue& queue, PostCall<Handle> call) {
+  const auto post = [=] { return call(handle, requests, refused); };
   while (queue.unsettled) [[unlikely]] {
       queue.lock.unlock();
       sched_yield();
@@ -93,18 +98,48 @@ int post_buffers(Queue& queue, ibv_recv_wr* requests, ibv_recv_wr** refused, con
   return result;
 }
 
+// One buffer like those before goes back into a well-filled queue, so there is nothing to learn or report.
+bool is_plain_refill(const Queue& queue, const ibv_recv_wr* request) {
+  if (request == nullptr || request->next != nullptr || request->num_sge != 1 || queue.unsettled)
+    return false;
+  const uint32_t held = queue.posted - queue.completed;
+  const ibv_sge& part = *request->sg_list;
+  return held >= kWellFilled && held < queue.most_held && held < queue.depth &&
+         part.length >= queue.smallest && part.length <= queue.largest && part.lkey == queue.examined_key;
+}
+
+// The lock spans the provider's call, so that our order is the queue's when several threads post.
+template <class Handle>
+int post_buffers(Handle* handle, ibv_recv_wr* requests, ibv_recv_wr** refused, Queue& queue,
+                 PostCall<Handle> call) {
+  if (queue.direct.load(std::memory_order_relaxed)) return call(handle, requests, refused);
+  const std::lock_guard guard(queue.lock);
+  if (!is_plain_refill(queue, requests)) [[unlikely]]
+    return post_any(handle, requests, refused, queue, call);
+  Queue::Slot& slot = queue.slot(queue.posted);
+  const ibv_sge& part = *requests->sg_list;
+  __builtin_prefetch(&queue.slot(queue.posted + kPrefetchedSlots), 1);
+  slot.id = requests->wr_id;
+  slot.count = 1;
+  // Field by field, as the program has just written them: a wider load would have to wait for those stores.
+  slot.parts[0].addr = part.addr;
+  slot.size = slot.parts[0].length = part.length;
+  slot.parts[0].lkey = queue.examined_key;
+  const int result = call(handle, requests, refused);
+  if (result == 0) ++queue.posted;
+  return result;
+}
+
 __attribute__((flatten)) int post_recv(ibv_qp* qp, ibv_recv_wr* requests, ibv_recv_wr** refused) {
   Queue* queue = queues.find(qp);
   if (queue == nullptr) return contexts.find(qp->context)->post_recv(qp, requests, refused);
-  return post_buffers(*queue, requests, refused,
-                      [&] { return queue->provider.post_recv(qp, requests, refused); });
+  return post_buffers(qp, requests, refused, *queue, queue->provider.post_recv);
 }
 
 __attribute__((flatten)) int post_srq_recv(ibv_srq* srq, ibv_recv_wr* requests, ibv_recv_wr** refused) {
   Queue* queue = queues.find(srq);
   if (queue == nullptr) return contexts.find(srq->context)->post_srq_recv(srq, requests, refused);
-  return post_buffers(*queue, requests, refused,
-                      [&] { return queue->provider.post_srq_recv(srq, requests, refused); });
+  return post_buffers(srq, requests, refused, *queue, queue->provider.post_srq_recv);
 }
 
 // The oldest buffer with this ID, valid while the lock is held. It is the oldest of all, unless threads or
@@ -118,33 +153,49 @@ const Queue::Slot* take_buffer(Queue& queue, uint64_t id) {
   return &queue.slot(queue.completed++);
 }
 
-__attribute__((noinline)) wire::Fingerprint short_digest(Bytes payload) {
-  return wire::fingerprint_of(payload);
+__attribute__((noinline)) void put_short_fingerprint(ring::Message& entry, Bytes payload) {
+  entry.fingerprint = wire::fingerprint_of(payload);
 }
 
-// With a constant length, the hashes need no branches.
-wire::Fingerprint quick_digest(Bytes payload) {
-  constexpr size_t kWhole = wire::Fingerprint::kBodyBytes;
-  return payload.size() >= kWhole ? wire::fingerprint_of(payload.first(kWhole)) : short_digest(payload);
-}
-
-void add_message(const Qp& qp, const ibv_wc& completion, const Buffers& buffers, uint64_t stamp,
-                 bool has_sl) {
+// `start` holds the GRH and as much of the payload as a fingerprint covers. Hashing that here is cheaper than
+// copying it for the launcher to hash.
+void add_message(const Qp& qp, const ibv_wc& completion, Bytes start, uint64_t stamp, bool has_sl) {
   auto* entry = channel.add<ring::Message>(stamp);
   if (entry == nullptr) return;
-  entry->qpn = qp.qpn;
-  entry->completed = qp.queue->completed;
-  if ((completion.wc_flags & IBV_WC_GRH) == 0 || completion.byte_len < kGrhSize) return;
-  std::array<uint8_t, kGrhSize + wire::Fingerprint::kBodyBytes> scratch;
-  const Bytes start =
-      buffers.read(0, std::span(scratch).first(std::min<size_t>(scratch.size(), completion.byte_len)));
-  if (start.size() < kGrhSize) return void(entry->flags = ring::flag::kUnreadable);
   entry->flags = ring::flag::kHasGrh | (has_sl ? ring::flag::kHasSl : 0);
   entry->sl = completion.sl;
+  entry->qpn = qp.qpn;
+  entry->completed = qp.queue->completed;
   entry->length = completion.byte_len - kGrhSize;
   entry->source_qpn = completion.src_qp;
-  entry->fingerprint = quick_digest(start.subspan(kGrhSize));
   std::memcpy(entry->grh.data(), start.data(), kGrhSize);
+  if (start.size() != kMessageStart) return put_short_fingerprint(*entry, start.subspan(kGrhSize));
+  // With a constant length, the hashes need no branches. A copy of the whole would go through the stack.
+  const auto [body, head, held] =
+      wire::fingerprint_of({start.data() + kGrhSize, wire::Fingerprint::kBodyBytes});
+  entry->fingerprint.body = body;
+  entry->fingerprint.head = head;
+  entry->fingerprint.held = held;
+}
+
+bool has_grh(const ibv_wc& completion) {
+  return (completion.wc_flags & IBV_WC_GRH) != 0 && completion.byte_len >= kGrhSize;
+}
+
+void add_datagram(const Qp& qp, const ibv_wc& completion, const Buffers& buffers, uint64_t stamp,
+                  bool has_sl) {
+  std::array<uint8_t, kMessageStart> scratch;
+  const size_t wanted = std::min(kMessageStart, completion.byte_len);
+  const Bytes start = has_grh(completion) ? buffers.read(0, std::span(scratch).first(wanted)) : Bytes();
+  if (start.size() >= kGrhSize) {
+    qp.queue->region = readable_region(buffers.context, buffers.parts[0].lkey);
+    return add_message(qp, completion, start, stamp, has_sl);
+  }
+  auto* entry = channel.add<ring::Message>(stamp);
+  if (entry == nullptr) return;
+  entry->flags = has_grh(completion) ? ring::flag::kUnreadable : 0;
+  entry->qpn = qp.qpn;
+  entry->completed = qp.queue->completed;
 }
 
 __attribute__((noinline)) void add_frame(const Qp& qp, const ibv_wc& completion, const Buffers& buffers,
@@ -177,30 +228,55 @@ bool is_successful_send(const ibv_wc& completion) {
   return completion.status == IBV_WC_SUCCESS && (completion.opcode & IBV_WC_RECV) == 0;
 }
 
+__attribute__((noinline)) void add_any(const Cq& cq, const Qp& qp, const ibv_wc& completion, uint64_t stamp,
+                                       bool has_sl) {
+  if (completion.status != IBV_WC_SUCCESS) return add_failure(cq, qp, completion, stamp);
+  if (is_successful_send(completion)) return;
+  const Queue::Slot* slot = take_buffer(*qp.queue, completion.wr_id);
+  if (!qp.recorded) return;
+  Buffers buffers{.context = qp.queue->provider.number};
+  if (slot != nullptr) buffers.parts = std::span(slot->parts).first(slot->count);
+  qp.raw_packet ? add_frame(qp, completion, buffers, stamp)
+                : add_datagram(qp, completion, buffers, stamp, has_sl);
+}
+
+// Nearly every message fills the oldest buffer, begins in one piece, and lies in the region of the one
+// before.
+void add_completion(const Cq& cq, const Qp& qp, Queue& queue, const ibv_wc& completion, uint64_t stamp,
+                    bool has_sl) {
+  const Queue::Slot& oldest = queue.slot(queue.completed);
+  const ibv_sge& part = oldest.parts[0];
+  const uint32_t wanted = std::min(kMessageStart, completion.byte_len);
+  // [[unlikely]] would not reach each of the terms, and GCC would then compile the usual case for size.
+  if (__builtin_expect(completion.status != IBV_WC_SUCCESS || (completion.opcode & IBV_WC_RECV) == 0 ||
+                           (completion.wc_flags & IBV_WC_GRH) == 0 || wanted < kGrhSize || !qp.recorded ||
+                           qp.raw_packet || queue.direct.load(std::memory_order_relaxed) ||
+                           queue.completed == queue.posted || oldest.id != completion.wr_id ||
+                           oldest.count == 0 || part.length < wanted || !queue.region.is_current() ||
+                           !queue.region.holds(part),
+                       0))
+    return add_any(cq, qp, completion, stamp, has_sl);
+  // The buffers' order is known, and the adapter has put their bytes in no cache of this core. A prefetch
+  // neither faults nor touches a device's memory, so any address will do.
+  const uint8_t* coming = queue.region.bytes_of(queue.slot(++queue.completed + kPrefetchedSlots).parts[0]);
+  for (size_t at = 0; at < kMessageStart; at += ring::kCacheLine) __builtin_prefetch(coming + at);
+  __builtin_prefetch(&queue.slot(queue.completed + 2 * kPrefetchedSlots));
+  add_message(qp, completion, {queue.region.bytes_of(part), wanted}, stamp, has_sl);
+}
+
 // Handles the completions from the first on that belong to one QP, under one lock, and returns their number.
 size_t add_completions(Cq& cq, std::span<const ibv_wc> completions, uint64_t stamp, bool has_sl) {
   const uint32_t qpn = completions[0].qp_num;
   Qp* const* found = qps_by_completion.find(completion_key(cq, qpn));
   if (found == nullptr || (*found)->qpn != qpn) return 1;
   const Qp& qp = **found;
-  const std::lock_guard guard(qp.queue->lock);
-  if (qp.queue->reported != qp.queue->posted && qp.recorded && !qp.queue->unsettled)
-    add_posts(*qp.queue, stamp);
+  Queue& queue = *qp.queue;
+  const std::lock_guard guard(queue.lock);
+  if (queue.reported != queue.posted && qp.recorded && !queue.unsettled) add_posts(queue, stamp);
   size_t handled = 0;
-  for (const ibv_wc& completion : completions) {
-    if (completion.qp_num != qpn) break;
-    ++handled;
-    if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
-      add_failure(cq, qp, completion, stamp);
-    } else if (!is_successful_send(completion)) {
-      const Queue::Slot* slot = take_buffer(*qp.queue, completion.wr_id);
-      if (!qp.recorded) continue;
-      Buffers buffers{.context = qp.queue->provider.number};
-      if (slot != nullptr) buffers.parts = std::span(slot->parts).first(slot->count);
-      qp.raw_packet ? add_frame(qp, completion, buffers, stamp)
-                    : add_message(qp, completion, buffers, stamp, has_sl);
-    }
-  }
+  do {
+    add_completion(cq, qp, queue, completions[handled], stamp, has_sl);
+  } while (++handled < completions.size() && completions[handled].qp_num == qpn);
   cq.reported.store(0, std::memory_order_relaxed);
   return handled;
 }

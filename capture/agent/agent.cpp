@@ -256,7 +256,7 @@ std::string watch(const AgentOptions& options, const StopSignals& signals, const
     const Duration left = deadline - steady_clock();
     if (left <= 0) return "the duration was reached";
     if (options.owner && options.owner->stop.stop_requested()) return "the watch has ended";
-    if (auto signal = signals.wait(std::min(left, (options.owner ? 200 : 50) * kMillisecond))) return *signal;
+    if (auto signal = signals.wait(std::min(left, 200 * kMillisecond))) return *signal;
     status.update(writer.totals());
     choice.update(writer);
   }

@@ -99,8 +99,13 @@ class TapSet::Poller {
     waits.push_back({.fd = wake_.get(), .events = POLLIN});
     ::poll(waits.data(), waits.size(), static_cast<int>((pause + kMillisecond - 1) / kMillisecond));
     eventfd_t ignored = 0;
-    eventfd_read(wake_.get(), &ignored);
+    if (waits.back().revents != 0) eventfd_read(wake_.get(), &ignored);
     return waits;
+  }
+
+  // Waking costs about as much as a tap's work, so those that are nearly due come along, and stay in step.
+  static bool is_due(const Entry& entry, Duration now) {
+    return entry.due - now <= std::min(entry.tap->interval() / 2, 50 * kMillisecond);
   }
 
   void run() {
@@ -111,10 +116,11 @@ class TapSet::Poller {
       const uint64_t request = requested_;
       const bool repeat = request != served_;
       lock.unlock();
+      const Duration now = steady_clock();
       for (size_t index = 0; index < entries_.size(); ++index) {
         Entry& entry = entries_[index];
-        if (entry.tap && (last || repeat || waits[index].revents != 0 || steady_clock() >= entry.due)) {
-          entry.due = steady_clock() + entry.tap->interval();
+        if (entry.tap && (last || repeat || waits[index].revents != 0 || is_due(entry, now))) {
+          entry.due = now + entry.tap->interval();
           guarded(entry, [&] { entry.tap->poll(); });
         }
         if (repeat) record_state(entry);

@@ -27,10 +27,15 @@ std::vector<std::string> linked_netdevs(const std::string& netdev, std::string_v
 }  // namespace
 
 Words words_of(std::string_view text, std::string_view separators) {
+  // find_first_of() would call memchr for each character.
+  std::array<bool, 256> separates{};
+  for (const char separator : separators) separates[static_cast<uint8_t>(separator)] = true;
+  const auto is_separator = [&](char one) { return separates[static_cast<uint8_t>(one)]; };
   Words words;
-  for (size_t at = 0; (at = text.find_first_not_of(separators, at)) != std::string_view::npos;) {
-    words.push_back(text.substr(at, text.find_first_of(separators, at) - at));
-    at += words.back().size();
+  words.reserve(32);
+  for (const auto* at = text.begin(); (at = std::find_if_not(at, text.end(), is_separator)) != text.end();) {
+    const auto* const start = std::exchange(at, std::find_if(at, text.end(), is_separator));
+    words.emplace_back(start, at);
   }
   return words;
 }

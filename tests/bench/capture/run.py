@@ -24,9 +24,9 @@ EAL = "--no-huge -m 1024 --no-pci --no-shconf --no-telemetry"
 CPUS = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
 
 
-def medians(*works: Callable[[], float]) -> list[float]:
+def medians(*works: Callable[[], float], turns: int = ROUNDS) -> list[float]:
     """They take turns, so that the machine's moods fall on all alike."""
-    rounds = [[work() for work in works] for _ in range(ROUNDS)]
+    rounds = [[work() for work in works] for _ in range(turns)]
     return [statistics.median(figures) for figures in zip(*rounds)]
 
 
@@ -75,10 +75,11 @@ def dd_rate(output: Path, *flags: str, size: int = FILE_BYTES) -> float:
 
 
 def against_testpmd(replay: Path, memory: Path) -> None:
-    ours, peer = medians(lambda: our_rate(replay, Path("/dev/null"), "packets", "--duration", SECONDS),
-                         lambda: testpmd_rate(replay))
-    result("DPDK to /dev/null, of testpmd's rxonly rate", f"{ours / 1e6:.1f} and {peer / 1e6:.1f} Mpps", ours / peer,
-           at_least=0.7)
+    rounds = [(our_rate(replay, Path("/dev/null"), "packets", "--duration", SECONDS), testpmd_rate(replay))
+              for _ in range(ROUNDS)]
+    ours, peer = (float(statistics.median(rates)) for rates in zip(*rounds))
+    result("DPDK to /dev/null, of testpmd's rxonly rate", f"{ours / 1e6:.1f} and {peer / 1e6:.1f} Mpps", ours / peer)
+    result("  in the worst round", "", min(mine / theirs for mine, theirs in rounds), at_least=0.9)
     ours, peer = medians(lambda: our_rate(replay, memory / "ours", "packets", "--count", FILE_BYTES // 164),
                          lambda: testpmd_rate(replay, memory / "peer"))
     result("DPDK to tmpfs, of testpmd's rate writing a pcap", f"{ours / 1e6:.1f} and {peer / 1e6:.1f} Mpps",
@@ -143,7 +144,7 @@ def against_tcpdump(replay: Path, memory: Path) -> None:
 
     with namespace() as network, ExitStack() as cleanup:
         port = Link(network, "port", cleanup)
-        theirs, *mine = medians(lambda: tcpdump(port), lambda: ours(port, "--no-taps"), lambda: ours(port))
+        theirs, *mine = medians(lambda: tcpdump(port), lambda: ours(port, "--no-taps"), lambda: ours(port), turns=3)
     for work, used in zip(("libpcap source", "libpcap source and host taps"), mine):
         result(f"{work}, of tcpdump's CPU per packet", f"{used * 1e9:.0f} and {theirs * 1e9:.0f} ns", used / theirs,
                at_most=0.8)

@@ -16,6 +16,8 @@ constexpr Duration kLongestExplained = 120 * kSecond;
 constexpr Duration kSignallingKept = 600 * kSecond;
 constexpr size_t kMostSignalling = 1024;
 constexpr size_t kMostOutages = 64;
+// To pass over numbers in order again costs a pass much less than to copy those that stay.
+constexpr Duration kOrderlyKept = 3 * kSecond;
 // Then a stream is forgotten, if another has taken its place.
 constexpr Duration kLongestIdle = 3600 * kSecond;
 
@@ -158,7 +160,8 @@ void forget_arrivals(const std::vector<std::pair<Digest*, const Clock*>>& digest
       const Known& known = streams[stream.stream];
       if (known.last < std::min(final.watermark() - kLongestIdle, feeds[feed_of(stream.stream)])) {
         stream.log.forget_before(stream.log.size());
-      } else {
+      } else if (!known.orderly ||
+                 clock->to_common(stream.log.when.from) < final.watermark() - kOrderlyKept) {
         // Numbers in order need nothing before them to be matched.
         final.forget(stream, *clock, known.orderly ? 50 * kMillisecond : 2 * kSecond, known.last);
       }

@@ -30,6 +30,7 @@ constexpr Duration kLag = kSecond;
 constexpr Duration kLongestStall = 1500 * kMillisecond;
 constexpr Duration kLongestDelay = 10 * kSecond;
 constexpr Duration kAbsentAfter = 5 * kSecond;
+constexpr Duration kNamesKnownAfter = 10 * kSecond;
 constexpr Duration kQuietPeriod = 20 * kSecond;
 constexpr Duration kLongestPeriod = 60 * kSecond;
 constexpr size_t kLogsInMemory = 256 << 20;
@@ -65,14 +66,12 @@ struct LiveAnalysis::State {
     inputs[id].reset();
   }
 
-  // Returns whether it brought anything.
-  bool read(LiveInput& input) {
+  void read(LiveInput& input) {
     try {
-      return input.read(now());
+      input.read(now());
     } catch (const Error& error) {
       warnings.emplace_back(error.what());
       input.end();
-      return false;
     }
   }
 
@@ -88,7 +87,7 @@ struct LiveAnalysis::State {
       const bool stalled = time - input->progressed_at() >= kAbsentAfter;
       if (failure && input->failure()) {
         absences.try_emplace(label, Absence{time}).first->second.reason = *input->failure();
-      } else if (!failure && !label.empty() && !input->is_file()) {
+      } else if (!failure && !label.empty()) {
         if (!input->ended() && !stalled) delivering.insert(label);
         if (input->ended() ? !input->closed() && !last : stalled)
           absences.try_emplace(label, Absence{input->progressed_at()});
@@ -118,34 +117,54 @@ struct LiveAnalysis::State {
   }
 
   FinalResults::Watch watch_settings() const {
-    FinalResults::Watch watch{period_from, reference, file_leads};
-    watch.leads.resize(inputs.size());
-    for (InputId id = 0; id < inputs.size(); ++id) {
-      if (!inputs[id] || !inputs[id]->is_file())
-        watch.leads[id] = inputs[id] ? inputs[id]->lead() : std::nullopt;
-    }
+    FinalResults::Watch watch{period_from, reference};
+    for (const auto& input : inputs) watch.leads.push_back(input ? input->lead() : std::nullopt);
     return watch;
   }
 
-  // A file's clock is known only from the passes in which it was aligned.
-  void note_file_leads(const Analysis& analysis, Time until) {
-    file_leads.assign(inputs.size(), std::nullopt);
-    for (InputId id = 0; id < inputs.size(); ++id) {
-      if (!is_analysed(inputs[id]) || analysis.inputs[id].points.empty()) continue;
-      const Clock& clock = analysis.points[analysis.inputs[id].points[0]].clock;
-      if (clock.domain == 0) file_leads[id] = until - clock.to_common(until);
+  // The options may name a host that has not connected yet.
+  Options options_for_now() {
+    std::set<std::string> names;
+    for (const auto& input : inputs) {
+      if (is_analysed(input)) names.insert(input->label());
     }
+    const auto is_unknown = [&](const std::string& name) {
+      if (!names.contains(name))
+        misfits.insert(
+            fmt::format("no point is called '{}' so far, so what the options say of it waits", name));
+      return !names.contains(name);
+    };
+    Options known = options;
+    for (Options::Expectation& expectation : known.expectations)
+      std::erase_if(expectation.points, is_unknown);
+    std::erase_if(known.addresses, [&](const Options::Address& given) { return is_unknown(given.point); });
+    return known;
   }
 
-  Stages align() {
+  // Likewise --lines may name a stream that has not come yet.
+  void with_stages(std::optional<Stages>& stages, const std::function<void()>& count) {
+    Options known = options_for_now();
+    try {
+      stages.emplace(align(known));
+      return count();
+    } catch (const Error& error) {
+      if (known.lines.empty()) throw;
+      misfits.insert(error.what());
+    }
+    known.lines.clear();
+    stages.emplace(align(known));
+    count();
+  }
+
+  Stages align(const Options& known) {
     Analysis analysis;
-    analysis.options = options;
+    analysis.options = known;
     std::vector<const FileDigester*> files;
     for (const auto& input : inputs) {
       files.push_back(is_analysed(input) ? &input->digester() : nullptr);
       analysis.inputs.push_back(files.back() != nullptr ? files.back()->summary() : Input{});
       // `absences` tells of a stream that broke off, and only until its host is back.
-      if (input && !input->is_file()) analysis.inputs.back().cut_short = false;
+      analysis.inputs.back().cut_short = false;
     }
     final.watch(watch_settings());
     return {std::move(analysis), files, spool, final};
@@ -226,10 +245,12 @@ struct LiveAnalysis::State {
     drop_replaced(before);
     final.forget_faults();
     period_from = until;
-    Stages stages = align();
-    track(stages, until);
-    stages.count(kAlways, Progress{});
-    const std::shared_ptr<Analysis> after = stages.conclude_so_far({until, until});
+    std::optional<Stages> stages;
+    with_stages(stages, [&] {
+      track(*stages, until);
+      stages->count(kAlways, Progress{});
+    });
+    const std::shared_ptr<Analysis> after = stages->conclude_so_far({until, until});
     tracker.begin_period(pass_incidents(*after, inputs));
     next_past = past;
     next_past->add(before, *after);
@@ -262,10 +283,20 @@ struct LiveAnalysis::State {
       if (!is_analysed(input) || !input->ended() || !input->closed()) continue;
       std::ranges::move(input->digester().warnings(), std::back_inserter(all));
     }
+    if (update.last || now() - began >= kNamesKnownAfter)
+      all.insert(all.end(), misfits.begin(), misfits.end());
+    misfits.clear();
     std::set<std::string> current;
-    for (std::string& warning : all) {
-      if (!warned.contains(warning)) warnings.push_back(warning);
-      current.insert(std::move(warning));
+    for (const std::string& warning : all) {
+      // One that only counts on is not news.
+      std::string words = warning;
+      const size_t name_end = std::min(words.find(": "), words.size());
+      words.erase(
+          std::remove_if(words.begin() + static_cast<ptrdiff_t>(name_end), words.end(),
+                         [](char letter) { return letter == ',' || (letter >= '0' && letter <= '9'); }),
+          words.end());
+      if (!warned.contains(words)) warnings.push_back(warning);
+      current.insert(std::move(words));
     }
     warned = std::move(current);
   }
@@ -285,15 +316,15 @@ struct LiveAnalysis::State {
     std::vector<PassIncident> found;
     Time until = watermark;
     if (std::ranges::any_of(inputs, is_analysed)) {
-      stages.emplace(align());
-      if (period_from == kAlways) {
-        period_from = stages->analysis().when.from;
-        final.watch(watch_settings());
-      }
-      until = next_watermark(stages->analysis(), time);
-      note_file_leads(stages->analysis(), until);
-      track(*stages, last ? kForever : until);
-      stages->count(last ? kForever : until, Progress{});
+      with_stages(stages, [&] {
+        if (period_from == kAlways) {
+          period_from = stages->analysis().when.from;
+          final.watch(watch_settings());
+        }
+        until = next_watermark(stages->analysis(), time);
+        track(*stages, last ? kForever : until);
+        stages->count(last ? kForever : until, Progress{});
+      });
       FinalResults next = stages->make_final(until);
       next.keep_pauses_of(final, tracker.groups_of(kFeedSilent));
       final = std::move(next);
@@ -332,9 +363,7 @@ struct LiveAnalysis::State {
 
   // The digests stay on the clock with which they began, even if this host's is set.
   Duration time_of_day() const {
-    const bool only_files =
-        std::ranges::all_of(inputs, [](const auto& input) { return !input || input->is_file(); });
-    const Duration stepped = follows_wall_clock && !only_files ? wall_clock() - now() : 0;
+    const Duration stepped = follows_wall_clock ? wall_clock() - now() : 0;
     return std::abs(stepped) < 100 * kMillisecond ? 0 : stepped;
   }
 
@@ -347,7 +376,6 @@ struct LiveAnalysis::State {
   std::shared_ptr<Spool> spool = std::make_shared<Spool>(kLogsInMemory, true);
   std::vector<std::unique_ptr<LiveInput>> inputs;  // by InputId; null where one is free
   std::optional<InputId> reference;
-  std::vector<std::optional<Duration>> file_leads;
   std::map<std::string, Absence> absences;  // by point
   FinalResults final;
   IncidentTracker tracker;
@@ -356,7 +384,9 @@ struct LiveAnalysis::State {
   std::map<std::string, uint64_t> earlier_drops;  // of the streams that are gone, by point
   Time watermark = kAlways;
   Time period_from = kAlways;
-  Time last_pass = now();
+  Time began = now();
+  Time last_pass = began;
+  std::set<std::string> misfits;  // of the options, in this pass
   std::vector<std::string> warnings;
   std::set<std::string> warned;
 };
@@ -378,13 +408,6 @@ void LiveAnalysis::add(std::string name, Descriptor stream) {
   state_->adopt({std::move(name), std::move(stream)});
 }
 
-void LiveAnalysis::add_file(const std::string& path) {
-  Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  if (!file) throw os_error(path);
-  const std::scoped_lock lock(state_->mutex);
-  state_->adopt({path, std::move(file), true});
-}
-
 std::function<void(Bytes)> LiveAnalysis::add_blocks(std::string name) {
   const std::scoped_lock lock(state_->mutex);
   return [&state = *state_, input = &state_->adopt({std::move(name)})](Bytes blocks) mutable {
@@ -400,7 +423,7 @@ void LiveAnalysis::on_kept_packets(std::function<void(const std::string&, wire::
 }
 
 void LiveAnalysis::read(Duration duration) {
-  // A file cannot be waited for, and a stream may be added meanwhile.
+  // A stream may be added meanwhile.
   constexpr Duration kLongestWait = 100 * kMillisecond;
   const Duration deadline = steady_time() + duration;
   std::vector<pollfd> waited;
@@ -411,12 +434,8 @@ void LiveAnalysis::read(Duration duration) {
     std::unique_lock lock(state_->mutex);
     for (const auto& input : state_->inputs) {
       if (!input || input->descriptor() < 0) continue;
-      if (!input->is_file()) {
-        waited.push_back({.fd = input->descriptor(), .events = POLLIN});
-        pipes.push_back(input.get());
-      } else if (state_->read(*input)) {
-        left = 0;
-      }
+      waited.push_back({.fd = input->descriptor(), .events = POLLIN});
+      pipes.push_back(input.get());
     }
     lock.unlock();
     poll(waited.data(), waited.size(),

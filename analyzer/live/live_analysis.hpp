@@ -18,8 +18,6 @@ class LiveAnalysis {
   // name its point. A host that reconnects is a new stream of the same point, and the gap is `unknown`. A
   // pipe or a socket is read until its end, and then closed and forgotten. So is one that is no capture.
   void add(std::string name, Descriptor stream);
-  // A file that may still grow. Throws Error if it cannot be opened.
-  void add_file(const std::string& path);
 
   // For a capture in this process: any thread may call the result with whole pcapng blocks, and with none at
   // their end. It throws Error if they cannot be analysed.

@@ -54,24 +54,23 @@ LiveInput::LiveInput(InputId id, Origin origin, const Options& options, Spool& s
 
 LiveInput::~LiveInput() = default;
 
-bool LiveInput::read(Time now) {
+void LiveInput::read(Time now) {
   thread_local Buffer room(256 << 10);
   const ssize_t got = TEMP_FAILURE_RETRY(::read(descriptor(), room.data(), room.size()));
   if (got < 0 && errno != EAGAIN) throw os_error(name());
   has_backlog_ = got == std::ssize(room);
   if (got <= 0) {
-    if (got == 0 && (!is_file() || closed())) end();
-    return false;
+    if (got == 0) end();
+    return;
   }
   append(waiting_, Bytes(room).first(static_cast<size_t>(got)));
   if (!is_pcapng_) {
-    if (waiting_.size() < kLeastHeader) return true;
+    if (waiting_.size() < kLeastHeader) return;
     is_pcapng_ = load<uint32_t>(&waiting_[8]) == wire::pcapng::kByteOrderMagic;
   }
   const size_t whole = *is_pcapng_ ? whole_blocks_in(waiting_) : waiting_.size();
   if (whole != 0) take_blocks(Bytes(waiting_).first(whole), now);
   waiting_.erase(waiting_.begin(), waiting_.begin() + static_cast<ptrdiff_t>(whole));
-  return true;
 }
 
 void LiveInput::take_blocks(Bytes blocks, Time now) {
@@ -80,7 +79,7 @@ void LiveInput::take_blocks(Bytes blocks, Time now) {
     reader_.emplace(std::make_unique<wire::ByteStream>(name(), std::make_unique<Offered>(offered_)));
   const Time before = progress();
   digest(now);
-  if (!is_file() && progress() != before) lead_ = std::max(lead_.value_or(kAlways), progress() - now);
+  if (progress() != before) lead_ = std::max(lead_.value_or(kAlways), progress() - now);
   if (!offered_.empty()) throw Error(name() + ": " + reader_->cut());
 }
 
@@ -91,7 +90,7 @@ void LiveInput::digest(Time now) {
   for (reader_->next_batch(batch_, kBatch); !batch_.frames.empty(); reader_->next_batch(batch_, kBatch)) {
     const std::span<wire::ReadFrame> frames = sift(std::span(batch_.room).first(batch_.frames.size()));
     if (frames.empty()) continue;
-    if (!std::exchange(stamped_, true) && !is_file() && std::abs(now - frames[0].time) > kFarOff)
+    if (!std::exchange(stamped_, true) && std::abs(now - frames[0].time) > kFarOff)
       shift_ = now - frames[0].time;
     for (wire::ReadFrame& frame : frames) frame.time += shift_;
     digester_.decode(frames, decoded_);
@@ -130,7 +129,7 @@ void LiveInput::note_progress(Time now) {
   progressed_at_ = now;
   if (lead_) *lead_ -= 10 * kSlewPerPass;  // so that it can follow a drift either way
   // A clock that nothing steers drifts by seconds in a week.
-  if (!is_file() && !has_backlog_ && std::abs(now - progress_) > 2 * kFarOff)
+  if (!has_backlog_ && std::abs(now - progress_) > 2 * kFarOff)
     shift_ += now > progress_ ? kSlewPerPass : -kSlewPerPass;
 }
 

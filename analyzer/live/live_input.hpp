@@ -12,15 +12,14 @@ class LiveInput {
   struct Origin {
     std::string name;
     Descriptor descriptor;  // none if the blocks are given
-    bool file = false;      // it has no end but its final record, and its times may lie in the past
   };
   using KeptHandler = std::function<void(const std::string& name, wire::KeptPackets)>;
 
   LiveInput(InputId id, Origin origin, const Options& options, Spool& spool, const KeptHandler& kept);
   ~LiveInput();
 
-  // Both throw Error. The first takes some of what waits at the descriptor, and says whether there was any.
-  bool read(Time now);
+  // Both throw Error. The first takes some of what waits at the descriptor.
+  void read(Time now);
   void take_blocks(Bytes blocks, Time now);
   void end();
   // Once for each pass, at which the time was `now`.
@@ -28,7 +27,6 @@ class LiveInput {
 
   const std::string& name() const { return origin_.name; }
   int descriptor() const { return origin_.descriptor.get(); }
-  bool is_file() const { return origin_.file; }
   bool ended() const { return ended_; }
   bool has_backlog() const { return has_backlog_; }
   FileDigester& digester() { return digester_; }
@@ -45,7 +43,7 @@ class LiveInput {
   // What was added to its stamps, to bring them near the watch's own clock.
   Duration shift() const { return shift_; }
 
-  // About how far its digests' clock is ahead of the watch's, by when they arrive. Nothing for a file.
+  // About how far its digests' clock is ahead of the watch's, by when they arrive.
   std::optional<Duration> lead() const { return lead_; }
 
  private:

@@ -34,8 +34,8 @@ Send packet_of(Feed feed, uint32_t index) {
   return send;
 }
 
-LiveHosts::LiveHosts(size_t count, Duration skew, size_t first, Form form)
-    : skew_(skew), form_(form), analysis_({.timeline = false}, [this] { return kStart + now_; }) {
+LiveHosts::LiveHosts(size_t count, Duration skew, size_t first, Form form, analyzer::Options options)
+    : skew_(skew), form_(form), analysis_(std::move(options), [this] { return kStart + now_; }) {
   for (size_t host = first; host < first + count; ++host) connect(host);
 }
 
@@ -83,7 +83,7 @@ void LiveHosts::deliver(size_t host, Buffer blocks) {
 
 void LiveHosts::take(analyzer::LiveUpdate next) {
   update = std::move(next);
-  EXPECT_EQ(update.warnings, std::vector<std::string>());
+  EXPECT_TRUE(may_warn || update.warnings.empty()) << update.warnings[0];
   for (const analyzer::IncidentChange& change : update.changes) told.push_back({now_, change});
 }
 

@@ -25,7 +25,8 @@ class LiveHosts {
   };
 
   // Each host's clock is `skew` ahead of the one before.
-  explicit LiveHosts(size_t count, Duration skew = 0, size_t first = 0, Form form = Form::packets);
+  explicit LiveHosts(size_t count, Duration skew = 0, size_t first = 0, Form form = Form::packets,
+                     analyzer::Options options = {});
 
   void add(size_t host, Duration at, const Send& send) { add_frame(host, at, frame_of(send)); }
   template <class Record>
@@ -46,6 +47,7 @@ class LiveHosts {
   std::shared_ptr<const analyzer::Analysis> analyze_files() const;
 
   bool keeps_files = true;
+  bool may_warn = false;
   std::vector<Told> told;
   analyzer::LiveUpdate update;
 

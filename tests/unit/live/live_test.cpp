@@ -133,6 +133,24 @@ TEST(Live, AMemberThatNeverGetsAnythingIsTold) {
   EXPECT_THAT(hosts.told[0].change.points, ElementsAre("h2"));
 }
 
+TEST(Live, OptionsMayNameWhatComesLater) {
+  LiveHosts hosts(1, 0, 0, Form::packets,
+                  {.expectations = {analyzer::Options::Expectation::parse("239.1.1.1=h1")},
+                   .lines = {{"239.1.1.1", "239.1.1.2"}}});
+  hosts.run_until(2 * kSecond);
+  hosts.connect(1);
+  send(hosts, Feed::plain_udp, {0, 1}, 4, whole, 2);
+  hosts.run_until(9 * kSecond);
+  ASSERT_EQ(hosts.told.size(), 1U);
+  EXPECT_EQ(hosts.told[0].change.code.text(), "feed-silent");
+  EXPECT_EQ(hosts.told[0].change.severity, analyzer::Severity::error);
+  hosts.may_warn = true;
+  hosts.run_until(10 * kSecond);
+  EXPECT_THAT(hosts.update.warnings, ElementsAre(testing::HasSubstr("239.1.1.2")));
+  hosts.run_until(11 * kSecond);
+  EXPECT_THAT(hosts.update.warnings, IsEmpty());
+}
+
 TEST(Live, OneHostTellsEachGapInItsFeed) {
   LiveHosts hosts(1, 0, 1);
   std::vector<std::string> expected;

@@ -33,7 +33,7 @@ uint16_t signature_of(const Gid& mgid) { return be16(&mgid.bytes[2]); }
 template <class Map, class Make>
 typename Map::mapped_type remembered(Map& known, const typename Map::key_type& original, Make make) {
   if (const auto found = known.find(original); found != known.end()) return found->second;
-  const auto alias = static_cast<typename Map::mapped_type>(make());
+  auto alias = static_cast<typename Map::mapped_type>(make());
   known.emplace(original, alias);
   return alias;
 }

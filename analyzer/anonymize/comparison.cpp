@@ -20,7 +20,7 @@ std::vector<std::string> group_texts(const wire::GroupFilter& filter, Aliases& a
 
 std::string feed_text(const FeedName& feed, Aliases& aliases) {
   const std::vector<std::string> groups = group_texts(feed.group, aliases);
-  const std::string group = groups.empty() ? "" : groups[0];
+  std::string group = groups.empty() ? "" : groups[0];
   if (!feed.port) return group;
   return fmt::format("{}:{}", group.find(':') == std::string::npos ? group : "[" + group + "]", *feed.port);
 }

@@ -8,6 +8,7 @@ import subprocess
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -89,10 +90,12 @@ def story(report, aliases):
         bare = value.removeprefix("::ffff:")
         return " ".join(aliases.get(word, word) for word in bare.split(" ")).strip()
 
-    lines = []
+    lines, paired = [], any(feed["other_line"] for feed in report["feeds"])
     for part in ("incidents", "findings", "deliveries", "groups", "joins", "coverage", "feeds"):
         for entry in report[part]:
             kept = original(part, entry)
+            if paired and kept.get("code") == "upstream-loss":  # it is filed under the line with the lower address
+                kept = {**kept, "mgid": None, "groups": None}
             times = [datetime.fromisoformat(entry[key][:26]).timestamp()
                      for key in ("first", "last", "time") if entry.get(key)]
             lines.append((part, json.dumps(kept), times))
@@ -184,6 +187,7 @@ NAME = re.compile(r"[a-z]{2,}\d+|[\w/][ -~]{5,}|[a-z]{4,}", re.ASCII)
 OWN_TEXTS = {(1, 5), (1, 6), (1, 11), (3, 3), (6, 1), (63, 15), (69, 3), (111, 2), (139, 6), (139, 7)}
 
 
+@cache
 def forms_of_address(text):
     address = ipaddress.ip_address(text)
     address = getattr(address, "ipv4_mapped", None) or address
@@ -220,9 +224,8 @@ def searchable(path):
     return data
 
 
-def secrets_in_records(frame):
-    kind = int.from_bytes(frame[20:22], "big")
-    for number, value in fields_of(frame):
+def secrets_in(records):
+    for kind, number, value in {(record[21], *each) for record in records for each in fields_of(record)}:
         size, text = len(value), value.decode("latin-1")
         if (kind, number) == (20, 13):
             yield from (value[entry + 10:entry + 16] for entry in range(0, min(size, 60), 20) if value[entry + 16])
@@ -235,9 +238,7 @@ def secrets_in_records(frame):
 
 def secrets_of(merged, values, report):
     found = {f"mcscope: {point['name']}".encode() for point in report["points"] if point["name"] != "point1"}
-    for link, frame, _ in blocks(merged):
-        if link == 1 and frame[12:18] == RECORD:
-            found.update(secrets_in_records(frame))
+    found.update(secrets_in({frame for link, frame, _ in blocks(merged) if link == 1 and frame[12:18] == RECORD}))
     for name, value in values:
         # Wireshark takes each segment of a table to begin with a record, and then shows other bytes as a GID.
         if name in ADDRESSES and ("record" not in name or re.match("fe80::|ff1.:", value)):
@@ -262,14 +263,15 @@ def test_no_address_name_or_payload_is_found_in_the_bytes(made, tmp_path):
     for case in CASES:
         report, shared = made[case.name]
         secrets = secrets_of(merged[case.name], values[merged[case.name]], report)
-        searched += len(secrets)
+        original = searchable(merged[case.name]) if searched < 100 else b""
+        searched += sum(secret in original for secret in secrets)
         data = searchable(shared.path)
         # Four bytes turn up by chance among the keyed ones, but not under another key too.
         if found := [secret for secret in secrets if secret in data]:
             data = searchable(anonymize(tmp_path, *case.inputs, *case.arguments).path)
             leaks[case.name] = [secret for secret in found if secret in data]
     assert not any(leaks.values()), str({name: found for name, found in leaks.items() if found})
-    assert searched > 10 * len(CASES)
+    assert searched >= 100, "the search must find them in a file that is only merged"
 
 
 def test_wireshark_finds_nothing_malformed(made, tmp_path):

@@ -1,5 +1,5 @@
-// libFuzzer's hooks. MCSCOPE_FUZZ names the target; with MCSCOPE_FUZZ_PARSER set, inputs stop after the
-// parser.
+// libFuzzer's hooks. MCSCOPE_FUZZ names the target; MCSCOPE_FUZZ_DEPTH may stop inputs after the "parser" or
+// the "analysis".
 #include <sched.h>
 
 #include <cstdio>
@@ -13,7 +13,7 @@ mcscope::fuzz::Target start() {
   const char* name = std::getenv("MCSCOPE_FUZZ");
   const auto target = mcscope::fuzz::target_named(name != nullptr ? name : "");
   if (target == nullptr) {
-    std::fputs("MCSCOPE_FUZZ must be files, packets, mads, events or text\n", stderr);
+    std::fputs("MCSCOPE_FUZZ must name one of the targets in docs/limits.md\n", stderr);
     std::_Exit(2);
   }
   // On one core the analysis starts no threads, which are slow under ASan and make coverage vary.
@@ -24,13 +24,19 @@ mcscope::fuzz::Target start() {
   return target;
 }
 
+mcscope::fuzz::Depth depth_asked_for() {
+  using mcscope::fuzz::Depth;
+  const char* asked = std::getenv("MCSCOPE_FUZZ_DEPTH");
+  const std::string_view name = asked != nullptr ? asked : "";
+  return name == "parser" ? Depth::parser : name == "analysis" ? Depth::analysis : Depth::reports;
+}
+
 }  // namespace
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static const mcscope::fuzz::Target target = start();
-  using mcscope::fuzz::Depth;
-  static const Depth depth = std::getenv("MCSCOPE_FUZZ_PARSER") != nullptr ? Depth::parser : Depth::analysis;
+  static const mcscope::fuzz::Depth depth = depth_asked_for();
   target({data, size}, depth);
   return 0;
 }

@@ -2,16 +2,25 @@
 
 usage: python3 -m tests.fuzz.seeds OUTPUT FOLDER...
 """
+import bz2
 import gzip
 import hashlib
+import io
+import lzma
 import random
 import struct
 import subprocess
 import sys
+import tarfile
+import zipfile
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Iterator
+
+from tests.support import feeds
+from tests.support.packets import udp
 
 SEPARATOR = b"\xf5<>\xf5"
 LINKS = [1, 247, 197, 242, 113, 0, 228, 229, 101, 276]
@@ -123,10 +132,76 @@ def frame_seeds(frames: list[tuple[int, Frame]]) -> Iterator[tuple[str, bytes]]:
                                                if not frame.mad())
 
 
+def digest_seed(frames: list[Frame]) -> bytes:
+    """The whole updates among a stored digest's records."""
+    pieces = []
+    for frame in frames:
+        fields, rest = {}, frame.data[24:] if frame.data[12:22] == b"\x88\xb5mcsc\1\0\0\x96" else b""
+        while rest:
+            end = 3 + int.from_bytes(rest[1:3], "big")
+            fields[rest[0]], rest = rest[3:end], rest[end:]
+        if fields:
+            pieces.append(fields[2][-1:] + struct.pack(">Q", frame.time) + fields[6])
+    return SEPARATOR.join(pieces)
+
+
+def archive_seeds(files: list[bytes]) -> Iterator[bytes]:
+    members = {f"h{number}.pcap": data for number, data in enumerate(files[:2])}
+    for form in (tarfile.GNU_FORMAT, tarfile.PAX_FORMAT):
+        with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w", format=form) as archive:
+            for name, data in members.items():
+                entry = tarfile.TarInfo(name)
+                entry.size = len(data)
+                archive.addfile(entry, io.BytesIO(data))
+        tar = packed.getvalue().rstrip(b"\0") + bytes(1536)
+        yield from (tar, gzip.compress(tar, mtime=0), lzma.compress(tar, preset=0), bz2.compress(tar, 1))
+    for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        with zipfile.ZipFile(packed := io.BytesIO(), "w") as zipped:
+            for name, data in {**members, "inner.tar.gz": gzip.compress(tar, mtime=0)}.items():
+                zipped.writestr(zipfile.ZipInfo(name), data, method)
+        yield packed.getvalue()
+
+
+def feed_payloads(number: int) -> list[bytes]:
+    """One packet of each protocol."""
+    now = feeds.START + number * 10**6
+    pgm = struct.pack(">HHBBH6sHIIH", 1, 2, 4, 0, 0, b"source", 2, number, 1, number)
+    checksum = struct.pack(">H", 0xffff - sum(struct.unpack(">13H", pgm)) % 0xffff)
+    items = (1 << 63 | item << 48 | value for item, value in ((1, number // 2), (2, 8), (3, number % 2 * 4), (4, 4)))
+    return [feeds.mold(2 * number, 2), feeds.iex(number, 1), feeds.rtp(number),
+            feeds.transport_stream(2 * number, 2),
+            struct.pack("<HBBIIIHH", 20, 11, 1, number, *divmod(now, 10**9), 4, 100),
+            struct.pack("<IQ5H", number, now, 10, 0, 46, 1, 9),
+            struct.pack(">HIHQcHB", 7, number, 1, now // 10**6, b"E", 1, 0),
+            struct.pack("<HBBIBB", 10, 1, 1, number, 2, 0x20),
+            struct.pack(">4BHH4Q4x", 0x53, 4, 2, 6, 0, 4, *items),
+            pgm[:6] + checksum + pgm[8:],
+            struct.pack(">III", number, *divmod(now // 1000, 10**6)),
+            struct.pack("<4xQ", number)]
+
+
+def feed_seeds() -> Iterator[tuple[str, bytes]]:
+    """With a gap, as two lines at one point and as one line at two."""
+    for payloads in zip(*(feed_payloads(number) for number in range(1, 14))):
+        for point, group in ((0, 2), (1, 1)):
+            frames = [(0, 1, number) for number in range(13)] + [(point, group, number) for number in range(13)]
+            frames.remove((0, 1, 9))
+            content = [(at, Frame(feeds.START + number * 10**6 + at, 1, 0, udp(f"239.1.1.{to}", 5001,
+                                  payloads[number]), b""), bytes([to]) + payloads[number]) for at, to, number in frames]
+            yield "feeds", b"\0" + SEPARATOR.join(frame.piece(at, wrapped) for at, frame, wrapped in content)
+            for target in ("digesting", "anonymizing"):
+                yield target, b"\0" + SEPARATOR.join(frame.piece(at) for at, frame, _ in content)
+
+
 def seeds_of(folder: Path) -> Iterator[tuple[str, bytes]]:
     captures = [few_of_each_kind(path) for path in sorted(folder.glob("*.pcap*"))[:3]]
     frames = [(point, frame) for point, capture in enumerate(captures) for frame in capture]
+    if digests := [seed for capture in captures if (seed := digest_seed(capture))]:
+        yield from (("digests", seed) for seed in digests)
+        return
     yield from frame_seeds(frames)
+    for target in ("digesting", "anonymizing"):
+        yield target, b"\0" + SEPARATOR.join(frame.piece(point) for point, frame in frames)
     chance = random.Random(folder.name)
     for _ in range(3):
         yield from frame_seeds([(point, at_the_extremes(frame, chance)) for point, frame in frames])
@@ -135,6 +210,8 @@ def seeds_of(folder: Path) -> Iterator[tuple[str, bytes]]:
     if folder.name.startswith("healthy") and files:
         yield "files", gzip.compress(files[0], mtime=0)
         yield "files", subprocess.run(["zstd", "-c"], input=files[0], check=True, capture_output=True).stdout
+    if folder.name in ("healthy", "healthy-socket"):
+        yield from (("archives", seed) for seed in archive_seeds(files))
     texts = [path.read_bytes()[:3000] for path in sorted(folder.iterdir())
              if path.suffix in {".txt", ".conf", ".log", ".dump"} and path.name != "CMakeLists.txt"]
     for text in texts:
@@ -147,10 +224,10 @@ def seeds_of(folder: Path) -> Iterator[tuple[str, bytes]]:
 
 def main() -> None:
     output, *roots = map(Path, sys.argv[1:])
-    for folder in (path for root in roots for path in (root, *root.rglob("*")) if path.is_dir()):
-        for target, seed in seeds_of(folder):
-            (output / target).mkdir(parents=True, exist_ok=True)
-            (output / target / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
+    folders = [path for root in roots for path in (root, *root.rglob("*")) if path.is_dir()]
+    for target, seed in chain(feed_seeds(), *map(seeds_of, folders)):
+        (output / target).mkdir(parents=True, exist_ok=True)
+        (output / target / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
 
 
 if __name__ == "__main__":

@@ -7,21 +7,32 @@
 #include <algorithm>
 #include <array>
 
+#include "analyzer/anonymize/anonymize.hpp"
+#include "analyzer/digest_files.hpp"
 #include "analyzer/domains/domains.hpp"
 #include "analyzer/engine.hpp"
 #include "analyzer/input/inputs.hpp"
 #include "analyzer/report/terminal.hpp"
 #include "base/descriptor.hpp"
+#include "base/output.hpp"
+#include "wire/archive.hpp"
 #include "wire/byte_stream.hpp"
 #include "wire/event.hpp"
 #include "wire/events/delivery.hpp"
+#include "wire/events/digest.hpp"
+#include "wire/feeds/header_keeper.hpp"
+#include "wire/feeds/recognition.hpp"
+#include "wire/feeds/tracker.hpp"
+#include "wire/fingerprint.hpp"
 #include "wire/flow_control.hpp"
 #include "wire/icrc.hpp"
 #include "wire/igmp.hpp"
+#include "wire/lldp.hpp"
 #include "wire/mad/counters.hpp"
 #include "wire/mad/rmpp.hpp"
 #include "wire/mad/smp.hpp"
 #include "wire/mad_keys.hpp"
+#include "wire/pcapng.hpp"
 #include "wire/pim.hpp"
 
 namespace mcscope::fuzz {
@@ -55,14 +66,11 @@ void report(const Analysis& analysis) {
     analyzer::journey_report(analysis, journeys, {});
     analyzer::journey_json(analysis, journeys);
   }
-  for (const auto& row : analysis.rows) {
-    if (row.sent != row.received + row.missing + row.not_member + row.unknown)
-      throw std::logic_error("a row of the ledger does not add up");
-  }
 }
 
+// Null if the input was refused.
 template <class Fill>
-void analyse(const analyzer::Options& options, Fill fill) {
+std::shared_ptr<const Analysis> analyse(const analyzer::Options& options, Depth depth, Fill fill) {
   std::shared_ptr<const Analysis> analysis;
   try {
     Engine engine(options);
@@ -71,23 +79,39 @@ void analyse(const analyzer::Options& options, Fill fill) {
     engine.read(progress);
     analysis = engine.conclude(progress);
   } catch (const Error&) {
-    return;
+    return nullptr;
   }
-  report(*analysis);
+  for (const auto& row : analysis->rows) {
+    if (row.sent != row.received + row.missing + row.not_member + row.unknown)
+      throw std::logic_error("a row of the ledger does not add up");
+  }
+  if (depth == Depth::reports) report(*analysis);
+  return analysis;
 }
 
-void analyse_files(Bytes input) {
-  constexpr size_t kMostFiles = 8;
-  std::vector<Descriptor> files;
-  std::vector<std::string> arguments;
-  for (const Bytes piece : pieces_of(input)) {
-    if (files.size() == kMostFiles) break;
-    const int file = files.emplace_back(memfd_create("input", MFD_CLOEXEC)).get();
-    if (write(file, piece.data(), piece.size()) != static_cast<ssize_t>(piece.size()))
-      throw os_error("a file in memory");
-    arguments.push_back("/proc/self/fd/" + std::to_string(file));
+class FilesInMemory {
+ public:
+  void add(Bytes contents) {
+    write_all(files_.emplace_back(memfd_create("input", MFD_CLOEXEC)), contents, "a file in memory");
+    paths_.push_back("/proc/self/fd/" + std::to_string(files_.back().get()));
   }
-  analyse({}, [&](Engine& engine) { engine.open(arguments); });
+  const std::vector<std::string>& paths() const { return paths_; }
+  std::shared_ptr<const Analysis> analysis(const analyzer::Options& options, Depth depth) const {
+    return analyse(options, depth, [&](Engine& engine) { engine.open(paths_); });
+  }
+
+ private:
+  std::vector<Descriptor> files_;
+  std::vector<std::string> paths_;
+};
+
+void analyse_files(Bytes input, Depth depth) {
+  constexpr size_t kMostFiles = 8;
+  FilesInMemory files;
+  for (const Bytes piece : pieces_of(input)) {
+    if (files.paths().size() < kMostFiles) files.add(piece);
+  }
+  files.analysis({}, depth);
 }
 
 // As the window does when it shows a packet.
@@ -123,15 +147,33 @@ void read_in_batches(Bytes file) {
 }
 
 void fuzz_files(Bytes input, Depth depth) {
+  if (depth != Depth::parser) analyse_files(input, depth);
+  if (depth == Depth::analysis) return;
   for (const Bytes piece : pieces_of(input)) {
     read_and_come_back(piece);
     read_in_batches(piece);
   }
-  if (depth == Depth::analysis) analyse_files(input);
+}
+
+void fuzz_archives(Bytes input, Depth depth) {
+  FilesInMemory file;
+  file.add(input);
+  if (depth != Depth::parser) return static_cast<void>(file.analysis({}, depth));
+  try {
+    wire::ByteStream stream(file.paths()[0]);
+    if (!wire::Archive::recognises(stream.peek(512))) return;
+    const auto archive = wire::Archive::open(stream);
+    for (const auto& [name, member] : archive->members()) {
+      wire::ByteStream contents(stream.name() + "/" + name);
+      while (const size_t size = contents.peek(1).size()) contents.skip(size);
+    }
+  } catch (const Error&) {
+    return;
+  }
 }
 
 void fuzz_text(Bytes input, Depth depth) {
-  if (depth == Depth::analysis) return analyse_files(input);
+  if (depth != Depth::parser) return analyse_files(input, depth);
   try {
     wire::ByteStream stream("input", input);
     if (const auto text = analyzer::read_text(stream)) analyzer::text_format_of(*text);
@@ -145,7 +187,8 @@ constexpr size_t kFrameHeader = 11;
 constexpr uint8_t kPointBits = 0x03;
 constexpr uint8_t kDirectionShift = 2;
 constexpr uint8_t kTapped = 0x10;
-constexpr uint8_t kWrapped = 0x20;  // the piece holds only a MAD or a record, and gets its headers here
+constexpr uint8_t kWrapped =
+    0x20;  // the piece holds only a MAD, a record or a payload, and gets headers here
 constexpr std::array kLinks = {
     LinkType::ethernet, LinkType::infiniband, LinkType::erf,  LinkType::ipoib,  LinkType::linux_cooked,
     LinkType::null,     LinkType::ipv4,       LinkType::ipv6, LinkType::raw_ip, LinkType::linux_cooked2};
@@ -185,6 +228,38 @@ Buffer record_frame(Bytes content) {
   return frame;
 }
 
+// The content is the last byte of a group, and the payload of a UDP datagram to it.
+Buffer feed_frame(Bytes content) {
+  constexpr size_t kHeaders = 28;
+  if (content.empty()) return {};
+  const size_t size = kHeaders + content.size() - 1;
+  Buffer frame{0x45, 0, 0,   0, 0, 0,          0,    0, 64,   17,   0, 0, 10, 0,
+               0,    1, 239, 1, 1, content[0], 0x80, 0, 0x13, 0x89, 0, 0, 0,  0};
+  put_be16(&frame[2], static_cast<uint16_t>(size));
+  put_be16(&frame[24], static_cast<uint16_t>(size - 20));
+  append(frame, content.subspan(1));
+  return frame;
+}
+
+// What the parsers carry from one frame to the next.
+struct Parsers {
+  mad::Reassembly table;
+  wire::feeds::CounterFinder counter;
+  std::optional<wire::feeds::Tracker> tracker;
+};
+
+void parse_feed(const wire::Packet& packet, Time time, Parsers& parsers) {
+  const wire::feeds::Datagram datagram = wire::feeds::datagram_of(packet);
+  static wire::feeds::HeaderKeeper keeper;  // its table takes longer to make than a run
+  keeper.header_of(packet);
+  if (parsers.counter.add(datagram.held)) parsers.counter.field();
+  const auto* protocol = wire::feeds::first_fit(datagram);
+  if (protocol != nullptr && !parsers.tracker) parsers.tracker.emplace(*protocol);
+  if (!parsers.tracker) return;
+  parsers.tracker->follow(datagram, time, wire::fingerprint_of(datagram.held).body);
+  parsers.tracker->convincing();
+}
+
 void parse_mad(Bytes bytes, mad::Reassembly& table) {
   const auto header = mad::Header::parse(bytes);
   if (!header) return;
@@ -216,7 +291,7 @@ void parse_record(Bytes payload) {
   }
 }
 
-void parse_frame(const wire::Frame& frame, mad::Reassembly& table) {
+void parse_frame(const wire::Frame& frame, Parsers& parsers) {
   Buffer copy(frame.bytes.begin(), frame.bytes.end());
   wire::Frame own = frame;
   own.bytes = copy;
@@ -225,14 +300,16 @@ void parse_frame(const wire::Frame& frame, mad::Reassembly& table) {
     throw std::logic_error("the two ways to check an ICRC disagree");
   switch (packet.kind) {
     case wire::Kind::mad:
-      parse_mad(packet.payload, table);
+      parse_mad(packet.payload, parsers.table);
       wire::blank_keys(copy, packet);
       break;
     case wire::Kind::igmp:
     case wire::Kind::mld: wire::parse_group_message(packet); break;
     case wire::Kind::pim: wire::parse_pim_requests(packet); break;
     case wire::Kind::pause: wire::decode_pause(packet.payload); break;
-    case wire::Kind::lldp: wire::decode_dcbx(packet.payload); break;
+    case wire::Kind::lldp: wire::decode_dcbx(packet.payload), wire::decode_lldp_sender(packet.payload); break;
+    case wire::Kind::rdma_multicast:
+    case wire::Kind::udp_multicast: parse_feed(packet, frame.time, parsers); break;
     case wire::Kind::event: parse_record(packet.payload); break;
     default: break;
   }
@@ -252,13 +329,15 @@ void with_frame(Bytes piece, const Wrapping* wrapping, Use use) {
        .time = static_cast<Time>(be64(&piece[3]) % kForever)});
 }
 
-void add_frame(Engine& engine, analyzer::InputId input, uint64_t number, const wire::Frame& frame,
-               bool tapped) {
-  const auto link =
-      static_cast<uint32_t>(std::find(kLinks.begin(), kLinks.end(), frame.link) - kLinks.begin());
-  engine.add_frame(
-      input, number, link * 2 + (tapped ? 1 : 0),
-      {.link = frame.link, .name = tapped ? "port (tapped)" : "port", .description = "mcscope: port"}, frame);
+wire::InterfaceInfo interface_of(Bytes piece, const wire::Frame& frame) {
+  return {.link = frame.link,
+          .name = (piece[0] & kTapped) != 0 ? "port (tapped)" : "port",
+          .description = "mcscope: h" + std::to_string(piece[0] & kPointBits)};
+}
+
+uint32_t number_of(const wire::InterfaceInfo& interface) {
+  const auto link = static_cast<uint32_t>(std::ranges::find(kLinks, interface.link) - kLinks.begin());
+  return link * 2 + (interface.name == "port" ? 0 : 1);
 }
 
 analyzer::Options options_of(uint8_t flags) {
@@ -270,16 +349,22 @@ analyzer::Options options_of(uint8_t flags) {
   return options;
 }
 
-// The first byte chooses the options.
-void fuzz_frames(Bytes input, Depth depth, const Wrapping* wrapping) {
-  if (input.empty()) return;
-  std::vector<Bytes> pieces = pieces_of(input.subspan(1));
+// They follow the first byte, which chooses the options.
+std::vector<Bytes> frames_of(Bytes input) {
+  std::vector<Bytes> pieces = pieces_of(input.subspan(std::min<size_t>(input.size(), 1)));
   std::erase_if(pieces, [](Bytes piece) { return piece.size() < kFrameHeader; });
-  mad::Reassembly table;
-  for (const Bytes piece : pieces)
-    with_frame(piece, wrapping, [&](const wire::Frame& frame) { parse_frame(frame, table); });
-  if (depth == Depth::parser) return;
-  analyse(options_of(input[0]), [&](Engine& engine) {
+  return pieces;
+}
+
+void fuzz_frames(Bytes input, Depth depth, const Wrapping* wrapping) {
+  const std::vector<Bytes> pieces = frames_of(input);
+  if (depth != Depth::analysis) {
+    Parsers parsers;
+    for (const Bytes piece : pieces)
+      with_frame(piece, wrapping, [&](const wire::Frame& frame) { parse_frame(frame, parsers); });
+  }
+  if (depth == Depth::parser || pieces.empty()) return;
+  analyse(options_of(input[0]), depth, [&](Engine& engine) {
     for (int point = 0; point <= kPointBits; ++point) {
       analyzer::InputId id = 0;
       uint64_t number = 0;
@@ -287,11 +372,89 @@ void fuzz_frames(Bytes input, Depth depth, const Wrapping* wrapping) {
         if ((piece[0] & kPointBits) != point) continue;
         if (number == 0) id = engine.add_input("h" + std::to_string(point));
         with_frame(piece, wrapping, [&](const wire::Frame& frame) {
-          add_frame(engine, id, ++number, frame, (piece[0] & kTapped) != 0);
+          const wire::InterfaceInfo interface = interface_of(piece, frame);
+          engine.add_frame(id, ++number, number_of(interface), interface, frame);
         });
       }
     }
   });
+}
+
+// A file for each point, for what reads its inputs itself.
+FilesInMemory captures_of(Bytes input) {
+  FilesInMemory files;
+  const std::vector<Bytes> pieces = frames_of(input);
+  for (int point = 0; point <= kPointBits; ++point) {
+    Buffer file;
+    std::map<uint32_t, uint32_t> declared;
+    wire::pcapng::append_section(file);
+    for (const Bytes piece : pieces) {
+      if ((piece[0] & kPointBits) != point) continue;
+      with_frame(piece, nullptr, [&](const wire::Frame& frame) {
+        const wire::InterfaceInfo info = interface_of(piece, frame);
+        const auto [known, is_new] = declared.try_emplace(number_of(info), declared.size());
+        if (is_new)
+          wire::pcapng::append_interface(
+              file, {.link = info.link, .name = info.name, .description = info.description});
+        wire::pcapng::append_packet(file, known->second, frame);
+      });
+    }
+    if (!declared.empty()) files.add(file);
+  }
+  return files;
+}
+
+// Each piece is a recording's number, a time and an update. A checksum would keep any change from the reader.
+void fuzz_digests(Bytes input, Depth depth) {
+  constexpr size_t kHeader = 9;
+  Buffer file;
+  wire::pcapng::append_section(file);
+  wire::pcapng::append_interface(file, {});
+  std::map<uint32_t, uint64_t> serials;
+  for (const Bytes piece : pieces_of(input)) {
+    if (piece.size() < kHeader || piece.size() > wire::DigestPart::kMaxData) continue;
+    const Bytes data = piece.subspan(kHeader);
+    const Buffer record = wire::event_frame(
+        wire::DigestPart{.version = 1,
+                         .recording = piece[0],
+                         .serial = serials[piece[0]]++,
+                         .checksum = static_cast<uint32_t>(XXH3_64bits(data.data(), data.size())),
+                         .data = Buffer(data.begin(), data.end())});
+    wire::pcapng::append_packet(file, 0,
+                                {.bytes = record, .time = static_cast<Time>(be64(&piece[1]) % kForever)});
+  }
+  FilesInMemory files;
+  files.add(file);
+  files.analysis({}, depth);
+}
+
+void fuzz_digesting(Bytes input, Depth depth) {
+  const FilesInMemory captures = captures_of(input);
+  if (captures.paths().empty()) return;
+  Buffer written;
+  try {
+    analyzer::Progress progress;
+    analyzer::write_digests(analyzer::open_inputs(captures.paths(), analyzer::text_format_of).inputs,
+                            {options_of(input[0]).sequences}, progress,
+                            [&](Bytes bytes) { append(written, bytes); });
+  } catch (const Error&) {
+    return;
+  }
+  FilesInMemory digest;
+  digest.add(written);
+  if (depth != Depth::parser && !digest.analysis({}, depth) && captures.analysis({}, Depth::analysis))
+    throw std::logic_error("a digest is refused whose captures are not");
+}
+
+void fuzz_anonymizing(Bytes input, Depth /*depth*/) {
+  const FilesInMemory captures = captures_of(input);
+  const auto analysis =
+      captures.paths().empty() ? nullptr : captures.analysis(options_of(input[0]), Depth::analysis);
+  try {
+    if (analysis) analyzer::anonymized(analysis, {});
+  } catch (const Error&) {
+    return;
+  }
 }
 
 }  // namespace
@@ -299,6 +462,12 @@ void fuzz_frames(Bytes input, Depth depth, const Wrapping* wrapping) {
 Target target_named(std::string_view name) {
   static constexpr Wrapping kMads{LinkType::infiniband, mad_frame};
   static constexpr Wrapping kRecords{LinkType::ethernet, record_frame};
+  static constexpr Wrapping kFeeds{LinkType::ipv4, feed_frame};
+  if (name == "archives") return fuzz_archives;
+  if (name == "digests") return fuzz_digests;
+  if (name == "digesting") return fuzz_digesting;
+  if (name == "anonymizing") return fuzz_anonymizing;
+  if (name == "feeds") return [](Bytes input, Depth depth) { fuzz_frames(input, depth, &kFeeds); };
   if (name == "files") return fuzz_files;
   if (name == "text") return fuzz_text;
   if (name == "packets") return [](Bytes input, Depth depth) { fuzz_frames(input, depth, nullptr); };

@@ -7,13 +7,13 @@
 
 namespace mcscope::fuzz {
 
-// A parser alone runs many times faster than the analysis behind it.
-enum class Depth : uint8_t { parser, analysis };
+// Each takes many times as long as the one before it.
+enum class Depth : uint8_t { parser, analysis, reports };
 
 // A refusal of the input is no fault. Any exception that comes out of a target is one.
 using Target = void (*)(Bytes input, Depth depth);
 
-// "files", "packets", "mads", "events" or "text"; null for another name.
+// One of those in docs/limits.md; null for another name.
 Target target_named(std::string_view name);
 
 }  // namespace mcscope::fuzz

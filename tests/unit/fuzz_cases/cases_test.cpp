@@ -20,7 +20,7 @@ TEST(FuzzCases, NoneCausesAFault) {
     ASSERT_NE(target, nullptr);
     std::ifstream file(entry.path(), std::ios::binary);
     const Buffer input(std::istreambuf_iterator<char>(file), {});
-    EXPECT_NO_THROW(target(input, Depth::analysis));
+    EXPECT_NO_THROW(target(input, Depth::reports));
     ++replayed;
   }
   EXPECT_GT(replayed, 0);

@@ -47,14 +47,17 @@ Code cause_of(const Analysis& analysis, const Row& row, const CountedMessage& co
                             .unseen = counted.unseen,
                             .ports_reached = counted.ports_reached,
                             .ports_missed = counted.ports_missed};
+  bool other_suspect = false;
   for (const auto& domain : analysis.domains) {
     const Code cause = missing ? domain->cause_of_missing(message) : domain->cause_of_duplicate(message);
-    if (!cause.empty()) return cause;
+    other_suspect |= cause == kUnexplained;
+    if (!cause.empty() && cause != kUnexplained) return cause;
   }
   const Place& place = analysis.places[row.place];
   const bool is_a_port = place.kind == PlaceKind::wire || place.kind == PlaceKind::mirror;
   if (!missing) return is_a_port ? kFabricDuplicate : at.reached_port == true ? kHostDuplicate : kUnexplained;
   if (came_during_join(message, at)) return kLateJoin;
+  if (other_suspect) return kUnexplained;
   return is_a_port && !at.never_left && message.stream.sender_point != place.point ? kFabricLoss
                                                                                    : kUnexplained;
 }

@@ -12,7 +12,8 @@ namespace mcscope::analyzer {
 //   2. for a QP, whatever befell the message at its port;
 //   3. the domains, in the order of domains/domains.cpp;
 //   4. a join that had not taken effect yet;
-//   5. the fabric, if the message was seen to leave its sender and did not reach the port.
+//   5. the fabric, if the message was seen to leave its sender and did not reach the port, unless a domain
+//      answered `unexplained` because it knows another suspect.
 // What is left is `unexplained`.
 std::vector<Row> with_causes(const Analysis& analysis, StreamId stream, const MisdeliveryLog& log,
                              uint64_t pass_start);

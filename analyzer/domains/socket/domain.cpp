@@ -93,7 +93,8 @@ class SocketDomain final : public Domain {
                                message.time <= overflow->when.to + kMillisecond +
                                                    analysis_.point_of(message.place).clock.uncertainty;
     const bool in_counter = drops != sender_drops_.end() && drops->second.contains(message.time);
-    return in_counter || while_joining ? kSenderDrop : Code{};
+    if (in_counter || while_joining) return kSenderDrop;
+    return may_be_dropped_by_xdp(analysis_, stack_reader_.stacks(), message) ? kUnexplained : Code{};
   }
 
   std::vector<CountedPlace> count() override {

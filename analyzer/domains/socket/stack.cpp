@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analyzer/domains/socket/xdp.hpp"
 #include "base/text.hpp"
 
 namespace mcscope::analyzer {
@@ -94,6 +95,7 @@ void StackReader::observe(const Observation& seen) {
     netdev->vrf = printable(netdev->vrf);
     auto& netdevs = stacks_[seen.point].netdevs;
     const auto known = std::ranges::find(netdevs, netdev->netdev, &wire::ReceivingNetdev::netdev);
+    note_xdp(seen, *netdev, known == netdevs.end(), stacks_[seen.point].xdp_programs);
     if (known != netdevs.end()) netdev->rp_filter = std::max(netdev->rp_filter, known->rp_filter);
     (known == netdevs.end() ? netdevs.emplace_back() : *known) = *netdev;
   }

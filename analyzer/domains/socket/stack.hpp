@@ -57,6 +57,12 @@ struct DroppedFlow : wire::FlowDrops {
   bool is_by_xdp() const { return reason == "XDP" || function.find("xdp") != std::string::npos; }
 };
 
+struct XdpProgram {
+  std::string netdev;
+  Interval when;  // in which it may have been attached
+  FrameRef at;
+};
+
 struct HostStack {
   std::map<uint64_t, HostSocket> sockets;        // by inode
   std::map<Gid, std::vector<KernelJoin>> joins;  // of the netdevs, by group
@@ -67,9 +73,10 @@ struct HostStack {
   std::vector<StackReading> counters;
   std::multimap<Gid, DroppedFlow> flow_drops;                       // by group
   std::map<std::tuple<Gid, uint16_t, Gid>, IntervalSet> xdp_drops;  // by group, port and sender
-  std::vector<Time> igmp_arrivals;                                  // IP delivers these too
-  bool probed = false;         // the kernel counted its drops by flow, all the time
-  bool lacks_reasons = false;  // it is older than Linux 5.18
+  std::vector<XdpProgram> xdp_programs;
+  std::vector<Time> igmp_arrivals;  // IP delivers these too
+  bool probed = false;              // the kernel counted its drops by flow, all the time
+  bool lacks_reasons = false;       // it is older than Linux 5.18
   std::string why_not_probed;
   std::string why_not_watched;
 

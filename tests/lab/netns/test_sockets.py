@@ -330,21 +330,36 @@ def test_a_feed_with_several_messages_in_a_datagram(lab, file, dropping):
         assert_healthy(report, 3 * SENT)
 
 
-@labs("ipv4-probes")
-def test_xdp_drops_are_not_blamed_on_the_network(lab, file, tmp_path):
+def attach_sieve(lab, mode, folder):
+    """An XDP program that drops the frames of more than 200 bytes."""
     require("clang")
-    # It drops the frames of more than 200 bytes.
     source = """struct frame { unsigned data, end; };
         __attribute__((section("xdp"))) int sieve(struct frame* f) {
           return (char*)(long)f->data + 200 < (char*)(long)f->end ? 1 : 2; }"""
-    subprocess.run(["clang", "-O2", "-target", "bpf", "-c", "-xc", "-", "-o", tmp_path / "sieve.o"], input=source,
+    subprocess.run(["clang", "-O2", "-target", "bpf", "-c", "-xc", "-", "-o", folder / "sieve.o"], input=source,
                    text=True, check=True)
-    lab.shell(f"ip link set eth0 xdpgeneric object {tmp_path}/sieve.o section xdp")
+    lab.shell(f"ip link set eth0 {mode} object {folder}/sieve.o section xdp")
+
+
+@labs("ipv4-probes")
+def test_xdp_drops_are_not_blamed_on_the_network(lab, file, tmp_path):
+    attach_sieve(lab, "xdpgeneric", tmp_path)
     program = lab.program().join(lab.group)
     with lab.recording(file), lab.recording_sender(tmp_path / "h1.pcapng"):
         lab.send(20), lab.send(13, 500), lab.send(27)
     report = analyze(file, tmp_path / "h1.pcapng")
     assert_fault(report, "host-filtered", program, "XDP")
+
+
+@labs("ipv4-probes")
+def test_xdp_in_the_driver_is_named_as_a_suspect(lab, file, tmp_path):
+    attach_sieve(lab, "xdpdrv", tmp_path)
+    lab.program().join(lab.group)
+    with lab.recording(file), lab.recording_sender(tmp_path / "h1.pcapng"):
+        lab.send(20), lab.send(13, 500), lab.send(27)
+    report = analyze(file, tmp_path / "h1.pcapng")
+    assert [(one["code"], one["count"]) for one in report["findings"]] == [("unexplained", 13)]
+    assert "XDP program on eth0" in report["headline"]
 
 
 @labs("ipv4-probes")

@@ -7,6 +7,7 @@
 
 #include "analyzer/align/brief_ports.hpp"
 #include "analyzer/align/held_datagrams.hpp"
+#include "analyzer/align/merged_hosts.hpp"
 #include "analyzer/align/naming.hpp"
 #include "analyzer/align/offloads.hpp"
 #include "analyzer/align/points.hpp"
@@ -77,6 +78,7 @@ Alignment::Alignment(Analysis& analysis, const std::vector<const FileDigester*>&
   for (StreamLogs& stream : streams) make_equally_coarse(stream, spool);
   drop_recorded_twice(analysis, streams, spool);
   drop_held_repeats(analysis, udp_only, streams, spool);
+  find_merged_hosts(analysis, digests, streams);
 }
 
 void Alignment::make_points(const std::vector<const FileDigester*>& files) {
@@ -183,7 +185,7 @@ void Alignment::collect_logs(Spool& spool) {
         ipoib_gids_[stream_digest.stream].second = stream_digest.ipoib_source_gid;
     }
   }
-  feeds_.settle(parts, spool);
+  feeds_.settle(parts, analysis_.places, spool);
   std::stable_sort(parts.begin(), parts.end(), [](const Part& a, const Part& b) {
     return std::tie(a.stream_digest->stream, a.place) < std::tie(b.stream_digest->stream, b.place);
   });
@@ -245,7 +247,8 @@ Stream Alignment::describe(const StreamLogs& logs) const {
 void Alignment::choose_numbering(StreamLogs& logs) {
   Stream& stream = analysis_.streams.back();
   const bool sequenced = feeds_.describe(logs.key, stream, analysis_);
-  if (logs.split && stream.feed) {  // the numbers that a joined datagram hides are no gaps
+  // The numbers that a joined datagram hides are no gaps, nor are the steps between two hosts' copies.
+  if ((logs.split || logs.merged) && stream.feed) {
     const auto feed = std::make_shared<Feed>(*stream.feed);
     for (Feed::AtPlace& at : feed->places) at.skipped = 0;
     stream.feed = feed;
@@ -291,6 +294,7 @@ void Alignment::describe_streams() {
   }
   if (analysis_.when.to < analysis_.when.from) analysis_.when = {0, 0};
 
+  std::set<InputId> merged;
   for (StreamLogs& logs : std::exchange(streams, {})) {
     split_offloads(analysis_, logs, spool_);
     Stream stream = describe(logs);
@@ -304,10 +308,13 @@ void Alignment::describe_streams() {
       unreported.push_back(std::move(logs));
       continue;
     }
+    if (logs.merged && merged.insert(logs.merged->input).second)
+      analysis_.open_questions.push_back(question_about(analysis_, *logs.merged));
     analysis_.streams.push_back(std::move(stream));
     choose_numbering(logs);
     streams.push_back(std::move(logs));
   }
+  for (const InputId input : merged) analysis_.inputs[input].flattened = true;
 }
 
 }  // namespace mcscope::analyzer

@@ -24,12 +24,23 @@ struct StreamLogs {
   bool many_ports = false;  // the key has no source port
   bool split = false;       // some arrivals are segments of a joined datagram
   bool indistinct = false;  // and nothing tells which, so that a difference between two places proves nothing
+  // Set if one log is several hosts' captures, so that no copy, order or absence proves anything.
+  struct Merged {
+    InputId input;
+    std::string sign;
+  };
+  std::shared_ptr<const Merged> merged;
 
   // Then only the numbered logs can be compared.
   bool has_elided_log() const {
     return std::ranges::any_of(places, [](const PlaceLog& entry) { return entry.log.detail.elided; });
   }
 };
+
+// Whether two copies at one point came by different interfaces, directions or tags.
+inline bool differing_vantage(const Marking& a, const Marking& b) {
+  return a.interface != b.interface || a.direction != b.direction || a.vlan != b.vlan;
+}
 
 struct PlacedDigest {
   const Digest* digest = nullptr;

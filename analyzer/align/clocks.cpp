@@ -8,6 +8,7 @@
 
 #include "analyzer/align/clock_fit.hpp"
 #include "analyzer/align/elided_pairs.hpp"
+#include "analyzer/align/offloads.hpp"
 #include "analyzer/align/segment_finder.hpp"
 
 namespace mcscope::analyzer {
@@ -128,11 +129,6 @@ std::vector<ClockPair> pair_by_anchors(const ArrivalLog& mine, const ArrivalLog&
   }
   const Sightings other = sightings_in(theirs, clock, nullptr);
   return pair_up(sightings_in(mine, {}, &other), other, kMillisecond);
-}
-
-// Then the few datagrams that both show whole may be only copies, which came late and alone.
-bool may_be_joined(const ArrivalLog& a, const ArrivalLog& b) {
-  return std::max(a.longest, b.longest) >= 2 * std::min(a.longest, b.longest);
 }
 
 class Aligner {
@@ -314,6 +310,7 @@ class Aligner {
                return may_be_joined(log.entry->log, other->log);
              });
     };
+    // The few datagrams that both show whole may be only copies, which came late and alone.
     constexpr size_t kFew = 16;
     if (pairs.size() < kFew && std::ranges::any_of(states_[point].logs, is_joined)) return std::nullopt;
     if (pairs.size() < 3) return std::nullopt;

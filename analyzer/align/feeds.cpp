@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "analyzer/align/points.hpp"
 #include "analyzer/digest/feed_digest.hpp"
 
 namespace mcscope::analyzer {
@@ -69,11 +70,11 @@ ArrivalLog as_new_run(const ArrivalLog& log, Spool& spool) {
   return marked;
 }
 
-// Each file's counters were followed alone. No capture can be started again within this time.
+// Each file's counters were followed alone, so what they skip between two was lost if the capture went on.
 void note_seam(const FeedSummary& earlier, Time end, const FeedSummary& later, const ArrivalLog& log,
-               Feed::AtPlace& at) {
-  constexpr Duration kQuickestStart = 10 * kMillisecond;
-  if (log.size() == 0 || log.when.from < end || log.when.from - end > kQuickestStart) return;
+               const Place& place, Feed::AtPlace& at) {
+  if (log.size() == 0 || log.when.from < end) return;
+  if (!place.watched.covers({end, log.when.from}) && log.when.from - end > kQuickestStart) return;
   const uint32_t skipped = earlier.counters.skipped_until(later.counters);
   at.skipped += skipped;
   if (skipped != 0 && at.first_gap.frame == 0) at.first_gap = ArrivalReader(log).at(0).at();
@@ -106,7 +107,8 @@ void FeedNumbering::replay(Member& member, const wire::feeds::Protocol& protocol
   member.replayed = true;
 }
 
-void FeedNumbering::settle(std::vector<StreamPart>& parts, Spool& spool) {
+void FeedNumbering::settle(std::vector<StreamPart>& parts, const std::vector<Place>& places, Spool& spool) {
+  places_ = &places;
   spool_ = &spool;
   std::vector<Member> members;
   members.reserve(parts.size());
@@ -241,11 +243,15 @@ void FeedNumbering::settle_stream(std::span<Member> members, std::vector<StreamP
     }
     Feed::AtPlace& at = feed.places.back();
     if (before != nullptr && before->part->place == member.part->place)
-      note_seam(*before->feed, before->log().when.to, *member.feed, member.log(), at);
+      note_seam(*before->feed, before->log().when.to, *member.feed, member.log(), (*places_)[at.place], at);
+    // Parts that overlap may both show a gap.
+    const bool overlaps =
+        member.log().when.from <= at.last_packet && before != nullptr && before->part->place == at.place;
     before = &member;
     if (member.log().when.to >= at.last_packet) at.ended = tally.ended;
     at.last_packet = std::max(at.last_packet, member.log().when.to);
-    at.skipped += protocol.many_ports ? 0 : tally.skipped;
+    const uint64_t skipped = protocol.many_ports ? 0 : tally.skipped;
+    at.skipped = overlaps ? std::max<uint64_t>(at.skipped, skipped) : at.skipped + skipped;
     at.most_in_packet = std::max(at.most_in_packet, tally.most_in_packet);
     if (at.first_gap.frame == 0) at.first_gap = member.feed->first_gap;
     // Each file makes up its own numbers.

@@ -23,8 +23,9 @@ struct StreamPart {
 
 class FeedNumbering {
  public:
-  // Replaces the parts whose logs must change by others, which last as long as this does.
-  void settle(std::vector<StreamPart>& parts, Spool& spool);
+  // Replaces the parts whose logs must change by others, which last as long as this does. The `places` were
+  // also watched in the seams between a capture's parts.
+  void settle(std::vector<StreamPart>& parts, const std::vector<Place>& places, Spool& spool);
 
   // Sets the stream's feed or possible counter, on the common clock. Returns whether its numbered logs hold
   // the feed's numbers, and warns where --sequence did not fit.
@@ -45,6 +46,7 @@ class FeedNumbering {
   void replay(Member& member, const wire::feeds::Protocol& protocol);
   StreamDigest& own(Member& member);
 
+  const std::vector<Place>* places_ = nullptr;
   Spool* spool_ = nullptr;
   std::deque<StreamDigest> rewritten_;
   std::map<StreamKey, Settled> settled_;

@@ -80,9 +80,10 @@ Succession link_between(const CaptureFile& earlier, const CaptureFile& later, Na
     // Taps on one clock may stamp alike, so a file within another needs the name of a copy too.
     const bool bare = earlier.name == name || later.name == name;
     const bool copy = hint <= NameHint::stamp || (hint == NameHint::word && earlier.packets == later.packets);
-    const bool parts = hint == NameHint::stamp && later.name.find("part", name.size()) != std::string::npos &&
-                       lacks_nothing_of(earlier, later);
-    return (bare && copy) || parts ? Succession::shown : Succession::impossible;
+    if (bare && copy) return Succession::shown;
+    // A short part may lie within its neighbour's overlap, if the other files show that they are a series.
+    return hint == NameHint::stamp && lacks_nothing_of(earlier, later) ? Succession::possible
+                                                                       : Succession::impossible;
   }
   const Duration shorter = std::min(earlier.length(), later.length());
   if (overlap > shorter / 10) return Succession::impossible;
@@ -106,7 +107,20 @@ bool numbered_by_dumpcap(const FileSeries& files) {
   });
 }
 
-bool is_one_capture(FileSeries files, NameHint hint, const std::string& name) {
+// Whether other captures show a second run of the sender's, and none of these files does by itself.
+bool restarted_at_seam(const FileSeries& files, const std::string& name,
+                       const std::vector<CaptureFile>& all) {
+  std::map<std::pair<std::filesystem::path, std::string>, std::vector<const Digest*>> others;
+  for (const CaptureFile& file : all)
+    std::ranges::copy(file.digests, std::back_inserter(others[{file.folder, without_stamp(file.name)}]));
+  others.erase({files[0]->folder, name});
+  return std::ranges::any_of(others, [](const auto& other) { return has_second_run(other.second); }) &&
+         std::ranges::none_of(files, [](const CaptureFile* file) { return has_second_run(file->digests); });
+}
+
+// `all` are the files of every series.
+bool is_one_capture(FileSeries files, NameHint hint, const std::string& name,
+                    const std::vector<CaptureFile>& all) {
   const size_t empty =
       std::erase_if(files, [](const CaptureFile* file) { return file->span.to < file->span.from; });
   // An empty file may be that of the host which got nothing.
@@ -114,8 +128,9 @@ bool is_one_capture(FileSeries files, NameHint hint, const std::string& name) {
   std::ranges::stable_sort(
       files, {}, [](const CaptureFile* file) { return std::pair(file->span.from / 1000, ~file->packets); });
   bool shown = hint == NameHint::same_name;
-  bool overlapping = true;             // each has the very frames of the one before, so they are on one clock
-  bool abutting = true;                // two hosts' clocks would hardly differ by just a file's length
+  bool overlapping = true;  // each has the very frames of the one before, so they are on one clock
+  bool abutting = true;
+  bool repeating = true;               // each has the messages of the one before, at other times
   const CaptureFile* reach = nullptr;  // the one that ends last so far
   for (const CaptureFile* file : files) {
     if (reach != nullptr) {
@@ -129,17 +144,20 @@ bool is_one_capture(FileSeries files, NameHint hint, const std::string& name) {
       const Duration gap = file->span.from - reach->span.to;
       abutting = abutting && gap <= std::max(10 * kMillisecond, reach->length() / 10) &&
                  (gap > 0 || continues_with_overlap(*reach, *file));
+      repeating = repeating && hint == NameHint::stamp && share_most_messages(reach->digests, file->digests);
     }
     if (reach == nullptr || file->span.to > reach->span.to) reach = file;
   }
   if ((hint == NameHint::same_name && numbered_by_dumpcap(files)) || (shown && overlapping)) return true;
-  // Files in a row that are named by date and time are one host's, even if messages come again in them.
+  // Files in a row that are named by date and time are one host's, even if messages come again in them. But
+  // where each just repeats the last, they are hosts whose clocks differ, unless another capture shows that
+  // the sender started over.
   constexpr size_t kDateAndHour = 11;
   const auto is_dated = [&](const CaptureFile* file) {
     return file->name.size() >= name.size() + kDateAndHour;
   };
   if (shown && hint == NameHint::stamp && (files.size() > 2 || abutting) &&
-      std::ranges::all_of(files, is_dated))
+      std::ranges::all_of(files, is_dated) && (!repeating || restarted_at_seam(files, name, all)))
     return true;
   // Hosts whose clocks differ do not overlap in time, but they saw the same messages.
   std::map<size_t, std::vector<const Digest*>> witnesses;
@@ -232,7 +250,7 @@ class SeriesFinder {
       const size_t first = files[0]->series;
       if (std::ranges::all_of(files, [&](const CaptureFile* file) { return file->series == first; }))
         continue;
-      if ((name.empty() && hint > NameHint::stamp) || !is_one_capture(files, hint, name)) continue;
+      if ((name.empty() && hint > NameHint::stamp) || !is_one_capture(files, hint, name, files_)) continue;
       for (CaptureFile* file : files) {
         file->series = first;
         file->name = name.empty() ? key.first.filename().string() : name;

@@ -129,7 +129,6 @@ void find_mergecap_output(const Recordings& foreign) {
 // shows a rotation, and its period. Another gap is a seam too if it is too short for a lacking file or for
 // someone to start tcpdump again, and the next file was not begun early.
 std::vector<Interval> seams_of_rotation(std::vector<Interval> parts, Duration spacing) {
-  constexpr Duration kQuickestStart = 10 * kMillisecond;
   std::ranges::sort(parts, {}, &Interval::from);
   Duration period = 0;
   for (size_t i = 1; i < parts.size(); ++i) {

@@ -5,6 +5,9 @@
 
 namespace mcscope::analyzer {
 
+// No capture can be stopped and started again within this time.
+constexpr Duration kQuickestStart = 10 * kMillisecond;
+
 struct NamedDigest {
   const FileDigester* file = nullptr;
   const Digest* digest = nullptr;

@@ -60,6 +60,19 @@ bool is_exact(const Digest& digest) {
                              [](const StreamDigest& stream) { return stream.log.detail.is_exact(); });
 }
 
+// From the first to the last sighting of each.
+std::map<uint64_t, Interval> sampled_messages(const std::vector<const Digest*>& witness) {
+  std::map<uint64_t, Interval> messages;
+  for (const Digest* digest : witness) {
+    for (const auto& [id, arrival] : digest->data_samples.samples()) {
+      const Interval now{arrival.time, arrival.time};
+      Interval& seen = messages.try_emplace(id, now).first->second;
+      seen = seen.with(now);
+    }
+  }
+  return messages;
+}
+
 auto place_key(const StreamDigest& stream) {
   return std::tuple(stream.stream, stream.kind, stream.pid, stream.qpn);
 }
@@ -92,6 +105,26 @@ bool share_a_stream(const Digest& a, const Digest& b) {
   return std::ranges::any_of(b.streams, [&](const StreamDigest& stream) {
     return flows.contains({stream.stream.group, stream.stream.source});
   });
+}
+
+bool share_most_messages(const std::vector<const Digest*>& a, const std::vector<const Digest*>& b) {
+  const auto first = sampled_messages(a);
+  const auto second = sampled_messages(b);
+  const auto common = static_cast<size_t>(std::ranges::count_if(first, [&](const auto& message) {
+    const auto found = second.find(message.first);
+    return found != second.end() && !one_stamp(found->second.from, message.second.from);
+  }));
+  // One sampler may keep half as much as the other.
+  return common >= 4 && common * 4 >= std::min(first.size(), second.size()) * 3 &&
+         common * 3 >= std::max(first.size(), second.size());
+}
+
+bool has_second_run(const std::vector<const Digest*>& witness) {
+  const auto messages = sampled_messages(witness);
+  const auto again = static_cast<size_t>(std::ranges::count_if(messages, [](const auto& message) {
+    return message.second.to - message.second.from > 100 * kMicrosecond;
+  }));
+  return again >= 4 && again * 3 >= messages.size();
 }
 
 bool SharedMessages::add(const std::vector<const Digest*>& witness, bool even_at_one_time) {

@@ -17,6 +17,10 @@ bool holds_frames(const Digest& whole, const Digest& part, const Comparison& how
 
 uint64_t message_count(const Digest& digest);
 bool share_a_stream(const Digest& a, const Digest& b);
+// Whether many of a witness's messages come again, later than a mere copy would.
+bool has_second_run(const std::vector<const Digest*>& witness);
+// Whether two witnesses saw much the same messages, with other stamps.
+bool share_most_messages(const std::vector<const Digest*>& a, const std::vector<const Digest*>& b);
 
 // Notices that two witnesses saw the same messages, whatever their clocks say.
 class SharedMessages {

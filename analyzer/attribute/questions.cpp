@@ -114,6 +114,8 @@ void ask_about_unknowns(const Analysis& analysis, std::vector<OpenQuestion>& que
   for (const Row& row : analysis.rows) {
     for (const Span& span : row.spans) {
       if (span.outcome != Outcome::unknown) continue;
+      // A merged file has its own question.
+      if (span.cause == Reason::indistinct && analysis.logs->streams[row.stream].logs.merged) continue;
       if (span.cause == Reason::capture_off && edges.explains(row, span)) continue;
       const bool just_ends =
           span.cause == Reason::capture_off && row.received != 0 && span.between.to == kForever;

@@ -200,7 +200,8 @@ inline void Classifier::classify() {
       state.last_shared |= message_->origin != state.log;
       if (!message_->extras.empty()) classify_copies(state, *result);
       // What seems to be a copy of it, or to have overtaken it, may be another message.
-      if (message_->doubtful && (result->duplicates != 0 || result->sight->late)) [[unlikely]]
+      if (result->sight->guessed || ((result->duplicates != 0 || result->sight->late) && is_doubtful()))
+          [[unlikely]]
         *result = {Outcome::unknown, Reason::indistinct, result->sight, 0, 0, state.last_arrival};
     } else {
       result->last_arrival = state.last_arrival;
@@ -332,7 +333,7 @@ void Classifier::classify_absent(RowState& state, RowOutcome& result) const {
   if (hole && !backend.empty() && backend != "pcap" &&
       state.blind.overlaps({std::min(between.from, between.to), std::max(between.from, between.to)}))
     return rule(Outcome::unknown, Reason::capture_loss);
-  if (message.doubtful) return rule(Outcome::unknown, Reason::indistinct);
+  if (is_doubtful()) return rule(Outcome::unknown, Reason::indistinct);
   if (place.kind == PlaceKind::sending) return rule(Outcome::unknown, Reason::capture_loss);
 
   const bool own_send = input_.stream.sender_point == place.point;

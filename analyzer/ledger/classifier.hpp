@@ -87,6 +87,7 @@ class Classifier {
   void classify_copies(RowState& state, RowOutcome& result) const;
   Circumstances circumstances_at(const RowState& state, const Interval& due, const Interval& between) const;
   bool is_resent(const ExtraCopy& extra) const;
+  bool is_doubtful() const { return message_->doubtful || input_.logs.merged; }
   bool never_left(Time time) const;
   bool seen_by(const std::function<bool(const Place&)>& which) const;
   const Marking& marking_of(uint32_t log, const Arrival& arrival) const;

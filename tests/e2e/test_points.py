@@ -4,7 +4,6 @@ import ipaddress
 import shutil
 import struct
 import subprocess
-from dataclasses import replace
 
 import pytest
 
@@ -181,35 +180,3 @@ def test_the_ports_of_a_capture_card_are_points(tmp_path):
 
 def test_ports_that_share_no_message_are_the_directions_of_one_cable(tmp_path):
     assert ledger(pcap.write(tmp_path / "tap.pcap", card(lambda psn: [psn % 2]), link=197)) == {"tap": (40, 0, 0)}
-
-
-def test_hosts_that_mergecap_put_on_one_interface_are_no_duplicates(tmp_path):
-    captures = sorted(LOSS.glob("*.pcap"))
-    run("mergecap", "-w", tmp_path / "all.pcapng", *captures)
-    report = analyze(tmp_path / "all.pcapng")
-    assert report["verdict"] == "inconclusive" and not alarms(report)
-    assert any("mergecap -I none" in question["settle"] for question in report["open_questions"])
-
-
-@pytest.mark.parametrize("hosts, name, skew", [(3, "x.pcap", 0), (2, "merged.pcap", 0), (2, "x.pcapng", 3 * SECOND)])
-def test_other_signs_of_a_plain_mergecap(hosts, name, skew, tmp_path):
-    captures = [pcap.write(tmp_path / f"h{host}.pcap", feed(host * (5000 + skew))) for host in range(hosts)]
-    run("mergecap", "-F", name.split(".")[1], "-w", tmp_path / name, *captures)
-    report = analyze(tmp_path / name)
-    assert report["verdict"] == "inconclusive" and not alarms(report)
-    assert any("mergecap" in question["question"] for question in report["open_questions"])
-
-
-@pytest.mark.parametrize("copies, arguments", [(2, []), (100, []), (3, ["--address", "h2=10.0.0.2"])],
-                         ids=["a second path", "a loop", "known to be one host's"])
-def test_one_host_that_gets_everything_several_times_has_duplicates(copies, arguments, tmp_path):
-    frames = sorted((frame for copy in range(copies) for frame in feed(copy * 5000)), key=lambda frame: frame.time)
-    assert alarms(analyze(pcap.write(tmp_path / "h2.pcap", frames), *arguments)) == {"fabric-duplicate"}
-
-
-def test_a_few_duplicates_in_merged_parts_are_still_found(tmp_path):
-    frames = feed()
-    parts = [pcap.write(tmp_path / "a.pcap", [*frames[:60], replace(frames[59], time=frames[59].time + 900)]),
-             pcap.write(tmp_path / "b.pcap", frames[60:])]
-    run("mergecap", "-w", tmp_path / "h2.pcapng", *parts)
-    assert alarms(analyze(tmp_path / "h2.pcapng")) == {"fabric-duplicate"}

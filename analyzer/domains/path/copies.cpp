@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "analyzer/core/kinds.hpp"
+#include "analyzer/core/lone_capture.hpp"
 #include "analyzer/core/tally.hpp"
 #include "analyzer/domains/path/domain.hpp"
 #include "base/text.hpp"
@@ -20,6 +21,10 @@ void diagnose_copies_and_order(const Analysis& analysis, Conclusions& out) {
     finding.summary =
         fmt::format("{} got {} of the {} to {}", name, counted(copies.count, "extra copy", "extra copies"),
                     counted(copies.sent, "message"), group_text(copies.mgid));
+    if (is_doubled_as_by_merge(analysis, first) && is_lone_and_unvouched(analysis, first)) {
+      finding.confidence = Confidence::possible;
+      finding.summary += ", unless its file was merged from several hosts' captures";
+    }
     finding.evidence.insert(finding.evidence.begin(), {first.first_duplicate_original, "the first copy"});
     finding.fix = fmt::format(
         "look for a second path to {}: a loop, a port mirror, or a bond that receives on both ports",

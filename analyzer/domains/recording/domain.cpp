@@ -1,7 +1,6 @@
 #include "analyzer/domains/recording/domain.hpp"
 
 #include "analyzer/core/json_writer.hpp"
-#include "analyzer/core/kinds.hpp"
 #include "analyzer/domains/recording/kinds.hpp"
 #include "analyzer/domains/recording/link_down.hpp"
 #include "analyzer/domains/recording/missing_evidence.hpp"
@@ -56,15 +55,8 @@ class RecordingDomain final : public Domain {
     return facts;
   }
 
-  void prepare_causes() override { flattened_ = flattened_rows(analysis_); }
-
   Code cause_of_missing(const Misdelivery& message) const override {
     return outages_.explain(message) ? kLinkDown : Code();
-  }
-
-  Code cause_of_duplicate(const Misdelivery& message) const override {
-    const auto stream = static_cast<StreamId>(&message.stream - analysis_.streams.data());
-    return flattened_.contains({stream, message.place}) ? kCaptureDuplicate : Code();
   }
 
   void add_json(JsonWriter& report) const override {
@@ -80,7 +72,7 @@ class RecordingDomain final : public Domain {
     diagnose_capture(analysis_, out);
     ask_about_passed_over(analysis_, out);
     ask_about_unreadable_points(analysis_, out);
-    ask_about_flattened_files(analysis_, out);
+    ask_whether_merged(analysis_, out);
     for (const wire::Anonymized& record : anonymized_) ask_about_originals(analysis_.options, record, out);
     return out;
   }
@@ -90,7 +82,6 @@ class RecordingDomain final : public Domain {
   LinkOutages outages_;
   std::map<PointId, Evidence> failures_;
   std::vector<wire::Anonymized> anonymized_;
-  std::set<std::pair<StreamId, PlaceId>> flattened_;
 };
 
 }  // namespace

@@ -3,54 +3,15 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <filesystem>
+#include <set>
 
+#include "analyzer/core/feed.hpp"
+#include "analyzer/core/lone_capture.hpp"
 #include "analyzer/domains/recording/kinds.hpp"
 #include "base/text.hpp"
 #include "wire/events/failure_reasons.hpp"
 
 namespace mcscope::analyzer {
-namespace {
-
-// Each host's copy of a message is in such a file, so it has most messages more than once.
-bool mostly_doubled(const Row& row) { return row.received > 0 && row.duplicated * 2 >= row.received; }
-
-const Input* input_of(const Analysis& analysis, const Stream& stream, PlaceId place) {
-  const auto seen = std::ranges::find(stream.sightings, place, &Stream::Sighting::place);
-  if (seen == stream.sightings.end() || seen->markings.empty()) return nullptr;
-  return &analysis.inputs[seen->markings[0].first.input];
-}
-
-bool is_named_as_merged(const Input& input) {
-  std::string name = std::filesystem::path(input.path).filename();
-  std::ranges::transform(name, name.begin(), [](unsigned char letter) {
-    return std::isalpha(letter) != 0 ? std::tolower(letter) : ' ';
-  });
-  // A pcapng file says for itself what wrote it.
-  if (name.find("pcapng") != std::string::npos) return false;
-  return std::ranges::any_of(split(name, ' '), [](std::string_view word) {
-    return word == "all" || word == "both" || word.starts_with("merge") || word.starts_with("combin");
-  });
-}
-
-// A classic pcap file does not say what wrote it. But a second path brings two copies and no more, and a loop
-// brings very many, or with many hop limits.
-bool is_flattened(const Analysis& analysis, const Row& row, const Input& input) {
-  constexpr uint64_t kStorm = 64;
-  constexpr size_t kMostMarkings = 4;
-  if (!mostly_doubled(row)) return false;
-  if (input.flattened) return true;
-  const Point& point = analysis.point_of(row.place);
-  if (input.capture_drops || input.points.size() > 1 || !point.backend.empty() ||
-      std::ranges::count(analysis.options.addresses, point.name, &Options::Address::point) != 0)
-    return false;
-  const std::vector<Stream::Sighting>& sightings = analysis.streams[row.stream].sightings;
-  return is_named_as_merged(input) ||
-         (sightings.size() == 1 && sightings[0].markings.size() <= kMostMarkings &&
-          row.duplicated * 4 > row.received * 5 && row.duplicated < row.received * kStorm);
-}
-
-}  // namespace
 
 void diagnose_missing_captures(const Analysis& analysis, const std::map<PointId, Evidence>& failures,
                                Conclusions& out) {
@@ -120,47 +81,27 @@ void ask_about_unreadable_points(const Analysis& analysis, Conclusions& out) {
        "the warnings say what is wrong with the file; copy it again, or capture there again"});
 }
 
-std::set<std::pair<StreamId, PlaceId>> flattened_rows(const Analysis& analysis) {
-  std::set<std::pair<StreamId, PlaceId>> found;
+void ask_whether_merged(const Analysis& analysis, Conclusions& out) {
+  std::set<InputId> asked;
   for (const Row& row : analysis.rows) {
-    const Input* input =
-        row.duplicated == 0 ? nullptr : input_of(analysis, analysis.streams[row.stream], row.place);
-    if (input != nullptr && is_flattened(analysis, row, *input)) found.emplace(row.stream, row.place);
-  }
-  return found;
-}
-
-void ask_about_flattened_files(const Analysis& analysis, Conclusions& out) {
-  std::set<const Input*> asked;
-  for (const Row& row : analysis.rows) {
-    const Stream& stream = analysis.streams[row.stream];
-    const bool doubled = mostly_doubled(row);
-    if ((!doubled && stream.runs.size() < 2) || !analysis.point_of(row.place).backend.empty()) continue;
-    const Input* input = input_of(analysis, stream, row.place);
-    if (input == nullptr || (!doubled && !input->flattened)) continue;
-    const bool flattened = input->flattened || is_flattened(analysis, row, *input);
-    const std::string& point = analysis.point_of(row.place).name;
-    const bool told = std::ranges::count(analysis.options.addresses, point, &Options::Address::point) != 0;
-    if ((!flattened && (stream.sightings.size() > 1 || told || input->capture_drops)) ||
-        !asked.insert(input).second)
+    const std::vector<Stream::Run>& runs = analysis.streams[row.stream].runs;
+    const Feed* const feed = analysis.streams[row.stream].feed.get();
+    const bool runs_twice = runs.size() > 1 && runs[0].opening == runs[1].opening &&
+                            runs[0].first.input == runs[1].first.input &&
+                            (feed == nullptr || feed->announced_runs == 0);
+    if ((!is_doubled_as_by_merge(analysis, row) && !runs_twice) || !is_lone_and_unvouched(analysis, row))
       continue;
-    const std::string path = printable(input->path);
-    const std::string remedy =
-        "analyse the hosts' own files, or merge them with `mcscope merge` or `mergecap -I none`";
-    if (input->flattened) {
-      out.open_questions.push_back(
-          {fmt::format("mergecap put several captures on one interface of {}, so nothing says which host saw "
-                       "which copy",
-                       path),
-           remedy});
-    } else {
-      out.open_questions.push_back(
-          {fmt::format(
-               "{} has most messages more than once; if mergecap made it of several hosts' captures, the "
-               "copies are those hosts' and no duplicates",
-               path),
-           fmt::format("{}; if it is one host's capture, say so with --address {}=IP", remedy, point)});
-    }
+    const InputId input = analysis.streams[row.stream].sightings[0].markings[0].first.input;
+    if (analysis.inputs[input].flattened || !asked.insert(input).second) continue;
+    out.open_questions.push_back(
+        {fmt::format(
+             "{} has many messages more than once, and cannot show whether it is one host's capture; if "
+             "mergecap made it of several hosts', the copies are theirs and no fault",
+             printable(analysis.inputs[input].path)),
+         fmt::format(
+             "if so, analyse the hosts' own files, or merge them with `mcscope merge` or `mergecap -I "
+             "none`; if it is one host's, say so with --address {}=IP",
+             analysis.point_of(row.place).name)});
   }
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <map>
-#include <set>
 
 #include "analyzer/core/domain.hpp"
 
@@ -13,9 +12,7 @@ void diagnose_missing_captures(const Analysis& analysis, const std::map<PointId,
                                Conclusions& out);
 void ask_about_passed_over(const Analysis& analysis, Conclusions& out);
 void ask_about_unreadable_points(const Analysis& analysis, Conclusions& out);
-
-// The rows in which mergecap is known or likely to have put several hosts' copies on one interface.
-std::set<std::pair<StreamId, PlaceId>> flattened_rows(const Analysis& analysis);
-void ask_about_flattened_files(const Analysis& analysis, Conclusions& out);
+// Of the files that repeat their messages with no sign of a merge, but which nothing vouches for.
+void ask_whether_merged(const Analysis& analysis, Conclusions& out);
 
 }  // namespace mcscope::analyzer

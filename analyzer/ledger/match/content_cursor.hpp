@@ -56,9 +56,7 @@ class ContentCursor {
   const Likeness& likeness() const { return likeness_; }
   // Whether, since the last call, it has matched in a way that a wrong guess would explain.
   bool has_stumbled() { return std::exchange(stumbled_, false); }
-  bool has_passed(const Pending& pending) const {
-    return first_match_ < pending.position && pending.position < cursor_;
-  }
+  bool has_passed(const Pending& pending) const { return pending.position < cursor_; }
 
  private:
   struct Candidates {
@@ -75,10 +73,22 @@ class ContentCursor {
     arrival.flags &= kept_flags_;
     return arrival;
   }
-  bool has_quick_repeats();
   bool same(const Arrival& arrival, const Pending& pending) const;
   bool lacks(const Pending& pending) const { return !pending.is_at(log_); }
+  // A run of another day has segments of the same length.
+  bool is_contemporary(const Pending& pending) const {
+    return pending.message.origin == Message::kNowhere ||
+           input_->clock(pending.message.origin).domain == input_->clock(log_).domain;
+  }
   bool wanted(const Pending& pending) const;
+  bool blames_leader(const Arrival& arrival, const Pending& pending);
+  void match(const Arrival& arrival, Pending& pending, bool interchangeable);
+  Pending& create(const Arrival& arrival, uint32_t run);
+
+  // In content_calibration.cpp, with rank() and calibrate().
+  bool has_quick_repeats();
+
+  // In content_candidates.cpp: which messages an arrival may be.
   // The window's only message with this content; `several` if there are more, or may be.
   Pending* only_equal(const Arrival& arrival, bool& several) const;
   Pending* only_equal_in(size_t index, const Arrival& arrival, bool& several, bool& too_long) const;
@@ -89,13 +99,12 @@ class ContentCursor {
   Candidates among_equals(const Arrival& arrival, const Interval& due);
   Candidates look_back(const Arrival& arrival, Pending* overdue) const;
   Pending* next_in_line(const Arrival& arrival) const;
+
+  // In content_copies.cpp: whether a repeat is a copy.
   bool is_copy(const Arrival& arrival, const Pending& pending, bool unique);
   bool keeps_own_beat();
   bool ip_ids_wrapped_since(const Pending& pending);
   bool replays(const Arrival& arrival, const Pending& pending);
-  bool blames_leader(const Arrival& arrival, const Pending& pending);
-  void match(const Arrival& arrival, Pending& pending, bool interchangeable);
-  Pending& create(const Arrival& arrival, uint32_t run);
 
   // In content_timing.cpp: which of several equal messages an arrival on a wire is.
   std::optional<Candidates> by_timing(const Arrival& arrival);

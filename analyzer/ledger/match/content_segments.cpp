@@ -39,7 +39,8 @@ ContentCursor::Candidates ContentCursor::for_inner_segment(const Arrival& arriva
     if (limit == window_->end() &&
         pending.identity.time > arrival.time - std::min<Duration>(lag_, 0) + slack_)
       break;
-    if (pending.identity.length == arrival.length && lacks(pending)) return {&pending, nullptr, true};
+    if (pending.identity.length == arrival.length && lacks(pending) && is_contemporary(pending))
+      return {&pending, nullptr, true};
   }
   return {nullptr, previous != nullptr && !lacks(*previous) && !input_->at_sender(log_) &&
                            previous->message.at[log_].first.at() != arrival.at() &&
@@ -55,7 +56,8 @@ ContentCursor::Candidates ContentCursor::for_inner_segment(const Arrival& arriva
 Pending* ContentCursor::inner_segment_for(const Arrival& arrival) {
   const Time expected = arrival.time - lag_;
   const auto is_free = [&](const Pending& pending) {
-    return pending.identity.is_inner_segment() && pending.identity.length == arrival.length && lacks(pending);
+    return pending.identity.is_inner_segment() && pending.identity.length == arrival.length &&
+           lacks(pending) && is_contemporary(pending);
   };
   const auto has_id = [&](const Pending& pending) {
     return compares_ip_ids_ && pending.has_ip_id && pending.identity.ip_id == arrival.ip_id;

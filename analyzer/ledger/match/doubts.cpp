@@ -2,19 +2,16 @@
 
 #include <algorithm>
 
+#include "analyzer/align/offloads.hpp"
 #include "analyzer/ledger/match/rhythm.hpp"
 
 namespace mcscope::analyzer {
 
 Doubts::Doubts(const MatchInput& input, MessageWindow& window, std::vector<ContentCursor>& cursors)
     : input_(input), window_(window), joined_(input.logs.split) {
-  uint32_t least = UINT16_MAX;
-  uint32_t most = 0;
-  for (const PlaceLog& entry : input.logs.places) {
-    least = std::min<uint32_t>(least, entry.log.longest);
-    most = std::max<uint32_t>(most, entry.log.longest);
-  }
-  joined_ = joined_ || (!input.stream.qpn && most >= 2 * least);
+  const auto [least, most] = std::ranges::minmax_element(
+      input.logs.places, {}, [](const PlaceLog& entry) { return entry.log.longest; });
+  joined_ = joined_ || (!input.stream.qpn && may_be_joined(least->log, most->log));
   for (ContentCursor& cursor : cursors) {
     const Clock& clock = input.clock(cursor.log());
     const Interval& when = input.logs.places[cursor.log()].log.when;
@@ -24,13 +21,14 @@ Doubts::Doubts(const MatchInput& input, MessageWindow& window, std::vector<Conte
     guesses_edges_ =
         guesses_edges_ || input.logs.split || cursor.likeness().coarse || cursor.likeness().blind;
   }
+  for (Log& log : logs_) log.by_count = is_matched_by_count(log);
 }
 
 bool Doubts::has_hole(const Log& log, const Pending& pending) const {
   if (pending.is_at(log.id) || log.domain != input_.clock(pending.message.origin).domain) return false;
   const Duration margin = input_.clock(log.id).uncertainty;
   return log.span.overlaps({pending.message.time - margin, pending.message.time + margin}) ||
-         log.cursor->has_passed(pending);
+         log.surrounds(pending);
 }
 
 bool Doubts::is_guess(const Log& log, const Pending& pending) const {
@@ -58,6 +56,11 @@ void Doubts::note(Pending& pending) {
   Message& message = pending.message;
   for (Log& log : logs_) {
     log.gets_copies = log.gets_copies || std::ranges::count(message.extras, log.id, &ExtraCopy::log) != 0;
+    weigh_copies_against_holes(log, pending);
+    const auto is_inferred = [&](const ExtraCopy& extra) {
+      return extra.log == log.id && is_inferred_copy(log, pending, extra.arrival);
+    };
+    message.doubtful |= std::ranges::any_of(message.extras, is_inferred);
     if (!is_guess(log, pending)) continue;
     // Only a log's own digests can show that two of its frames are equal, and a heartbeat's copy must follow
     // it more closely than other messages do.
@@ -84,6 +87,7 @@ void Doubts::note(Pending& pending) {
         has_only(next, pending))
       message.doubtful = next.message.doubtful = true;
   }
+  message.doubtful |= may_be_a_twin(pending);
   if (!may_be_invented(pending, stray)) return;
   // A segment that is no message has taken the place of a neighbour's somewhere.
   const int64_t reach = input_.logs.split ? 8 : 0;
@@ -115,6 +119,7 @@ void Doubts::survey(int64_t end) {
   for (next_ = std::max(next_, window_.begin()); next_ < end; ++next_) {
     Pending& pending = window_.at(next_);
     if (guesses_edges_) note_shared(pending);
+    weigh_arrivals(pending);
     if (pending.holders != 0 && (pending.holders != logs_.size() || !pending.message.extras.empty()))
       note(pending);
   }
@@ -136,7 +141,20 @@ void Doubts::survey(int64_t end) {
   for (Log& log : logs_) log.suspect = window_.end();
 }
 
-bool Doubts::is_doubtful(const Pending& pending) const {
+// Where a hole among segments begins in doubt, nothing says where it ends.
+bool Doubts::is_doubtful(const Pending& pending) {
+  const auto goes_on = [&](const Log& log) {
+    return log.doubted_hole + 1 == pending.position && has_hole(log, pending);
+  };
+  if (!input_.logs.split) return has_own_doubt(pending);
+  if (!has_own_doubt(pending) && std::ranges::none_of(logs_, goes_on)) return false;
+  for (Log& log : logs_) {
+    if (has_hole(log, pending)) log.doubted_hole = pending.position;
+  }
+  return true;
+}
+
+bool Doubts::has_own_doubt(const Pending& pending) const {
   const Message& message = pending.message;
   if (message.doubtful) return true;
   bool guessed = false;
@@ -156,7 +174,13 @@ bool Doubts::is_doubtful(const Pending& pending) const {
       // A hole needs arrivals on both sides that are more than a guess.
       const bool at_edge =
           pending.position < log.first_known || (pending.position > log.last_known && log.cursor->done());
-      if ((guess && suspect) || (guesses_edges_ && at_edge)) return true;
+      // They must be clearly earlier and later, too.
+      const Duration margin = std::min(
+          input_.clock(log.id).uncertainty + input_.clock(message.origin).uncertainty, log.cursor->spacing());
+      const bool within = input_.place(log.id).kind != PlaceKind::wire ||
+                          (log.span.from + margin < message.time && message.time + margin < log.span.to);
+      if ((guess && (suspect || (!within && log.surrounds(pending)))) || (guesses_edges_ && at_edge))
+        return true;
     }
   }
   return guessed && !vouched_for;

@@ -2,6 +2,8 @@
 // of order. This finds the signs of wrong guesses, and marks the messages of which nothing is then proven.
 #pragma once
 
+#include <map>
+
 #include "analyzer/ledger/match/content_cursor.hpp"
 
 namespace mcscope::analyzer {
@@ -14,7 +16,7 @@ class Doubts {
   // Looks for signs in the messages before position `end`, which all logs have been laid past.
   void survey(int64_t end);
   // Of a message that is about to leave the window.
-  bool is_doubtful(const Pending& pending) const;
+  bool is_doubtful(const Pending& pending);
 
  private:
   struct Log {
@@ -23,6 +25,13 @@ class Doubts {
     Interval span;  // from its first arrival to its last
     uint32_t domain = 0;
     bool gets_copies = false;
+    bool by_count = false;  // nothing but their number ties its arrivals to the leader's
+    struct Copy {
+      Arrival arrival;
+      Pending::Link original;
+    };
+    std::multimap<Time, Copy> copies;  // the late ones that the survey has not passed yet
+    int64_t first_held = INT64_MAX;    // a position
     // Positions of messages that it and another log know by their content.
     int64_t first_known = INT64_MAX;
     int64_t last_known = -1;
@@ -30,13 +39,31 @@ class Doubts {
     int64_t has_hole = -1;
     int64_t has_stray = -1;  // a message that the leader has a hole for
     int64_t suspect = -1;
+    int64_t doubted_hole = -2;  // the position of the last doubtful message that it lacks
+
+    // Whether it has messages on both sides of this one.
+    bool surrounds(const Pending& pending) const {
+      return first_held < pending.position && cursor->has_passed(pending);
+    }
   };
 
+  bool has_own_doubt(const Pending& pending) const;
   bool has_hole(const Log& log, const Pending& pending) const;
   bool is_guess(const Log& log, const Pending& pending) const;
   bool may_be_invented(const Pending& pending, bool stray) const;
   void note(Pending& pending);
   void note_shared(const Pending& pending);
+
+  // In doubts_rivals.cpp: other readings of the same arrivals.
+  const Pending* neighbour_at(uint32_t log, const Pending& pending, int64_t way) const;
+  bool could_be(const Log& log, const Arrival& arrival, const Pending& pending) const;
+  void weigh_copies_against_holes(Log& log, Pending& pending);
+  bool is_inferred_copy(const Log& log, const Pending& pending, const Arrival& copy) const;
+  bool may_be_a_twin(const Pending& pending) const;
+  bool is_overtaken(const Log& log, const Pending& pending) const;
+  bool is_out_of_step(const Log& log, const Pending& pending) const;
+  bool is_matched_by_count(const Log& log) const;
+  void weigh_arrivals(Pending& pending);
 
   const MatchInput& input_;
   MessageWindow& window_;

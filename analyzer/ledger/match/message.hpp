@@ -19,7 +19,8 @@ struct Sight {
   Arrival first;  // unless absent
   Time next;      // if absent: the place's next arrival, or kForever
   State state;
-  bool late;  // it came after a later message
+  bool late;     // it came after a later message
+  bool guessed;  // the arrival may as well be another message
 };
 
 struct ExtraCopy {
@@ -100,11 +101,6 @@ inline void part_clock_domains(const MatchInput& input, Message& message) {
   for (size_t log = 0; log < message.at.size() && message.origin != Message::kNowhere; ++log) {
     if (input.clock(log).domain != input.clock(message.origin).domain) message.at[log].next = kForever;
   }
-}
-
-// Whether two copies at one point came by different interfaces, directions or tags.
-inline bool differing_vantage(const Marking& a, const Marking& b) {
-  return a.interface != b.interface || a.direction != b.direction || a.vlan != b.vlan;
 }
 
 // Reads the numbered logs only.

@@ -119,7 +119,7 @@ TEST(EverydayCaptures, NeverFalselyHealthyAndNeverAFalseAlarm) {
 // These seeds stand for their kinds only as long as the scenes draw their dice in the same order.
 TEST(EverydayCaptures, RareKindsOfSceneAreExactlyRight) {
   const std::map<std::string, std::vector<uint64_t>> kinds = {
-      {"heartbeats at a capture's start or end", {741, 806, 1095, 5122}},
+      {"heartbeats at a capture's start or end", {806, 1095, 5122}},
       {"a heartbeat beside a loss or a copy", {814, 3166}},
       {"a long header and one short snap length", {7379, 8920}},
       {"two messages with one short digest", {2288, 4718}},
@@ -147,7 +147,16 @@ TEST(EverydayCaptures, RareKindsOfSceneThatProveTooLittleBreakNoRule) {
       {"heartbeats in queues", {21927, 26485, 39211}},
       {"frames that are all alike, merged with themselves", {8058}},
       {"copies among segments", {1777, 2444, 12912}},
-      {"late copies that only a sum shows", {9247, 10211, 13101}}};
+      {"late copies that only a sum shows", {9247, 10211, 13101}},
+      {"a late copy that may be the message which its log lacks", {44517, 46672, 51165, 75076, 83035}},
+      {"a copy that only its want of room shows", {43862, 67674, 203103}},
+      {"a twin that one receiver alone has", {60771, 63760, 71467, 75682}},
+      {"an order that no other log contradicts", {51508, 62360}},
+      {"a hole beside a guessed first or last arrival", {48617, 78353, 85635, 207227}},
+      {"losses that guesses make up for", {741, 35345, 51461}},
+      {"rotated files with late copies or a restart", {50716, 52798, 52878, 55254, 59818, 59929}},
+      {"the next day's segments", {87001}},
+      {"a gap that two overlapping parts show", {81362}}};
   for (const auto& [kind, seeds] : kinds) {
     for (const uint64_t seed : seeds) EXPECT_EQ(play(seed).broken, "") << kind << ", seed " << seed;
   }

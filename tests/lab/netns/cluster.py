@@ -1,15 +1,18 @@
 """Hosts with real sshd, each a network namespace on bridges of the test's own."""
+import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
+import uuid
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Iterable, Iterator
 
 from tests.support.bridge import Bridge
-from tests.support.harness import MCSCOPE, Namespace, namespace, require
+from tests.support.harness import BUILD, MCSCOPE, Namespace, namespace, require
 from tests.support.ssh import SSHD, write_ssh_files
 from tests.support.waiting import wait_until
 
@@ -36,6 +39,19 @@ def signal_all(network: Namespace, number: int) -> None:
             pass
 
 
+def pushable_agent(folder: Path) -> Path:
+    """One file that captures where this machine's libraries are: it unpacks this build beside itself."""
+    if "MCSCOPE_PORTABLE" in os.environ:
+        return Path(os.environ["MCSCOPE_PORTABLE"])
+    for part, source in ("bin/agent", MCSCOPE), ("lib/mcscope/pcap.so", BUILD / "lib/mcscope/pcap.so"):
+        (folder / part).parent.mkdir(parents=True)
+        subprocess.run(["strip", "-o", folder / part, source], check=True)
+    (folder / "mcscope").write_bytes(
+        b'#!/bin/sh\ntail -n +3 "$0" | tar -x -C "${0%/*}/.." && exec "${0%/*}/agent" "$@"; exit 1\n' +
+        subprocess.check_output(["tar", "-c", "-C", folder, "bin/agent", "lib"]))
+    return folder / "mcscope"
+
+
 class Cluster:
     """The hosts share this machine's files, have mcscope in their PATH, and have one netdev, eth0."""
 
@@ -45,10 +61,11 @@ class Cluster:
     def __init__(self, folder: Path, cleanup: ExitStack, size: int = 3) -> None:
         require(SSHD, "ssh", "ssh-keygen", root=True)
         self.folder = folder
+        self._cleanup = cleanup
         self.program = MCSCOPE
         self.head = cleanup.enter_context(namespace())
         self.bridge = Bridge(self.head)
-        self.bridge.shell("ip address add 10.77.0.254/24 dev br0")
+        self.bridge.shell("ip link set br0 address 52:54:00:00:00:fe; ip address add 10.77.0.254/24 dev br0")
         # One more has a name, and is not there.
         write_ssh_files(folder, {f"node{number:02}": f"10.77.0.{number}" for number in range(1, size + 2)})
         (folder / "sshd_config").write_text(f"""
@@ -68,7 +85,9 @@ class Cluster:
             ForceCommand echo Welcome; PATH={MCSCOPE.parent}:$PATH; eval "$SSH_ORIGINAL_COMMAND" """
 
     def _plug(self, node: Namespace, netdev: str, link: str, bridge: str, address: str) -> None:
-        self.bridge.shell(f"ip link add {link} up master {bridge} type veth peer name {netdev} netns {node.name}")
+        mac = "52:54:" + socket.inet_aton(address).hex(":")
+        self.bridge.shell(f"ip link add {link} up master {bridge} type veth "
+                          f"peer name {netdev} address {mac} netns {node.name}")
         node.run("sh", "-ec", f"ip address add {address}/24 dev {netdev}; ip link set {netdev} up")
 
     def _prepare(self, node: Namespace, number: int) -> str:
@@ -79,18 +98,37 @@ class Cluster:
 
     def _add_node(self, number: int, cleanup: ExitStack) -> Namespace:
         node = cleanup.enter_context(namespace())
+        self._boot(node, number)
+        return node
+
+    def _boot(self, node: Namespace, number: int) -> None:
         log = self.folder / f"sshd{number}.log"
-        log.touch()
+        log.write_text("")
         # sshd needs /run/sshd, which only this mount namespace gets.
         sshd = subprocess.Popen(node.command("sh", "-ec", f"""
             mount -t tmpfs run /run; mkdir -m 755 /run/sshd /run/lab; mount --bind "$0" /run/lab; cd /
+            echo {uuid.uuid4()} >/run/boot_id; mount --bind /run/boot_id /proc/sys/kernel/random/boot_id
             {self._prepare(node, number)}
             exec {SSHD} -D -E /run/lab/{log.name} -f /run/lab/sshd_config""", self.folder))
-        cleanup.callback(sshd.wait)
-        cleanup.callback(signal_all, node, signal.SIGKILL)
+        self._cleanup.callback(sshd.wait)
+        self._cleanup.callback(signal_all, node, signal.SIGKILL)
         wait_until(lambda: "Server listening" in log.read_text(), log.read_text)
         self.servers[f"node{number:02}"] = sshd.pid
-        return node
+
+    def power_off(self, host: str) -> None:
+        """Its netdevs go before its processes run again, so no peer hears of their end."""
+        node = self.nodes[host]
+        signal_all(node, signal.SIGSTOP)
+        for netdev in json.loads(node.run("ip", "-json", "link", "show", "type", "veth")):
+            node.run("ip", "link", "delete", netdev["ifname"])
+        signal_all(node, signal.SIGKILL)
+
+    def power_on(self, host: str) -> None:
+        """With a new boot ID, new netdevs and empty temporary folders."""
+        self._boot(self.nodes[host], int(host.removeprefix("node")))
+
+    def join(self, host: str, netdev: str = "eth0", group: str = GROUP) -> None:
+        self.nodes[host].run("ip", "address", "add", f"{group}/32", "dev", netdev, "autojoin")
 
     def command(self, hosts: object, *arguments: object) -> list[str]:
         return self.head.command(self.program, "collect", "-F", self.folder / "ssh_config", "-o", self.folder / "out",
@@ -194,8 +232,9 @@ class BareCluster(Cluster):
         return [left for host, node in self.nodes.items()
                 for left in (*self.files_on(host), *processes_in(node)) if left != self.servers[host]]
 
+    def running(self, host: str, program: str) -> list[str]:
+        return subprocess.run(["pgrep", "--ns", str(self.servers[host]), "--nslist", "net", "--exact", program],
+                              stdout=subprocess.PIPE, text=True).stdout.split()
+
     def wait_until_clean(self) -> None:
         wait_until(lambda: not self.leftovers(), lambda: f"these to go: {self.leftovers()}", 30)
-
-    def join(self, host: str, netdev: str, group: str = GROUP) -> None:
-        self.shell(host, f"ip address add {group}/32 dev {netdev} autojoin")

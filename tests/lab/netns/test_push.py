@@ -5,12 +5,11 @@ import shutil
 import signal
 import subprocess
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
-from tests.lab.netns.cluster import GROUP, BareCluster, processes_in
-from tests.support.harness import BUILD, MCSCOPE, alarms
+from tests.lab.netns.cluster import GROUP, BareCluster, processes_in, pushable_agent
+from tests.support.harness import MCSCOPE, alarms
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.lab
@@ -18,17 +17,7 @@ pytestmark = pytest.mark.lab
 
 @pytest.fixture(scope="module")
 def agent(tmp_path_factory):
-    """One file that captures where this machine's libraries are: it unpacks this build beside itself."""
-    if "MCSCOPE_PORTABLE" in os.environ:
-        return Path(os.environ["MCSCOPE_PORTABLE"])
-    folder = tmp_path_factory.mktemp("agent")
-    for part, source in ("bin/agent", MCSCOPE), ("lib/mcscope/pcap.so", BUILD / "lib/mcscope/pcap.so"):
-        (folder / part).parent.mkdir(parents=True)
-        subprocess.run(["strip", "-o", folder / part, source], check=True)
-    (folder / "mcscope").write_bytes(
-        b'#!/bin/sh\ntail -n +3 "$0" | tar -x -C "${0%/*}/.." && exec "${0%/*}/agent" "$@"; exit 1\n' +
-        subprocess.check_output(["tar", "-c", "-C", folder, "bin/agent", "lib"]))
-    return folder / "mcscope"
+    return pushable_agent(tmp_path_factory.mktemp("agent"))
 
 
 @pytest.fixture(scope="module")

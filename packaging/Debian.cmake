@@ -12,7 +12,7 @@ set(same_version "mcscope (= ${PROJECT_VERSION})")
 set(CPACK_DEBIAN_CORE_PACKAGE_NAME mcscope)
 set(CPACK_DEBIAN_CORE_DESCRIPTION "${description}")
 set(CPACK_DEBIAN_CORE_PACKAGE_RECOMMENDS "ibverbs-providers, libcap2-bin")
-set(CPACK_DEBIAN_CORE_PACKAGE_SUGGESTS "mcscope-dpdk, mcscope-gui, mcscope-wireshark, openssh-client")
+set(CPACK_DEBIAN_CORE_PACKAGE_SUGGESTS "mcscope-dpdk, mcscope-gui, mcscope-wireshark, openssh-client, prometheus")
 set(CPACK_DEBIAN_CORE_PACKAGE_CONTROL_EXTRA
   "${CMAKE_CURRENT_LIST_DIR}/scripts/postinst" "${CMAKE_CURRENT_LIST_DIR}/scripts/prerm")
 

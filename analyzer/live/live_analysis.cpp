@@ -341,6 +341,7 @@ struct LiveAnalysis::State {
     const Duration by_clock = time - std::exchange(last_pass, time);
     const Duration by_data = watermark == kAlways ? 0 : std::max<Duration>(until - watermark, 0);
     update.watermark = watermark = std::max(watermark, until);
+    if (watermark != kAlways) update.watermark_age = std::max<Duration>(time - watermark, 0);
     update.changes = tracker.follow(found, {watermark, flows ? by_data : by_clock, time_of_day(), last});
     update.open = tracker.open();
     update.warnings = std::exchange(warnings, {});

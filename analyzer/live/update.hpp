@@ -32,6 +32,7 @@ struct LiveUpdate {
   // begun.
   std::shared_ptr<const Analysis> analysis;
   Time watermark = kAlways;  // what lies before it is counted, and final
+  Duration watermark_age = 0;
   std::vector<IncidentChange> changes;
   std::vector<IncidentChange> open;   // all that have begun and not ended, as they stand now
   std::vector<std::string> warnings;  // about the streams; each is given once

@@ -30,7 +30,8 @@ class HostLink {
   bool stopped() const { return stopping_ && !agent_; }
 
  private:
-  static constexpr Duration kFirstPause = kSecond, kLongestPause = 30 * kSecond;
+  // Even the shortest outage outlasts a pass of the analysis, which so tells of it.
+  static constexpr Duration kFirstPause = 2 * kSecond, kLongestPause = 30 * kSecond;
 
   void open_stream(Time now);
   void pass_output();

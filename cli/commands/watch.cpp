@@ -130,6 +130,8 @@ Command watch_command() {
   std::vector<Option> options = {{"--json", &arguments->json, "", "Print each incident as one line of JSON"}};
   for (const auto& part : arguments->parts) std::ranges::move(part->options(), std::back_inserter(options));
   for (Option& option : arguments->capture.options()) {
+    // With --hosts, the port may differ from host to host.
+    if (std::ranges::find(options, option.names, &Option::names) != options.end()) continue;
     if (option.names == "--sequence")
       option.help = "Where the feeds keep their sequence numbers, if that is not recognised";
     options.push_back(std::move(option));
@@ -147,7 +149,8 @@ Command watch_command() {
           "each incident. Ctrl-C ends the open incidents, and the watch.\n\n"
           "Examples:\n"
           "  mcscope watch -i eth0\n"
-          "  mcscope watch -i eth0 --json --save /var/lib/mcscope >> incidents.jsonl",
+          "  mcscope watch -i eth0 --json --save /var/lib/mcscope >> incidents.jsonl\n"
+          "  mcscope watch --hosts 'node[01-50]' --group 239.1.1.1 --push --sudo --metrics 9798",
       .options = std::move(options),
       .run = [arguments] {
         WatchLoop(*arguments).run();

@@ -10,7 +10,7 @@ namespace mcscope::cli {
 
 // What all parts may know. It outlives them.
 struct WatchContext {
-  const CaptureArguments& capture;
+  CaptureArguments& capture;
   analyzer::LiveAnalysis& analysis;
   bool json = false;
   // A part that brings other hosts' streams sets this in start(), and then this host is not captured.

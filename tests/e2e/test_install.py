@@ -66,9 +66,10 @@ def test_bash_completes(prefix, line, offered):
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
-def test_systemd_accepts_the_unit(prefix, tmp_path):
-    text = (prefix / "lib/systemd/system/mcscope-ring@.service").read_text()
-    unit = tmp_path / "mcscope-ring@eth0.service"
+@pytest.mark.parametrize("name", ["mcscope-ring@.service", "mcscope-watch.service"])
+def test_systemd_accepts_the_unit(prefix, tmp_path, name):
+    text = (prefix / "lib/systemd/system" / name).read_text()
+    unit = tmp_path / name.replace("@", "@eth0")
     unit.write_text(text.replace("ExecStart=mcscope", f'ExecStart="{prefix}/bin/mcscope"'))
     done = subprocess.run(["systemd-analyze", "verify", "--man=no", unit], capture_output=True, text=True)
     assert done.returncode == 0 and unit.name not in done.stderr, done.stderr

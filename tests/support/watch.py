@@ -4,7 +4,7 @@ import signal
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Any, Self, Sequence
 
 from tests.support.harness import MCSCOPE
 from tests.support.waiting import wait_until
@@ -25,7 +25,7 @@ class Watch:
             self.__exit__()
             raise
 
-    def __enter__(self) -> "Watch":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:

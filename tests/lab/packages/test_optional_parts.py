@@ -9,7 +9,7 @@ from tests.support.harness import codes
 pytestmark = pytest.mark.lab
 
 TARGETS = {"DPDK": "dpdk-module", "VERBS": "verbs-module", "BPF": "probes-module", "GUI": "mcscope-gui",
-           "WIRESHARK": "dissectors/all"}
+           "WIRESHARK": "dissectors/all", "METRICS": "metrics-module"}
 
 
 @pytest.mark.parametrize("part", TARGETS)

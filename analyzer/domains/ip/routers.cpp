@@ -5,6 +5,7 @@
 #include "analyzer/core/tally.hpp"
 #include "analyzer/domains/ip/kinds.hpp"
 #include "base/text.hpp"
+#include "wire/events/failure_reasons.hpp"
 
 namespace mcscope::analyzer::ip {
 namespace {
@@ -191,6 +192,11 @@ void Routers::diagnose_hop_limits(Conclusions& out) const {
     const Stream& stream = analysis_.streams[row.stream];
     const auto away = distance_of(lost);
     if (!away || row.received != 0 || row.memberships.empty() || !speaks_for_itself(analysis_, row)) continue;
+    // The group may well have come, by a port that was not captured.
+    const auto other_port = [](const BlindInterval& blind) {
+      return blind.reason.starts_with(wire::kPortMissed);
+    };
+    if (std::ranges::any_of(analysis_.places[lost.place].blind, other_port)) continue;
     const Stream::Sighting* start = sighting_at(stream, nearest_.at(stream.source));
     if (start == nullptr || !is_low(most_hops(*start)) || most_hops(*start).marking.hop_limit > away->routers)
       continue;

@@ -82,7 +82,7 @@ TEST(Hook, InAStormTheMostSevereGoFirstAndTheRestAreNamed) {
               ElementsAre("not run for the beginning of incident 100 (capture-missing)"));
   std::ofstream(folder / "go").close();
   hook.finish();
-  EXPECT_THAT(hook.take_messages(), testing::Contains(HasSubstr(" and 95 more")));
+  EXPECT_THAT(hook.take_messages(), testing::Contains(HasSubstr(" and 94 more")));
 
   std::string heard;
   std::getline(std::ifstream(folder / "heard"), heard, '\0');

@@ -90,7 +90,7 @@ def test_a_host_whose_login_is_slow_is_neither_blamed_nor_cleared_for_what_it_di
         "node01": (100, 0), "node02": (50, 50), "node03": (0, 100)}
     assert (report["verdict"], alarms(report)) == ("inconclusive", set())
     assert [one["question"] for one in report["open_questions"]] == [
-        "the capture at node03 was not running when 100 messages were sent"]
+        "node03 shares no message with the other captures, so their times cannot be compared"]
     cluster.wait_until_clean()
 
 

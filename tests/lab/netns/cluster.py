@@ -128,7 +128,9 @@ class Cluster:
         self._boot(self.nodes[host], int(host.removeprefix("node")))
 
     def join(self, host: str, netdev: str = "eth0", group: str = GROUP) -> None:
-        self.nodes[host].run("ip", "address", "add", f"{group}/32", "dev", netdev, "autojoin")
+        """With one report. A capture that began meanwhile would take its repeat, up to a second later, for the join."""
+        self.nodes[host].run("sh", "-ec", "sysctl -qw net.ipv4.igmp_qrv=1;"
+                             f"ip address add {group}/32 dev {netdev} autojoin")
 
     def command(self, hosts: object, *arguments: object) -> list[str]:
         return self.head.command(self.program, "collect", "-F", self.folder / "ssh_config", "-o", self.folder / "out",

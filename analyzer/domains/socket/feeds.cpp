@@ -193,7 +193,9 @@ void follow_feeds(HostAccount& account) {
     const auto sighting = std::ranges::find(stream.sightings, account.point, &Stream::Sighting::place);
     const std::span<const Row> rows = rows_of(analysis, id);
     const auto row = std::ranges::find(rows, account.point, &Row::place);
-    if (sighting == stream.sightings.end() || row == rows.end() || row->received == 0) continue;
+    if (sighting == stream.sightings.end() || row == rows.end()) continue;
+    // In a watch, the row counts from the start, and only its series is of the time that is judged.
+    if (std::ranges::none_of(row->throughput.steps, &Series::Step::messages)) continue;
     // What a bridge or a router only passes on is seen going out too.
     const auto inward = std::ranges::find_if(sighting->markings, [](const MarkingUse& use) {
       return use.marking.direction != wire::Direction::out;

@@ -167,7 +167,7 @@ class MismatchFinder {
         .point = account_.point,
         .evidence = {{join->at, "joined on " + join->netdev}, {feed.first, "the feed arrives"}},
         .when = feed.when};
-    for (const Inflow* each : feeds) finding.count += each->wire->received;
+    for (const Inflow* each : feeds) finding.count += each->arrivals({}).messages;
     account_.mismatches.push_back(std::move(finding));
   }
 

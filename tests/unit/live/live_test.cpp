@@ -39,6 +39,17 @@ void send(LiveHosts& hosts, Feed feed, std::pair<size_t, size_t> range, uint32_t
 
 Delays whole(size_t /*host*/, uint32_t /*index*/) { return {0}; }
 
+// h1's kernel has joined the group.
+void list_sockets(LiveHosts& hosts, uint32_t seconds, bool listens) {
+  hosts.record(1, 0, wire::TapStatus{.tap = std::string(wire::kSocketTap), .active = true});
+  if (listens) hosts.record(1, 0, wire::UdpSocket{.inode = 7, .address = Send().group, .port = 5000});
+  hosts.record(1, 0, wire::GroupJoin{.netdev = "eth0", .group = Send().group});
+  hosts.record(1, 0, wire::ReceiveSettings{.firewall = ""});
+  // So seldom that some periods begin before the next reading has come.
+  for (uint32_t second = 5; second <= seconds; second += 5)
+    hosts.record(1, second * kSecond, wire::ReceiveCounters{.age = 5 * kSecond, .delivered = 5 * kPerSecond});
+}
+
 class EachFeed : public testing::TestWithParam<std::tuple<Feed, Form>> {
  protected:
   static Feed feed() { return std::get<Feed>(GetParam()); }
@@ -208,6 +219,7 @@ TEST_P(EachFeed, AHostThatIsAwayIsUnknownAndNeverLoses) {
 
 TEST(Live, AFeedThatStopsIsAnIncidentUntilItComesBack) {
   LiveHosts hosts(1, 0, 1);
+  list_sockets(hosts, 200, true);
   uint32_t sent = 0;
   for (uint32_t index = 0; index < 200 * kPerSecond; ++index) {
     if (!in_seconds(index, 10, 150) && !in_seconds(index, 170, 180))
@@ -218,6 +230,15 @@ TEST(Live, AFeedThatStopsIsAnIncidentUntilItComesBack) {
   EXPECT_LE(hosts.told[0].at, 15 * kSecond);
   hosts.run_until(200 * kSecond);
   EXPECT_THAT(hosts.incidents(), ElementsAre("feed-silent 0 h1", "feed-silent 0 h1"));
+}
+
+TEST(Live, AFeedWithoutAListenerCountsEachMessageOnce) {
+  LiveHosts hosts(1, 0, 1);
+  list_sockets(hosts, 130, false);
+  send(hosts, Feed::plain_udp, {1, 1}, 130, whole);
+  hosts.run_until(130 * kSecond);
+  hosts.finish();
+  EXPECT_THAT(hosts.incidents(), ElementsAre(fmt::format("no-listener {} h1", 130 * kPerSecond)));
 }
 
 TEST(Live, TheCapturesOwnDropsAreNoLossHoweverLongTheFeedRests) {

@@ -31,7 +31,7 @@ class Host:
         self.flowing = False
         self.sent = 0
         self._next = 1
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._ended = threading.Event()
         thread = threading.Thread(target=self._flow)
         thread.start()
@@ -40,8 +40,13 @@ class Host:
 
     def _flow(self) -> None:
         while not self._ended.wait(0.02):
-            if self.flowing:
-                self.send(2)
+            with self._lock:
+                if self.flowing:
+                    self.send(2)
+
+    def pause(self) -> None:
+        with self._lock:
+            self.flowing = False
 
     def send(self, count: int, skipped: int = 0, copies: int = 1) -> None:
         with self._lock:
@@ -76,9 +81,7 @@ def healthy_feed_tells_nothing(host: Host) -> None:
     host.listen()
     watch = host.watch("--save", host.saved)
     time.sleep(6)
-    host.flowing = False
-    time.sleep(0.1)
-    host.send(1)
+    host.pause()
     watch.stop()
     assert watch.lines() == [] and list(host.saved.iterdir()) == []
     assert watch.messages().endswith(f"Watched {host.sent:,} messages in 1 stream at 1 point: 0 incidents\n")
@@ -109,7 +112,7 @@ def each_fault_is_told_once_and_saved(host: Host) -> None:
 def stopped_feed_ends_when_it_is_back(host: Host) -> None:
     host.listen()
     watch = host.watch("--save", host.saved)
-    host.flowing = False
+    host.pause()
     watch.wait_for_message("Saved #1")
     host.flowing = True
     watch.wait_for("ended")
@@ -121,8 +124,7 @@ def stopped_feed_ends_when_it_is_back(host: Host) -> None:
 def full_socket_is_told_with_the_kernels_count(host: Host) -> None:
     receiver = host.listen()
     watch = host.watch()
-    host.flowing = False
-    time.sleep(0.1)
+    host.pause()
     receiver.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1)
     host.send(40)
     receiver.setsockopt(socket.SOL_SOCKET, 33, 1 << 26)

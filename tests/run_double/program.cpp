@@ -260,6 +260,9 @@ void stalled_listener() {
   listener.fill();
   listener.attach();
   Sender().send();
+  // A sign of life after the messages, in case the launcher has had no turn to see one.
+  pause();
+  const Endpoint later;
   std::raise(SIGKILL);
 }
 

@@ -94,8 +94,8 @@ SteadyMessages::AtLog sum_steady(ArrivalReader& arrivals, const Arrival& first, 
         std::max({sum.longest_pause, start - sum.when.to, static_cast<Duration>(range->spacing())});
     sum.when.to = last.time;
     sum.last_frame = last.at();
-    times +=
-        static_cast<double>(start - first.time + (last.time - start) / 2) * static_cast<double>(to - from);
+    const Duration middle = start - first.time + (last.time - start) / 2;
+    times += static_cast<double>(middle) * static_cast<double>(to - from);
   }
   sum.mean_time = first.time + static_cast<Duration>(times / static_cast<double>(count));
   return sum;

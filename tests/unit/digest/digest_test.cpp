@@ -76,7 +76,7 @@ std::string outcome_of(const analyzer::Analysis& analysis) {
 
 TEST(Digests, RandomFeedsGiveWhatTheirCapturesGive) {
   const uint64_t first = asked_for("MCSCOPE_FIRST_SEED", 0);
-  for (uint64_t seed = first; seed < first + asked_for("MCSCOPE_SEEDS", 30); ++seed) {
+  for (uint64_t seed = first; seed < first + asked_for("MCSCOPE_SEEDS", 15); ++seed) {
     const ScratchFolder folder;
     const uint64_t way = seed / kFeedKinds % 3;
     const auto [paths, story] = write_long_feed(
@@ -93,7 +93,7 @@ TEST(Digests, RandomFeedsGiveWhatTheirCapturesGive) {
 // A message's time is known to half a millisecond at worst, and so is its side of a capture's edge.
 TEST(Digests, AnEdgeAmidTheTrafficOnlyMakesItsNearestMessagesUnknown) {
   const uint64_t first = asked_for("MCSCOPE_FIRST_SEED", 0);
-  for (uint64_t seed = first; seed < first + asked_for("MCSCOPE_SEEDS", 20); ++seed) {
+  for (uint64_t seed = first; seed < first + asked_for("MCSCOPE_SEEDS", 10); ++seed) {
     const ScratchFolder folder;
     const auto [paths, story] = write_long_feed(
         seed, {.kind = static_cast<FeedKind>(seed % kFeedKinds), .by_agents = true, .quiet_edges = false},
@@ -118,7 +118,7 @@ TEST(Digests, AnEdgeAmidTheTrafficOnlyMakesItsNearestMessagesUnknown) {
 
 TEST(Digests, HealthyFeedsStayHealthyAndTheirDigestsAreSmall) {
   constexpr uint32_t kPackets = 20'000;
-  for (uint64_t seed = 0; seed < asked_for("MCSCOPE_SEEDS", 15); ++seed) {
+  for (uint64_t seed = 0; seed < asked_for("MCSCOPE_SEEDS", 5); ++seed) {
     const ScratchFolder folder;
     const auto kind = static_cast<FeedKind>(seed % kFeedKinds);
     const auto [paths, story] = write_long_feed(

@@ -36,6 +36,16 @@ def cut(scene, times, start, end, forwarder=None):
     return sum(start < time < end for time in times)
 
 
+@pytest.mark.parametrize("report, lost", [(0.8, True), (3.8, False)], ids=["perhaps repeated", "a join"])
+def test_a_report_just_after_the_start_excuses_no_hole_before_it(seeded, tmp_path, report, lost):
+    scene = Scene(*seeded)
+    for host in (scene.src, scene.h2):
+        scene.talk(host, 0, 30)
+    scene.report(scene.h2, report, "join")
+    missed = cut(scene, [n / 40 for n in range(1, 200)], 0.3, 0.5)
+    assert counts(scene.save(tmp_path)) == ({"fabric-loss": missed} if lost else {})
+
+
 @pytest.mark.parametrize("stop, answer, resume, code", [
     (20, 40, 40, "snooping-leave"), (22, None, 999, "snooping-leave"),
     (20, None, 40, "fabric-loss"), (20, 30, 50, "fabric-loss"), (30, None, 999, "fabric-loss"),

@@ -117,9 +117,14 @@ void Listeners::note_record(const Observation& seen, const wire::GroupRecord& re
   }
   if (filter.wants_any()) {
     const bool news = listener.known || (!current_state && !maybe_an_answer);
+    // So soon after the capture's start, this may be such a repeat although no table says so.
+    const Duration between_repeats = record.type == Type::old_report ? 10 * kSecond : kSecond;
+    const bool maybe_a_repeat = !listener.known && !analysis_.places[seen.point].watched.covers(
+                                                       {seen.time - between_repeats, seen.time});
     listener.memberships.push_back(
         {.when = {news || maybe_an_answer ? seen.time : kAlways, kForever},
          .joined = news,
+         .doubt = maybe_a_repeat ? between_repeats : 0,
          .address = address,
          .evidence = {seen.at, fmt::format("{} {} {} ({})", who, news ? "joins" : "is a member of",
                                            record.group.short_text(), protocol)},

@@ -128,7 +128,7 @@ class Cluster:
         self._boot(self.nodes[host], int(host.removeprefix("node")))
 
     def join(self, host: str, netdev: str = "eth0", group: str = GROUP) -> None:
-        """With one report. A capture that began meanwhile would take its repeat, up to a second later, for the join."""
+        """With one report, so that what a capture holds does not depend on when the kernel repeats it."""
         self.nodes[host].run("sh", "-ec", "sysctl -qw net.ipv4.igmp_qrv=1;"
                              f"ip address add {group}/32 dev {netdev} autojoin")
 

@@ -4,12 +4,12 @@ import os
 import shutil
 import signal
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 
 from tests.lab.netns.cluster import GROUP, BareCluster, processes_in, pushable_agent
-from tests.support.harness import MCSCOPE, alarms
+from tests.support.harness import MCSCOPE, alarms, analyze
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.lab
@@ -86,11 +86,12 @@ def test_a_host_whose_login_is_slow_is_neither_blamed_nor_cleared_for_what_it_di
             cluster.wait_for(f"{host}| Capturing on")
         collector.send_signal(signal.SIGINT)
         report = json.loads(collector.communicate(timeout=120)[0])
-    assert {row["point"]: (row["received"], row["unknown"]) for row in report["deliveries"]} == {
-        "node01": (100, 0), "node02": (50, 50), "node03": (0, 100)}
-    assert (report["verdict"], alarms(report)) == ("inconclusive", set())
-    assert [one["question"] for one in report["open_questions"]] == [
-        "node03 shares no message with the other captures, so their times cannot be compared"]
+    on_one_clock = analyze("--same-clock", *map(cluster.file, cluster.nodes))
+    for each, question in (report, "node03 shares no message"), (on_one_clock, "the capture at node03 was not running"):
+        assert {row["point"]: (row["received"], row["unknown"]) for row in each["deliveries"]} == {
+            "node01": (100, 0), "node02": (50, 50), "node03": (0, 100)}
+        assert (each["verdict"], alarms(each)) == ("inconclusive", set())
+        assert [one["question"].startswith(question) for one in each["open_questions"]] == [True]
     cluster.wait_until_clean()
 
 
@@ -98,8 +99,12 @@ def test_nothing_is_left_after_a_dropped_connection_or_a_killed_collector(cluste
     with cluster.collecting("node[01-03]", "--push-file", agent, "--no-snapshot", "-i", "eth0", "-i",
                             "node03=eno1", "--", "--buffer-size", "1M", "--no-taps") as collector:
         cluster.wait_for(*(f"{host}| Capturing on" for host in cluster.nodes))
-        session, = subprocess.check_output(["pgrep", "--parent", str(cluster.servers["node02"])]).split()
-        os.kill(int(session), signal.SIGKILL)
+        # From OpenSSH 10 on, a second process holds the connection too.
+        server = str(cluster.servers["node02"])
+        daemons = subprocess.check_output(["pgrep", "--ns", server, "--nslist", "net", "^sshd"], text=True).split()
+        for session in set(daemons) - {server}:
+            with suppress(ProcessLookupError):
+                os.kill(int(session), signal.SIGKILL)
         cluster.wait_for("node02: failed: the connection was lost")
         wait_until(lambda: processes_in(cluster.nodes["node02"]) == [cluster.servers["node02"]], "node02's agent")
         assert len(cluster.leftovers()) >= 2

@@ -141,9 +141,11 @@ void list_choices(Scene& scene) {
 }
 
 std::span<const analyzer::Row> rows_at(const Analysis& analysis, StreamId stream, PointId point) {
-  const auto [first, end] = std::ranges::equal_range(
-      analysis.rows, std::pair(stream, point), {},
-      [&](const analyzer::Row& row) { return std::pair(row.stream, analysis.places[row.place].point); });
+  const auto order = [&](const analyzer::Row& row) {
+    return std::pair(row.stream, analysis.places[row.place].point);
+  };
+  const auto first = std::ranges::lower_bound(analysis.rows, std::pair(stream, point), {}, order);
+  const auto end = std::ranges::upper_bound(analysis.rows, std::pair(stream, point), {}, order);
   return {first, end};
 }
 
@@ -159,8 +161,9 @@ std::optional<uint32_t> index_by_key(const std::vector<Item>& items, const Item&
 bool Filter::admits_group(const Gid& mgid) const { return !group || same_group(mgid, *group); }
 
 std::span<const PlaceId> Scene::places_at(PointId point) const {
-  const auto [first, end] = std::ranges::equal_range(
-      places, point, {}, [&](PlaceId place) { return analysis->places[place].point; });
+  const auto order = [&](PlaceId place) { return analysis->places[place].point; };
+  const auto first = std::ranges::lower_bound(places, point, {}, order);
+  const auto end = std::ranges::upper_bound(places, point, {}, order);
   return {first, end};
 }
 

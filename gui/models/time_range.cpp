@@ -25,9 +25,9 @@ std::optional<Time> parse_date(const std::string& text) {
 std::optional<Time> parse_clock(const std::string& text, const analyzer::Interval& recording) {
   const auto on_first_day = parse_date(rfc3339(recording.from).substr(0, 11) + text);
   if (!on_first_day) return std::nullopt;
-  return std::ranges::min({*on_first_day - kDay, *on_first_day, *on_first_day + kDay}, {}, [&](Time time) {
-    return std::abs(time - std::clamp(time, recording.from, recording.to));
-  });
+  const std::array days = {*on_first_day - kDay, *on_first_day, *on_first_day + kDay};
+  return *std::ranges::min_element(
+      days, {}, [&](Time time) { return std::abs(time - std::clamp(time, recording.from, recording.to)); });
 }
 
 std::optional<Time> parse_seconds(std::string_view text, const analyzer::Interval& recording) {

@@ -186,11 +186,30 @@ uint32_t FeedCopier::segment_size(const Datagram& datagram) {
   return 0;
 }
 
+// A logon or status message on the feed's socket has its text where the header would be. So fields are kept
+// only where the number goes on from another, or something else shows that they are a header.
+bool FeedCopier::has_header(const Datagram& datagram, const wire::feeds::Reading& reading) {
+  constexpr uint64_t kNear = 1 << 16;
+  const Protocol& protocol = *protocol_;
+  if (reading.role > Role::end || !protocol.shares_numbers()) return reading.role != Role::foreign;
+  const auto follows = [&](std::optional<uint64_t> other) {
+    return other && std::max(reading.number, *other) - std::min(reading.number, *other) <= kNear;
+  };
+  const Bytes field = datagram.held.subspan(protocol.number.offset, protocol.number.width);
+  const bool is_text = std::ranges::all_of(field, [](uint8_t byte) { return byte >= ' ' && byte <= '~'; });
+  const bool shown = protocol.name != "custom" ? protocol.fits(datagram)
+                                               : reading.number < kNear * 256 || (!last_number_ && !is_text);
+  const bool believed = follows(last_number_) || shown || (follows(stray_number_) && !is_text);
+  (believed ? last_number_ : stray_number_) = reading.number;
+  return believed;
+}
+
 void FeedCopier::copy(const Datagram& datagram, Blank out, Aliases& aliases) {
   const auto* rule = feed_rule_of(*protocol_);
   const auto copy_one = [&](const Datagram& one, Blank to) {
-    const Role role = protocol_->read(one).role;
-    if (role == Role::foreign) {
+    const wire::feeds::Reading reading = protocol_->read(one);
+    const Role role = reading.role;
+    if (!has_header(one, reading)) {
       // Zeros would pass for a heartbeat.
       std::fill_n(to.begin(), std::min<size_t>(to.size(), protocol_->header), 0xfe);
     } else if (rule != nullptr && one.held.size() >= protocol_->header) {

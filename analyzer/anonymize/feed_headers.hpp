@@ -16,8 +16,11 @@ class FeedCopier {
 
  private:
   uint32_t segment_size(const wire::feeds::Datagram& datagram);
+  bool has_header(const wire::feeds::Datagram& datagram, const wire::feeds::Reading& reading);
 
   const wire::feeds::Protocol* protocol_;
+  std::optional<uint64_t> last_number_;
+  std::optional<uint64_t> stray_number_;  // of the last packet that was not believed
   uint32_t longest_single_ = 0;
 };
 

@@ -292,6 +292,16 @@ def test_a_feed_keeps_its_numbers_and_loses_its_session_and_prices(tmp_path):
     assert [(one["code"], one["count"]) for one in analyze(shared.path)["findings"]] == [("upstream-loss", 2)]
 
 
+@pytest.mark.parametrize("options", [(), ("--sequence", "0:4")], ids=["recognised", "named"])
+@pytest.mark.parametrize("at", [0, 50])
+def test_a_text_on_the_feeds_socket_is_not_kept_as_its_header(tmp_path, options, at):
+    payloads = [struct.pack(">III", 1 + n, 1_800_000_000, n) + bytes(20) for n in range(100)]
+    payloads.insert(at, b"ACCT=ExampleFund;PASSWORD=hunter2")
+    frames = [feeds.frame(n / 1000, payload, port=5001) for n, payload in enumerate(payloads)]
+    mcscope("merge", "--anonymize", pcap.write(tmp_path / "h1.pcap", frames), *options, "-w", tmp_path / "shared")
+    assert not re.search(b"ACCT|=Exa|mple", (tmp_path / "shared").read_bytes())
+
+
 def test_bytes_that_no_decoder_reads_are_gone(tmp_path):
     secret = b"TOPSECRET!" * 4
     with_options = packets.udp("239.1.1.1", 5000, b"x" * 40)

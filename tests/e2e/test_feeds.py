@@ -84,6 +84,20 @@ def test_a_session_that_is_first_seen_far_from_its_start_is_a_question(run):
     assert (report["verdict"], alarms(report)) == ("inconclusive", set())
 
 
+@pytest.mark.parametrize("skipped, verdict", [(0, "healthy"), (5, "inconclusive")])
+def test_a_gap_where_the_sender_changes_its_port_is_a_question(run, skipped, verdict):
+    frames = paced(mold(1 + n, 1) for n in range(200))
+    report = run(a=frames[:100] + [each.patched(34, b"\x9c\x41") for each in frames[100 + skipped:]])
+    assert (report["verdict"], alarms(report)) == (verdict, set())
+    assert ("ends at number 100" in report["headline"]) == bool(skipped)
+
+
+def test_a_text_among_a_feeds_packets_is_no_leap(run):
+    payloads = [struct.pack(">III", 1 + n, 1_800_000_000, n) + bytes(20) for n in range(100)]
+    payloads.insert(50, b"STATUS: all is well, and will be")
+    assert alarms(run(a=[frame(n / 1000, payload, port=5001) for n, payload in enumerate(payloads)])) == set()
+
+
 def test_a_session_that_begins_between_two_files_is_no_gap(tmp_path):
     first = pcap.write(tmp_path / "1.pcap", paced(MOLD))
     second = pcap.write(tmp_path / "2.pcap", paced([mold(9000 + n, 1, b"SESSION002") for n in range(40)], start=0.06))

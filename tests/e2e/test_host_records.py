@@ -83,14 +83,15 @@ def test_a_polled_table_excuses_only_what_was_surely_unwanted(tmp_path, lost, mi
     assert (row["missing"], row["not_member"]) == (missing, 1 - missing)
 
 
-@pytest.mark.parametrize("listed, outcome", [(True, "missing"), (False, "not_member")])
-def test_the_repeated_report_of_an_earlier_join_excuses_no_loss(tmp_path, listed, outcome):
+@pytest.mark.parametrize("listed, reported, outcome", [(True, 1_170_000, "missing"), (False, 170_000, "missing"),
+                                                       (False, 1_170_000, "not_member")])
+def test_the_repeated_report_of_an_earlier_join_excuses_no_loss(tmp_path, listed, reported, outcome):
     port_address, group_join, host = 4, 133, ipaddress.IPv6Address("::ffff:10.0.0.2")
     sent = [(1000 * number, packets.udp("239.1.1.1", 5000, bytes([number]) * 40)) for number in range(1, 61)]
     report = packets.ip("224.0.0.22", 2, bytes.fromhex("2200 e9fb 0000 0001 0400 0000 ef01 0101"))
     timed = [(1, record(port_address, host)), *sent[:20], *sent[33:],
-             (170_000, report[:26] + host.packed[12:] + report[30:])]
-    recording(tmp_path, timed + listed * [(2, record(group_join, 0, 1, 0, "ib0", GROUP))], seconds=1)
+             (reported, report[:26] + host.packed[12:] + report[30:])]
+    recording(tmp_path, timed + listed * [(2, record(group_join, 0, 1, 0, "ib0", GROUP))], seconds=2)
     pcapng.write(tmp_path / "sender.pcapng", pcapng.section({}), pcapng.frames(0, sent))
     (row,) = (row for row in analyze(tmp_path)["deliveries"] if (row["point"], row["place"]) == ("h1", "wire"))
     assert (row["received"], row[outcome]) == (47, 13)

@@ -67,6 +67,12 @@ inline void Tracker::advance(const Datagram& datagram, const Reading& reading, u
   } else if (reading.role == Role::data) {
     number_by_heaps(datagram, reading);
   }
+  // Any text has something where the number would be.
+  constexpr int64_t kFar = 1 << 16;
+  if (reading.role <= Role::end && started_ && protocol_->shares_numbers() &&
+      (distance(next_, reading.number) > kFar || distance(next_, reading.number) < -kFar) &&
+      !protocol_->fits(datagram))
+    reading.role = Role::foreign;
   const bool numbered = reading.role <= Role::end;
   if (numbered && started_ && reading.session != tally_.session && reading.session == old_session_) {
     ++tally_.returns;

@@ -65,8 +65,8 @@ bool is_occurrence(uint16_t type) {
 
 uint64_t number_in(const Event& event, uint8_t field) {
   uint64_t number = 0;
-  for (const uint8_t byte : field == 0 ? Bytes() : event.field(field).value_or(Bytes()))
-    number = number << 8 | byte;
+  const Bytes bytes = field == 0 ? Bytes() : event.field(field).value_or(Bytes());
+  for (const uint8_t byte : bytes) number = number << 8 | byte;
   return number;
 }
 

@@ -44,7 +44,7 @@ void feed_input(capture::Child& child, std::string_view& unsent) {
 
 }  // namespace
 
-Hook::Hook(std::string program, size_t runs_a_minute, Duration timeout)
+Hook::Hook(const std::string& program, size_t runs_a_minute, Duration timeout)
     : program_(runnable_program(program)), runs_a_minute_(runs_a_minute), timeout_(timeout) {
   thread_ = capture::start_thread("mcscope-exec", [this] { work(); });
 }

@@ -16,7 +16,7 @@ class Hook {
   static constexpr size_t kMostWaiting = 100;
 
   // Throws Error if the program cannot be run.
-  Hook(std::string program, size_t runs_a_minute, Duration timeout);
+  Hook(const std::string& program, size_t runs_a_minute, Duration timeout);
   ~Hook();
 
   // Never waits.

@@ -32,15 +32,15 @@ def compare(work: str, packets: int, *, points: int, streams: int = 4, traffic: 
 def main() -> None:
     compare("1 M packets, 1 point", 1_000_000, points=1, streams=1, most_times=2, most_mib=100)
     small = compare("1 M packets, 4 points", 1_000_000, points=4, most_times=2, most_mib=100)
-    large = compare("10 M packets, 4 points", 10_000_000, points=4, most_times=1, most_mib=256)
+    large = compare("10 M packets, 4 points", 10_000_000, points=4, most_times=0.45, most_mib=256)
     per_packet = small.wall / (large.wall / 10)
     result("time per packet, 1 M against 10 M", "", max(per_packet, 1 / per_packet), at_most=1.3)
     result("memory, 10 M against 1 M", "", large.peak_mib / small.peak_mib, at_most=2)
-    compare("10 M packets, 4 points, 1 stream", 10_000_000, points=4, streams=1, most_times=1, most_mib=256)
-    compare("10 M packets, 256 points", 10_000_000, points=256, most_times=3, most_mib=1024)
-    compare("10 M packets, 10,000 streams", 10_000_000, points=4, streams=10_000, most_times=3, most_mib=1024)
+    compare("10 M packets, 4 points, 1 stream", 10_000_000, points=4, streams=1, most_times=0.45, most_mib=256)
+    compare("10 M packets, 256 points", 10_000_000, points=256, most_times=0.8, most_mib=1024)
+    compare("10 M packets, 10,000 streams", 10_000_000, points=4, streams=10_000, most_times=1.2, most_mib=150)
     small = compare("1 M UDP packets, 4 points", 1_000_000, points=4, traffic="udp", most_times=3, most_mib=100)
-    large = compare("10 M UDP packets, 4 points", 10_000_000, points=4, traffic="udp", most_times=3, most_mib=100)
+    large = compare("10 M UDP packets, 4 points", 10_000_000, points=4, traffic="udp", most_times=0.8, most_mib=100)
     result("UDP memory, 10 M against 1 M", "", large.peak_mib / small.peak_mib)
 
 

@@ -164,7 +164,7 @@ void Stages::count(Time watermark, const Progress& progress) {
 }
 
 FinalResults Stages::make_final(Time watermark) const {
-  return {*analysis_, bookmarks_, shared_faults_, watermark, late_};
+  return {final_, *analysis_, bookmarks_, shared_faults_, watermark, late_};
 }
 
 std::shared_ptr<const Analysis> Stages::conclude() {

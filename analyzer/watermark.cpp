@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "analyzer/ledger/spans.hpp"
+#include "wire/feeds/recognition.hpp"
 
 namespace mcscope::analyzer {
 namespace {
@@ -56,6 +57,8 @@ Row without_faults(const Row& row, uint64_t messages) {
   return clear;
 }
 
+bool is_faultless(const Row& row) { return row.missing + row.unknown + row.duplicated + row.reordered == 0; }
+
 // An agent says when it was on, so no later arrival can turn the time in between into a loss.
 void close_off_time(Row& row, Time watermark) {
   if (!row.spans.empty() && row.spans.back().cause == Reason::capture_off)
@@ -64,8 +67,9 @@ void close_off_time(Row& row, Time watermark) {
 
 }  // namespace
 
-FinalResults::FinalResults(const Analysis& analysis, const std::vector<Bookmark>& bookmarks,
-                           std::vector<Incident> shared_faults, Time watermark, std::set<InputId> late)
+FinalResults::FinalResults(const FinalResults& earlier, const Analysis& analysis,
+                           const std::vector<Bookmark>& bookmarks, std::vector<Incident> shared_faults,
+                           Time watermark, std::set<InputId> late)
     : watermark_(watermark),
       points_(analysis.points.size()),
       shared_faults_(std::move(shared_faults)),
@@ -87,6 +91,10 @@ FinalResults::FinalResults(const Analysis& analysis, const std::vector<Bookmark>
     const std::span<const Row> rows = rows_of(analysis, id);
     StreamLedger& stream = streams_[keys_.emplace_back(analysis.logs->streams[id].logs.key)] = {
         analysis.streams[id], {rows.begin(), rows.end()}, bookmarks[id]};
+    if (earlier.watch_ && analysis.streams[id].numbering != Numbering::sequence &&
+        stream.totals.sent < wire::feeds::kOpeningPackets && std::ranges::all_of(rows, is_faultless) &&
+        (earlier.provisional_.contains(keys_.back()) || !earlier.streams_.contains(keys_.back())))
+      provisional_.insert(keys_.back());
     for (Row& row : stream.rows) {
       fold_spans(row);
       if (!analysis.point_of(row.place).backend.empty()) close_off_time(row, watermark);
@@ -139,6 +147,10 @@ FinalResults::Carried FinalResults::carry(const Analysis& analysis, const Alignm
     ids[alignment.streams[id].key] = id;
     const auto found = streams_.find(alignment.streams[id].key);
     if (found == streams_.end()) continue;
+    const std::vector<Stream::Run>& runs = found->second.totals.runs;
+    if (analysis.streams[id].numbering == Numbering::sequence && provisional_.contains(found->first) &&
+        !runs.empty() && analysis.streams[id].when.from <= runs[0].when.from + kLeadError)
+      continue;
     StreamLedger& stream = carried.streams[id] = {found->second.totals, {}, found->second.bookmark, since};
     std::set<PlaceId> taken;
     for (Row row : found->second.rows) {

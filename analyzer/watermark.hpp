@@ -19,7 +19,7 @@ class FinalResults {
 
   FinalResults() = default;
   // `analysis` holds the rows with their causes, `bookmarks` is by stream, and `late` is of late_inputs().
-  FinalResults(const Analysis& analysis, const std::vector<Bookmark>& bookmarks,
+  FinalResults(const FinalResults& earlier, const Analysis& analysis, const std::vector<Bookmark>& bookmarks,
                std::vector<Incident> shared_faults, Time watermark, std::set<InputId> late);
 
   Time watermark() const { return watermark_; }
@@ -66,6 +66,9 @@ class FinalResults {
   std::vector<PlaceKey> places_;
   std::vector<StreamKey> keys_;
   std::map<StreamKey, StreamLedger> streams_;
+  // Young streams of a watch, with no feed's numbers and no fault so far. If they turn out to be feeds, they
+  // are counted again from their start, since only the numbers show their gaps.
+  std::set<StreamKey> provisional_;
   std::vector<Incident> shared_faults_;
   std::optional<PointId> reference_;
   std::vector<AddressClaim> ties_;

@@ -21,6 +21,9 @@ constexpr Duration kOrderlyKept = 3 * kSecond;
 // Then a stream is forgotten, if another has taken its place.
 constexpr Duration kLongestIdle = 3600 * kSecond;
 
+// Each pass tells its protocol anew, from all of its few packets.
+bool is_being_recognised(const StreamDigest& stream) { return stream.feed && stream.feed->is_undecided(); }
+
 void thin(ClockSampler& sampler, Time before) {
   constexpr size_t kFewest = 32;
   constexpr size_t kMost = 256;
@@ -160,8 +163,8 @@ void forget_arrivals(const std::vector<std::pair<Digest*, const Clock*>>& digest
       const Known& known = streams[stream.stream];
       if (known.last < std::min(final.watermark() - kLongestIdle, feeds[feed_of(stream.stream)])) {
         stream.log.forget_before(stream.log.size());
-      } else if (!known.orderly ||
-                 clock->to_common(stream.log.when.from) < final.watermark() - kOrderlyKept) {
+      } else if (!is_being_recognised(stream) && (!known.orderly || clock->to_common(stream.log.when.from) <
+                                                                        final.watermark() - kOrderlyKept)) {
         // Numbers in order need nothing before them to be matched.
         final.forget(stream, *clock, known.orderly ? 50 * kMillisecond : 2 * kSecond, known.last);
       }
@@ -170,6 +173,10 @@ void forget_arrivals(const std::vector<std::pair<Digest*, const Clock*>>& digest
 }
 
 void forget_records(Digest& digest, const Clock& clock, Time watermark, Time silent_since) {
+  for (const StreamDigest& stream : digest.streams) {
+    if (is_being_recognised(stream) && stream.log.size() != 0)
+      silent_since = std::min(silent_since, clock.to_common(stream.log.when.from));
+  }
   // A message is due a little around its time.
   silent_since -= 10 * kMillisecond + clock.uncertainty;
   forget_blind(digest.blind, clock, watermark, silent_since);

@@ -101,6 +101,30 @@ TEST_P(EachFeed, CountsAsTheFilesDo) {
   }
 }
 
+// Its protocol is settled only after minutes, and the first gap comes before anything shows it to be a feed.
+TEST(Live, ASlowFeedsFirstLossesAreTold) {
+  for (const Form form : {Form::packets, Form::digests}) {
+    for (const std::set<uint32_t>& lost : {std::set<uint32_t>{}, {6, 12}, {1, 12, 28}, {1, 3, 5}}) {
+      LiveHosts hosts(1, 0, 1, form);
+      for (uint32_t index = 0; index < 32; ++index) {
+        if (!lost.contains(index)) hosts.add(1, (1 + 5 * index) * kSecond, packet_of(Feed::mold, index));
+      }
+      hosts.run_until(158 * kSecond);
+      hosts.finish();
+      uint64_t told = 0;
+      for (const auto& [at, change] : hosts.told) {
+        if (change.code.text() == "upstream-loss") {
+          told += change.ended ? change.count : 0;
+        } else {
+          ADD_FAILURE() << change.text;
+        }
+      }
+      EXPECT_EQ(told, 2 * lost.size());
+      EXPECT_EQ(counts_of(*hosts.update.analysis), counts_of(*hosts.analyze_files()));
+    }
+  }
+}
+
 // Some packet is late at each phase of the passes.
 TEST_P(EachFeed, ALatePacketIsNoLoss) {
   LiveHosts hosts(3, 0, 0, form());

@@ -74,7 +74,8 @@ IncidentChange IncidentTracker::told(const Tracked& tracked, bool ended) {
       .severity = tracked.severity,
       .count = tracked.count,
       .when = {tracked.when.from + tracked.time_of_day, tracked.when.to + tracked.time_of_day},
-      .points = {tracked.points.begin(), tracked.points.end()}};
+      .points = {tracked.points.begin(), tracked.points.end()},
+      .groups = {tracked.groups.begin(), tracked.groups.end()}};
   for (const auto& [name, offset, witness] : tracked.latest.sources)
     change.sources.push_back({name, {tracked.when.from + offset, tracked.when.to + offset}, witness});
   // The words are the last period's.

@@ -403,6 +403,8 @@ LiveAnalysis::LiveAnalysis(Options options, std::function<Time()> now)
 
 LiveAnalysis::~LiveAnalysis() = default;
 
+const Options& LiveAnalysis::options() const { return state_->options; }
+
 void LiveAnalysis::add(std::string name, Descriptor stream) {
   if (fcntl(stream.get(), F_SETFL, fcntl(stream.get(), F_GETFL) | O_NONBLOCK) != 0) throw os_error(name);
   const std::scoped_lock lock(state_->mutex);

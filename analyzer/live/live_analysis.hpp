@@ -14,6 +14,8 @@ class LiveAnalysis {
   LiveAnalysis(Options options, std::function<Time()> now);
   ~LiveAnalysis();
 
+  const Options& options() const;
+
   // Any thread may add a capture or a digest at any time. `name` is for messages; the stream's own records
   // name its point. A host that reconnects is a new stream of the same point, and the gap is `unknown`. A
   // pipe or a socket is read until its end, and then closed and forgotten. So is one that is no capture.

@@ -21,6 +21,7 @@ struct IncidentChange {
   uint64_t count = 0;
   Interval when;
   std::vector<std::string> points;
+  std::vector<Gid> groups;
   std::vector<IncidentSource> sources;
   std::string json;  // one object, without a line break
   std::string text;  // whole lines, without colour

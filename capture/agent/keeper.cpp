@@ -12,19 +12,32 @@
 namespace mcscope::capture {
 
 std::string KeepRequest::line() const {
-  return fmt::format("keep {} {} {} {}", id, std::max<Time>(first, 0), std::max<Time>(last, 0), most);
+  std::string line =
+      fmt::format("keep {} {} {} {} {}", id, std::max<Time>(excerpt.first, 0),
+                  std::max<Time>(excerpt.last, 0), std::max<Time>(excerpt.focus, 0), excerpt.most);
+  for (const Gid& group : std::span(excerpt.groups).first(std::min(excerpt.groups.size(), kMostGroups)))
+    line += " " + group.text();
+  return line;
 }
 
 std::optional<KeepRequest> KeepRequest::parse(std::string_view line) {
   const std::vector<std::string_view> words = split(trim(line), ' ');
-  std::array<uint64_t, 4> numbers{};
-  if (words.size() != numbers.size() + 1 || words[0] != "keep") return std::nullopt;
+  std::array<uint64_t, 5> numbers{};
+  if (words.size() <= numbers.size() || words[0] != "keep") return std::nullopt;
   for (size_t index = 0; index < numbers.size(); ++index) {
     const auto number = parse_number(words[index + 1]);
     if (!number || *number > static_cast<uint64_t>(kForever)) return std::nullopt;
     numbers[index] = *number;
   }
-  return KeepRequest{numbers[0], static_cast<Time>(numbers[1]), static_cast<Time>(numbers[2]), numbers[3]};
+  KeepRequest request{numbers[0],
+                      {static_cast<Time>(numbers[1]), static_cast<Time>(numbers[2]),
+                       static_cast<Time>(numbers[3]), numbers[4]}};
+  for (const std::string_view word : std::span(words).subspan(numbers.size() + 1)) {
+    const std::optional<Gid> group = Gid::parse(word);
+    if (!group) return std::nullopt;
+    request.excerpt.groups.push_back(*group);
+  }
+  return request;
 }
 
 Keeper::Keeper(const PacketRing& ring, int requests, FileWriter& writer)
@@ -38,7 +51,7 @@ Keeper::~Keeper() {
 }
 
 void Keeper::serve(int requests) {
-  constexpr size_t kLongestLine = 256;
+  constexpr size_t kLongestLine = 1024;
   std::string line;
   std::array<char, 4096> room{};
   for (bool last = false; !last;) {
@@ -59,7 +72,7 @@ void Keeper::serve(int requests) {
 
 void Keeper::answer(const KeepRequest& request) {
   constexpr size_t kPiece = 60'000;
-  const Buffer file = ring_.file_around(request.first, request.last, request.most);
+  const Buffer file = ring_.file_around(request.excerpt);
   Bytes rest = file;
   for (bool last = false; !last;) {
     const Bytes piece = rest.first(std::min(rest.size(), kPiece));

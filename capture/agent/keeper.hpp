@@ -8,12 +8,12 @@
 
 namespace mcscope::capture {
 
-// One line: "keep ID FIRST LAST MOST". The last three are as for PacketRing::file_around().
+// One line: "keep ID FIRST LAST FOCUS MOST GROUP...".
 struct KeepRequest {
+  static constexpr size_t kMostGroups = 16;  // the line leaves out any others
+
   uint64_t id = 0;
-  Time first = 0;
-  Time last = 0;
-  uint64_t most = 0;
+  Excerpt excerpt;
 
   std::string line() const;
   static std::optional<KeepRequest> parse(std::string_view line);

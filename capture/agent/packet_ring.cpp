@@ -1,11 +1,13 @@
 #include "capture/agent/packet_ring.hpp"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 
 #include "capture/agent/chunk.hpp"
 #include "wire/events/kept.hpp"
 #include "wire/events/recording.hpp"
+#include "wire/feeds/recognition.hpp"
 #include "wire/packet.hpp"
 #include "wire/state_frames.hpp"
 
@@ -13,7 +15,11 @@ namespace mcscope::capture {
 namespace {
 
 constexpr Duration kMargin = 2 * kSecond;
-constexpr Duration kLongestKept = 30 * kSecond;
+constexpr Duration kLongestKept = 3600 * kSecond;
+// Records that come in floods shorten that, but not below kShortestKept.
+constexpr size_t kMostRecords = 1 << 15;
+constexpr Duration kShortestKept = 30 * kSecond;
+constexpr std::chrono::seconds kSlowestProgress{2};
 
 Time stamp_of(Bytes block) { return static_cast<Time>(std::rotl(load<uint64_t>(&block[12]), 32)); }
 
@@ -23,7 +29,7 @@ void for_each_block(Bytes blocks, const Visit& visit) {
     visit(blocks.first(size = load<uint32_t>(&blocks[4])));
 }
 
-// Gives a third of `most` to what lies before `focus`. `bytes` is by millisecond.
+// Gives a third of `most` to what lies before `focus`. `bytes` is by step of time.
 std::pair<size_t, size_t> affordable(const std::vector<uint64_t>& bytes, size_t focus, uint64_t most) {
   size_t from = focus;
   size_t end = focus;
@@ -75,6 +81,7 @@ void PacketRing::add_record(Bytes block) {
     return;
   } else if (event->type() == wire::CaptureProgress::kType) {
     whole_until_ = time;
+    progressed_.notify_all();
     return;
   } else if (const auto step = event->as<wire::ClockStep>()) {
     steps_ += step->step;
@@ -93,6 +100,10 @@ void PacketRing::forget() {
     held_ -= packets_.front().blocks->size();
   }
   if (records_.size() < 2 * records_left_ + 256) return;
+  if (records_.size() > kMostRecords) {
+    const Time oldest = records_[records_.size() - kMostRecords].time;
+    whole_from_ = std::max(whole_from_, std::min(oldest, whole_until_ - kShortestKept));
+  }
   records_ = records_from(whole_from_);
   records_left_ = records_.size();
 }
@@ -112,11 +123,56 @@ std::vector<PacketRing::Record> PacketRing::records_from(Time time) const {
   return records;
 }
 
-Buffer PacketRing::file_around(Time first, Time last, uint64_t most) const {
+std::pair<Time, Time> PacketRing::neighbours_of(const Excerpt& excerpt) const {
   std::unique_lock lock(mutex_);
-  Time from = std::max(first - kMargin, whole_from_);
-  Time until = std::min(last + kMargin, whole_until_);
-  if (from > last || from >= until) return {};
+  const std::deque<Packets> packets = packets_;
+  const wire::LinkType link = packets.empty() ? wire::LinkType{} : links_[0];
+  lock.unlock();
+
+  std::pair reach{excerpt.first, excerpt.last};
+  std::vector<Bytes> blocks;
+  const auto walk = [&](auto some, auto end, bool back) {
+    std::vector<Gid> wanting = excerpt.groups;
+    std::map<Gid, size_t> found;
+    for (; some != end && !wanting.empty(); ++some) {
+      blocks.clear();
+      for_each_block(*some->blocks, [&](Bytes block) { blocks.push_back(block); });
+      if (back) std::ranges::reverse(blocks);
+      for (const Bytes block : blocks) {
+        const Time time = stamp_of(block) - some->steps;
+        if (back ? time >= excerpt.first : time <= excerpt.last) continue;
+        const wire::Packet packet =
+            wire::decode({.bytes = block.subspan(kBlockHeaderSize, load<uint32_t>(&block[20])),
+                          .wire_length = load<uint32_t>(&block[24]),
+                          .link = link});
+        if (packet.kind != wire::Kind::udp_multicast && packet.kind != wire::Kind::rdma_multicast) continue;
+        const auto group = std::ranges::find_if(
+            wanting, [&](const Gid& one) { return one == packet.destination || one == packet.ipoib_mgid; });
+        if (group == wanting.end() || packet.fragment_offset != 0) continue;
+        reach = {std::min(reach.first, time), std::max(reach.second, time)};
+        if (++found[*group] == wire::feeds::kOpeningPackets) wanting.erase(group);
+      }
+    }
+  };
+  const auto reaching = [&](Time time) {
+    return std::ranges::find_if(packets, [&](const Packets& some) { return some.latest >= time; });
+  };
+  const auto first = reaching(excerpt.first);
+  walk(std::make_reverse_iterator(first == packets.end() ? first : first + 1), packets.rend(), true);
+  walk(reaching(excerpt.last), packets.end(), false);
+  return reach;
+}
+
+Buffer PacketRing::file_around(const Excerpt& excerpt) const {
+  const std::pair<Time, Time> neighbours = neighbours_of(excerpt);
+  std::unique_lock lock(mutex_);
+  // The packet that showed a gap may be newer than the time that is known to be whole.
+  if (neighbours.second > excerpt.last)
+    progressed_.wait_for(lock, kSlowestProgress, [&] { return whole_until_ > neighbours.second; });
+  // A packet at the very edge of a capture is in doubt.
+  Time from = std::max(std::min(excerpt.first - kMargin, neighbours.first - kMillisecond), whole_from_);
+  Time until = std::min(std::max(excerpt.last + kMargin, neighbours.second + kMillisecond), whole_until_);
+  if (from > excerpt.last || from >= until) return {};
   const std::deque<Packets> packets = packets_;
   lock.unlock();
 
@@ -128,12 +184,14 @@ Buffer PacketRing::file_around(Time first, Time last, uint64_t most) const {
       });
     }
   };
-  std::vector<uint64_t> bytes((until - from) / kMillisecond + 1);
-  each_packet([&](Bytes block, Time time) { bytes[(time - from) / kMillisecond] += block.size(); });
-  const auto [begin, end] = affordable(bytes, (std::clamp(first, from, until) - from) / kMillisecond, most);
+  const Duration step = std::max(kMillisecond, (until - from) >> 18);
+  std::vector<uint64_t> bytes((until - from) / step + 1);
+  each_packet([&](Bytes block, Time time) { bytes[(time - from) / step] += block.size(); });
+  const auto [begin, end] =
+      affordable(bytes, (std::clamp(excerpt.focus, from, until) - from) / step, excerpt.most);
   if (begin == end) return {};
-  until = std::min(until, from + static_cast<Duration>(end) * kMillisecond - 1);
-  from += static_cast<Duration>(begin) * kMillisecond;
+  until = std::min(until, from + static_cast<Duration>(end) * step - 1);
+  from += static_cast<Duration>(begin) * step;
 
   lock.lock();
   // It is stamped as the clock stands now.

@@ -4,6 +4,7 @@
 #include <list>
 #include <mutex>
 
+#include "analyzer/engine.hpp"
 #include "base/text.hpp"
 #include "capture/agent/keeper.hpp"
 #include "capture/os/clock.hpp"
@@ -69,6 +70,7 @@ class Saver final : public WatchPart {
       bool whole = false;
     };
     uint64_t incident = 0;
+    analyzer::Code code;
     std::string name;
     Duration asked = capture::steady_clock();
     std::map<std::string, Answer> answers;  // by stream
@@ -105,14 +107,15 @@ class Saver final : public WatchPart {
       return context_->tell(not_saved(change.id, "its hosts' captures have ended"));
     if (answers_->requests.size() + writings_.size() >= kMostAtOnce)
       return context_->tell(not_saved(change.id, "too many others are being saved"));
-    Request& request = answers_->requests[++last_request_] = {change.id, SavedFiles::name_for(change)};
+    Request& request =
+        answers_->requests[++last_request_] = {change.id, change.code, SavedFiles::name_for(change)};
     for (const analyzer::IncidentSource& source : chosen) request.answers[source.name];
     lock.unlock();
     for (const auto& [stream, when, witness] : chosen) {
-      // Of a long incident, the second file holds the end alone.
-      const Time first = change.ended && when.to - when.from > 10 * kSecond ? when.to : when.from;
-      context_->ask(stream,
-                    capture::KeepRequest{last_request_, first, when.to, file_size_ / chosen.size()}.line());
+      // If not all of a long incident fits, the first file has its start already.
+      const Time focus = change.ended && when.to - when.from > 10 * kSecond ? when.to : when.from;
+      const capture::Excerpt excerpt{when.from, when.to, focus, file_size_ / chosen.size(), change.groups};
+      context_->ask(stream, capture::KeepRequest{last_request_, excerpt}.line());
     }
   }
 
@@ -137,6 +140,20 @@ class Saver final : public WatchPart {
     });
   }
 
+  // The watch's options may name hosts that the file lacks, so it is first tried without them.
+  bool shows(const std::string& path, analyzer::Code code) const {
+    const auto shows_with = [&](const analyzer::Options& options) {
+      try {
+        const auto analysis = analyzer::analyze({path}, options);
+        return std::ranges::any_of(analysis->incidents,
+                                   [&](const analyzer::Incident& one) { return one.code == code; });
+      } catch (const Error&) {
+        return false;
+      }
+    };
+    return shows_with({}) || shows_with(context_->analysis.options());
+  }
+
   // Returns what to tell.
   std::string write(Request request) {
     std::vector<Buffer> parts;
@@ -152,9 +169,12 @@ class Saver final : public WatchPart {
     if (parts.empty()) return not_saved(request.incident, listed(lacking));
     try {
       const std::scoped_lock lock(writing_);
-      return fmt::format("Saved #{} in {}{}\n", request.incident,
-                         printable(files_->write(request.name, parts)),
-                         lacking.empty() ? "" : "; " + printable(listed(lacking)));
+      const std::string path = files_->write(request.name, std::exchange(parts, {}));
+      std::string told = fmt::format("Saved #{} in {}", request.incident, printable(path));
+      if (!lacking.empty()) told += "; " + printable(listed(lacking));
+      if (!shows(path, request.code))
+        told += fmt::format("; the file holds too little to show the {} by itself", request.code);
+      return told + "\n";
     } catch (const std::exception& error) {
       return not_saved(request.incident, error.what());
     }

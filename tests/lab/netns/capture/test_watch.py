@@ -1,4 +1,5 @@
 """`mcscope watch` on one host. Each test waits for seconds of the feed's own time, so they run side by side."""
+import os
 import re
 import socket
 import stat
@@ -121,6 +122,44 @@ def stopped_feed_ends_when_it_is_back(host: Host) -> None:
     assert [incidents_in(path) for path in host.saved.iterdir()] == [[("feed-silent", 0)]]
 
 
+def saved_outage_has_both_its_sides(host: Host) -> None:
+    watch = host.watch("--save", host.saved)
+    host.pause()
+    time.sleep(11)
+    host.send(2, skipped=1100)
+    host.flowing = True
+    while ("upstream-loss", 1100) not in watch.counts("ended"):
+        assert watch.process.poll() is None and host.sent < 10_000
+        time.sleep(0.1)
+    watch.stop()
+    files = list(host.saved.glob("*upstream-loss*"))
+    assert files and all(("upstream-loss", 1100) in incidents_in(path) for path in files)
+    assert "too little" not in watch.messages()
+
+
+def saved_slow_feed_is_recognised_beside_a_fast_one(host: Host) -> None:
+    watch = host.watch("--save", host.saved)
+    for number, pause in (1, 0), (2, 3), (3, 6), (5, 0):
+        host.link.deliver([packets.udp("239.9.9.9", 5000, mold(number, 1))])
+        time.sleep(pause)
+    watch.wait_for_message("-upstream-loss.pcapng")
+    assert ("upstream-loss", 1) in incidents_in(next(host.saved.glob("*-upstream-loss.pcapng")))
+    assert "too little" not in watch.messages()
+
+
+def file_that_lacks_its_incident_is_told_as_such(host: Host) -> None:
+    watch = host.watch("--save", host.saved, "--save-memory", "1M")
+    host.pause()
+    for _ in range(20):
+        host.link.deliver(packets.udp("239.9.9.9", 5000, os.urandom(1400)) for _ in range(50))
+        time.sleep(0.05)
+    time.sleep(3)
+    host.send(2, skipped=1)
+    host.flowing = True
+    watch.wait_for_message("too little to show the upstream-loss")
+    assert "upstream-loss" not in dict(incidents_in(next(host.saved.glob("*-upstream-loss.pcapng"))))
+
+
 def full_socket_is_told_with_the_kernels_count(host: Host) -> None:
     receiver = host.listen()
     watch = host.watch()
@@ -223,6 +262,8 @@ def text_tells_begin_and_end(host: Host) -> None:
 
 
 CASES = [healthy_feed_tells_nothing, each_fault_is_told_once_and_saved, stopped_feed_ends_when_it_is_back,
+         saved_outage_has_both_its_sides, saved_slow_feed_is_recognised_beside_a_fast_one,
+         file_that_lacks_its_incident_is_told_as_such,
          full_socket_is_told_with_the_kernels_count, only_its_own_oldest_files_go, full_disk_loses_no_incident,
          sigkill_loses_nothing_that_was_told, clock_set_back, clock_set_forward, text_tells_begin_and_end]
 

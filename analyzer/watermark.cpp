@@ -265,10 +265,25 @@ void FinalResults::forget_input(InputId input) {
   }
 }
 
-void FinalResults::keep_pauses_of(const FinalResults& earlier, const std::set<Gid>& groups) {
+void FinalResults::keep_pauses_of(const FinalResults& earlier, const std::set<Gid>& overdue) {
   for (auto& [key, stream] : streams_) {
-    const auto before = groups.contains(key.group) ? earlier.streams_.find(key) : earlier.streams_.end();
-    if (before != earlier.streams_.end()) stream.totals.longest_pause = before->second.totals.longest_pause;
+    const auto found = earlier.streams_.find(key);
+    if (found == earlier.streams_.end() || stream.totals.runs.empty()) continue;
+    const StreamLedger& before = found->second;
+    const uint64_t sent = stream.totals.sent - before.totals.sent;
+    std::map<PlaceKey, uint64_t> had;
+    for (const Row& row : before.rows) had[earlier.places_[row.place]] = row.received;
+    uint64_t received = 0;  // in this pass, at the place that got most
+    for (const Row& row : stream.rows)
+      received = std::max(received, row.received - std::min(row.received, had[places_[row.place]]));
+    // A gap's messages are spread over its time, so the feed's return may be counted in a later pass.
+    const bool was_interrupted = earlier.interrupted_.contains(key);
+    if (received == 0 && (sent != 0 || was_interrupted)) interrupted_.insert(key);
+    const bool restarted =
+        !before.totals.runs.empty() && stream.totals.runs.size() > before.totals.runs.size();
+    if (was_interrupted || received < sent || restarted ||
+        (stream.totals.runs.back().numbered == 0 && overdue.contains(key.group)))
+      stream.totals.longest_pause = before.totals.longest_pause;
   }
 }
 

@@ -48,8 +48,9 @@ class FinalResults {
   void forget_faults();
   // The input's number may now go to another.
   void forget_input(InputId input);
-  // An outage of these groups must not pass for their usual pause.
-  void keep_pauses_of(const FinalResults& earlier, const std::set<Gid>& groups);
+  // An outage must not pass for a stream's usual pause. It is one if it cost messages or the sender
+  // restarted. Without numbers nothing shows that, so then any pause of the `overdue` groups is one.
+  void keep_pauses_of(const FinalResults& earlier, const std::set<Gid>& overdue);
 
  private:
   struct KnownPoint {
@@ -73,6 +74,7 @@ class FinalResults {
   std::optional<PointId> reference_;
   std::vector<AddressClaim> ties_;
   std::set<InputId> late_;
+  std::set<StreamKey> interrupted_;  // of these, no place got the last messages that were counted
 };
 
 }  // namespace mcscope::analyzer

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analyzer/core/json_values.hpp"
+#include "analyzer/domains/feed/kinds.hpp"
 #include "analyzer/report/terminal.hpp"
 #include "base/text.hpp"
 
@@ -80,9 +81,23 @@ IncidentChange IncidentTracker::told(const Tracked& tracked, bool ended) {
     change.sources.push_back({name, {tracked.when.from + offset, tracked.when.to + offset}, witness});
   // The words are the last period's.
   std::string summary = incident.summary;
+  if (tracked.feed_is_back) {
+    summary = fmt::format("{} got nothing of {} for {}, and then it came", listed(change.points),
+                          tracked.latest.fault, duration_text(tracked.when.to - tracked.when.from));
+  }
   if (tracked.count > incident.count) summary += fmt::format("; {} since it began", grouped(tracked.count));
   if (tracked.count < incident.count)
     summary += fmt::format("; {} of that in this incident", grouped(tracked.count));
+  // Alike findings are told in the words of the first.
+  const bool of_first = incident.basis == Incident::Basis::same_finding && incident.findings.size() > 1;
+  if (of_first && tracked.count == incident.count && tracked.count != 0)
+    summary += fmt::format("; {} in all", grouped(tracked.count));
+  if (tracked.groups.size() > 1) {
+    std::vector<std::string> groups;
+    groups.reserve(tracked.groups.size());
+    for (const Gid& group : tracked.groups) groups.push_back(group_text(group));
+    summary += "; it hit " + listed(groups);
+  }
   change.json = change_json(change, tracked.latest, summary, tracked.groups);
   change.text = change_text(change, tracked.latest, summary);
   return change;
@@ -120,6 +135,18 @@ void IncidentTracker::note(const PassIncident& found, const Pass& pass) {
   tracked.points.insert(found.points.begin(), found.points.end());
   tracked.groups.insert(incident.groups.begin(), incident.groups.end());
   tracked.quiet = 0;
+  tracked.feed_is_back = false;
+}
+
+void IncidentTracker::end_silences(const std::vector<PassIncident>& found, const FirstPacket& first_packet) {
+  for (auto& [key, tracked] : open_) {
+    if (tracked.latest.incident.code != kFeedSilent || tracked.feed_is_back ||
+        std::ranges::count(found, key, &PassIncident::key) != 0)
+      continue;
+    const std::optional<Time> back = first_packet(tracked.latest.fault, tracked.when.to);
+    tracked.feed_is_back = back.has_value();
+    tracked.when.to = back.value_or(tracked.when.to);
+  }
 }
 
 bool IncidentTracker::has_ended(const Tracked& tracked, bool present) const {
@@ -189,7 +216,7 @@ bool IncidentTracker::is_counting() const {
 std::set<Gid> IncidentTracker::groups_of(Code code) const {
   std::set<Gid> groups;
   for (const auto& [key, tracked] : open_) {
-    if (tracked.latest.incident.code != code) continue;
+    if (tracked.latest.incident.code != code || tracked.severity != Severity::error) continue;
     for (const Gid& group : tracked.groups) groups.insert({group, ip_group_of(group).value_or(group)});
   }
   return groups;

@@ -1,6 +1,7 @@
 // Turns what each pass finds into incidents that begin and end.
 #pragma once
 
+#include <functional>
 #include <set>
 
 #include "analyzer/live/update.hpp"
@@ -13,6 +14,7 @@ struct PassIncident {
   Incident incident;
   std::vector<std::string> points;
   std::vector<std::string> evidence;
+  std::string fault;  // as in its findings
   struct Source {
     std::string name;
     Duration offset = 0;  // from the common clock to that of its recording
@@ -41,8 +43,12 @@ class IncidentTracker {
   // Whether the period holds the count of an incident that is open, or of one that has ended.
   bool is_counting() const;
   bool has_counted() const { return has_counted_; }
-  // Those of the open incidents of one kind.
+  // Those of the open errors of one kind.
   std::set<Gid> groups_of(Code code) const;
+  // A silence is last found at a watermark, some time before it ends. This ends the open ones that are not
+  // `found` any more at their feed's first packet after a time, if there is one.
+  using FirstPacket = std::function<std::optional<Time>(const std::string& feed, Time after)>;
+  void end_silences(const std::vector<PassIncident>& found, const FirstPacket& first_packet);
 
  private:
   struct Seen {
@@ -60,6 +66,7 @@ class IncidentTracker {
     Duration time_of_day = 0;
     Duration age = 0;
     Duration quiet = 0;
+    bool feed_is_back = false;
   };
 
   void note(const PassIncident& found, const Pass& pass);

@@ -330,6 +330,7 @@ struct LiveAnalysis::State {
       final = std::move(next);
       analysis = stages->conclude_so_far({period_from, last ? kForever : std::max(until, period_from)});
       found = pass_incidents(*analysis, inputs);
+      tracker.end_silences(found, std::bind_front(first_packet, std::cref(*analysis)));
       add_totals(*analysis, update);
     }
     for (const auto& [point, absence] : absences)

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
+#include "analyzer/core/feed.hpp"
 #include "analyzer/domains/feed/kinds.hpp"
 #include "analyzer/domains/recording/kinds.hpp"
+#include "analyzer/ledger/ledger.hpp"
 #include "base/text.hpp"
 
 namespace mcscope::analyzer {
@@ -57,6 +59,7 @@ std::vector<PassIncident> pass_incidents(const Analysis& analysis,
     PassIncident& one = all.emplace_back(PassIncident{.incident = incident});
     for (const PointId point : incident.points) one.points.push_back(analysis.points[point].name);
     one.key = key_of(analysis, incident, one.points);
+    one.fault = analysis.findings[incident.findings[0]].fault;
     // They differ in severity.
     if (const size_t before = uses[one.key]++; before != 0) one.key += fmt::format("\n{}", before);
     for (const Evidence& evidence : incident.evidence) {
@@ -77,6 +80,31 @@ std::vector<PassIncident> pass_incidents(const Analysis& analysis,
     }
   }
   return all;
+}
+
+std::optional<Time> first_packet(const Analysis& analysis, const std::string& feed, Time after) {
+  Time first = kForever;
+  for (StreamId id = 0; id < analysis.streams.size(); ++id) {
+    const Stream& stream = analysis.streams[id];
+    if (feed != group_text(stream) && feed != stream.group.text() && feed != stream.mgid.text()) continue;
+    // Heartbeats are in no log.
+    if (stream.feed && stream.feed->last_packet > after) first = std::min(first, stream.feed->last_packet);
+    for (const PlaceLog& place : analysis.logs->streams[id].logs.places) {
+      const Clock& clock = analysis.point_of(place.place).clock;
+      ArrivalReader arrivals(place.log);
+      uint64_t index = 0;
+      for (uint64_t end = place.log.size(); index < end;) {
+        const uint64_t middle = index + (end - index) / 2;
+        if (clock.to_common(arrivals[middle].time) <= after) {
+          index = middle + 1;
+        } else {
+          end = middle;
+        }
+      }
+      if (index < place.log.size()) first = std::min(first, clock.to_common(arrivals[index].time));
+    }
+  }
+  return first == kForever ? std::nullopt : std::optional(first);
 }
 
 PassIncident absent_host(const std::string& point, const std::string& reason, const Interval& when) {

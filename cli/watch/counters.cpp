@@ -23,11 +23,19 @@ void WatchCounters::count(const analyzer::LiveUpdate& update) {
   if (update.analysis) count_rows(*update.analysis);
   count_totals(update.capture_drops, "point", drops_, followed_drops_);
   count_totals(update.joins_refused, "cause", refusals_, followed_refusals_);
-  for (const analyzer::IncidentChange& change : update.changes) {
-    if (change.ended) continue;
-    ++series(incidents_, {{"code", std::string(change.code.text())},
-                          {"severity", std::string(name_of(change.severity))}});
+  for (const analyzer::IncidentChange& change : update.changes) count_incident(change);
+  for (const analyzer::IncidentChange& open : update.open) count_incident(open);
+}
+
+// One that grows worse counts again, under its new severity.
+void WatchCounters::count_incident(const analyzer::IncidentChange& incident) {
+  const auto [counted, is_new] = counted_as_.try_emplace(incident.id, incident.severity);
+  if (is_new || incident.severity > counted->second) {
+    counted->second = incident.severity;
+    ++series(incidents_, {{"code", std::string(incident.code.text())},
+                          {"severity", std::string(name_of(incident.severity))}});
   }
+  if (incident.ended) counted_as_.erase(counted);
 }
 
 void WatchCounters::count_totals(const std::map<std::string, uint64_t>& totals, const char* label,

@@ -36,6 +36,7 @@ class WatchCounters {
   };
 
   uint64_t& series(Family& family, Labels labels) const;
+  void count_incident(const analyzer::IncidentChange& incident);
   void count_rows(const analyzer::Analysis& analysis);
   void count_row(const analyzer::Analysis& analysis, const analyzer::Row& row, FollowedRow& followed);
   void count_totals(const std::map<std::string, uint64_t>& totals, const char* label, Family& family,
@@ -46,6 +47,7 @@ class WatchCounters {
   Family received_, missing_, duplicated_, unknown_, drops_, refusals_, incidents_;
   absl::flat_hash_map<uint64_t, FollowedRow> rows_;  // by a hash of the stream and the place
   std::map<std::string, Follower> followed_drops_, followed_refusals_;
+  std::map<uint64_t, analyzer::Severity> counted_as_;  // of the open incidents, by id
 };
 
 }  // namespace mcscope::cli

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "analyzer/core/feed.hpp"
 #include "analyzer/core/tally.hpp"
 #include "analyzer/domains/recording/kinds.hpp"
 #include "base/text.hpp"
@@ -99,7 +100,11 @@ bool LinkOutages::may_have_missed(PointId point) const {
       return analysis_.places[seen.place].point != point;
     };
     const bool unseen = stream.sender_point == point || std::ranges::none_of(stream.sightings, elsewhere);
-    return (unseen || row.unknown > 0) && near(point, stream.when, stream.when);
+    if (!unseen && row.unknown == 0) return false;
+    // One that should never rest was still running, even if the link is seen to be down a little later.
+    const bool runs_on = (stream.feed && stream.feed->has_heartbeats && !stream.feed->ended) ||
+                         std::ranges::any_of(row.memberships, &Membership::expected);
+    return near(point, stream.when, {stream.when.from, runs_on ? kForever : stream.when.to});
   });
 }
 

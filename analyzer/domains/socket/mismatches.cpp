@@ -67,12 +67,19 @@ class MismatchFinder {
     return !is_idle(socket) && reads_.at(&socket).contains(group);
   }
   bool is_asked_for(const HostSocket& socket) const { return account_.analysis->options.port == socket.port; }
+  // In a watch, `feed.when` reaches before and beyond the messages that are judged.
   const KernelJoin* join_on_arrival(const Inflow& feed) const {
     const auto joins = stack_.joins_of(feed.stream->group);
     const auto found = std::ranges::find_if(joins, [&](const KernelJoin& join) {
-      return feed.arrives_on(join.netdev) && join.life.maybe.overlaps(feed.when);
+      return feed.arrives_on(join.netdev) && feed.arrivals(join.life.surely, true).messages != 0;
     });
     return found == joins.end() ? nullptr : &*found;
+  }
+
+  // The feed's time, without what came before the window or before that entry of a table.
+  Interval time_since(const Lifetime& life, const Inflow& feed) const {
+    const Time from = std::max({feed.when.from, life.maybe.from, account_.analysis->window.from});
+    return {std::min(from, feed.when.to), feed.when.to};
   }
 
   // The feeds of one group that come nearest to the socket, and that arrived while it was open.
@@ -166,7 +173,7 @@ class MismatchFinder {
         .mgid = feed.stream->mgid,
         .point = account_.point,
         .evidence = {{join->at, "joined on " + join->netdev}, {feed.first, "the feed arrives"}},
-        .when = feed.when};
+        .when = time_since(join->life, feed)};
     for (const Inflow* each : feeds) finding.count += each->arrivals({}).messages;
     account_.mismatches.push_back(std::move(finding));
   }
@@ -201,12 +208,12 @@ class MismatchFinder {
                     .mgid = feed.stream->mgid,
                     .point = account_.point,
                     .evidence = mismatch.evidence,
-                    .when = feed.when};
+                    .when = time_since(socket.life, feed)};
     for (Inflow* each : feeds) {
       const Inflow::Amount missed = each->arrivals(socket.life.maybe);
       each->blocked.push_back({&socket, mismatch.cause, missed.messages, mismatch.why, socket.at});
       finding.count += missed.datagrams + (missed.messages == each->wire->received ? each->others : 0);
-      finding.when = finding.when->with(each->when);
+      finding.when = finding.when->with(time_since(socket.life, *each));
     }
     finding.summary = fmt::format("{} for {} reached {} but not {}: {}", counted(finding.count, "datagram"),
                                   group_text(*feed.stream), account_.name(), socket.name(), mismatch.why);

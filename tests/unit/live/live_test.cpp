@@ -5,6 +5,7 @@
 
 #include <random>
 
+#include "cli/watch/counters.hpp"
 #include "tests/unit/live/live_hosts.hpp"
 #include "wire/events/recording.hpp"
 #include "wire/events/socket.hpp"
@@ -48,6 +49,16 @@ void list_sockets(LiveHosts& hosts, uint32_t seconds, bool listens) {
   // So seldom that some periods begin before the next reading has come.
   for (uint32_t second = 5; second <= seconds; second += 5)
     hosts.record(1, second * kSecond, wire::ReceiveCounters{.age = 5 * kSecond, .delivered = 5 * kPerSecond});
+}
+
+// How long each feed-silent lasted.
+std::vector<Duration> silences(const LiveHosts& hosts) {
+  std::vector<Duration> lengths;
+  for (const auto& [at, change] : hosts.told) {
+    if (change.ended && change.code.text() == "feed-silent")
+      lengths.push_back(change.when.to - change.when.from);
+  }
+  return lengths;
 }
 
 class EachFeed : public testing::TestWithParam<std::tuple<Feed, Form>> {
@@ -244,16 +255,128 @@ TEST_P(EachFeed, AHostThatIsAwayIsUnknownAndNeverLoses) {
 TEST(Live, AFeedThatStopsIsAnIncidentUntilItComesBack) {
   LiveHosts hosts(1, 0, 1);
   list_sockets(hosts, 200, true);
-  uint32_t sent = 0;
-  for (uint32_t index = 0; index < 200 * kPerSecond; ++index) {
-    if (!in_seconds(index, 10, 150) && !in_seconds(index, 170, 180))
-      hosts.add(1, time_of(index), packet_of(Feed::mold, sent++));
-  }
+  send(hosts, Feed::mold, {1, 1}, 200, [](size_t, uint32_t index) {
+    return in_seconds(index, 10, 150) || in_seconds(index, 170, 180) ? Delays{} : Delays{0};
+  });
   hosts.run_until(150 * kSecond);
   ASSERT_EQ(hosts.told.size(), 1U);
   EXPECT_LE(hosts.told[0].at, 15 * kSecond);
   hosts.run_until(200 * kSecond);
-  EXPECT_THAT(hosts.incidents(), ElementsAre("feed-silent 0 h1", "feed-silent 0 h1"));
+  EXPECT_THAT(hosts.incidents(), ElementsAre("feed-silent 0 h1", "upstream-loss 14000 h1", "feed-silent 0 h1",
+                                             "upstream-loss 1000 h1"));
+  EXPECT_THAT(silences(hosts), ElementsAre(140 * kSecond + kPace, 10 * kSecond + kPace));
+}
+
+// It sends for one second in eight, and loses so many packets in each pause.
+void send_bursts(LiveHosts& hosts, Feed feed, uint32_t lost) {
+  list_sockets(hosts, 45, true);
+  for (uint32_t index = 0, sent = 0; index < 41 * kPerSecond; ++index) {
+    if (index / kPerSecond % 8 == 0) hosts.add(1, time_of(index), packet_of(feed, sent++));
+    if (index % (8 * kPerSecond) == kPerSecond) sent += lost;
+  }
+  hosts.run_until(41 * kSecond);
+  hosts.finish();
+}
+
+TEST(Live, APauseThatCostNothingIsLearnt) {
+  for (const Feed feed : {Feed::mold, Feed::plain_udp}) {
+    LiveHosts hosts(1, 0, 1);
+    send_bursts(hosts, feed, 0);
+    EXPECT_THAT(hosts.incidents(), ElementsAre("feed-silent 0 h1"));
+    EXPECT_THAT(silences(hosts), ElementsAre(7 * kSecond + kPace));
+  }
+}
+
+TEST(Live, APauseThatMayHaveCostMessagesIsNotLearnt) {
+  for (const uint32_t lost : {1, 2, 350}) {
+    LiveHosts hosts(1, 0, 1);
+    send_bursts(hosts, Feed::mold, lost);
+    EXPECT_THAT(silences(hosts), testing::SizeIs(5)) << lost;
+  }
+  LiveHosts hosts(1, 0, 1, Form::packets,
+                  {.expectations = {analyzer::Options::Expectation::parse("239.1.1.1=h1")}});
+  send_bursts(hosts, Feed::plain_udp, 0);
+  EXPECT_THAT(silences(hosts), testing::SizeIs(5));
+}
+
+TEST(Live, ALinkThatIsSeenLateToBeDownExplainsTheSilence) {
+  LiveHosts hosts(1, 0, 1);
+  list_sockets(hosts, 30, true);
+  send(hosts, Feed::mold, {1, 1}, 30,
+       [](size_t, uint32_t index) { return in_seconds(index, 10, 17) ? Delays{} : Delays{0}; });
+  for (Duration at = 11 * kSecond; at <= 17 * kSecond; at += kSecond / 4)
+    hosts.record(1, at, wire::CaptureDrops{.age = kSecond / 4, .reason = "the link was down"});
+  cli::WatchCounters counters(10);
+  for (Duration at = kSecond; at <= 30 * kSecond; at += kSecond) {
+    hosts.run_until(at);
+    counters.count(hosts.update);
+  }
+  EXPECT_THAT(hosts.incidents(), ElementsAre(fmt::format("link-down {} h1", 2 * 7 * kPerSecond)));
+  // It becomes an error once the feed is back and shows what it cost.
+  const std::vector<capture::Metric> metrics = counters.metrics();
+  std::vector<std::pair<std::string, double>> counted;
+  for (const auto& [labels, value] : metrics.back().samples) counted.emplace_back(labels.at(1).second, value);
+  EXPECT_THAT(counted, ElementsAre(testing::Pair("error", 1), testing::Pair("warning", 1)));
+}
+
+TEST(Live, AnIncidentOfTwoGroupsEndsWithBothAndTheirTotal) {
+  LiveHosts hosts(1, 0, 1);
+  for (uint32_t index = 0; index < 15 * kPerSecond; ++index) {
+    Send packet = packet_of(Feed::mold, index);
+    if (index != 200) hosts.add(1, time_of(index), packet);
+    packet = packet_of(Feed::mold, index + 5000);
+    packet.group = Gid::from_ipv4(0xef010102);
+    if (index != 300) hosts.add(1, time_of(index), packet);
+  }
+  hosts.run_until(15 * kSecond);
+  ASSERT_THAT(hosts.incidents(), ElementsAre("upstream-loss 4 h1"));
+  EXPECT_THAT(hosts.told[1].change.text, testing::HasSubstr("; 4 in all; it hit 239.1.1.1 and 239.1.1.2"));
+}
+
+// Its tables show the socket and the join a little apart.
+void list_receiver(LiveHosts& hosts, Duration at, uint64_t inode, bool present) {
+  hosts.record(
+      1, at,
+      wire::UdpSocket{
+          .inode = inode, .present = present, .age = kSecond / 10, .address = Send().group, .port = 5000});
+  hosts.record(
+      1, at + kMillisecond,
+      wire::GroupJoin{.present = present, .age = kSecond / 10, .netdev = "eth0", .group = Send().group});
+}
+
+TEST(Live, AReceiverThatComesAndGoesIsNoMissingListener) {
+  for (const bool flooded : {true, false}) {
+    LiveHosts hosts(1, 0, 1);
+    list_sockets(hosts, 70, true);
+    list_receiver(hosts, 12 * kSecond, 7, false);
+    list_receiver(hosts, 50 * kSecond + kSecond / 2, 8, true);
+    send(hosts, Feed::plain_udp, {1, 1}, 70, [&](size_t, uint32_t index) {
+      return flooded || !in_seconds(index, 12, 51) ? Delays{0} : Delays{};
+    });
+    hosts.run_until(70 * kSecond);
+    hosts.finish();
+    for (const auto& [at, change] : hosts.told) EXPECT_NE(change.code.text(), "no-listener") << change.text;
+  }
+}
+
+TEST(Live, ASlowFeedKeepsItsListener) {
+  LiveHosts hosts(1, 0, 1);
+  list_sockets(hosts, 90, true);
+  for (uint32_t index = 0; index < 18; ++index)
+    hosts.add(1, index * 5 * kSecond + kPace, packet_of(Feed::mold, index));
+  hosts.run_until(90 * kSecond);
+  EXPECT_THAT(hosts.told, IsEmpty());
+}
+
+TEST(Live, AJoinThatOutlivesItsSocketIsNotDatedToWhenThatRead) {
+  LiveHosts hosts(1, 0, 1);
+  list_sockets(hosts, 50, true);
+  hosts.record(1, 12 * kSecond, wire::UdpSocket{.inode = 7, .present = false, .age = kSecond / 10});
+  send(hosts, Feed::plain_udp, {1, 1}, 50, whole);
+  hosts.run_until(50 * kSecond);
+  ASSERT_EQ(hosts.told.size(), 1U);
+  EXPECT_EQ(hosts.told[0].change.code.text(), "no-listener");
+  EXPECT_LE(hosts.update.watermark - hosts.told[0].change.when.from, 38 * kSecond);
 }
 
 TEST(Live, AFeedWithoutAListenerCountsEachMessageOnce) {

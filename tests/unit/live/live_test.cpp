@@ -161,9 +161,7 @@ TEST(Live, ASharedLossAtFiftyHostsIsOneIncidentWithinFiveSeconds) {
   hosts.run_until(5 * kSecond);
   hosts.stall(1, true);
   hosts.run_until(14 * kSecond);
-  const auto losses = std::ranges::remove_if(
-      hosts.told, [](const auto& one) { return one.change.code.text() != "fabric-loss"; });
-  hosts.told.erase(losses.begin(), losses.end());
+  std::erase_if(hosts.told, [](const auto& one) { return one.change.code.text() != "fabric-loss"; });
   ASSERT_EQ(hosts.told.size(), 2U);
   EXPECT_LE(hosts.told[0].at, time_of(290) + 4 * kSecond);
   EXPECT_EQ(hosts.told[1].change.points.size(), 50U);

@@ -8,6 +8,9 @@ from tests.bench.report import bare_read, measure, result, side_by_side
 from tests.support.harness import BUILD, MCSCOPE
 
 MESSAGES = 10_000_000
+# The generator frees megabytes for each stretch, and takes several times as long if they go back to the kernel.
+KEEP_HEAP = ["env", f"MALLOC_TOP_PAD_={128 << 20}", f"MALLOC_MMAP_THRESHOLD_={32 << 20}",
+             f"MALLOC_TRIM_THRESHOLD_={1 << 30}"]
 
 
 def make_capture(folder: Path, packets: int, points: int, faults: float, traffic: str) -> Path:
@@ -50,7 +53,7 @@ def main() -> None:
         for hosts, most_times, most_mib in ((1000, 1.0, 1024.0), (4000, None, None)):
             digests = folder / str(hosts)
             digests.mkdir()
-            measure([BUILD / "bin" / "make-digests", digests, hosts, MESSAGES])
+            measure([*KEEP_HEAP, BUILD / "bin" / "make-digests", digests, hosts, MESSAGES])
             check_answer(digests, hosts)
             ours, peer = side_by_side([MCSCOPE, "analyze", digests], peers, rounds=3 if most_times else 1)
             work = f"{hosts:,} hosts' digests of 10 M messages"

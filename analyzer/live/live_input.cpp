@@ -4,8 +4,8 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "wire/byte_source.hpp"
 #include "wire/byte_stream.hpp"
+#include "wire/handed_bytes.hpp"
 #include "wire/pcapng.hpp"
 
 namespace mcscope::analyzer {
@@ -29,25 +29,6 @@ size_t whole_blocks_in(Bytes bytes) {
 }
 
 }  // namespace
-
-class LiveInput::Offered final : public wire::ByteSource {
- public:
-  explicit Offered(Bytes& rest) : rest_(rest) {}
-
-  size_t read(uint8_t* into, size_t size) override {
-    size = std::min(size, rest_.size());
-    std::copy_n(rest_.data(), size, into);
-    rest_ = rest_.subspan(size);
-    consumed_ += size;
-    return size;
-  }
-  uint64_t seek_towards(uint64_t /*offset*/) override { throw Error("a live stream cannot be read again"); }
-  uint64_t consumed() const override { return consumed_; }
-
- private:
-  Bytes& rest_;
-  uint64_t consumed_ = 0;
-};
 
 LiveInput::LiveInput(InputId id, Origin origin, const Options& options, Spool& spool, const KeptHandler& kept)
     : origin_(std::move(origin)), kept_(kept), digester_(id, InputFile{origin_.name}, options, spool) {}
@@ -76,7 +57,8 @@ void LiveInput::read(Time now) {
 void LiveInput::take_blocks(Bytes blocks, Time now) {
   offered_ = blocks;
   if (!reader_)
-    reader_.emplace(std::make_unique<wire::ByteStream>(name(), std::make_unique<Offered>(offered_)));
+    reader_.emplace(
+        std::make_unique<wire::ByteStream>(name(), std::make_unique<wire::HandedBytes>(offered_)));
   const Time before = progress();
   digest(now);
   if (progress() != before) lead_ = std::max(lead_.value_or(kAlways), progress() - now);

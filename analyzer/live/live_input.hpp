@@ -47,8 +47,6 @@ class LiveInput {
   std::optional<Duration> lead() const { return lead_; }
 
  private:
-  class Offered;
-
   void digest(Time now);
   std::span<wire::ReadFrame> sift(std::span<wire::ReadFrame> frames);
 

@@ -2,35 +2,11 @@
 
 #include "analyzer/digest/stored/recording_writer.hpp"
 #include "base/error.hpp"
-#include "wire/byte_source.hpp"
 #include "wire/events/kept.hpp"
+#include "wire/handed_bytes.hpp"
 #include "wire/pcapng.hpp"
 
 namespace mcscope::analyzer {
-namespace {
-
-class HandedBlocks final : public wire::ByteSource {
- public:
-  explicit HandedBlocks(Bytes& rest) : rest_(rest) {}
-
-  size_t read(uint8_t* into, size_t size) override {
-    size = std::min(size, rest_.size());
-    std::copy_n(rest_.begin(), size, into);
-    rest_ = rest_.subspan(size);
-    consumed_ += size;
-    return size;
-  }
-  uint64_t seek_towards(uint64_t /*offset*/) override {
-    throw Error("a running capture cannot be read again");
-  }
-  uint64_t consumed() const override { return consumed_; }
-
- private:
-  Bytes& rest_;
-  uint64_t consumed_ = 0;
-};
-
-}  // namespace
 
 struct LiveDigest::State {
   explicit State(const DigestOptions& given)
@@ -65,7 +41,7 @@ Bytes LiveDigest::reduce(Bytes blocks) {
   state.rest = blocks;
   if (!state.reader) {
     state.reader.emplace(std::make_unique<wire::ByteStream>(state.file.file().path,
-                                                            std::make_unique<HandedBlocks>(state.rest)));
+                                                            std::make_unique<wire::HandedBytes>(state.rest)));
     state.decoded.resize(kInCache);
     wire::pcapng::append_section(state.out);
   }

@@ -92,9 +92,15 @@ bool Doubts::may_be_a_twin(const Pending& pending) const {
     const Pending& other = window_.at(position);
     if (&other == &pending || !other.is_at(holder)) continue;
     const Arrival& twin = seen_at(other, holder);
-    if (std::abs(own.time - twin.time) < logs_[0].cursor->spacing() / 4 && own.ip_id == twin.ip_id &&
-        !own.is_inner_segment() && !twin.is_inner_segment() && same_content(own, twin))
-      return true;
+    if (twin.is_inner_segment() || std::abs(own.time - twin.time) >= logs_[0].cursor->spacing() / 4) continue;
+    if (!own.is_inner_segment()) {
+      if (own.ip_id == twin.ip_id && same_content(own, twin)) return true;
+      continue;
+    }
+    // Nothing shows that a lone datagram on the heels of a nameless segment is not its copy.
+    const Pending* next = neighbour_at(holder, other, 1);
+    const bool lone = next == nullptr || seen_at(*next, holder).at() != twin.at();
+    if (lone && twin.time > own.time && twin.length == own.length) return true;
   }
   return false;
 }

@@ -150,7 +150,7 @@ TEST(EverydayCaptures, RareKindsOfSceneThatProveTooLittleBreakNoRule) {
       {"late copies that only a sum shows", {9247, 10211, 13101}},
       {"a late copy that may be the message which its log lacks", {44517, 46672, 51165, 75076, 83035}},
       {"a copy that only its want of room shows", {43862, 67674, 203103}},
-      {"a twin that one receiver alone has", {60771, 63760, 71467, 75682}},
+      {"a twin that one receiver alone has", {60771, 63760, 71467, 75682, 304786}},
       {"an order that no other log contradicts", {51508, 62360}},
       {"a hole beside a guessed first or last arrival", {48617, 78353, 85635, 207227}},
       {"losses that guesses make up for", {741, 35345, 51461}},

@@ -60,6 +60,8 @@ std::vector<PassIncident> pass_incidents(const Analysis& analysis,
     for (const PointId point : incident.points) one.points.push_back(analysis.points[point].name);
     one.key = key_of(analysis, incident, one.points);
     one.fault = analysis.findings[incident.findings[0]].fault;
+    if (!incident.groups.empty() && one.fault == incident.groups[0].text())
+      one.fault = group_text(incident.groups[0]);
     // They differ in severity.
     if (const size_t before = uses[one.key]++; before != 0) one.key += fmt::format("\n{}", before);
     for (const Evidence& evidence : incident.evidence) {
@@ -86,7 +88,8 @@ std::optional<Time> first_packet(const Analysis& analysis, const std::string& fe
   Time first = kForever;
   for (StreamId id = 0; id < analysis.streams.size(); ++id) {
     const Stream& stream = analysis.streams[id];
-    if (feed != group_text(stream) && feed != stream.group.text() && feed != stream.mgid.text()) continue;
+    if (feed != group_text(stream) && feed != group_text(stream.group) && feed != group_text(stream.mgid))
+      continue;
     // Heartbeats are in no log.
     if (stream.feed && stream.feed->last_packet > after) first = std::min(first, stream.feed->last_packet);
     for (const PlaceLog& place : analysis.logs->streams[id].logs.places) {

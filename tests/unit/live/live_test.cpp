@@ -265,6 +265,15 @@ TEST(Live, AFeedThatStopsIsAnIncidentUntilItComesBack) {
   EXPECT_THAT(silences(hosts), ElementsAre(140 * kSecond + kPace, 10 * kSecond + kPace));
 }
 
+TEST(Live, AFeedThatBeginsLateEndsItsSilence) {
+  LiveHosts hosts(1, 0, 1, Form::packets,
+                  {.expectations = {analyzer::Options::Expectation::parse("239.1.1.1=h1")}});
+  send(hosts, Feed::mold, {1, 1}, 20, whole, 8);
+  hosts.run_until(20 * kSecond);
+  ASSERT_THAT(hosts.incidents(), ElementsAre("feed-silent 0 h1"));
+  EXPECT_THAT(hosts.told[1].change.text, testing::HasSubstr("h1 got nothing of 239.1.1.1 for 8.01 s"));
+}
+
 // It sends for one second in eight, and loses so many packets in each pause.
 void send_bursts(LiveHosts& hosts, Feed feed, uint32_t lost) {
   list_sockets(hosts, 45, true);

@@ -24,9 +24,9 @@ def record(kind, *values):
     return pcapng.record(kind, {number: packed(value) for number, value in enumerate(values, 1) if value is not None})
 
 
-def recording(folder, timed, backend="pcap", vantage=0, pid=None, seconds=20):
+def recording(folder, timed, backend="pcap", vantage=0, pid=None, seconds=20, written_last=()):
     start = record(START, "h1", "h1", "boot", "ib0", backend, "system", vantage, 1, 1, "", "", 1, pid)
-    timed = [(0, start), *sorted(timed), (seconds * SECOND, record(PROGRESS, 0, 0, 1))]
+    timed = [(0, start), *sorted(timed), *written_last, (seconds * SECOND, record(PROGRESS, 0, 0, 1))]
     return pcapng.write(folder / "h1.pcapng", pcapng.section(pcapng.OURS), pcapng.frames(0, timed))
 
 
@@ -116,6 +116,18 @@ def status(tap, active):
 
 def qp(state, qpn=17):
     return record(QP, 1, "mlx5_0", 1, qpn, 4, state, 40, "listener")
+
+
+@pytest.mark.parametrize("late", [False, True])
+@pytest.mark.parametrize("joined", [False, True])
+def test_a_detach_may_be_written_after_the_listing_that_lacks_its_qp(tmp_path, late, joined):
+    timed = [(1, record(LISTED, IP_GROUPS, 10**9)), (2, record(LISTED, QPS, 10**9)),
+             (8 * SECOND, attach(40, "listener")), (8 * SECOND + 1, qp(RTS)),
+             (15 * SECOND + SECOND // 2, record(QP, 0, "mlx5_0", 1, 17))]
+    timed += [(8 * SECOND, record(HOST_GROUP, 1, IP_GROUPS, "ib0", GROUP, 1))] * joined
+    detach = [(15 * SECOND, record(ATTACH, 0, 40, "listener", "mlx5_0", 1, 17, GROUP, 0, 0))]
+    report = analyze(recording(tmp_path, timed, written_last=detach) if late else recording(tmp_path, timed + detach))
+    assert alarms(report) == {"feed-silent" if joined else "no-ip-membership"}
 
 
 def failures_in(report):

@@ -80,8 +80,10 @@ QpState& Records::kernel_qp(const Observation& seen, const std::string& device, 
   const auto [found, is_new] = kernel_qps_.try_emplace({seen.point, device, qpn}, state_.qps.size());
   if (!is_new) {
     QpState& known = state_.qps[found->second];
-    if (pid == 0 || known.pid == 0 || known.pid == pid) return known.recording = seen.recording, known;
-    destroy(known, seen.time);
+    if (!known.destroyed) {
+      if (pid == 0 || known.pid == 0 || known.pid == pid) return known.recording = seen.recording, known;
+      destroy(known, seen.time);
+    }
     found->second = state_.qps.size();
   }
   return state_.qps.emplace_back(QpState{.point = seen.point,
@@ -94,8 +96,20 @@ QpState& Records::kernel_qp(const Observation& seen, const std::string& device, 
 }
 
 void Records::take(const Observation& seen, const wire::QpAttach& call) {
+  const auto found = kernel_qps_.find({seen.point, call.device, call.qpn});
+  QpState* const last = found != kernel_qps_.end() ? &state_.qps[found->second] : nullptr;
+  // A probe's record may be written after the listing that no longer has its QP.
+  if (last != nullptr && last->destroyed && !call.attach && seen.time <= last->life.to) {
+    if (call.error != 0) return;
+    for (Attachment& attachment : last->attachments) {
+      if (attachment.mgid != call.mgid || !attachment.when.contains(seen.time)) continue;
+      attachment.when.to = seen.time;
+      attachment.ended_at = seen.at;
+    }
+    return detach(seen, *last, call.mgid, seen.time);
+  }
   // Another process, or a kernel worker, may clean up.
-  const bool known = kernel_qps_.contains({seen.point, call.device, call.qpn});
+  const bool known = last != nullptr && !last->destroyed;
   QpState& qp = kernel_qp(seen, call.device, call.qpn, known && !call.attach ? 0 : call.pid, seen.time);
   if (qp.process.empty()) qp.process = printable(call.process);
   if (!call.attach) {
@@ -110,9 +124,8 @@ void Records::take(const Observation& seen, const wire::QpAttach& call) {
 void Records::take(const Observation& seen, const wire::HostQp& listed) {
   if (!listed.present) {
     const auto found = kernel_qps_.find({seen.point, listed.device, listed.qpn});
-    if (found == kernel_qps_.end()) return;
-    destroy(state_.qps[found->second], seen.time);
-    kernel_qps_.erase(found);
+    if (found != kernel_qps_.end() && !state_.qps[found->second].destroyed)
+      destroy(state_.qps[found->second], seen.time);
     return;
   }
   const bool older = !recordings_[seen.recording].listed.contains(wire::HostTable::qps);

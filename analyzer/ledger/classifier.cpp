@@ -51,7 +51,9 @@ Classifier::Classifier(const MatchInput& input, std::span<const Row> rows, const
     for (const BlindInterval& blind : place.blind) state.blind.add(blind.when);
     for (const Membership& membership : row.memberships) {
       JoinedPeriod* last = state.periods.empty() ? nullptr : &state.periods.back();
-      const Interval at_most{membership.when.from - membership.doubt, membership.when.to + membership.doubt};
+      // A host's own report may repeat an earlier join, but its leave is exact.
+      const Interval at_most{membership.when.from - membership.doubt,
+                             membership.when.to + (membership.address ? 0 : membership.doubt)};
       if (last == nullptr || membership.when.from > last->when.to) {
         state.periods.push_back({membership.when, membership.joined, membership.left, at_most});
         continue;
@@ -318,7 +320,9 @@ void Classifier::classify_absent(RowState& state, RowOutcome& result) const {
     return period.at_most.contains(between.from) && period.at_most.contains(between.to) &&
            !period.when.contains(time);
   };
-  if (hole && ((last != nullptr && in_doubt(*last)) || (next != state.periods.end() && in_doubt(*next))))
+  // A hole that lasts until the join is explained by it: the switch had only flooded the group before.
+  const bool ends_before_join = next != state.periods.end() && between.to < next->when.from;
+  if (hole && ((last != nullptr && in_doubt(*last)) || (ends_before_join && in_doubt(*next))))
     outside = Reason::none;
 
   // A QP is watched for as long as it lives, so what came before or after is simply not its own.

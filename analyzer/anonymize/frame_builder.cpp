@@ -196,7 +196,7 @@ uint16_t FrameBuilder::add_ip(const Packet& packet, uint8_t protocol) {
   header[9] = protocol;
   put_be32(header + 12, aliases_.address(packet.source).ipv4());
   put_be32(header + 16, aliases_.address(packet.destination).ipv4());
-  put_be16(header + 10, checksum_for(internet_sum({header, kSize})) % kSumModulus);
+  put_be16(header + 10, static_cast<uint16_t>(checksum_for(internet_sum({header, kSize})) % kSumModulus));
   return ethertype::kIpv4;
 }
 

@@ -12,6 +12,9 @@ class Stages {
   // `analysis` has its options and inputs. `files` is by input, with null for a text. This aligns them.
   Stages(Analysis analysis, const std::vector<const FileDigester*>& files, std::shared_ptr<Spool> spool,
          const FinalResults& final);
+  // Its parts refer to each other, so it cannot move either.
+  Stages(const Stages&) = delete;
+  Stages& operator=(const Stages&) = delete;
 
   const Analysis& analysis() const { return *analysis_; }
   const std::vector<PlacedDigest>& digests() const { return alignment_.digests; }

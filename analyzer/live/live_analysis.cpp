@@ -145,18 +145,18 @@ struct LiveAnalysis::State {
   void with_stages(std::optional<Stages>& stages, const std::function<void()>& count) {
     Options known = options_for_now();
     try {
-      stages.emplace(align(known));
+      align(stages, known);
       return count();
     } catch (const Error& error) {
       if (known.lines.empty()) throw;
       misfits.insert(error.what());
     }
     known.lines.clear();
-    stages.emplace(align(known));
+    align(stages, known);
     count();
   }
 
-  Stages align(const Options& known) {
+  void align(std::optional<Stages>& stages, const Options& known) {
     Analysis analysis;
     analysis.options = known;
     std::vector<const FileDigester*> files;
@@ -167,7 +167,7 @@ struct LiveAnalysis::State {
       analysis.inputs.back().cut_short = false;
     }
     final.watch(watch_settings());
-    return {std::move(analysis), files, spool, final};
+    stages.emplace(std::move(analysis), files, spool, final);
   }
 
   // It trails the slowest of the streams that flow.

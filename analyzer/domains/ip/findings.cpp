@@ -68,9 +68,9 @@ std::vector<Stop> stops_of(const Stream& stream, const Row& row) {
     if (step.messages != 0) busy = from;
     from += series.step;
   }
+  if ((longest.to - longest.from - 1) / 4 < series.step) return stops;  // four steps or fewer
   const Duration flowing = seen.when.to - seen.when.from - (longest.to - longest.from - 2 * series.step);
-  if (longest.to - longest.from > 4 * series.step)
-    stops.push_back({longest, flowing / static_cast<Duration>(seen.packets - 1), series.step});
+  stops.push_back({longest, flowing / static_cast<Duration>(seen.packets - 1), series.step});
   return stops;
 }
 

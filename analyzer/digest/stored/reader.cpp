@@ -229,8 +229,9 @@ class StoredDigests::Recording {
       const wire::Packet packet =
           wire::decode({bytes, header.wire_length, header.link, header.direction, header.time});
       digest_->sample_control(packet, header.time);
-      const auto event = packet.kind == wire::Kind::event ? wire::Event::parse(packet.payload) : std::nullopt;
-      if (!event) continue;
+      if (packet.kind != wire::Kind::event) continue;
+      const auto event = wire::Event::parse(packet.payload);
+      coder.require(event.has_value());
       if (auto start = event->as<wire::CaptureStart>()) digest_->start = std::move(start);
       if (const auto address = event->as<wire::PortAddress>()) digest_->addresses.push_back(*address);
     }

@@ -353,6 +353,8 @@ std::shared_ptr<const Archive> Archive::open(ByteStream& stream) {
   Unpacker(*opened, stream).run();
   LivingArchives& all = living_archives();
   const std::lock_guard lock(all.mutex);
+  for (auto [entry, end] = all.by_path.equal_range(stream.name()); entry != end;)
+    entry = entry->second.expired() ? all.by_path.erase(entry) : std::next(entry);
   all.by_path.emplace(stream.name(), opened);
   return opened;
 }

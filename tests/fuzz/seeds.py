@@ -25,7 +25,7 @@ from tests.support.packets import udp
 SEPARATOR = b"\xf5<>\xf5"
 LINKS = [1, 247, 197, 242, 113, 0, 228, 229, 101, 276]
 ETHERNET, INFINIBAND, ERF = LINKS[:3]
-TAPPED, WRAPPED = 0x10, 0x20
+TAPPED, WRAPPED, PASS, MUCH_LATER = 0x10, 0x20, 0x40, 0x80
 LAST_TIME = 4_400_000_000 * 10**9 - 1
 EXTREMES = [0, 2**32 - 1, 2**63 - 1, 2**63, 2**64 - 1]
 
@@ -132,6 +132,15 @@ def frame_seeds(frames: list[tuple[int, Frame]]) -> Iterator[tuple[str, bytes]]:
                                                if not frame.mad())
 
 
+def capture_seeds(frames: list[tuple[int, Frame]]) -> Iterator[tuple[str, bytes]]:
+    for target in ("digesting", "anonymizing"):
+        yield target, b"\0" + SEPARATOR.join(frame.piece(point) for point, frame in frames)
+    passes = {len(frames) // 3: PASS, len(frames) * 2 // 3: PASS | MUCH_LATER}
+    in_order = sorted(frames, key=lambda one: one[1].time)
+    yield "watch", b"\0" + SEPARATOR.join(frame.piece(point | passes.get(index, 0))
+                                          for index, (point, frame) in enumerate(in_order))
+
+
 def digest_seed(frames: list[Frame]) -> bytes:
     """The whole updates among a stored digest's records."""
     pieces = []
@@ -189,19 +198,21 @@ def feed_seeds() -> Iterator[tuple[str, bytes]]:
             content = [(at, Frame(feeds.START + number * 10**6 + at, 1, 0, udp(f"239.1.1.{to}", 5001,
                                   payloads[number]), b""), bytes([to]) + payloads[number]) for at, to, number in frames]
             yield "feeds", b"\0" + SEPARATOR.join(frame.piece(at, wrapped) for at, frame, wrapped in content)
-            for target in ("digesting", "anonymizing"):
-                yield target, b"\0" + SEPARATOR.join(frame.piece(at) for at, frame, _ in content)
+            yield from capture_seeds([(at, frame) for at, frame, _ in content])
 
 
 def seeds_of(folder: Path) -> Iterator[tuple[str, bytes]]:
     captures = [few_of_each_kind(path) for path in sorted(folder.glob("*.pcap*"))[:3]]
-    frames = [(point, frame) for point, capture in enumerate(captures) for frame in capture]
+    # In the order of time, so that a seed which is cut short still has all points.
+    frames = sorted(((point, frame) for point, capture in enumerate(captures) for frame in capture),
+                    key=lambda one: one[1].time)
     if digests := [seed for capture in captures if (seed := digest_seed(capture))]:
         yield from (("digests", seed) for seed in digests)
         return
-    yield from frame_seeds(frames)
-    for target in ("digesting", "anonymizing"):
-        yield target, b"\0" + SEPARATOR.join(frame.piece(point) for point, frame in frames)
+    # Of the inputs that reach a piece of code the fuzzer keeps the shortest, and short ones run fastest.
+    for part in [frames, *(frames[at:at + 8] for at in range(0, len(frames), 8))]:
+        yield from frame_seeds(part)
+        yield from capture_seeds(part)
     chance = random.Random(folder.name)
     for _ in range(3):
         yield from frame_seeds([(point, at_the_extremes(frame, chance)) for point, frame in frames])

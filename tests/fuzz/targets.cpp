@@ -12,6 +12,7 @@
 #include "analyzer/domains/domains.hpp"
 #include "analyzer/engine.hpp"
 #include "analyzer/input/inputs.hpp"
+#include "analyzer/live/live_analysis.hpp"
 #include "analyzer/report/terminal.hpp"
 #include "base/descriptor.hpp"
 #include "base/output.hpp"
@@ -43,8 +44,9 @@ using analyzer::Analysis;
 using analyzer::Engine;
 using wire::LinkType;
 
+constexpr std::string_view kSeparator = "\xf5<>\xf5";
+
 std::vector<Bytes> pieces_of(Bytes input) {
-  constexpr std::string_view kSeparator = "\xf5<>\xf5";
   const std::string_view text(reinterpret_cast<const char*>(input.data()), input.size());
   std::vector<Bytes> pieces;
   for (size_t from = 0; from < text.size();) {
@@ -68,6 +70,14 @@ void report(const Analysis& analysis) {
   }
 }
 
+void check(const Analysis& analysis, Depth depth) {
+  for (const auto& row : analysis.rows) {
+    if (row.sent != row.received + row.missing + row.not_member + row.unknown)
+      throw std::logic_error("a row of the ledger does not add up");
+  }
+  if (depth == Depth::reports) report(analysis);
+}
+
 // Null if the input was refused.
 template <class Fill>
 std::shared_ptr<const Analysis> analyse(const analyzer::Options& options, Depth depth, Fill fill) {
@@ -81,11 +91,7 @@ std::shared_ptr<const Analysis> analyse(const analyzer::Options& options, Depth 
   } catch (const Error&) {
     return nullptr;
   }
-  for (const auto& row : analysis->rows) {
-    if (row.sent != row.received + row.missing + row.not_member + row.unknown)
-      throw std::logic_error("a row of the ledger does not add up");
-  }
-  if (depth == Depth::reports) report(*analysis);
+  check(*analysis, depth);
   return analysis;
 }
 
@@ -380,28 +386,71 @@ void fuzz_frames(Bytes input, Depth depth, const Wrapping* wrapping) {
   });
 }
 
+// The pcapng blocks of one point.
+class CaptureWriter {
+ public:
+  void add(Bytes piece) {
+    if (declared_.empty()) wire::pcapng::append_section(blocks_);
+    with_frame(piece, nullptr, [&](const wire::Frame& frame) {
+      const wire::InterfaceInfo info = interface_of(piece, frame);
+      const auto [known, is_new] = declared_.try_emplace(number_of(info), declared_.size());
+      if (is_new)
+        wire::pcapng::append_interface(
+            blocks_, {.link = info.link, .name = info.name, .description = info.description});
+      wire::pcapng::append_packet(blocks_, known->second, frame);
+    });
+  }
+  Buffer take() { return std::exchange(blocks_, {}); }
+
+ private:
+  Buffer blocks_;
+  std::map<uint32_t, uint32_t> declared_;
+};
+
 // A file for each point, for what reads its inputs itself.
 FilesInMemory captures_of(Bytes input) {
+  std::array<CaptureWriter, kPointBits + 1> points;
+  for (const Bytes piece : frames_of(input)) points[piece[0] & kPointBits].add(piece);
   FilesInMemory files;
-  const std::vector<Bytes> pieces = frames_of(input);
-  for (int point = 0; point <= kPointBits; ++point) {
-    Buffer file;
-    std::map<uint32_t, uint32_t> declared;
-    wire::pcapng::append_section(file);
-    for (const Bytes piece : pieces) {
-      if ((piece[0] & kPointBits) != point) continue;
-      with_frame(piece, nullptr, [&](const wire::Frame& frame) {
-        const wire::InterfaceInfo info = interface_of(piece, frame);
-        const auto [known, is_new] = declared.try_emplace(number_of(info), declared.size());
-        if (is_new)
-          wire::pcapng::append_interface(
-              file, {.link = info.link, .name = info.name, .description = info.description});
-        wire::pcapng::append_packet(file, known->second, frame);
-      });
-    }
-    if (!declared.empty()) files.add(file);
+  for (CaptureWriter& point : points) {
+    if (const Buffer file = point.take(); !file.empty()) files.add(file);
   }
   return files;
+}
+
+// Each point is a stream. A frame's flags may ask for a pass after it, a second or a period later.
+void fuzz_watch(Bytes input, Depth depth) {
+  constexpr uint8_t kPass = 0x40;
+  constexpr uint8_t kMuchLater = 0x80;
+  constexpr int kMostPasses = 4;
+  const std::vector<Bytes> pieces = frames_of(input);
+  if (pieces.empty()) return;
+  Time now = 1'700'000'000 * kSecond;
+  std::shared_ptr<const Analysis> analysis;
+  analyzer::LiveAnalysis live(options_of(input[0]), [&] { return now; });
+  std::array<CaptureWriter, kPointBits + 1> points;
+  std::array<std::function<void(Bytes)>, kPointBits + 1> streams;
+  try {
+    int passes = 0;
+    for (const Bytes piece : pieces) {
+      const int point = piece[0] & kPointBits;
+      if (!streams[point]) streams[point] = live.add_blocks("h" + std::to_string(point));
+      points[point].add(piece);
+      streams[point](points[point].take());
+      if ((piece[0] & kPass) == 0 || ++passes > kMostPasses) continue;
+      now += (piece[0] & kMuchLater) != 0 ? 21 * kSecond : kSecond;
+      live.step();
+    }
+    for (const auto& stream : streams) {
+      if (stream) stream({});
+    }
+    analysis = live.finish().analysis;
+  } catch (const Error&) {
+    return;
+  }
+  if (analysis) check(*analysis, Depth::analysis);
+  if (analysis && depth == Depth::reports)
+    analyzer::text_report(*analysis, {}), analyzer::json_report(*analysis);
 }
 
 // Each piece is a recording's number, a time and an update. A checksum would keep any change from the reader.
@@ -428,9 +477,9 @@ void fuzz_digests(Bytes input, Depth depth) {
   files.analysis({}, depth);
 }
 
-void fuzz_digesting(Bytes input, Depth depth) {
-  const FilesInMemory captures = captures_of(input);
-  if (captures.paths().empty()) return;
+// Empty if the captures were refused.
+Buffer digest_of(const FilesInMemory& captures, Bytes input) {
+  if (captures.paths().empty()) return {};
   Buffer written;
   try {
     analyzer::Progress progress;
@@ -438,8 +487,15 @@ void fuzz_digesting(Bytes input, Depth depth) {
                             {options_of(input[0]).sequences}, progress,
                             [&](Bytes bytes) { append(written, bytes); });
   } catch (const Error&) {
-    return;
+    return {};
   }
+  return written;
+}
+
+void fuzz_digesting(Bytes input, Depth depth) {
+  const FilesInMemory captures = captures_of(input);
+  const Buffer written = digest_of(captures, input);
+  if (written.empty()) return;
   FilesInMemory digest;
   digest.add(written);
   if (depth != Depth::parser && !digest.analysis({}, depth) && captures.analysis({}, Depth::analysis))
@@ -459,6 +515,23 @@ void fuzz_anonymizing(Bytes input, Depth /*depth*/) {
 
 }  // namespace
 
+Buffer digests_input_of(Bytes input) {
+  const Buffer file = digest_of(captures_of(input), input);
+  if (file.empty()) return {};
+  Buffer pieces;
+  wire::CaptureReader reader(std::make_unique<wire::ByteStream>("digest", Bytes(file)));
+  while (const wire::ReadFrame* frame = reader.next()) {
+    const auto event = wire::Event::parse(wire::decode(*frame).payload);
+    const auto part = event ? event->as<wire::DigestPart>() : std::nullopt;
+    if (!part) continue;
+    pieces.push_back(static_cast<uint8_t>(part->recording));
+    for (int shift = 56; shift >= 0; shift -= 8) pieces.push_back(static_cast<uint8_t>(frame->time >> shift));
+    append(pieces, part->data);
+    pieces.insert(pieces.end(), kSeparator.begin(), kSeparator.end());
+  }
+  return pieces;
+}
+
 Target target_named(std::string_view name) {
   static constexpr Wrapping kMads{LinkType::infiniband, mad_frame};
   static constexpr Wrapping kRecords{LinkType::ethernet, record_frame};
@@ -468,6 +541,7 @@ Target target_named(std::string_view name) {
   if (name == "digesting") return fuzz_digesting;
   if (name == "anonymizing") return fuzz_anonymizing;
   if (name == "feeds") return [](Bytes input, Depth depth) { fuzz_frames(input, depth, &kFeeds); };
+  if (name == "watch") return fuzz_watch;
   if (name == "files") return fuzz_files;
   if (name == "text") return fuzz_text;
   if (name == "packets") return [](Bytes input, Depth depth) { fuzz_frames(input, depth, nullptr); };

@@ -16,4 +16,7 @@ using Target = void (*)(Bytes input, Depth depth);
 // One of those in docs/limits.md; null for another name.
 Target target_named(std::string_view name);
 
+// Makes an input for `digests` of one for `digesting`. Empty if that is refused.
+Buffer digests_input_of(Bytes input);
+
 }  // namespace mcscope::fuzz

@@ -108,13 +108,18 @@ def test_ffmpeg_mpegts(lab, tmp_path):
     assert lost_by(tmp_path / "h2.pcapng", "mpegts") == sum((int(got) - int(due)) % 16 for due, got in skips) > 0
 
 
+def has_read_all(process):
+    sockets = Path(f"/proc/{process.pid}/net/udp").read_text().splitlines()[1:]
+    return all(line.split()[4].endswith(":00000000") for line in sockets)
+
+
 @pytest.mark.parametrize("repaired", [True, False], ids=["repaired", "for-good"])
 def test_zeromq_pgm(lab, tmp_path, repaired):
     if importlib.util.find_spec("zmq") is None:
         cannot_start("python3-zmq is not installed")
     group, log = lab.new_group(), tmp_path / "log"
     peer = (sys.executable, Path(__file__).with_name("pgm_peer.py"))
-    start_receiver(lab, group, log, *peer, "receive", f"epgm://{lab.h2.address};{group}:{PORT}")
+    subscriber = start_receiver(lab, group, log, *peer, "receive", f"epgm://{lab.h2.address};{group}:{PORT}")
     original, repair = "@th,96,8 4", "@th,96,8 5"
     drop(lab, (95, 96) if repaired else (20, 21, 47), original)
     if not repaired:
@@ -131,6 +136,8 @@ def test_zeromq_pgm(lab, tmp_path, repaired):
             sender.stdin.write(f"message {number}\n")
             while wire.recv(2048)[4] != 4:
                 pass
+            # ZeroMQ's subscriber stops for good if it meets a loss in the middle of a backlog.
+            wait_until(lambda: has_read_all(subscriber), log.read_text)
         wait_until(lambda: "message 99" in log.read_text(), log.read_text)
     missed = len(set(range(100)) - set(map(int, re.findall(r"\d+", log.read_text()))))
     assert lost_by(tmp_path / "h2.pcapng", "pgm") == missed == (0 if repaired else 3)

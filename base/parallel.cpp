@@ -24,15 +24,22 @@ namespace {
 // A share of the cores, which nested and simultaneous calls all draw on.
 class SpareCore {
  public:
-  SpareCore() : granted_(++taken_ < usable_cores()) {}
+  SpareCore() : granted_(++taken_ < static_cast<ptrdiff_t>(usable_cores())) {}
   SpareCore(const SpareCore&) = delete;
   SpareCore& operator=(const SpareCore&) = delete;
   ~SpareCore() { --taken_; }
 
   bool granted() const { return granted_; }
+  // The caller's own core is free while it waits for these.
+  static void join(std::vector<std::jthread>& threads) {
+    if (threads.empty()) return;
+    --taken_;
+    threads.clear();
+    ++taken_;
+  }
 
  private:
-  static inline std::atomic<size_t> taken_ = 0;
+  static inline std::atomic<ptrdiff_t> taken_ = 0;
   bool granted_;
 };
 
@@ -66,6 +73,7 @@ void in_parallel(size_t count, const std::function<void(size_t)>& work) {
       // Fewer threads do the same work.
     }
     drain();
+    SpareCore::join(threads);
   }
   if (failure) std::rethrow_exception(failure);
 }

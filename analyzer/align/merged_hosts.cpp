@@ -7,6 +7,7 @@
 
 #include "analyzer/align/repeats.hpp"
 #include "analyzer/digest/control_log.hpp"
+#include "base/parallel.hpp"
 #include "base/text.hpp"
 #include "wire/igmp.hpp"
 
@@ -102,7 +103,7 @@ class MergeFinder {
     if (!alone && repeats.by_one_way * 2 < repeats.repeated) return {};
     // What another point shows too, the sender did.
     const auto shows_it = [&](const PlaceLog& other) {
-      return &other != &entry && count_repeats(other.log).most();
+      return &other != &entry && may_repeat_most(other.log) && count_repeats(other.log).most();
     };
     if (analysis_.inputs[input_of(entry)].flattened && repeats.most()) return "mergecap wrote it";
     if (std::ranges::any_of(stream.places, shows_it)) return {};
@@ -169,21 +170,33 @@ class MergeFinder {
 void find_merged_hosts(const Analysis& analysis, const std::vector<PlacedDigest>& digests,
                        std::vector<StreamLogs>& streams) {
   MergeFinder finder(analysis, digests);
-  std::map<InputId, std::shared_ptr<const StreamLogs::Merged>> merged;
-  std::vector<std::pair<StreamLogs*, InputId>> repeating;
-  for (StreamLogs& stream : streams) {
+  struct CountedLog {
+    const StreamLogs* stream;
+    const PlaceLog* entry;
+    Repeats repeats;
+  };
+  std::vector<CountedLog> logs;
+  for (const StreamLogs& stream : streams) {
     for (const PlaceLog& entry : stream.places) {
-      const Repeats repeats = finder.may_be_merged(entry) ? count_repeats(entry.log) : Repeats{};
-      if (repeats.repeated == 0) continue;
-      const InputId input = MergeFinder::input_of(entry);
-      repeating.emplace_back(&stream, input);
-      if (merged.contains(input)) continue;
-      if (std::string sign = finder.sign_in(stream, entry, repeats); !sign.empty())
-        merged[input] = std::make_shared<StreamLogs::Merged>(StreamLogs::Merged{input, std::move(sign)});
+      if ((stream.places.size() == 1 || may_repeat_most(entry.log)) && finder.may_be_merged(entry))
+        logs.push_back({&stream, &entry});
     }
   }
-  for (const auto& [stream, input] : repeating) {
-    if (const auto found = merged.find(input); found != merged.end()) stream->merged = found->second;
+  in_parallel(logs.size(),
+              [&](size_t index) { logs[index].repeats = count_repeats(logs[index].entry->log); });
+  std::map<InputId, std::shared_ptr<const StreamLogs::Merged>> merged;
+  for (const auto& [stream, entry, repeats] : logs) {
+    const InputId input = MergeFinder::input_of(*entry);
+    if (merged.contains(input)) continue;
+    if (std::string sign = finder.sign_in(*stream, *entry, repeats); !sign.empty())
+      merged[input] = std::make_shared<StreamLogs::Merged>(StreamLogs::Merged{input, std::move(sign)});
+  }
+  for (StreamLogs& stream : streams) {
+    for (const PlaceLog& entry : stream.places) {
+      const auto found = merged.find(MergeFinder::input_of(entry));
+      if (found != merged.end() && finder.may_be_merged(entry) && count_repeats(entry.log).repeated != 0)
+        stream.merged = found->second;
+    }
   }
 }
 

@@ -117,6 +117,10 @@ Repeats count_repeats(const ArrivalLog& log) {
   return repeats;
 }
 
+bool may_repeat_most(const ArrivalLog& log) {
+  return log.number_bits == 0 || log.numbers_retraced * 16 >= log.size();
+}
+
 Duration unevenness_of(const ArrivalLog& log) {
   constexpr uint64_t kLookedAt = 256;
   std::vector<Duration> pauses;

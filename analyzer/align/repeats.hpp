@@ -37,6 +37,8 @@ struct Repeats {
 };
 
 Repeats count_repeats(const ArrivalLog& log);
+// Without reading the log. If not, its Repeats::most() is false.
+bool may_repeat_most(const ArrivalLog& log);
 
 // The median change from one pause between the log's first packets to the next.
 Duration unevenness_of(const ArrivalLog& log);

@@ -82,15 +82,18 @@ class ArrivalLog {
   uint16_t longest = 0;
   uint8_t least_cut = wire::Fingerprint::kBodyBytes;  // the least `held` that is short of the payload
   uint8_t most_held = 0;
+  // No more numbers than this can have come again: the steps back, and the leaps that may be such steps.
+  uint64_t numbers_retraced = 0;
   // How often an arrival, against the one before it:
-  uint64_t numbers_back = 0;     // has the same or a lower number
-  uint64_t numbers_leaping = 0;  // has a number far away
+  uint64_t numbers_back = 0;  // has the same or a lower number
   uint64_t ip_ids_changed = 0;
   uint64_t ip_ids_back = 0;
   uint64_t repeats = 0;         // has the same content
   uint64_t stamps_stalled = 0;  // is no later than the latest so far
 
  private:
+  static constexpr int64_t kLeap = 100;
+
   struct Ranges {
     std::vector<Range> all;
     std::vector<ContentCheck> checks;
@@ -101,7 +104,7 @@ class ArrivalLog {
     if (number_bits != 0) {
       const int64_t step = number_step(last_.number, arrival.number, number_bits);
       numbers_back += step <= 0 || (arrival.flags & (Arrival::kNewRun | Arrival::kRepair)) != 0;
-      numbers_leaping += step > 100 || step < -100;
+      numbers_retraced += step <= 0 ? 1 - step : step > kLeap ? step : 0;
     }
     ip_ids_changed += arrival.ip_id != last_.ip_id;
     ip_ids_back += static_cast<int16_t>(arrival.ip_id - last_.ip_id) < 0;

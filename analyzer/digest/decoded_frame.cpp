@@ -47,6 +47,7 @@ wire::Icrc check_udp_checksum(const wire::Packet& packet) {
                        (packet.kind == wire::Kind::rdma_unicast && packet.is_datagram());
   if (!message || packet.is_fragment()) return;
   decoded.summary = summary_of(packet, frame.summary);
+  decoded.stream_hash = stream_of(packet).stable_hash();
   decoded.udp_checksum.reset();
   if (udp && checks_udp) decoded.udp_checksum = check_udp_checksum(packet);
 }

@@ -13,13 +13,36 @@ namespace {
 // it.
 class ReadAhead {
  public:
-  ReadAhead(wire::CaptureReader& reader, FileDigester& digester, uint64_t most,
-            const std::function<void()>& after_read)
-      : reader_(reader), digester_(digester), after_read_(after_read), most_(most) {}
+  // Adding takes about half of the work, so a third worker would only wait.
+  static constexpr size_t kWorkers = 2;
 
-  void work() {
+  ReadAhead(wire::CaptureReader& reader, FileDigester& digester, const std::function<void()>& after_read)
+      : reader_(reader), digester_(digester), after_read_(after_read) {}
+
+  // Goes on until that many frames have been added in all, or there are no more. Returns how many have been.
+  uint64_t add_up_to(uint64_t frames) {
+    most_ = frames;
+    ended_ = false;
+    workers_ = 0;
+    in_parallel(kWorkers, [&](size_t worker) { work(batches_[worker]); });
+    if (failure_) std::rethrow_exception(failure_);
+    return added_;
+  }
+
+ private:
+  // A worker that is alone keeps its batch in the first-level cache. Two must not wait for each other so
+  // often.
+  static constexpr uint64_t kBatchAlone = 64;
+
+  struct Batch {
+    wire::FrameBatch read;
+    std::vector<DecodedFrame> frames;
+    uint64_t turn = 0;  // how many frames come before it
+  };
+
+  void work(std::array<Batch, 2>& own) {
     std::unique_lock lock(mutex_);
-    std::array<Batch, 2>& own = batches_.emplace_back();
+    ++workers_;
     size_t pending = 0;  // the oldest comes first
     while (!stopped_ && !(ended_ && pending == 0)) {
       if (pending > 0 && own[0].turn == added_) {
@@ -32,18 +55,6 @@ class ReadAhead {
       }
     }
   }
-
-  uint64_t finish() const {
-    if (failure_) std::rethrow_exception(failure_);
-    return added_;
-  }
-
- private:
-  struct Batch {
-    wire::FrameBatch read;
-    std::vector<DecodedFrame> frames;
-    uint64_t turn = 0;  // how many frames come before it
-  };
 
   template <class Step>
   static std::exception_ptr unlocked(std::unique_lock<std::mutex>& lock, Step step) {
@@ -60,8 +71,9 @@ class ReadAhead {
 
   bool read(std::unique_lock<std::mutex>& lock, Batch& batch) {
     reading_ = true;
+    const uint64_t most = workers_ == 1 ? std::min(most_ - read_, kBatchAlone) : most_ - read_;
     const std::exception_ptr failure = unlocked(lock, [&] {
-      reader_.next_batch(batch.read, most_ - read_);
+      reader_.next_batch(batch.read, most);
       after_read_();
       if (batch.frames.size() < batch.read.frames.size()) batch.frames.resize(batch.read.frames.size());
     });
@@ -91,8 +103,9 @@ class ReadAhead {
   const std::function<void()>& after_read_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<std::array<Batch, 2>> batches_;  // they outlive the workers, as none may go during a read
-  uint64_t most_;
+  std::array<std::array<Batch, 2>, kWorkers> batches_;  // they outlive the workers: none may go during a read
+  size_t workers_ = 0;
+  uint64_t most_ = 0;
   uint64_t read_ = 0;
   uint64_t added_ = 0;
   bool reading_ = false;
@@ -105,13 +118,15 @@ class ReadAhead {
 
 uint64_t digest_frames(wire::CaptureReader& reader, FileDigester& digester, uint64_t most,
                        const std::function<void()>& after_read) {
-  // Adding takes about half of the work, so a third worker would only wait.
-  constexpr size_t kWorkers = 2;
-  ReadAhead ahead(reader, digester, most, after_read);
+  // Each round asks for a core again, since other files may have ended meanwhile.
+  constexpr uint64_t kRound = 1 << 17;
+  ReadAhead ahead(reader, digester, after_read);
   digester.allow_staging(true);
-  in_parallel(kWorkers, [&](size_t) { ahead.work(); });
+  uint64_t added = 0;
+  for (uint64_t wanted = 0; added == wanted && added < most;)
+    added = ahead.add_up_to(wanted += std::min(kRound, most - added));
   digester.allow_staging(false);
-  return ahead.finish();
+  return added;
 }
 
 }  // namespace mcscope::analyzer

@@ -2,9 +2,11 @@
 
 #include <numeric>
 
+#include "base/prefetch.hpp"
+
 namespace mcscope::analyzer {
 
-void Staging::flush() {
+[[gnu::noinline]] void Staging::flush() {
   constexpr size_t kAhead = 16;
   if (arrivals_.empty()) return;
   ends_.assign(logs_.size(), 0);
@@ -14,6 +16,7 @@ void Staging::flush() {
   for (uint32_t index = 0; index < owners_.size(); ++index)
     order_[ends_[owners_[index] >> 1]++] = index << 1 | (owners_[index] & 1);
   for (size_t log = 0, next = 0; log < logs_.size(); ++log) {
+    if (log + 2 < logs_.size()) prefetch_whole(*logs_[log + 2]);
     if (log + 1 < logs_.size()) logs_[log + 1]->prefetch_end();
     ArrivalLog& own = *logs_[log];
     for (; next < ends_[log]; ++next) {

@@ -6,6 +6,7 @@
 
 #include "analyzer/digest/feed_digest.hpp"
 #include "base/error.hpp"
+#include "base/prefetch.hpp"
 #include "wire/chatter.hpp"
 #include "wire/fingerprint.hpp"
 
@@ -14,20 +15,11 @@ namespace {
 
 using wire::Packet;
 
-uint32_t sender_of(const Packet& packet) {
-  const bool udp = packet.kind == wire::Kind::udp_multicast;
-  return udp ? uint32_t{packet.source_port} << 16 | packet.destination_port : packet.source_qpn;
-}
-
-StreamKey::Kind kind_of(const Packet& packet) {
-  return packet.kind == wire::Kind::udp_multicast ? StreamKey::Kind::udp : StreamKey::Kind::rdma;
-}
-
-template <class T>
-[[gnu::always_inline]] inline void prefetch_whole(const T& object) {
-  const auto* bytes = reinterpret_cast<const uint8_t*>(&object);
-  for (size_t at = 0; at < sizeof object; at += 64) __builtin_prefetch(bytes + at);
-  __builtin_prefetch(bytes + sizeof object - 1);
+// Field by field: a key that is built first would be loaded too soon after its parts were stored.
+bool is_of(const Packet& packet, const StreamKey& key) {
+  const StreamKey own = stream_of(packet);
+  return own.sender == key.sender && own.kind == key.kind && packet.source == key.source &&
+         (own.kind == StreamKey::Kind::unicast || packet.destination == key.group);
 }
 
 Arrival arrival_of(Time time, FrameRef at, const wire::Fingerprint& fingerprint, uint32_t length) {
@@ -73,52 +65,38 @@ StreamDigest* StreamDigester::new_stream(const StreamKey& key, PlaceKind kind, c
   return &digest_.streams.emplace_back(StreamDigest{.stream = key, .kind = kind, .log = ArrivalLog(spool_)});
 }
 
-StreamKey StreamDigester::multicast_key(const Packet& packet) const {
-  return {packet.destination, packet.source, sender_of(packet), kind_of(packet)};
-}
-
-StreamDigester::Entry*& StreamDigester::recent_slot(const Packet& packet) {
-  const uint64_t group_and_sender = packet.destination.guid() + (uint64_t{sender_of(packet)} << 32);
-  return recent_[mix(group_and_sender, packet.source.guid()) % recent_.size()];
-}
-
 // With thousands of streams, each step from the packet to its entry misses the cache.
 void StreamDigester::prefetch(std::span<const DecodedFrame> frames) {
-  if (entries_by_key_.size() <= kStayInCache) return;
-  std::array<const Entry*, kPrefetched> entries;
-  size_t count = 0;
-  for (const DecodedFrame& frame : frames) entries_by_key_.prefetch(multicast_key(frame.packet));
+  if (entries_.size() <= kStayInCache) return;
+  for (const DecodedFrame& frame : frames) entry_indexes_.prefetch(frame.stream_hash);
   for (const DecodedFrame& frame : frames) {
-    const auto found = entries_by_key_.find(multicast_key(frame.packet));
-    if (found != entries_by_key_.end()) entries[count++] = recent_slot(frame.packet) = found->second;
+    const auto found = entry_indexes_.find(frame.stream_hash);
+    if (found != entry_indexes_.end())
+      prefetch_whole(*(recent_[frame.stream_hash % recent_.size()] = &entries_[found->second]));
   }
-  for (const Entry* entry : std::span(entries.data(), count)) prefetch_whole(*entry);
 }
 
-StreamDigester::Entry& StreamDigester::entry_of(const Packet& packet) {
-  const uint32_t sender = sender_of(packet);
-  if (packet.kind == wire::Kind::rdma_unicast)
-    return find_entry({{}, packet.source, sender, StreamKey::Kind::unicast}, packet);
-
-  // Most packets are of a stream that was seen lately, and need no key to be built.
-  const auto fits = [&](const Entry* entry) {
-    return entry != nullptr && entry->key.sender == sender && entry->key.group == packet.destination &&
-           entry->key.source == packet.source && entry->key.kind == kind_of(packet);
-  };
-  if (entries_by_key_.size() == 1 && fits(&entries_.front())) return entries_.front();
-  Entry*& recent = recent_slot(packet);
-  if (!fits(recent)) recent = &find_entry(multicast_key(packet), packet);
+StreamDigester::Entry& StreamDigester::entry_of(const DecodedFrame& decoded) {
+  Entry*& recent = recent_[decoded.stream_hash % recent_.size()];
+  if (recent == nullptr || !is_of(decoded.packet, recent->key)) recent = &find_entry(decoded);
   return *recent;
 }
 
-[[gnu::noinline]] StreamDigester::Entry& StreamDigester::find_entry(const StreamKey& key,
-                                                                    const Packet& packet) {
-  Entry*& known = entries_by_key_[key];
-  if (known != nullptr) return *known;
-  Entry& entry = *(known = &entries_.emplace_back(Entry{key}));
+[[gnu::noinline]] StreamDigester::Entry& StreamDigester::find_entry(const DecodedFrame& decoded) {
+  for (uint64_t hash = decoded.stream_hash;; ++hash) {
+    const auto found = entry_indexes_.find(hash);
+    if (found == entry_indexes_.end()) return new_entry(hash, decoded.packet);
+    if (Entry& entry = entries_[found->second]; is_of(decoded.packet, entry.key)) return entry;
+  }
+}
+
+StreamDigester::Entry& StreamDigester::new_entry(uint64_t hash, const Packet& packet) {
+  const StreamKey key = stream_of(packet);
+  entry_indexes_.emplace(hash, entries_.size());
+  if (entries_.size() == entries_.capacity()) recent_ = {};
+  Entry& entry = entries_.emplace_back(Entry{key});
 
   const bool mirror = digest_.vantage() == wire::Vantage::mirror;
-  entry.stream_hash = key.stable_hash();
   entry.stream_digest =
       new_stream(key, mirror ? PlaceKind::mirror : PlaceKind::wire, packet.ipoib_mgid, packet.dlid);
   if (entry.stream_digest == nullptr) return entry;
@@ -139,15 +117,18 @@ StreamDigester::Entry& StreamDigester::entry_of(const Packet& packet) {
 void StreamDigester::add_fragment(const Packet& packet, const wire::Frame& frame, Time time, FrameRef at,
                                   uint32_t interface) {
   // A datagram arrives with its last missing fragment.
-  if (const auto* whole = digest_.fragments.add(packet, frame, time, at, interface))
-    add_whole({whole->packet, summary_of(whole->packet, whole->summary)}, time, whole->at, interface);
+  if (const auto* whole = digest_.fragments.add(packet, frame, time, at, interface)) {
+    add_whole(
+        {whole->packet, summary_of(whole->packet, whole->summary), stream_of(whole->packet).stable_hash()},
+        time, whole->at, interface);
+  }
 }
 
 [[gnu::flatten]] void StreamDigester::add_whole(const DecodedFrame& decoded, Time time, FrameRef at,
                                                 uint32_t interface) {
   const Packet& packet = decoded.packet;
   const bool udp = packet.kind == wire::Kind::udp_multicast;
-  Entry& entry = entry_of(packet);
+  Entry& entry = entry_of(decoded);
   if (entry.stream_digest == nullptr) return;
   ArrivalLog& log = entry.stream_digest->log;
   const bool mirror = digest_.vantage() == wire::Vantage::mirror;
@@ -183,9 +164,9 @@ void StreamDigester::add_fragment(const Packet& packet, const wire::Frame& frame
     if (icrc == wire::Icrc::bad) arrival.flags = Arrival::kBadIcrc;
   }
   if (udp && (entry.feed == nullptr || log.number_bits == 0)) entry.checker.add_checks(arrival, packet);
-  digest_.data_samples.offer(sample_id(entry.stream_hash, udp || mirror, arrival), arrival);
+  digest_.data_samples.offer(sample_id(decoded.stream_hash, udp || mirror, arrival), arrival);
 
-  if (entry.feed == nullptr && may_stage_ && entries_by_key_.size() > kStayInCache) {
+  if (entry.feed == nullptr && may_stage_ && entries_.size() > kStayInCache) {
     if (!entry.staged_as) entry.staged_as = staging_.enrol(log);
     return staging_.add(*entry.staged_as, arrival, icrc == wire::Icrc::good);
   }

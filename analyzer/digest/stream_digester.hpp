@@ -24,7 +24,7 @@ class FeedDigest;
 
 class StreamDigester {
  public:
-  static constexpr size_t kPrefetched = 32;
+  static constexpr size_t kPrefetched = 64;
 
   StreamDigester(Digest& digest, const Options& options, Spool& spool)
       : digest_(digest), options_(options), spool_(spool) {}
@@ -53,11 +53,10 @@ class StreamDigester {
 
   struct Entry {
     StreamKey key;
-    StreamDigest* stream_digest = nullptr;  // null for a stream that is left out
-    uint64_t stream_hash = 0;
-    PackedMarking last_marking{~uint64_t{0}};
     uint8_t last_marking_index = 0;
     bool had_good_icrc = false;
+    StreamDigest* stream_digest = nullptr;  // null for a stream that is left out
+    PackedMarking last_marking{~uint64_t{0}};
     std::optional<uint32_t> staged_as;
     FeedDigest* feed = nullptr;  // null once it is known to have no protocol
     PayloadChecker checker;
@@ -66,10 +65,9 @@ class StreamDigester {
   void add_fragment(const wire::Packet& packet, const wire::Frame& frame, Time time, FrameRef at,
                     uint32_t interface);
   void add_whole(const DecodedFrame& decoded, Time time, FrameRef at, uint32_t interface);
-  StreamKey multicast_key(const wire::Packet& packet) const;
-  Entry*& recent_slot(const wire::Packet& packet);
-  Entry& entry_of(const wire::Packet& packet);
-  Entry& find_entry(const StreamKey& key, const wire::Packet& packet);
+  Entry& entry_of(const DecodedFrame& decoded);
+  Entry& find_entry(const DecodedFrame& decoded);
+  Entry& new_entry(uint64_t hash, const wire::Packet& packet);
   StreamDigest* new_stream(const StreamKey& key, PlaceKind kind, const Gid& mgid, uint16_t mlid);
 
   Digest& digest_;
@@ -77,9 +75,10 @@ class StreamDigester {
   Spool& spool_;
   Staging staging_;
   bool may_stage_ = false;
-  std::deque<Entry> entries_;
-  absl::flat_hash_map<StreamKey, Entry*> entries_by_key_;
-  std::array<Entry*, 1024> recent_{};
+  std::vector<Entry> entries_;
+  // By the stream's hash, which keeps the table small, or else by the next value that was free.
+  absl::flat_hash_map<uint64_t, uint32_t> entry_indexes_;
+  std::array<Entry*, 1024> recent_{};  // by hash
   std::map<std::tuple<StreamKey, bool, uint32_t, uint32_t>, StreamDigest*> program_streams_;
 };
 

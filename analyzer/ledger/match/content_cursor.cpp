@@ -7,6 +7,7 @@ namespace {
 
 // Completions this close together came from one poll.
 constexpr Duration kOnePoll = 20 * kMicrosecond;
+constexpr size_t kLookedUpAhead = 6;
 
 }  // namespace
 
@@ -65,6 +66,11 @@ void ContentCursor::lay(Time horizon, uint64_t most, uint32_t run) {
   cursor_ = std::max(cursor_, window_->begin());
   size_t unbounded = 0;  // the first insertion that no later match bounds yet
   for (const uint64_t end = index_ + std::min(most, size_ - index_); index_ < end; ++index_) {
+    if (!leads_) {
+      window_->prefetch_after(cursor_);
+    } else if (const auto coming = arrivals_.from(index_, size_); coming.size() > 2 * kLookedUpAhead) {
+      window_->prefetch_chains(coming[kLookedUpAhead], coming[2 * kLookedUpAhead]);
+    }
     const Arrival arrival = arrival_at(index_);
     const bool beyond = arrival.time - lag_ > horizon;
     if (beyond && !completions_ && !timed_) break;

@@ -117,6 +117,7 @@ class ContentMatcher final : public Matcher {
         if (horizon_ == kForever) return nullptr;
         slide();
       }
+      window_.prefetch_after(window_.begin());
       const Pending& oldest = window_.at(window_.begin());
       const bool was_copy = oldest.holders == 0;
       const bool doubtful = !was_copy && doubts_ && (input_.logs.indistinct || doubts_->is_doubtful(oldest));

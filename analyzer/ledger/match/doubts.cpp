@@ -117,6 +117,7 @@ void Doubts::note_shared(const Pending& pending) {
 
 void Doubts::survey(int64_t end) {
   for (next_ = std::max(next_, window_.begin()); next_ < end; ++next_) {
+    window_.prefetch_after(next_);
     Pending& pending = window_.at(next_);
     if (guesses_edges_) note_shared(pending);
     weigh_arrivals(pending);

@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "analyzer/ledger/match/message.hpp"
+#include "base/prefetch.hpp"
 
 namespace mcscope::analyzer {
 
@@ -81,6 +82,25 @@ class MessageWindow {
   // The start of a chain, by `older`, that holds every message with this content and a few others.
   Pending* newest_like(const Arrival& arrival, size_t index) {
     return indexes_[index].bucket_of(arrival).get();
+  }
+
+  // The window is larger than the cache. These ask for what lies ahead of a walk through it, and for the
+  // start of the chains of two arrivals that will be looked up soon and later.
+  [[gnu::always_inline]] void prefetch_after(int64_t position) const {
+    constexpr int64_t kAhead = 6;
+    if (position + 2 * kAhead >= end()) return;
+    prefetch_whole(at(position + 2 * kAhead));
+    const std::vector<Sight>& sights = at(position + kAhead).message.at;
+    for (size_t log = 0; log < std::min<size_t>(sights.size(), 4); ++log)
+      __builtin_prefetch(&sights[log].state);
+    __builtin_prefetch(sights.data());
+  }
+  [[gnu::always_inline]] void prefetch_chains(const Arrival& soon, const Arrival& later) {
+    __builtin_prefetch(&indexes_[0].bucket_of(later));
+    if (const Pending* newest = indexes_[0].bucket_of(soon).pending) {
+      __builtin_prefetch(&newest->identity);
+      __builtin_prefetch(&newest->serial);
+    }
   }
 
   // Indexed at once; it has its place in the order after append() or insert().

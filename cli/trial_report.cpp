@@ -4,7 +4,7 @@
 #include <sys/utsname.h>
 
 #include "base/text.hpp"
-#include "capture/taps/host/kernel_files.hpp"
+#include "capture/os/files.hpp"
 
 namespace mcscope::cli {
 namespace {

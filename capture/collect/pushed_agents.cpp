@@ -9,7 +9,7 @@
 #include "base/bytes.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "capture/taps/host/kernel_files.hpp"
+#include "capture/os/files.hpp"
 
 namespace mcscope::capture {
 namespace {

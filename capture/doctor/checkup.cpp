@@ -5,11 +5,11 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "capture/doctor/test_feed.hpp"
+#include "capture/os/files.hpp"
 #include "capture/os/module.hpp"
 #include "capture/os/privileges.hpp"
 #include "capture/snapshot/snapshot.hpp"
@@ -65,12 +65,9 @@ Check check_btf() {
 
 Check check_hugepages() {
   uint64_t pages = 0;
-  std::error_code ignored;
-  for (const fs::directory_entry& size : fs::directory_iterator("/sys/kernel/mm/hugepages", ignored)) {
-    uint64_t free = 0;
-    std::ifstream(size.path() / "free_hugepages") >> free;
-    pages += free;
-  }
+  const fs::path sizes = "/sys/kernel/mm/hugepages";
+  for (const std::string& size : names_in(sizes))
+    pages += read_number(sizes / size / "free_hugepages").value_or(0);
   return either("hugepages", pages > 0, grouped(pages) + " free", "none free; only --backend dpdk needs them",
                 "sysctl vm.nr_hugepages=512");
 }

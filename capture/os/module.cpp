@@ -9,7 +9,7 @@
 
 #include "base/error.hpp"
 #include "base/output.hpp"
-#include "capture/taps/host/kernel_files.hpp"
+#include "capture/os/files.hpp"
 
 // The descriptor of a module's file. Only the portable program defines it.
 MCSCOPE_EXPORT __attribute__((weak)) int mcscope_embedded_module(std::string_view module);

@@ -64,7 +64,7 @@ std::vector<wire::PortAddress> rdma_addresses(const std::string& device, unsigne
     const auto gid = Gid::parse(first_line(table + index));
     if (gid && gid->guid() != 0) found.push_back({.address = gid});
   }
-  const uint64_t lid = parse_number(first_line(folder + "/lid")).value_or(0);
+  const uint64_t lid = read_number(folder + "/lid").value_or(0);
   if (lid != 0 && lid < 0xc000) found.push_back({.lid = static_cast<uint16_t>(lid)});
   return found;
 }
@@ -109,11 +109,6 @@ std::optional<ifreq> ask(const Descriptor& socket, unsigned index, unsigned long
 
 }  // namespace
 
-std::string first_line(const std::string& path) {
-  const std::string text = read_text(path).value_or("");
-  return text.substr(0, text.find('\n'));
-}
-
 std::string sign_of_use(const std::string& netdev) {
   if (!Netdev(netdev).bus_address().empty()) return "it is a physical port";
   if (const auto above = netdevs_above(netdev); !above.empty()) return above[0] + " is built on it";
@@ -142,7 +137,7 @@ bool Netdev::link_up() {
   if (!known_losses_) {
     // sysfs shows another namespace's netdevs if it was mounted there.
     const std::string folder = fmt::format("/sys/class/net/{}/", std::string(answer.ifr_name));
-    if (parse_number(first_line(folder + "ifindex")) == index_)
+    if (read_number(folder + "ifindex") == index_)
       carrier_losses_.reset(open((folder + "carrier_down_count").c_str(), O_RDONLY | O_CLOEXEC));
   }
   std::array<char, 24> text{};

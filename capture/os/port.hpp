@@ -8,9 +8,6 @@
 
 namespace mcscope::capture {
 
-// Empty if the file cannot be read.
-std::string first_line(const std::string& path);
-
 struct PortNames {
   std::string netdev;
   std::string device;

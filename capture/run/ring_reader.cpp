@@ -4,9 +4,9 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <fstream>
 
 #include "base/error.hpp"
+#include "capture/os/files.hpp"
 
 namespace mcscope::capture {
 namespace {
@@ -18,9 +18,7 @@ constexpr uint64_t kReleaseEvery = 1024;
 
 // The kernel keeps this clock source only while the counter is steady and equal on all CPUs.
 bool cycles_are_steady() {
-  std::string source;
-  std::ifstream("/sys/devices/system/clocksource/clocksource0/current_clocksource") >> source;
-  return source == "tsc";
+  return first_line("/sys/devices/system/clocksource/clocksource0/current_clocksource") == "tsc";
 }
 
 size_t total_bytes(size_t channel_bytes) { return ring::kHeaderBytes + ring::kChannels * channel_bytes; }

@@ -55,8 +55,7 @@ std::vector<ExtcapPort> extcap_ports() {
     }
   }
   for (const std::string& netdev : capture::names_in("/sys/class/net")) {
-    const uint64_t flags =
-        parse_number(capture::first_line("/sys/class/net/" + netdev + "/flags")).value_or(0);
+    const uint64_t flags = capture::read_number("/sys/class/net/" + netdev + "/flags").value_or(0);
     if ((flags & (IFF_UP | IFF_LOOPBACK)) == IFF_UP) ports.push_back({netdev, "multicast on " + netdev});
   }
   // The protocol has no way to quote.

@@ -11,9 +11,9 @@
 #include <thread>
 
 #include "base/error.hpp"
-#include "base/text.hpp"
 #include "capture/agent/chunk.hpp"
 #include "capture/os/clock.hpp"
+#include "capture/os/files.hpp"
 #include "capture/os/module.hpp"
 #include "capture/os/port.hpp"
 #include "capture/sources/pcap/filter.hpp"
@@ -37,7 +37,7 @@ size_t ring_size(const SourceOptions& options) {
 Duration nap_for(const std::string& netdev, size_t ring) {
   // A virtual device's speed is no limit, and a slow link's short frames take far more room than wire time.
   constexpr uint64_t kLeastMegabits = 10'000;
-  const auto megabits = parse_number(first_line("/sys/class/net/" + netdev + "/speed"));
+  const auto megabits = read_number("/sys/class/net/" + netdev + "/speed");
   if (!megabits) return 0;
   const auto nap = static_cast<Duration>(ring / 3 * 8 / std::max(*megabits, kLeastMegabits)) * kMicrosecond;
   return nap < kMillisecond ? 0 : std::min(nap, kBlockTimeoutMs * kMillisecond);

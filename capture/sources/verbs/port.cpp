@@ -7,8 +7,8 @@
 
 #include "base/text.hpp"
 #include "capture/os/cpus.hpp"
+#include "capture/os/files.hpp"
 #include "capture/os/port.hpp"
-#include "capture/taps/host/kernel_files.hpp"
 
 namespace mcscope::capture::verbs {
 namespace {
@@ -107,7 +107,7 @@ std::string names_of(const std::vector<Candidate>& ports) {
 std::string Port::name() const { return fmt::format("{}:{}", device, number); }
 
 std::optional<int> Port::numa_node() const {
-  const auto node = parse_number(first_line(sysfs / "device/numa_node"));
+  const auto node = read_number(sysfs / "device/numa_node");
   return node ? std::optional(static_cast<int>(*node)) : std::nullopt;
 }
 

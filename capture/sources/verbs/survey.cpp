@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "capture/os/child.hpp"
+#include "capture/os/files.hpp"
 #include "capture/sources/verbs/diagnostics.hpp"
 #include "capture/sources/verbs/receiver.hpp"
 #include "capture/sources/verbs/sources.hpp"

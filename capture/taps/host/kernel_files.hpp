@@ -1,36 +1,10 @@
-// Reading what the kernel publishes in /proc and /sys.
+// What /proc and /sys say of netdevs, their addresses and their groups.
 #pragma once
 
-#include <filesystem>
-#include <map>
-
-#include "base/descriptor.hpp"
+#include "capture/os/files.hpp"
 #include "wire/events/host.hpp"
 
 namespace mcscope::capture {
-
-// Stays open between readings, as opening costs about as much as reading does.
-class KernelFile {
- public:
-  explicit KernelFile(std::filesystem::path path);
-
-  // Its present content; nothing if it cannot be read.
-  std::optional<std::string> read();
-  // Throws Error if it cannot be read.
-  std::string require();
-
- private:
-  std::filesystem::path path_;
-  Descriptor file_;
-};
-
-// The same for a single reading.
-std::optional<std::string> read_text(const std::filesystem::path& path);
-std::string require_text(const std::filesystem::path& path);
-// The first word of the file.
-std::optional<uint64_t> read_number(const std::filesystem::path& path);
-// Empty if the folder cannot be read.
-std::vector<std::string> names_in(const std::filesystem::path& folder);
 
 std::filesystem::path rdma_port_folder(const std::string& device, unsigned port);
 bool is_ipoib(const std::string& netdev);
@@ -44,8 +18,6 @@ std::string process_name(uint32_t pid);
 // From the first 24 bytes of an AF_INET, AF_INET6 or AF_IB sockaddr. Nothing for a wildcard.
 std::optional<Gid> address_in(Bytes socket_address);
 
-using Words = std::vector<std::string_view>;
-Words words_of(std::string_view text, std::string_view separators = " \t\n");
 std::optional<uint32_t> parse_hex(std::string_view text);
 // How an address is printed: byte by byte, or as 32-bit numbers in the host's order.
 enum class Order : uint8_t { bytes, host_words };

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "capture/taps/host/kernel_files.hpp"
+#include "capture/os/files.hpp"
 
 namespace mcscope::capture {
 

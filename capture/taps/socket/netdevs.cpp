@@ -14,7 +14,7 @@
 #include <set>
 
 #include "base/text.hpp"
-#include "capture/taps/host/kernel_files.hpp"
+#include "capture/os/files.hpp"
 
 namespace mcscope::capture {
 namespace {

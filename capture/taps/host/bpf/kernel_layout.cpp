@@ -8,8 +8,8 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "capture/os/files.hpp"
 #include "capture/taps/host/bpf/libbpf.hpp"
-#include "capture/taps/host/kernel_files.hpp"
 
 namespace mcscope::capture {
 namespace {

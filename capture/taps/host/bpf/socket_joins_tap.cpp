@@ -2,9 +2,9 @@
 #include <array>
 
 #include "base/error.hpp"
+#include "capture/os/files.hpp"
 #include "capture/taps/host/bpf/socket_program.hpp"
 #include "capture/taps/host/bpf/socket_reports.h"
-#include "capture/taps/host/kernel_files.hpp"
 #include "capture/taps/socket/listing.hpp"
 #include "capture/taps/socket/netdevs.hpp"
 

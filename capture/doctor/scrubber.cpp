@@ -1,10 +1,7 @@
 #include "capture/doctor/scrubber.hpp"
 
-#include <net/if.h>
-
 #include <algorithm>
 #include <cctype>
-#include <memory>
 #include <regex>
 
 #include "capture/agent/output_file.hpp"
@@ -31,10 +28,7 @@ Scrubber::Scrubber(const std::vector<std::string>& more_devices) {
   names_ = {{host, "[host]"}, {host.substr(0, host.find('.')), "[host]"}};
   for (const std::string& device : more_devices) names_.emplace_back(device, "[device]");
   for (const PortNames& port : all_rdma_ports()) names_.emplace_back(port.device, "[device]");
-  const std::unique_ptr<struct if_nameindex, decltype(&if_freenameindex)> all(if_nameindex(),
-                                                                              if_freenameindex);
-  for (const auto* entry = all.get(); entry != nullptr && entry->if_index != 0; ++entry)
-    names_.emplace_back(entry->if_name, "[netdev]");
+  for (const std::string& netdev : all_netdevs()) names_.emplace_back(netdev, "[netdev]");
   std::erase_if(names_, [](const auto& name) { return name.first.empty() || name.first == "lo"; });
   std::ranges::sort(names_, std::greater(), [](const auto& name) { return name.first.size(); });
 }

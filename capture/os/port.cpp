@@ -109,6 +109,15 @@ std::optional<ifreq> ask(const Descriptor& socket, unsigned index, unsigned long
 
 }  // namespace
 
+std::vector<std::string> all_netdevs() {
+  const std::unique_ptr<struct if_nameindex, decltype(&if_freenameindex)> all(if_nameindex(),
+                                                                              if_freenameindex);
+  std::vector<std::string> names;
+  for (const auto* entry = all.get(); entry != nullptr && entry->if_index != 0; ++entry)
+    names.emplace_back(entry->if_name);
+  return names;
+}
+
 std::string sign_of_use(const std::string& netdev) {
   if (!Netdev(netdev).bus_address().empty()) return "it is a physical port";
   if (const auto above = netdevs_above(netdev); !above.empty()) return above[0] + " is built on it";
@@ -122,12 +131,7 @@ std::string sign_of_use(const std::string& netdev) {
 Netdev::Netdev(const std::string& name)
     : socket_(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)), index_(if_nametoindex(name.c_str())) {
   if (index_ != 0) return;
-  const std::unique_ptr<struct if_nameindex, decltype(&if_freenameindex)> all(if_nameindex(),
-                                                                              if_freenameindex);
-  std::vector<std::string> names;
-  for (const auto* entry = all.get(); entry != nullptr && entry->if_index != 0; ++entry)
-    names.emplace_back(entry->if_name);
-  throw Error(fmt::format("there is no netdev named {}; this host has {}", name, listed(names, 12)));
+  throw Error(fmt::format("there is no netdev named {}; this host has {}", name, listed(all_netdevs(), 12)));
 }
 
 bool Netdev::exists() const { return ask(socket_, index_, SIOCGIFFLAGS).has_value(); }

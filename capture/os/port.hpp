@@ -15,6 +15,10 @@ struct PortNames {
 };
 
 constexpr std::string_view kAnyNetdev = "any";
+inline bool names_one_netdev(std::string_view name) { return !name.empty() && name != kAnyNetdev; }
+
+// Those of this network namespace.
+std::vector<std::string> all_netdevs();
 
 // In the order of their names, and without their netdevs.
 std::vector<PortNames> all_rdma_ports();

@@ -37,18 +37,6 @@ std::string adapter_of(const fs::path& folder) {
   return address.substr(0, address.rfind('.'));
 }
 
-void add_with_lowers(const std::string& netdev, Names& stack) {
-  if (among(stack, netdev)) return;
-  stack.push_back(netdev);
-  for (const std::string& lower : netdevs_below(netdev)) add_with_lowers(lower, stack);
-}
-
-Names with_lowers(const std::string& netdev) {
-  Names stack;
-  add_with_lowers(netdev, stack);
-  return stack;
-}
-
 // The host's ports with their netdevs, read once: a GID table is hundreds of files.
 class PortTable {
  public:

@@ -160,7 +160,7 @@ struct SnapshotArguments {
   }
 
   SnapshotPort named_port() const {
-    if (!device.empty() || netdev.empty() || netdev == capture::kAnyNetdev) return snapshot_port(device);
+    if (!device.empty() || !capture::names_one_netdev(netdev)) return snapshot_port(device);
     const std::vector<capture::PortNames> ports = capture::rdma_ports_under(netdev);
     if (!ports.empty()) return {.device = ports.front().device, .number = ports.front().port};
     if (if_infiniband) return {};
@@ -169,7 +169,7 @@ struct SnapshotArguments {
 
   // Narrows `port` to an InfiniBand port whose link is up, if it names one.
   bool find_infiniband(SnapshotPort& port) const {
-    if (port.device.empty() && !netdev.empty() && netdev != capture::kAnyNetdev) return false;
+    if (port.device.empty() && capture::names_one_netdev(netdev)) return false;
     for (const capture::PortNames& names : capture::rdma_ports()) {
       const bool named = (port.device.empty() || port.device == names.device) &&
                          (port.number == 0 || port.number == names.port);

@@ -20,7 +20,7 @@ MCSCOPE_EXPORT void mcscope_open_ibdump(const SourceOptions& options, std::uniqu
 
 MCSCOPE_EXPORT void mcscope_survey_ports(const SourceOptions& options, std::vector<PortReport>& ports,
                                          std::vector<std::string>& problems) {
-  const bool named = !options.device.empty() || (!options.netdev.empty() && options.netdev != kAnyNetdev);
+  const bool named = !options.device.empty() || names_one_netdev(options.netdev);
   const auto add = [&](const Port& port) { ports.push_back(survey(port)); };
   named ? add(find_port(options)) : for_each_port(add, problems);
 }

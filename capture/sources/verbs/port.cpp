@@ -79,7 +79,7 @@ Port open_port(const Candidate& candidate) {
 }
 
 std::vector<Candidate> named_by(const SourceOptions& options, std::vector<Candidate> ports) {
-  const bool any = options.netdev.empty() || options.netdev == kAnyNetdev;
+  const bool any = !names_one_netdev(options.netdev);
   const std::vector<PortNames> under = any ? std::vector<PortNames>() : rdma_ports_under(options.netdev);
   std::erase_if(ports, [&](const Candidate& port) {
     if (!options.device.empty() && options.device != port.device->name) return true;

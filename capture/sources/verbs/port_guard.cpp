@@ -8,8 +8,8 @@
 #include "capture/os/clock.hpp"
 #include "capture/os/port.hpp"
 #include "capture/os/thread.hpp"
+#include "capture/taps/host/kernel_files.hpp"
 #include "capture/taps/qos/ethtool.hpp"
-#include "capture/taps/qos/taps.hpp"
 #include "wire/counter_names.hpp"
 #include "wire/mad/sysfs_counters.hpp"
 

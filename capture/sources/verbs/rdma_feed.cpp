@@ -89,8 +89,7 @@ class RdmaFeed final : public TestFeed {
 
 std::unique_ptr<TestFeed> open_feed(const Port& port, const SourceOptions& options) {
   if (port.state.state != IBV_PORT_ACTIVE) throw Error(port.name() + " is not active");
-  const bool named = !options.netdev.empty() && options.netdev != kAnyNetdev;
-  return std::make_unique<RdmaFeed>(port, named ? options.netdev : port.netdev,
+  return std::make_unique<RdmaFeed>(port, names_one_netdev(options.netdev) ? options.netdev : port.netdev,
                                     options.groups.addresses.at(0));
 }
 

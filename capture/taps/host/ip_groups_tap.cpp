@@ -1,4 +1,5 @@
 // The groups that the kernel has joined: its IGMP and MLD lists, and IPoIB's.
+#include <algorithm>
 #include <set>
 
 #include "capture/taps/host/kernel_files.hpp"
@@ -10,12 +11,6 @@ namespace {
 
 constexpr Duration kGroupsInterval = 250 * kMillisecond;
 const std::string kNetdevs = "/sys/class/net/";
-
-// With the VLANs, bonds and bridges above it.
-void add_with_uppers(const std::string& netdev, std::set<std::string>& netdevs) {
-  if (!netdevs.insert(netdev).second) return;
-  for (const std::string& upper : netdevs_above(netdev)) add_with_uppers(upper, netdevs);
-}
 
 class IpGroupsTap final : public Tap {
  public:
@@ -33,10 +28,11 @@ class IpGroupsTap final : public Tap {
 
   std::set<std::string> netdevs() const {
     std::set<std::string> found;
-    if (!options_.netdev.empty()) add_with_uppers(options_.netdev, found);
-    if (options_.device.empty()) return found;
-    for (const std::string& name : ipoib_netdevs(options_.device, options_.port))
-      add_with_uppers(name, found);
+    const auto add = [&](const std::string& netdev) {
+      for (std::string& name : with_uppers(netdev)) found.insert(std::move(name));
+    };
+    if (!options_.netdev.empty()) add(options_.netdev);
+    if (!options_.device.empty()) std::ranges::for_each(ipoib_netdevs(options_.device, options_.port), add);
     return found;
   }
 

@@ -21,6 +21,15 @@ std::vector<std::string> linked_netdevs(const std::string& netdev, std::string_v
   return linked;
 }
 
+std::vector<std::string> stack_from(const std::string& netdev, std::string_view prefix,
+                                    std::vector<std::string> stack = {}) {
+  if (std::ranges::count(stack, netdev) != 0) return stack;
+  stack.push_back(netdev);
+  for (const std::string& next : linked_netdevs(netdev, prefix))
+    stack = stack_from(next, prefix, std::move(stack));
+  return stack;
+}
+
 }  // namespace
 
 std::optional<uint32_t> parse_hex(std::string_view text) {
@@ -53,6 +62,16 @@ bool is_ipoib(const std::string& netdev) {
 
 std::vector<std::string> netdevs_above(const std::string& netdev) { return linked_netdevs(netdev, "upper_"); }
 std::vector<std::string> netdevs_below(const std::string& netdev) { return linked_netdevs(netdev, "lower_"); }
+std::vector<std::string> with_uppers(const std::string& netdev) { return stack_from(netdev, "upper_"); }
+std::vector<std::string> with_lowers(const std::string& netdev) { return stack_from(netdev, "lower_"); }
+
+std::vector<std::string> lowest_netdevs(const std::string& netdev) {
+  if (netdev.empty()) return {};
+  std::vector<std::string> lowest = with_lowers(netdev);
+  std::erase_if(lowest, [](const std::string& name) { return !netdevs_below(name).empty(); });
+  std::ranges::sort(lowest);
+  return lowest;
+}
 
 std::vector<std::string> ipoib_netdevs(const std::string& device, unsigned port) {
   std::vector<std::string> netdevs = names_in("/sys/class/infiniband/" + device + "/device/net");

@@ -11,6 +11,11 @@ bool is_ipoib(const std::string& netdev);
 // The VLANs, bonds and bridges directly on a netdev, and the netdevs directly under one.
 std::vector<std::string> netdevs_above(const std::string& netdev);
 std::vector<std::string> netdevs_below(const std::string& netdev);
+// The netdev itself, then all that are above it, or under it, however many lie between.
+std::vector<std::string> with_uppers(const std::string& netdev);
+std::vector<std::string> with_lowers(const std::string& netdev);
+// The ports under a VLAN, bond or bridge, which hold the settings and counters; else the netdev itself.
+std::vector<std::string> lowest_netdevs(const std::string& netdev);
 // One for each partition of an InfiniBand port, the parent first. Port 0 is any.
 std::vector<std::string> ipoib_netdevs(const std::string& device, unsigned port);
 // Empty if the process has gone.

@@ -1,6 +1,7 @@
 #include <filesystem>
 
 #include "capture/os/module.hpp"
+#include "capture/taps/host/kernel_files.hpp"
 #include "capture/taps/qos/taps.hpp"
 
 namespace mcscope::capture {

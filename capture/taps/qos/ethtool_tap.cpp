@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "capture/taps/host/kernel_files.hpp"
 #include "capture/taps/qos/taps.hpp"
 #include "wire/counter_names.hpp"
 

@@ -12,9 +12,6 @@ namespace mcscope::capture {
 std::unique_ptr<Tap> open_dcb_tap(const TapOptions& options, Recorder& recorder);
 std::unique_ptr<Tap> open_ethtool_tap(const TapOptions& options, Recorder& recorder);
 
-// The ports under a VLAN, bond or bridge, which hold the settings and counters; else the netdev itself.
-std::vector<std::string> lowest_netdevs(const std::string& netdev);
-
 // The dcb module's entry point. It leaves `opened` null if none of the netdevs has DCB.
 using OpenDcbTap = void(const std::vector<std::string>& netdevs, Recorder& recorder,
                         std::unique_ptr<Tap>& opened);

@@ -106,13 +106,11 @@ std::string tap_library() {
 // What the kernel says about the program's port without privileges: its addresses, tables and IP groups.
 std::unique_ptr<TapSet> open_port_taps(const Translator::Port& port, Recorder& recorder) {
   const PortNames names = complete_names({.device = port.device, .port = port.number});
-  std::vector<TapKind> kinds = host_tap_kinds();
-  std::erase_if(kinds, [](const TapKind& kind) {
-    return kind.name != wire::host_tap::kTables && kind.name != wire::host_tap::kCounters &&
-           kind.name != wire::host_tap::kIpGroups;
-  });
-  kinds.push_back({"addresses", open_address_tap});
-  std::reverse(kinds.begin(), kinds.end());  // the quick ones first
+  // The quick ones come first.
+  const std::vector<TapKind> kinds = {{"addresses", open_address_tap},
+                                      {wire::host_tap::kIpGroups, open_ip_groups_tap},
+                                      {wire::host_tap::kCounters, open_counters_tap},
+                                      {wire::host_tap::kTables, open_tables_tap}};
   return std::make_unique<TapSet>(
       TapOptions{.netdev = names.netdev, .device = names.device, .port = names.port}, recorder, kinds);
 }

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <memory>
-#include <span>
 
 #include "capture/agent/recorder.hpp"
+#include "wire/events/recording.hpp"
 #include "wire/group_filter.hpp"
 
 namespace mcscope::capture {
@@ -31,6 +31,12 @@ class Tap {
   virtual Duration interval() const { return kSecond; }
   virtual int descriptor() const { return -1; }
 };
+
+// Says that the tap has just missed something, so that the analyzer takes its silence there for no proof.
+inline void record_gap(Recorder& recorder, std::string_view tap, const std::string& reason) {
+  recorder.record(wire::TapStatus{.tap = std::string(tap), .reason = reason});
+  recorder.record(wire::TapStatus{.tap = std::string(tap), .active = true});
+}
 
 struct TapKind {
   std::string_view name;  // as in TapStatus

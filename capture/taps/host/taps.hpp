@@ -7,8 +7,6 @@
 
 namespace mcscope::capture {
 
-std::vector<TapKind> host_tap_kinds();
-
 std::unique_ptr<Tap> open_tables_tap(const TapOptions& options, Recorder& recorder);
 std::unique_ptr<Tap> open_counters_tap(const TapOptions& options, Recorder& recorder);
 // `folder` is the port's in sysfs.

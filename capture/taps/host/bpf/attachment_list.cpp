@@ -13,15 +13,14 @@ class ProbedAttachments final : public AttachmentList {
  public:
   explicit ProbedAttachments(const PortName& port)
       : qps_(port),
-        probes_({.prefix = "list_"}, port.device, port.port,
+        probes_("list_", port.device, port.port,
                 [this](const probe_header& header, const void* report) { take(header, report); }) {}
 
   std::set<AttachedGroup> read() override {
     probes_.hand_over_reports();
     reports_.clear();
-    const uint64_t lost = probes_.lost();
     std::optional announced = std::exchange(changed_, {});
-    if (std::exchange(lost_, lost) != lost) announced.reset();
+    if (probes_.newly_lost() != 0) announced.reset();
     const std::map<uint32_t, wire::HostQp> qps = qps_.read(announced);
     probes_.hand_over_reports();
 
@@ -59,7 +58,6 @@ class ProbedAttachments final : public AttachmentList {
   Probes probes_;
   std::vector<probe_attachment> reports_;
   std::set<uint32_t> changed_;  // QPNs
-  uint64_t lost_ = 0;
 };
 
 }  // namespace

@@ -12,7 +12,6 @@
 #include "capture/taps/host/bpf/socket_program.hpp"
 #include "capture/taps/host/bpf/socket_reports.h"
 #include "capture/taps/socket/netdevs.hpp"
-#include "wire/events/recording.hpp"
 
 namespace mcscope::capture {
 namespace {
@@ -138,16 +137,13 @@ class DropsTap final : public Tap {
     return entry->second;
   }
 
-  // A gap in the tap's status tells the analyzer that its silence proves nothing.
   void note_uncounted() {
     const uint32_t index = DROP_UNCOUNTED;
     uint64_t uncounted = 0;
     bpf_map_lookup_elem(state_, &index, &uncounted);
     if (uncounted == uncounted_) return;
-    const std::string tap(wire::kDropsTap);
-    recorder_.record(wire::TapStatus{
-        .tap = tap, .reason = "too many flows to count " + counted(uncounted - uncounted_, "drop")});
-    recorder_.record(wire::TapStatus{.tap = tap, .active = true});
+    record_gap(recorder_, wire::kDropsTap,
+               "too many flows to count " + counted(uncounted - uncounted_, "drop"));
     uncounted_ = uncounted;
   }
 

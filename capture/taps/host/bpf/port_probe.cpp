@@ -11,13 +11,13 @@ namespace {
 class KernelPortProbe final : public PortProbe {
  public:
   explicit KernelPortProbe(const PortName& port)
-      : probes_({.prefix = "port_"}, port.device, port.port,
+      : probes_("port_", port.device, port.port,
                 [this](const probe_header& header, const void* report) { note(header, report); }) {}
 
   News take() override {
     probes_.hand_over_reports();
     News news{std::exchange(port_, {}), std::exchange(new_qps_, {})};
-    if (const uint64_t lost = probes_.lost(); std::exchange(lost_, lost) != lost) {
+    if (probes_.newly_lost() != 0) {
       news.new_qps.reset();
     } else if (!news.port) {
       throw Error("the probe did not report a query of the port");
@@ -43,7 +43,6 @@ class KernelPortProbe final : public PortProbe {
   Probes probes_;
   std::optional<ProbedPort> port_;
   std::set<uint32_t> new_qps_;
-  uint64_t lost_ = 0;
 };
 
 }  // namespace

@@ -11,10 +11,14 @@
 #include "capture/taps/host/kernel_files.hpp"
 #include "capture/taps/host/taps.hpp"
 #include "wire/events/host.hpp"
-#include "wire/events/recording.hpp"
 
 namespace mcscope::capture {
 namespace {
+
+struct ProbeSet {
+  std::string_view tap;
+  std::string_view prefix;  // of its programs' names
+};
 
 constexpr std::array kProbeSets = {ProbeSet{wire::host_tap::kAttach, "qp_"},
                                    ProbeSet{wire::host_tap::kCmJoin, "cm_"},
@@ -23,10 +27,10 @@ constexpr std::array kProbeSets = {ProbeSet{wire::host_tap::kAttach, "qp_"},
 class ProbeTap final : public Tap {
  public:
   ProbeTap(const ProbeSet& set, const TapOptions& options, Recorder& recorder)
-      : set_(set),
+      : tap_(set.tap),
         device_(options.device),
         recorder_(recorder),
-        probes_(set, options.device, options.port,
+        probes_(set.prefix, options.device, options.port,
                 [this](const probe_header& header, const void* report) { record(header, report); }) {}
 
   void record_state() override {}
@@ -35,22 +39,13 @@ class ProbeTap final : public Tap {
     clock_offset_ = wall_clock() - read_clock(CLOCK_MONOTONIC);
     port_files_.clear();
     probes_.hand_over_reports();
-    note_losses();
+    if (const uint64_t lost = probes_.newly_lost())
+      record_gap(recorder_, tap_, "lost " + counted(lost, "report"));
   }
 
   int descriptor() const override { return probes_.descriptor(); }
 
  private:
-  // A gap in the tap's status tells the analyzer that its silence proves nothing there.
-  void note_losses() {
-    const uint64_t lost = probes_.lost();
-    if (lost == lost_) return;
-    const std::string tap(set_.tap);
-    recorder_.record(wire::TapStatus{.tap = tap, .reason = "lost " + counted(lost - lost_, "report")});
-    recorder_.record(wire::TapStatus{.tap = tap, .active = true});
-    lost_ = lost;
-  }
-
   void record(const probe_header& header, const void* report) {
     if (header.kind == PROBE_MAD_SENT || header.kind == PROBE_MAD_RECEIVED) {
       record(*static_cast<const probe_mad*>(report));
@@ -112,12 +107,11 @@ class ProbeTap final : public Tap {
     return known->second;
   }
 
-  ProbeSet set_;
+  std::string_view tap_;
   std::string device_;
   Recorder& recorder_;
   Probes probes_;
   Duration clock_offset_ = 0;
-  uint64_t lost_ = 0;
   std::map<std::filesystem::path, uint16_t> port_files_;
 };
 

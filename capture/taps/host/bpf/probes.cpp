@@ -19,8 +19,8 @@ constexpr std::string_view kAskedLeave = "cm_asked_leave";
 
 }  // namespace
 
-Probes::Probes(const ProbeSet& set, const std::string& device, uint8_t port, Handler handler)
-    : Probes(Unproven{}, set, device, port, std::move(handler)) {
+Probes::Probes(std::string_view prefix, const std::string& device, uint8_t port, Handler handler)
+    : Probes(Unproven{}, prefix, device, port, std::move(handler)) {
   prove(device, port);
 }
 
@@ -30,15 +30,14 @@ void Probes::prove(const std::string& device, uint8_t port) {
   static bool proven = false;
   const std::lock_guard lock(mutex);
   if (proven) return;
-  Probes proof(Unproven{}, {.prefix = "proof_"}, device, port,
-               [](const probe_header&, const void*) { proven = true; });
+  Probes proof(Unproven{}, "proof_", device, port, [](const probe_header&, const void*) { proven = true; });
   require_text(rdma_port_folder(device, std::max<uint8_t>(port, 1)) / "state");
   proof.hand_over_reports();
   if (!proven) throw Error("a probe did not report a call of our own; are kprobes switched off?");
 }
 
-Probes::Probes(Unproven, const ProbeSet& set, std::string device, uint8_t port, Handler handler)
-    : set_(set), devices_(std::move(device)), port_(port), handler_(std::move(handler)) {
+Probes::Probes(Unproven, std::string_view prefix, std::string device, uint8_t port, Handler handler)
+    : prefix_(prefix), devices_(std::move(device)), port_(port), handler_(std::move(handler)) {
   load();
   attach();
   ring_.reset(
@@ -52,22 +51,22 @@ void Probes::hand_over_reports() {
   if (result < 0) throw os_error("cannot read the probes' ring", -result);
 }
 
-uint64_t Probes::lost() const {
+uint64_t Probes::newly_lost() {
   const uint32_t first = 0;
   uint64_t count = 0;
   bpf_map_lookup_elem(bpf_object__find_map_fd_by_name(object_.get(), "lost"), &first, &count);
-  return count;
+  return count - std::exchange(lost_, count);
 }
 
 bool Probes::wanted(const bpf_program* program) const {
-  return std::string_view(bpf_program__name(program)).starts_with(set_.prefix);
+  return std::string_view(bpf_program__name(program)).starts_with(prefix_);
 }
 
 void Probes::load() {
   libbpf_set_print(print_if_asked);
   // Reading the kernel's types takes a while, and they take room, so the layout alone is kept.
   static const KernelLayout kLayout("/sys");
-  const KernelLayout::Places places = kLayout.places_for(set_.prefix);
+  const KernelLayout::Places places = kLayout.places_for(prefix_);
   object_.reset(
       bpf_object__open_mem(mcscope_probes_start, mcscope_probes_end - mcscope_probes_start, nullptr));
   if (!object_) throw os_error("cannot open the probes");

@@ -12,7 +12,6 @@
 #include "capture/agent/pipeline.hpp"
 #include "capture/os/clock.hpp"
 #include "capture/os/cpus.hpp"
-#include "capture/os/module.hpp"
 #include "capture/os/port.hpp"
 #include "capture/os/stop_signals.hpp"
 #include "capture/survey/surveyor.hpp"
@@ -123,12 +122,6 @@ struct Opened {
   std::string backend;
 };
 
-Opened open_backend(const Backend& backend, const SourceOptions& options) {
-  Opened opened{.backend = std::string(backend.name)};
-  module_function<OpenSource>(backend.module, backend.entry)(options, opened.source);
-  return opened;
-}
-
 Opened open_best(const AgentOptions& options) {
   Opened best;
   std::string_view merit;
@@ -136,7 +129,7 @@ Opened open_best(const AgentOptions& options) {
   for (const Backend& backend : backends()) {
     if (backend.merit.empty()) continue;
     try {
-      Opened opened = open_backend(backend, options.source);
+      Opened opened{backend.open(options.source), std::string(backend.name)};
       if (best.source) refusals.push_back(best.backend + ": the adapter's RDMA packets bypass it");
       best = std::move(opened);
       merit = backend.merit;
@@ -158,7 +151,7 @@ Opened open_best(const AgentOptions& options) {
 Opened open_source(const AgentOptions& options) {
   const std::string name = options.source.dpdk_arguments.empty() ? options.backend : "dpdk";
   for (const Backend& backend : backends()) {
-    if (backend.name == name) return open_backend(backend, options.source);
+    if (backend.name == name) return {backend.open(options.source), name};
   }
   return open_best(options);
 }

@@ -1,5 +1,6 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "capture/os/module.hpp"
 #include "capture/sources/source.hpp"
 
 namespace mcscope::capture {
@@ -13,6 +14,12 @@ std::span<const Backend> backends() {
       {"dpdk", "dpdk", "mcscope_open_dpdk", ""},
   };
   return kBackends;
+}
+
+std::unique_ptr<Source> Backend::open(const SourceOptions& options) const {
+  std::unique_ptr<Source> source;
+  module_function<OpenSource>(module, entry)(options, source);
+  return source;
 }
 
 void set_device(SourceOptions& options, std::string_view name) {

@@ -190,10 +190,8 @@ Time CaptureFile::before_step(Time time, Duration steady) const {
 
 void CaptureFile::restamp(std::span<uint8_t> blocks, Duration steady) const {
   if (step_ == 0) return;
-  for (size_t at = 0; at < blocks.size(); at += load<uint32_t>(&blocks[at + 4])) {
-    const auto time = static_cast<Time>(std::rotl(load<uint64_t>(&blocks[at + 12]), 32));
-    store(&blocks[at + 12], std::rotl(static_cast<uint64_t>(before_step(time, steady)), 32));
-  }
+  for (size_t at = 0; at < blocks.size(); at += load<uint32_t>(&blocks[at + 4]))
+    set_stamp(&blocks[at], before_step(stamp_of(blocks.subspan(at)), steady));
 }
 
 void CaptureFile::finish(const std::string& reason) {

@@ -41,12 +41,17 @@ class ChunkPool {
 // A packet block of interface 0 is built in place: begin_block(), then the frame's bytes, then end_block().
 constexpr size_t kBlockHeaderSize = 28;
 
+inline Time stamp_of(Bytes block) { return static_cast<Time>(std::rotl(load<uint64_t>(&block[12]), 32)); }
+inline void set_stamp(uint8_t* block, Time time) {
+  store(block + 12, std::rotl(static_cast<uint64_t>(time), 32));
+}
+
 // Returns where the frame goes.
 inline uint8_t* begin_block(uint8_t* block, Time time, uint32_t held, uint32_t wire_length) {
   store(block + kBlockHeaderSize + (held & ~3U), uint32_t{0});  // the padding
   store(block, wire::pcapng::kPacketBlock);
   store(block + 8, uint32_t{0});
-  store(block + 12, std::rotl(static_cast<uint64_t>(time), 32));
+  set_stamp(block, time);
   store(block + 20, held);
   store(block + 24, wire_length);
   return block + kBlockHeaderSize;

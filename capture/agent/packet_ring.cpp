@@ -21,8 +21,6 @@ constexpr size_t kMostRecords = 1 << 15;
 constexpr Duration kShortestKept = 30 * kSecond;
 constexpr std::chrono::seconds kSlowestProgress{2};
 
-Time stamp_of(Bytes block) { return static_cast<Time>(std::rotl(load<uint64_t>(&block[12]), 32)); }
-
 template <class Visit>
 void for_each_block(Bytes blocks, const Visit& visit) {
   for (size_t size = 0; !blocks.empty(); blocks = blocks.subspan(size))
@@ -216,7 +214,7 @@ Buffer PacketRing::file_around(const Excerpt& excerpt) const {
   each_packet([&](Bytes block, Time time) {
     add_records_until(time);
     append(file, block);
-    store(&file[file.size() - block.size() + 12], std::rotl(static_cast<uint64_t>(time + steps), 32));
+    set_stamp(&file[file.size() - block.size()], time + steps);
     ++count;
   });
   add_records_until(kForever);

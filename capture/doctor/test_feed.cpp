@@ -74,10 +74,7 @@ std::unique_ptr<Source> open_source_on(const TestFeed& feed, std::string_view ba
     options.buffer_size = 2 << 20;
     if (!follows) options.groups.mlids = {feed.mlid}, options.qkey = feed.qkey;
   }
-  const Backend& chosen = *std::ranges::find(backends(), backend, &Backend::name);
-  std::unique_ptr<Source> source;
-  module_function<OpenSource>(chosen.module, chosen.entry)(options, source);
-  return source;
+  return std::ranges::find(backends(), backend, &Backend::name)->open(options);
 }
 
 }  // namespace mcscope::capture

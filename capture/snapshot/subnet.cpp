@@ -1,12 +1,11 @@
 #include "capture/snapshot/subnet.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "base/descriptor.hpp"
 #include "base/text.hpp"
+#include "capture/os/muted_standard_error.hpp"
 
 namespace mcscope::capture {
 namespace {
@@ -17,21 +16,6 @@ constexpr unsigned kPkeysPerBlock = 32;
 constexpr unsigned kGuidsPerBlock = 8;
 constexpr unsigned kAllMlids = IB_MAX_MCAST_LID - IB_MIN_MCAST_LID + 1;
 constexpr uint32_t kMapsServiceLevels = 1 << 6;
-
-// libibnetdisc prints a line for each MAD that fails. The summary says it once.
-class MutedErrors {
- public:
-  MutedErrors() : saved_(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)) {
-    const Descriptor null(open("/dev/null", O_WRONLY | O_CLOEXEC));
-    if (saved_ && null) dup2(null.get(), STDERR_FILENO);
-  }
-  ~MutedErrors() {
-    if (saved_) dup2(saved_.get(), STDERR_FILENO);
-  }
-
- private:
-  Descriptor saved_;
-};
 
 unsigned field(const uint8_t* attribute, MAD_FIELDS name) {
   return mad_get_field(const_cast<uint8_t*>(attribute), 0, name);
@@ -59,7 +43,8 @@ Listing Subnet::discover() {
                               .mkey = options_.keys.m_key};
   std::string device = options_.port.device;
   {
-    const MutedErrors muted;
+    // libibnetdisc prints a line for each MAD that fails. The summary says it once.
+    const MutedStandardError muted;
     fabric_.reset(ibnd_discover_fabric(device.data(), options_.port.number, nullptr, &configuration));
   }
   client_.stop_if_interrupted();

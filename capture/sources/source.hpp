@@ -102,6 +102,9 @@ struct Backend {
   const char* entry;        // its OpenSource function
   // Why `--backend auto` takes it when it opens; empty if it must be asked for by name.
   std::string_view merit;
+
+  // Loads the module. Throws Error.
+  std::unique_ptr<Source> open(const SourceOptions& options) const;
 };
 
 // In the order that `--backend auto` tries them.

@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "capture/os/muted_standard_error.hpp"
 #include "capture/os/port.hpp"
 #include "capture/taps/host/kernel_files.hpp"
 #include "cli/command.hpp"
@@ -65,22 +66,6 @@ std::vector<ExtcapPort> extcap_ports() {
   });
   return ports;
 }
-
-// Wireshark shows whatever arrives on standard error as a failure, so the agent's progress must not.
-class MutedStandardError {
- public:
-  MutedStandardError() : saved_(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 3)) {
-    const Descriptor nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
-    if (saved_ && nowhere) dup2(nowhere.get(), STDERR_FILENO);
-  }
-  MutedStandardError(const MutedStandardError&) = delete;
-  ~MutedStandardError() {
-    if (saved_) dup2(saved_.get(), STDERR_FILENO);
-  }
-
- private:
-  Descriptor saved_;
-};
 
 struct ExtcapCall {
   Command agent = capture_command();
@@ -139,7 +124,8 @@ struct ExtcapCall {
     for (const char letter : fifo) agent_text("--write").append(letter == '%' ? 2 : 1, letter);
     std::erase(*std::get<std::vector<std::string>*>(agent_option("--group").target), "");
     try {
-      const MutedStandardError muted;
+      // Wireshark shows whatever arrives on standard error as a failure, so the agent's progress must not.
+      const capture::MutedStandardError muted;
       return agent.run();
     } catch (const Error&) {
       // Closing the pipe is one way in which Wireshark stops a capture.

@@ -14,6 +14,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "capture/os/child.hpp"
 #include "capture/os/port.hpp"
 
 namespace mcscope::capture {
@@ -128,9 +129,7 @@ void check_dpdk(int result, std::string_view what) {
 }
 
 Eal::Eal(const SourceOptions& options) : arguments_(eal_arguments(options)) {
-  std::vector<char*> pointers;
-  for (std::string& argument : arguments_) pointers.push_back(argument.data());
-  pointers.push_back(nullptr);
+  std::vector<char*> pointers = exec_pointers(arguments_);
   // The EAL pins its caller, and threads started later would inherit that. It prints its usage to standard
   // output, where the capture may be going.
   cpu_set_t cpus{};

@@ -189,9 +189,7 @@ class DpdkSource final : public Source {
   SourceStatus status(Recorder& /*recorder*/) override {
     if (netdev_ ? !netdev_->exists() : rte_eth_dev_is_removed(port_.id) != 0) gone_ = true;
     const std::optional<Time> since = read_discards();
-    SourceStatus status{.dropped = dropped() - dropped_before_, .link_up = link_up()};
-    status.dropped_since = since;
-    return status;
+    return {.dropped = dropped() - dropped_before_, .link_up = link_up(), .dropped_since = since};
   }
 
  private:

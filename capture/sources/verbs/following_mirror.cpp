@@ -74,10 +74,9 @@ class FollowingMirror : public Source {
     for (const KeyedQp& keyed : qps_) {
       if (keyed.qkey == group.qkey && keyed.pkey_index == group.pkey_index) return *keyed.qp;
     }
-    __be16 pkey = 0;
-    check(ibv_query_pkey(port_.context.get(), port_.number, group.pkey_index, &pkey), "read the P_Key table");
-    qps_.push_back({group.qkey, group.pkey_index,
-                    std::make_unique<MirrorQp>(port_, group.qkey, be16toh(pkey), ring_bytes_)});
+    qps_.push_back(
+        {group.qkey, group.pkey_index,
+         std::make_unique<MirrorQp>(port_, group.qkey, pkey_at(port_, group.pkey_index), ring_bytes_)});
     return *qps_.back().qp;
   }
 

@@ -10,11 +10,12 @@
 #include "capture/os/child.hpp"
 #include "capture/os/clock.hpp"
 #include "capture/sources/verbs/sources.hpp"
+#include "wire/erf.hpp"
 
 namespace mcscope::capture::verbs {
 namespace {
 
-constexpr size_t kFileHeader = 24, kRecordHeader = 16, kErfHeader = 16;
+constexpr size_t kFileHeader = 24, kRecordHeader = 16;
 constexpr uint32_t kPcapMagic = 0xa1b2c3d4;
 constexpr uint32_t kLongestRecord = 1 << 16;
 constexpr size_t kKeptComplaints = 2048;
@@ -89,7 +90,7 @@ class Ibdump : public Source {
       begun_ = true;
       parsed_ = kFileHeader;
     }
-    const uint32_t wrapping = port_.ethernet() ? 0 : kErfHeader;
+    const uint32_t wrapping = port_.ethernet() ? 0 : wire::kErfHeaderSize;
     while (stream_.size() - parsed_ >= kRecordHeader) {
       const uint8_t* record = bytes + parsed_;
       const auto [seconds, microseconds, held, sent] = load<std::array<uint32_t, 4>>(record);

@@ -21,9 +21,7 @@ uint16_t partition_of(Port port, const SourceOptions& options) {
   }
   if (!options.netdev.empty()) port.netdev = options.netdev;
   if (const auto pkey = parse_number(port.netdev_attribute("pkey"))) return static_cast<uint16_t>(*pkey);
-  __be16 first = 0;
-  check(ibv_query_pkey(port.context.get(), port.number, 0, &first), "read the P_Key table");
-  return be16toh(first);
+  return pkey_at(port, 0);
 }
 
 // The MGID that rdma_cm gives an IP group on this port; an MGID stays as it is.

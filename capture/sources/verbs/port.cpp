@@ -167,6 +167,12 @@ Port find_port(const SourceOptions& options) {
   return open_port(active.empty() ? named.front() : active.front());
 }
 
+uint16_t pkey_at(const Port& port, uint16_t index) {
+  __be16 pkey = 0;
+  check(ibv_query_pkey(port.context.get(), port.number, index, &pkey), "read the P_Key table");
+  return be16toh(pkey);
+}
+
 uint16_t index_of_partition(const Port& port, uint16_t pkey) {
   for (const int wanted : {pkey | kFullMember, pkey & ~kFullMember}) {
     const int index =

@@ -46,6 +46,8 @@ void for_each_port(const std::function<void(const Port&)>& visit, std::vector<st
 // The port that -i or -d names, or the only active one. It opens no other device. Throws Error.
 Port find_port(const SourceOptions& options);
 
+// Throws Error.
+uint16_t pkey_at(const Port& port, uint16_t index);
 // Where the port's P_Key table holds the partition, as a full member if it can. Throws Error.
 uint16_t index_of_partition(const Port& port, uint16_t pkey);
 

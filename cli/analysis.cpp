@@ -77,6 +77,18 @@ analyzer::Options AnalysisArguments::parsed() const {
   return options;
 }
 
+Option FailOn::option() {
+  return {"--fail-on", &severity,           "SEVERITY", "Exit with 1 if a finding is this severe",
+          false,       {"warning", "error"}};
+}
+
+int FailOn::status(const analyzer::Analysis& analysis) const {
+  const auto threshold = severity == "error" ? analyzer::Severity::error : analyzer::Severity::warning;
+  const bool met =
+      !severity.empty() && !analysis.findings.empty() && analysis.findings[0].severity >= threshold;
+  return met ? kFailOnMet : kDone;
+}
+
 void refuse_terminal_input(const std::vector<std::string>& inputs) {
   if (std::find(inputs.begin(), inputs.end(), "-") != inputs.end() && isatty(STDIN_FILENO) != 0) {
     throw Error("standard input is a terminal; pipe a capture into it, or name a file");

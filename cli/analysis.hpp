@@ -17,6 +17,15 @@ struct AnalysisArguments : analyzer::OptionTexts {
   analyzer::Options parsed() const;
 };
 
+struct FailOn {
+  std::string severity;
+
+  // It points into this object.
+  Option option();
+  // The command's exit status.
+  int status(const analyzer::Analysis& analysis) const;
+};
+
 // Throws if one of them is standard input, and that is a terminal.
 void refuse_terminal_input(const std::vector<std::string>& inputs);
 

@@ -13,7 +13,7 @@ struct AnalyzeArguments {
   bool force = false;
   std::string csv;
   std::string html;
-  std::string fail_on;
+  FailOn fail_on;
 };
 
 int run_analyze(const AnalyzeArguments& arguments) {
@@ -40,11 +40,7 @@ int run_analyze(const AnalyzeArguments& arguments) {
   if (!arguments.csv.empty()) write_report(arguments.csv, analyzer::csv_report(*analysis));
   if (!arguments.html.empty()) write_report(arguments.html, analyzer::html_report(*analysis));
 
-  const auto threshold =
-      arguments.fail_on == "error" ? analyzer::Severity::error : analyzer::Severity::warning;
-  const bool met = !arguments.fail_on.empty() && !analysis->findings.empty() &&
-                   analysis->findings[0].severity >= threshold;
-  return met ? kFailOnMet : kDone;
+  return arguments.fail_on.status(*analysis);
 }
 
 }  // namespace
@@ -64,12 +60,7 @@ Command analyze_command() {
           {"--force", &arguments->force, "", "Let --csv and --html replace a file that is no earlier report"},
           {"--timeline", &arguments->timeline, "", "List joins, leaves, attaches and MLID changes in order"},
           {"--all", &arguments->everything, "", "Do not summarise a large ledger, or shorten long lists"},
-          {"--fail-on",
-           &arguments->fail_on,
-           "SEVERITY",
-           "Exit with 1 if a finding is this severe",
-           false,
-           {"warning", "error"}},
+          arguments->fail_on.option(),
       });
   return {"analyze", "Say which multicast messages are missing or duplicated, where, and why",
           "Give the captures of the sender and of the receivers together:\n  mcscope analyze sender.pcapng "

@@ -17,7 +17,7 @@ struct CheckArguments {
   std::string feed;
   std::string netdev;
   std::string kept;
-  std::string fail_on;
+  FailOn fail_on;
   std::optional<double> duration;
   bool json = false;
 };
@@ -100,11 +100,7 @@ int run_check(const CheckArguments& arguments) {
   const auto analysis = run_analysis({agent.output.path}, options);
   print(arguments.json ? analyzer::json_report(*analysis)
                        : analyzer::text_report(*analysis, terminal_style()));
-  const auto threshold =
-      arguments.fail_on == "error" ? analyzer::Severity::error : analyzer::Severity::warning;
-  const bool met = !arguments.fail_on.empty() && !analysis->findings.empty() &&
-                   analysis->findings[0].severity >= threshold;
-  return met ? kFailOnMet : kDone;
+  return arguments.fail_on.status(*analysis);
 }
 
 }  // namespace
@@ -126,12 +122,7 @@ Command check_command() {
                    "Capture for this long, in place of 3 seconds"},
                   {"-w,--write", &arguments->kept, "FILE", "Keep the capture"},
                   {"--json", &arguments->json, "", "Print the report as JSON"},
-                  {"--fail-on",
-                   &arguments->fail_on,
-                   "SEVERITY",
-                   "Exit with 1 if a finding is this severe",
-                   false,
-                   {"warning", "error"}}},
+                  arguments->fail_on.option()},
       .run = [arguments] { return run_check(*arguments); }};
 }
 

@@ -8,7 +8,6 @@
 #include "wire/events/recording.hpp"
 #include "wire/fingerprint.hpp"
 #include "wire/mad/sa.hpp"
-#include "wire/pcapng.hpp"
 
 namespace mcscope::dissectors {
 

@@ -119,8 +119,8 @@ class Session {
         for (const auto& seen : subnet->transactions[id].sightings) refusals_[seen.reply.frame] = &refusal;
       }
     }
-    if (analysis.state<analyzer::QosState>()) {
-      for (const auto& flow : analysis.state<analyzer::QosState>()->flows) {
+    if (const auto* qos = analysis.state<analyzer::QosState>()) {
+      for (const auto& flow : qos->flows) {
         if (flow.stream && flow.priority) priorities_[{*flow.stream, flow.place}].push_back(&flow);
       }
     }

@@ -20,7 +20,7 @@ _mcscope_value() {
       mapfile -t found < <(compgen -d "/sys/class/$([[ $kind == NETDEV ]] && echo net || echo infiniband)/")
       _mcscope_offer "${found[@]##*/}"
       ;;
-    FILE | PATH | INPUT) mapfile -t COMPREPLY < <(compgen -f -- "$current") ;;
+    FILE | PATH) mapfile -t COMPREPLY < <(compgen -f -- "$current") ;;
     DIR) mapfile -t COMPREPLY < <(compgen -d -- "$current") ;;
     PROGRAM) mapfile -t COMPREPLY < <(compgen -c -- "$current") ;;
   esac

@@ -188,9 +188,9 @@ TapSets open_taps(const AgentOptions& options, const SourceInfo& info, Recorder&
 }
 
 // Where no port is named, it chooses one, and keeps an eye on the others while the capture runs.
-class OwnChoice {
+class AutomaticPort {
  public:
-  explicit OwnChoice(AgentOptions& options) {
+  explicit AutomaticPort(AgentOptions& options) {
     SourceOptions& source = options.source;
     if (!source.netdev.empty() || !source.device.empty() || !source.dpdk_arguments.empty()) return;
     Surveyor& surveyor = surveyor_.emplace(source.groups, options.backend);
@@ -242,7 +242,7 @@ class OwnChoice {
 
 // Returns why the capture ends.
 std::string watch(const AgentOptions& options, const StopSignals& signals, const Pipeline& pipeline,
-                  FileWriter& writer, OwnChoice& choice, bool counts_drops) {
+                  FileWriter& writer, AutomaticPort& choice, bool counts_drops) {
   const Duration deadline = options.duration ? steady_clock() + *options.duration : kForever;
   StatusLine status(counts_drops, !options.owner);
   while (!pipeline.ended() && writer.failure().empty()) {
@@ -289,7 +289,7 @@ AgentResult run_agent(AgentOptions options) {
   PacketRing ring(options.keep);
   if (options.keep != 0) options.output.copy = [&](Bytes blocks) { ring.add(blocks); };
   FileWriter writer(options.output);
-  OwnChoice choice(options);
+  AutomaticPort choice(options);
   const StopSignals signals(options.owner.has_value());
   const Opened opened = open_source(options);
   const SourceInfo info = opened.source->info();

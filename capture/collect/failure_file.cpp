@@ -1,7 +1,6 @@
 #include "capture/collect/failure_file.hpp"
 
 #include "base/output.hpp"
-#include "capture/os/clock.hpp"
 #include "wire/events/recording.hpp"
 #include "wire/pcapng.hpp"
 

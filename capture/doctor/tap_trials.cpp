@@ -13,7 +13,7 @@
 namespace mcscope::capture {
 namespace {
 
-class Notebook final : public Recorder {
+class MemoryRecorder final : public Recorder {
  public:
   void record_frame(Time /*time*/, Bytes frame) override {
     const Bytes payload = wire::decode({.bytes = frame}).payload;
@@ -67,50 +67,52 @@ struct Proof {
   std::string_view tap;
   Suits suits;
   const char* what;
-  bool (*found)(const Notebook& notes, const TestFeed& feed);
+  bool (*found)(const MemoryRecorder& notes, const TestFeed& feed);
 };
 
-bool has_readings(const Notebook& notes, const TestFeed& /*feed*/) { return notes.has_more_than_status(); }
+bool has_readings(const MemoryRecorder& notes, const TestFeed& /*feed*/) {
+  return notes.has_more_than_status();
+}
 
 constexpr Proof kProofs[] = {
     {wire::host_tap::kIpGroups, Suits::udp, "the joined group",
-     [](const Notebook& notes, const TestFeed& feed) {
+     [](const MemoryRecorder& notes, const TestFeed& feed) {
        return notes.has<wire::HostGroup>([&](const auto& entry) { return entry.group == feed.group; });
      }},
     {wire::kSocketTap, Suits::udp, "a full socket's drops",
-     [](const Notebook& notes, const TestFeed& feed) {
+     [](const MemoryRecorder& notes, const TestFeed& feed) {
        return notes.has<wire::SocketDrops>(
            [&](const auto& drops) { return drops.port == feed.listener && drops.total != 0; });
      }},
     {wire::kSocketJoinsTap, Suits::udp, "which socket joined",
-     [](const Notebook& notes, const TestFeed& feed) {
+     [](const MemoryRecorder& notes, const TestFeed& feed) {
        return notes.has<wire::GroupJoin>(
            [&](const auto& join) { return join.inode != 0 && join.group == feed.group; });
      }},
     {wire::kDropsTap, Suits::udp, "the dropped datagrams",
-     [](const Notebook& notes, const TestFeed& feed) {
+     [](const MemoryRecorder& notes, const TestFeed& feed) {
        return notes.has<wire::FlowDrops>(
            [&](const auto& drops) { return drops.group == feed.group && drops.port == feed.listener; });
      }},
     {wire::host_tap::kAttach, Suits::rdma, "the listener's attach",
-     [](const Notebook& notes, const TestFeed& feed) {
+     [](const MemoryRecorder& notes, const TestFeed& feed) {
        return notes.has<wire::QpAttach>([&](const auto& call) {
          return call.attach && call.error == 0 && call.qpn == feed.listener && call.mgid == feed.group;
        });
      }},
     {wire::host_tap::kCmJoin, Suits::rdma, "the listener's join",
-     [](const Notebook& notes, const TestFeed& feed) {
+     [](const MemoryRecorder& notes, const TestFeed& feed) {
        return notes.has<wire::CmJoin>([&](const auto& call) {
          return call.join && call.error == 0 && stands_for(feed.group, call.group);
        });
      }},
     {wire::host_tap::kTables, Suits::rdma, "the listener's QP",
-     [](const Notebook& notes, const TestFeed& feed) {
+     [](const MemoryRecorder& notes, const TestFeed& feed) {
        return notes.has<wire::HostQp>([&](const auto& qp) { return qp.qpn == feed.listener; });
      }},
     {wire::host_tap::kCounters, Suits::rdma, "the port's counters", has_readings},
     {wire::host_tap::kKernelMad, Suits::infiniband, "the join's MAD and the SA's answer",
-     [](const Notebook& notes, const TestFeed& feed) {
+     [](const MemoryRecorder& notes, const TestFeed& feed) {
        return notes.has_mad(wire::Direction::out, feed.group) &&
               notes.has_mad(wire::Direction::in, feed.group);
      }},
@@ -139,7 +141,7 @@ struct TapOnTrial {
   }
 
   Proof proof;
-  Notebook notes;
+  MemoryRecorder notes;
   TapSet set;
 };
 

@@ -134,8 +134,8 @@ Trials try_run(const SourceOptions& options) {
 
 Trials try_host() {
   const OpenFeed open_feed = [] { return open_udp_feed(Gid::parse(kSelfTestGroup).value_or(Gid{})); };
-  const auto secluded = [](const std::string& name, const std::function<Trials()>& work) {
-    return apart(name, [&]() -> Trials {
+  const auto in_namespace = [](const std::string& name, const std::function<Trials()>& work) {
+    return in_child(name, [&]() -> Trials {
       try {
         leave_the_hosts_network();
       } catch (const Error& error) {
@@ -144,17 +144,17 @@ Trials try_host() {
       return work();
     });
   };
-  Trials trials = secluded("loopback", [&] { return try_loopback(open_feed); });
+  Trials trials = in_namespace("loopback", [&] { return try_loopback(open_feed); });
   if (trials.front().result != passed) return trials;
-  extend(trials, secluded("pcap", [&] { return try_source("pcap", "pcap", open_feed, {}); }));
-  extend(trials, secluded("dpdk", [&] {
+  extend(trials, in_namespace("pcap", [&] { return try_source("pcap", "pcap", open_feed, {}); }));
+  extend(trials, in_namespace("dpdk", [&] {
            // DPDK would leave a folder in /run. It does without one where it cannot make it, and says so
            // among its chatter.
            setenv("RUNTIME_DIRECTORY", "/proc", 1);
            dup2(Descriptor(open("/dev/null", O_WRONLY | O_CLOEXEC)).get(), STDERR_FILENO);
            return try_source("dpdk", "dpdk", open_feed, {});
          }));
-  extend(trials, secluded("taps", [&] { return try_taps({.netdev = "lo"}, false, open_feed); }));
+  extend(trials, in_namespace("taps", [&] { return try_taps({.netdev = "lo"}, false, open_feed); }));
   return trials;
 }
 
@@ -164,25 +164,25 @@ Trials try_port(const PortReport& port, const SourceOptions& given) {
   options.device = port.device;
   options.port = port.port;
   const OpenFeed open_feed = [&] { return open_rdma_feed(options); };
-  Trials trials = apart("loopback", [&] { return try_loopback(open_feed); });
+  Trials trials = in_child("loopback", [&] { return try_loopback(open_feed); });
   if (trials.front().result != passed) return trials;
 
   for (const char* backend : {"verbs", "mirror"})
-    extend(trials, apart(backend, [&] { return try_source(backend, backend, open_feed, options); }));
+    extend(trials, in_child(backend, [&] { return try_source(backend, backend, open_feed, options); }));
   const bool sources_failed = std::ranges::count(trials, failed, &Trial::result) != 0;
-  extend(trials, apart("following-mirror", [&] {
+  extend(trials, in_child("following-mirror", [&] {
            const OtherProgram program(open_feed);
            return try_source("following-mirror", "mirror", open_feed, options, true);
          }));
   if (is_software_device(port.device))
-    extend(trials, apart("pcap", [&] { return try_source("pcap", "pcap", open_feed, options); }));
+    extend(trials, in_child("pcap", [&] { return try_source("pcap", "pcap", open_feed, options); }));
   if (port.driver.starts_with("mlx"))
     trials.push_back({"ibdump", skipped, "it changes the firmware's state, and can stall a subnet manager"});
-  extend(trials, apart("taps", [&] {
+  extend(trials, in_child("taps", [&] {
            return try_taps({port.netdev, port.device, port.port}, !port.ethernet, open_feed);
          }));
   extend(trials, sources_failed ? Trials{{"run", skipped, "its test program uses a source that has failed"}}
-                                : apart("run", [&] { return try_run(options); }));
+                                : in_child("run", [&] { return try_run(options); }));
   return trials;
 }
 

@@ -34,6 +34,6 @@ Trials try_taps(const PortNames& port, bool infiniband,
 
 // Does the work in a child process, since drivers may crash or hang on first contact. That, or an exception,
 // gives one failed trial of this name. The caller must have one thread.
-Trials apart(const std::string& name, const std::function<Trials()>& work);
+Trials in_child(const std::string& name, const std::function<Trials()>& work);
 
 }  // namespace mcscope::capture

@@ -30,6 +30,6 @@ class AttachmentList {
 };
 
 // What the module `probes` exports.
-using OpenAttachmentList = void(const PortName& port, std::unique_ptr<AttachmentList>& opened);
+using OpenAttachmentList = void(const RdmaPortId& port, std::unique_ptr<AttachmentList>& opened);
 
 }  // namespace mcscope::capture

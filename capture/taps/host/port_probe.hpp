@@ -32,6 +32,6 @@ class PortProbe {
 };
 
 // What the module `probes` exports.
-using OpenPortProbe = void(const PortName& port, std::unique_ptr<PortProbe>& opened);
+using OpenPortProbe = void(const RdmaPortId& port, std::unique_ptr<PortProbe>& opened);
 
 }  // namespace mcscope::capture

@@ -13,7 +13,6 @@
 #include <fstream>
 #include <set>
 
-#include "base/text.hpp"
 #include "capture/os/files.hpp"
 
 namespace mcscope::capture {

@@ -11,7 +11,7 @@ namespace {
 
 class ProbedAttachments final : public AttachmentList {
  public:
-  explicit ProbedAttachments(const PortName& port)
+  explicit ProbedAttachments(const RdmaPortId& port)
       : qps_(port),
         probes_("list_", port.device, port.port,
                 [this](const probe_header& header, const void* report) { take(header, report); }) {}
@@ -62,7 +62,7 @@ class ProbedAttachments final : public AttachmentList {
 
 }  // namespace
 
-MCSCOPE_EXPORT void mcscope_open_attachment_list(const PortName& port,
+MCSCOPE_EXPORT void mcscope_open_attachment_list(const RdmaPortId& port,
                                                  std::unique_ptr<AttachmentList>& opened) {
   opened = std::make_unique<ProbedAttachments>(port);
 }

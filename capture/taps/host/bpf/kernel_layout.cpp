@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <map>
-#include <span>
 
 #include "base/error.hpp"
 #include "base/text.hpp"

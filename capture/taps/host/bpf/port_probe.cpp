@@ -10,7 +10,7 @@ namespace {
 
 class KernelPortProbe final : public PortProbe {
  public:
-  explicit KernelPortProbe(const PortName& port)
+  explicit KernelPortProbe(const RdmaPortId& port)
       : probes_("port_", port.device, port.port,
                 [this](const probe_header& header, const void* report) { note(header, report); }) {}
 
@@ -47,7 +47,7 @@ class KernelPortProbe final : public PortProbe {
 
 }  // namespace
 
-MCSCOPE_EXPORT void mcscope_open_port_probe(const PortName& port, std::unique_ptr<PortProbe>& opened) {
+MCSCOPE_EXPORT void mcscope_open_port_probe(const RdmaPortId& port, std::unique_ptr<PortProbe>& opened) {
   opened = std::make_unique<KernelPortProbe>(port);
 }
 

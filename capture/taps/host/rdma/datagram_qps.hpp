@@ -9,7 +9,7 @@ namespace mcscope::capture {
 
 class DatagramQps {
  public:
-  explicit DatagramQps(const PortName& name) : resources_(name), search_(std::in_place, resources_) {}
+  explicit DatagramQps(const RdmaPortId& name) : resources_(name), search_(std::in_place, resources_) {}
   DatagramQps(const DatagramQps&) = delete;
 
   // Lists the device's QPs once, and from then on asks for the datagram QPs by number. `announced` holds the

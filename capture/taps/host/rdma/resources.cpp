@@ -42,14 +42,14 @@ std::function<void(Bytes)> each_entry(uint16_t table, const VisitAttributes& vis
   };
 }
 
-NumberAttribute device_of(const PortName& name) { return {RDMA_NLDEV_ATTR_DEV_INDEX, name.device_index}; }
+NumberAttribute device_of(const RdmaPortId& name) { return {RDMA_NLDEV_ATTR_DEV_INDEX, name.device_index}; }
 NumberAttribute on_port(uint32_t port) { return {RDMA_NLDEV_ATTR_PORT_INDEX, port}; }
 
 uint8_t port_of(const NetlinkAttributes& entry) {
   return static_cast<uint8_t>(entry.number<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX));
 }
 
-bool may_be_on(const PortName& name, const NetlinkAttributes& entry) {
+bool may_be_on(const RdmaPortId& name, const NetlinkAttributes& entry) {
   return port_of(entry) == 0 || port_of(entry) == name.port;
 }
 
@@ -69,7 +69,7 @@ std::string owner_of(const NetlinkAttributes& entry) {
   return module.empty() ? process_name(pid_of(entry)) : module;
 }
 
-std::optional<wire::HostQp> datagram_qp(const PortName& name, const NetlinkAttributes& entry) {
+std::optional<wire::HostQp> datagram_qp(const RdmaPortId& name, const NetlinkAttributes& entry) {
   const auto type = entry.number<uint8_t>(RDMA_NLDEV_ATTR_RES_TYPE);
   if (!may_be_on(name, entry) || (type != wire::HostQp::kUd && type != wire::HostQp::kRawPacket))
     return std::nullopt;
@@ -88,7 +88,7 @@ void require_answer(int error, const std::string& about, const std::string& devi
 
 }  // namespace
 
-PortName find_rdma_port(const std::string& device, uint8_t port) {
+RdmaPortId find_rdma_port(const std::string& device, uint8_t port) {
   std::optional<uint32_t> index;
   const auto look = whole_answer([&](const NetlinkAttributes& entry) {
     if (entry.text(RDMA_NLDEV_ATTR_DEV_NAME) == device)
@@ -99,7 +99,7 @@ PortName find_rdma_port(const std::string& device, uint8_t port) {
   return {device, index.value_or(0), port};
 }
 
-RdmaResources::RdmaResources(PortName name) : name_(std::move(name)), netlink_(NETLINK_RDMA) {}
+RdmaResources::RdmaResources(RdmaPortId name) : name_(std::move(name)), netlink_(NETLINK_RDMA) {}
 
 wire::RdmaPort RdmaResources::port() {
   wire::RdmaPort port{.device = name_.device, .port = name_.port};

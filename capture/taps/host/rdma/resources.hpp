@@ -8,14 +8,14 @@
 
 namespace mcscope::capture {
 
-struct PortName {
+struct RdmaPortId {
   std::string device;
   uint32_t device_index = 0;
   uint8_t port = 0;
 };
 
 // Throws Error if the kernel does not list the device.
-PortName find_rdma_port(const std::string& device, uint8_t port);
+RdmaPortId find_rdma_port(const std::string& device, uint8_t port);
 
 // Of QPs and IDs, it gives only those that can take part in multicast on the port. Its calls throw Error.
 class RdmaResources {
@@ -39,7 +39,7 @@ class RdmaResources {
     std::map<int64_t, std::map<uint32_t, uint64_t>> cq_uses;
   };
 
-  explicit RdmaResources(PortName name);
+  explicit RdmaResources(RdmaPortId name);
 
   // The names, the states and the LIDs.
   wire::RdmaPort port();
@@ -52,7 +52,7 @@ class RdmaResources {
   QpAnswer find_qp(uint32_t qpn);
 
  private:
-  PortName name_;
+  RdmaPortId name_;
   Netlink netlink_;
 };
 

@@ -182,7 +182,7 @@ class TablesTap final : public Tap {
     }
   }
 
-  PortName name_;
+  RdmaPortId name_;
   std::string netdev_;
   std::filesystem::path folder_;
   bool ethernet_;

@@ -37,7 +37,7 @@ constexpr Duration kLongestTrial = 300 * kSecond;
 
 }  // namespace
 
-Trials apart(const std::string& name, const std::function<Trials()>& work) {
+Trials in_child(const std::string& name, const std::function<Trials()>& work) {
   Pipe answer;
   std::signal(SIGCHLD, SIG_DFL);
   std::fflush(nullptr);

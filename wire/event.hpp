@@ -118,11 +118,6 @@ struct EventType {
   void (*fields)(FieldVisitor&);
 };
 
-template <class... Records>
-std::vector<EventType> event_types_of() {
-  return {EventType{Records::kType, Records::kName, [](FieldVisitor& visit) { Records{}.fields(visit); }}...};
-}
-
 // Every record type that this release knows.
 const std::vector<EventType>& event_types();
 

@@ -1,7 +1,5 @@
 #include "wire/events/delivery.hpp"
 
-#include "wire/events/types.hpp"
-
 namespace mcscope::wire {
 
 void MessageBatch::add(const BatchEntry& entry) {
@@ -22,7 +20,5 @@ BatchEntry MessageBatch::entry(size_t index) const {
           .ip_id = be16(at + 8),
           .fingerprint = {.body = be32(at + 10), .head = be16(at + 14), .held = at[16]}};
 }
-
-std::vector<EventType> delivery_event_types() { return event_types_of<MessageBatch>(); }
 
 }  // namespace mcscope::wire

@@ -1,7 +1,5 @@
 #include "wire/events/program.hpp"
 
-#include "wire/events/types.hpp"
-
 namespace mcscope::wire {
 
 void ReceiveQueue::add(const LateBuffer& buffer) {
@@ -17,11 +15,6 @@ LateBuffer ReceiveQueue::late_buffer(size_t index) const {
   return {.earliest = static_cast<Duration>(be48(at)),
           .previous = static_cast<Duration>(be48(at + 6)),
           .posted = static_cast<Duration>(be48(at + 12))};
-}
-
-std::vector<EventType> program_event_types() {
-  return event_types_of<ProcessStart, ProcessExit, QpCreate, QpModify, QpDestroy, ProgramAttach, ProgramJoin,
-                        AddressHandle, ReceiveQueue, FailedCompletions, OversizeSends, QpHidden, FlowRule>();
 }
 
 }  // namespace mcscope::wire

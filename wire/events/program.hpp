@@ -152,7 +152,6 @@ struct ProgramJoin {
   }
 };
 
-// The values of ibv_gid_type.
 // An address handle for a multicast group was created.
 struct AddressHandle {
   static constexpr uint16_t kType = 37;

@@ -20,10 +20,6 @@ namespace mcscope::wire {
 
 constexpr size_t kPieceSize = 128 << 10;
 
-bool has_magic(Bytes bytes, std::string_view magic, size_t at = 0) {
-  return bytes.size() >= at + magic.size() && std::memcmp(bytes.data() + at, magic.data(), magic.size()) == 0;
-}
-
 // A libarchive reader that pulls from functions. What they throw is carried across the library's C frames.
 class Puller {
  public:

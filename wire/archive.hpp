@@ -4,7 +4,6 @@
 #include <map>
 #include <memory>
 
-#include "base/descriptor.hpp"
 #include "wire/byte_source.hpp"
 #include "wire/byte_stream.hpp"
 

@@ -15,6 +15,10 @@
 
 namespace mcscope::wire {
 
+bool has_magic(Bytes bytes, std::string_view magic, size_t at) {
+  return bytes.size() >= at + magic.size() && std::memcmp(bytes.data() + at, magic.data(), magic.size()) == 0;
+}
+
 void check_expansion(const std::string& name, uint64_t produced, uint64_t consumed) {
   if (produced <= (256U << 20) || produced / ByteStream::kMaxExpansion <= consumed) return;
   throw Error(fmt::format(
@@ -29,10 +33,6 @@ using namespace std::string_view_literals;
 // Small enough to stay in the second-level cache between the kernel's copy and our reading.
 constexpr size_t kWindowSize = 192 << 10;
 constexpr size_t kFirstWindowSize = 2 << 10;
-
-bool starts_with(Bytes bytes, std::string_view magic, size_t at = 0) {
-  return bytes.size() >= at + magic.size() && std::memcmp(bytes.data() + at, magic.data(), magic.size()) == 0;
-}
 
 // Read rather than mapped: a mapped file that shrinks kills its reader.
 class FileSource final : public ByteSource {
@@ -214,9 +214,9 @@ void ByteStream::detect_compression() {
   const Bytes start = peek(10);
   const bool skippable_frame =
       start.size() >= 4 && (load<uint32_t>(start.data()) & ~0xfU) == ZSTD_MAGIC_SKIPPABLE_START;
-  if (starts_with(start, "\x1f\x8b")) {
+  if (has_magic(start, "\x1f\x8b")) {
     source_ = std::make_unique<GzipSource>(name_, std::move(source_), start);
-  } else if (starts_with(start, "\x28\xb5\x2f\xfd") || skippable_frame) {
+  } else if (has_magic(start, "\x28\xb5\x2f\xfd") || skippable_frame) {
     source_ = std::make_unique<ZstdSource>(name_, std::move(source_), start);
   } else if (auto decompressor = library_decompressor(name_, source_, start)) {
     source_ = std::move(decompressor);
@@ -289,7 +289,7 @@ void ByteStream::rest() {
 
 bool looks_like_text(Bytes start) {
   start = start.first(std::min<size_t>(start.size(), 4096));
-  if (starts_with(start, "\xff\xfe") || starts_with(start, "\xfe\xff")) return true;  // UTF-16
+  if (has_magic(start, "\xff\xfe") || has_magic(start, "\xfe\xff")) return true;  // UTF-16
   const auto odd = std::count_if(start.begin(), start.end(),
                                  [](uint8_t byte) { return byte < 7 || (byte > 13 && byte < 27); });
   return !start.empty() && static_cast<size_t>(odd) * 100 < start.size();
@@ -318,7 +318,7 @@ std::string describe_content(Bytes start) {
   };
   if (start.empty()) return "empty";
   for (const Magic& magic : kKnown) {
-    if (starts_with(start, magic.bytes, magic.at)) return magic.what;
+    if (has_magic(start, magic.bytes, magic.at)) return magic.what;
   }
   if (looks_like_text(start)) return "text";
   std::string text = "binary data that starts with";

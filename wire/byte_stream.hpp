@@ -63,5 +63,6 @@ class ByteStream {
 // What a file that starts like this is: "a PNG image", "text", "empty".
 std::string describe_content(Bytes start);
 bool looks_like_text(Bytes start);
+bool has_magic(Bytes bytes, std::string_view magic, size_t at = 0);
 
 }  // namespace mcscope::wire

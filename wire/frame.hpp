@@ -24,7 +24,7 @@ enum class LinkType : uint16_t {
 // The values are those of pcapng's packet flags.
 enum class Direction : uint8_t { unknown = 0, in = 1, out = 2 };
 
-// Hashes of a payload's start (see digest.hpp). The short one lets captures of different snap lengths meet.
+// Hashes of a payload's start (see fingerprint.hpp). The short one serves where snap lengths differ.
 struct Fingerprint {
   static constexpr size_t kHeadBytes = 24;
   static constexpr size_t kBodyBytes = 128;

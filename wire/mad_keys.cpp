@@ -3,35 +3,27 @@
 #include <algorithm>
 
 #include "wire/icrc.hpp"
+#include "wire/mad/sa.hpp"
+#include "wire/mad/smp.hpp"
 
 namespace mcscope::wire {
 namespace {
 
-constexpr size_t kCommonHeaderSize = 24;
-constexpr size_t kSmpData = 64;
 constexpr size_t kSaKey = 36;
-constexpr size_t kSaData = 56;
 constexpr size_t kKeySize = 8;
 
-constexpr uint8_t kSubnetLidRouted = 0x01;
-constexpr uint8_t kSubnetAdministration = 0x03;
-constexpr uint8_t kPerformance = 0x04;
 constexpr uint8_t kBaseboard = 0x05;
 constexpr uint8_t kOldMellanoxVendor = 0x09;
 constexpr uint8_t kMellanoxVendor = 0x0a;
 constexpr uint8_t kAggregation = 0x0b;  // SHARP
 constexpr uint8_t kNodeToNode = 0x0c;
 constexpr uint8_t kCongestion = 0x21;
-constexpr uint8_t kSubnetDirected = 0x81;
 
-constexpr uint16_t kNotice = 0x02;
 constexpr uint16_t kNodeToNodeKeyInfo = 0x0f;
 constexpr uint16_t kAggregationKeyInfo = 0x10;
 constexpr uint16_t kPortInfoRecord = 0x12;
 constexpr uint16_t kCongestionKeyInfo = 0x12;
-constexpr uint16_t kPortInfo = 0x15;
 constexpr uint16_t kSmInfoRecord = 0x18;
-constexpr uint16_t kSmInfo = 0x20;
 constexpr uint16_t kServiceRecord = 0x31;
 constexpr uint16_t kConfigSpaceAccess = 0xff50;  // mstflint repeats the M_Key in its data
 
@@ -42,36 +34,37 @@ class Blanker {
   bool run() {
     const uint16_t attribute = be16(&mad_[16]);
     switch (mad_[1]) {
-      case kSubnetLidRouted:
-      case kSubnetDirected:
-        zero(kCommonHeaderSize);
-        if (attribute == kPortInfo || attribute == kConfigSpaceAccess) zero(kSmpData);
-        if (attribute == kSmInfo) zero(kSmpData + 8);
-        if (attribute == kNotice) notice(kSmpData);
+      case mad::kLidRoutedClass:
+      case mad::kDirectedClass:
+        zero(mad::kHeaderSize);
+        if (attribute == mad::PortInfo::kAttribute || attribute == kConfigSpaceAccess)
+          zero(mad::kSmpDataOffset);
+        if (attribute == mad::SmInfo::kAttribute) zero(mad::kSmpDataOffset + 8);
+        if (attribute == mad::Notice::kAttribute) notice(mad::kSmpDataOffset);
         break;
-      case kSubnetAdministration:
+      case mad::kSaClass:
         zero(kSaKey);
         if (attribute == kPortInfoRecord) records(4, kKeySize);
         if (attribute == kSmInfoRecord) records(12, kKeySize);
         if (attribute == kServiceRecord) records(32, 16);
-        if (attribute == kNotice) notice(kSaData);
+        if (attribute == mad::Notice::kAttribute) notice(mad::kSaHeaderSize);
         break;
       case kAggregation:
         // The class's header is laid out by its vendor alone, so all of it goes.
-        zero(kCommonHeaderSize, kSmpData - kCommonHeaderSize);
-        if (attribute == kAggregationKeyInfo) zero(kSmpData);
+        zero(mad::kHeaderSize, mad::kSmpDataOffset - mad::kHeaderSize);
+        if (attribute == kAggregationKeyInfo) zero(mad::kSmpDataOffset);
         break;
       case kNodeToNode:
-        zero(kCommonHeaderSize);
-        if (attribute == kNodeToNodeKeyInfo) zero(kCommonHeaderSize + kKeySize, kMadSize);
+        zero(mad::kHeaderSize);
+        if (attribute == kNodeToNodeKeyInfo) zero(mad::kHeaderSize + kKeySize, kMadSize);
         break;
       case kCongestion:
-        if (attribute == kCongestionKeyInfo) zero(kSmpData);
+        if (attribute == kCongestionKeyInfo) zero(mad::kSmpDataOffset);
         [[fallthrough]];
-      case kPerformance:
+      case mad::kPerformanceClass:
       case kBaseboard:
       case kOldMellanoxVendor:
-      case kMellanoxVendor: zero(kCommonHeaderSize); break;
+      case kMellanoxVendor: zero(mad::kHeaderSize); break;
       default: break;
     }
     return changed_;
@@ -90,14 +83,14 @@ class Blanker {
 
   // A table's records run on from one RMPP segment into the next.
   void records(size_t key_at, size_t key_size) {
-    if (mad_.size() <= kSaData) return;
+    if (mad_.size() <= mad::kSaHeaderSize) return;
     const uint64_t stride = be16(&mad_[44]) * 8U;
-    if (stride == 0) return zero(kSaData + key_at, key_size);
+    if (stride == 0) return zero(mad::kSaHeaderSize + key_at, key_size);
     const bool segmented = (mad_[26] & 1) != 0;
     const uint64_t segment = segmented ? std::max(be32(&mad_[28]), 1U) : 1;
-    const uint64_t before = (segment - 1) * (kMadSize - kSaData);
-    for (size_t at = kSaData; at < mad_.size(); ++at) {
-      if ((before + at - kSaData) % stride - key_at < key_size) zero(at, 1);
+    const uint64_t before = (segment - 1) * mad::kSaDataSize;
+    for (size_t at = mad::kSaHeaderSize; at < mad_.size(); ++at) {
+      if ((before + at - mad::kSaHeaderSize) % stride - key_at < key_size) zero(at, 1);
     }
   }
 
@@ -107,7 +100,7 @@ class Blanker {
 
 }  // namespace
 
-bool blank_keys(std::span<uint8_t> mad) { return mad.size() > kCommonHeaderSize && Blanker(mad).run(); }
+bool blank_keys(std::span<uint8_t> mad) { return mad.size() > mad::kHeaderSize && Blanker(mad).run(); }
 
 void blank_keys(std::span<uint8_t> frame, const Packet& packet) {
   if (packet.kind != Kind::mad) return;

@@ -25,7 +25,7 @@ constexpr uint16_t kInterfaceResolution = 9;
 constexpr uint16_t kInterfaceOffset = 14;
 constexpr uint16_t kPacketFlags = 2;
 constexpr uint16_t kPacketDropCount = 4;
-// Of the range for local use: the digest's body (4 bytes) and head (2), bytes held, and the ICRC's verdict.
+// Of the range for local use: a Fingerprint's body (4 bytes), head (2) and held, and the ICRC's verdict.
 constexpr uint16_t kPacketSummary = 0x8d43;
 constexpr uint16_t kStatisticsStart = 2;
 constexpr uint16_t kStatisticsEnd = 3;

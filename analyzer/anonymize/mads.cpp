@@ -56,9 +56,8 @@ void copy_smp(const mad::Header& header, Bytes original, const FieldCopier& fiel
 }
 
 void copy_counters(const mad::Header& header, const FieldCopier& data) {
-  constexpr uint16_t kClassPortInfo = 1;
   const bool answers = header.is_response() && header.status == 0;
-  if (header.attribute == kClassPortInfo && answers) data.keep(0, 8);
+  if (header.attribute == mad::kClassPortInfo && answers) data.keep(0, 8);
   if (header.attribute == mad::PortCounters::kAttribute) data.keep(0, answers ? 44 : 4);
   if (header.attribute == mad::PortCounters::kExtendedAttribute) data.keep(0, answers ? 176 : 4);
 }
@@ -69,7 +68,7 @@ void MadCopier::copy(const wire::Packet& packet, Blank out) {
   const auto header = mad::Header::parse(packet.payload);
   if (!header) return;
   const FieldCopier fields(packet.payload, out, aliases_);
-  constexpr ptrdiff_t kThroughAttribute = 18, kModifier = 20, kPerformanceData = 64;
+  constexpr ptrdiff_t kThroughAttribute = 18, kModifier = 20;
   fields.keep(0, kThroughAttribute);
   if (header->is_smp()) {
     fields.keep(kModifier, 4);
@@ -77,7 +76,7 @@ void MadCopier::copy(const wire::Packet& packet, Blank out) {
   } else if (header->management_class == mad::kSaClass) {
     copy_sa(packet, *header, out);
   } else if (header->management_class == mad::kPerformanceClass) {
-    copy_counters(*header, fields.at(kPerformanceData));
+    copy_counters(*header, fields.at(mad::kPerformanceData));
   }
 }
 

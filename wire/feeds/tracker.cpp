@@ -33,7 +33,6 @@ Step Tracker::follow(const Datagram& datagram, Time time, uint32_t content) {
   ++tally_.data;
   ++tally_.in_order;
   tally_.most_in_packet = std::max(tally_.most_in_packet, reading.count);
-  tally_.shortest_data = std::min(tally_.shortest_data, datagram.length);
   last_content_ = content;
   run_numbers_ += reading.count;
   advance(datagram, reading, reading.number + reading.count, time);
@@ -95,7 +94,6 @@ Step Tracker::place(const Datagram& datagram, const Reading& reading, Time time,
   if (data) {
     ++tally_.data;
     tally_.most_in_packet = std::max(tally_.most_in_packet, reading.count);
-    tally_.shortest_data = std::min(tally_.shortest_data, datagram.length);
   } else {
     ++tally_.announcements;
     step = {.kind = Step::Kind::announcement, .count = 0, .number = reading.number - 1};

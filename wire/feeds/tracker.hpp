@@ -44,7 +44,6 @@ struct Tally {
   uint64_t returns = 0;  // to the session before
   uint64_t skipped = 0;  // numbers, less those that may have come late
   uint32_t most_in_packet = 1;
-  uint32_t shortest_data = UINT32_MAX;
   uint64_t first_session = 0;
   uint64_t session = 0;
   bool ended = false;

@@ -1,11 +1,6 @@
 #include "wire/mad/counters.hpp"
 
 namespace mcscope::wire::mad {
-namespace {
-
-constexpr size_t kPerformanceData = 64;
-
-}  // namespace
 
 std::optional<PortCounters> PortCounters::parse(const Header& header, Bytes mad) {
   const bool is_extended = header.attribute == kExtendedAttribute;
@@ -25,7 +20,6 @@ std::optional<PortCounters> PortCounters::parse(const Header& header, Bytes mad)
 }
 
 bool has_extended_errors(const Header& header, Bytes mad) {
-  constexpr uint16_t kClassPortInfo = 1;
   // Bit 1 of CapabilityMask2, which stands above five bits of RespTimeValue.
   return header.management_class == kPerformanceClass && header.attribute == kClassPortInfo &&
          mad.size() >= kPerformanceData + 8 && (be32(mad.data() + kPerformanceData + 4) >> 5 & 2) != 0;

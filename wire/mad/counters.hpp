@@ -8,6 +8,9 @@
 
 namespace mcscope::wire::mad {
 
+constexpr size_t kPerformanceData = 64;  // where the attribute begins
+constexpr uint16_t kClassPortInfo = 1;
+
 struct CounterField {
   std::string_view name;  // as the specification and the tools have it
   uint16_t first_bit;     // in PortCounters, where it stops at its maximum

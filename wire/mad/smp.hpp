@@ -49,7 +49,6 @@ struct SwitchInfo {
 
 enum class PortState : uint8_t { no_change, down, init, armed, active };
 
-// The modifier is the port's number.
 // A link's width and speed, and the best that one end allows. 0 is unknown.
 struct LinkMode {
   uint32_t lanes = 0;
@@ -61,6 +60,7 @@ struct LinkMode {
   bool operator==(const LinkMode&) const = default;
 };
 
+// The modifier is the port's number.
 struct PortInfo {
   static constexpr uint16_t kAttribute = 0x15;
 

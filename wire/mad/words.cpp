@@ -28,7 +28,7 @@ std::string status_text(uint16_t code) {
     case 0x0002: return "redirected";
     case 0x0004: return "unsupported version";
     case 0x0008: return "unsupported method";
-    case 0x000c: return "unsupported method and attribute";
+    case status::kUnsupported: return "unsupported method and attribute";
     case 0x001c: return "invalid field";
     case status::kNoResources: return "no resources";
     case status::kInvalidRequest: return "invalid request";

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "analyzer/core/bisect.hpp"
 #include "analyzer/ledger/spans.hpp"
 #include "wire/feeds/recognition.hpp"
 
@@ -200,16 +201,8 @@ void FinalResults::forget(StreamDigest& stream, const Clock& clock, Duration con
   const Time last = has_bookmark ? std::min(counted->second.bookmark.time, latest)
                                  : std::min(watermark_, clock.to_common(stream.log.when.to));
   ArrivalReader arrivals(stream.log);
-  uint64_t first = 0;
-  for (uint64_t end = stream.log.size(); first < end;) {
-    const uint64_t middle = first + (end - first) / 2;
-    if (clock.to_common(arrivals[middle].time) < last - context) {
-      first = middle + 1;
-    } else {
-      end = middle;
-    }
-  }
-  stream.log.forget_before(first);
+  const auto is_old = [&](uint64_t index) { return clock.to_common(arrivals[index].time) < last - context; };
+  stream.log.forget_before(partition_index(0, stream.log.size(), is_old));
   stream.kept = stream.log.size();
 }
 

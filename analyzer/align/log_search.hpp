@@ -1,5 +1,6 @@
 #pragma once
 
+#include "analyzer/core/bisect.hpp"
 #include "analyzer/core/point.hpp"
 #include "analyzer/digest/arrival_log.hpp"
 
@@ -14,15 +15,7 @@ inline uint64_t first_from(ArrivalReader& arrivals, const Clock& clock, Time tim
     low = high + 1;
     high += step;
   }
-  for (high = std::min(high, arrivals.size()); low < high;) {
-    const uint64_t middle = low + (high - low) / 2;
-    if (earlier(middle)) {
-      low = middle + 1;
-    } else {
-      high = middle;
-    }
-  }
-  return low;
+  return partition_index(low, std::min(high, arrivals.size()), earlier);
 }
 
 }  // namespace mcscope::analyzer

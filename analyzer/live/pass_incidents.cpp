@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analyzer/core/bisect.hpp"
 #include "analyzer/core/feed.hpp"
 #include "analyzer/domains/feed/kinds.hpp"
 #include "analyzer/domains/recording/kinds.hpp"
@@ -95,16 +96,10 @@ std::optional<Time> first_packet(const Analysis& analysis, const std::string& fe
     for (const PlaceLog& place : analysis.logs->streams[id].logs.places) {
       const Clock& clock = analysis.point_of(place.place).clock;
       ArrivalReader arrivals(place.log);
-      uint64_t index = 0;
-      for (uint64_t end = place.log.size(); index < end;) {
-        const uint64_t middle = index + (end - index) / 2;
-        if (clock.to_common(arrivals[middle].time) <= after) {
-          index = middle + 1;
-        } else {
-          end = middle;
-        }
-      }
-      if (index < place.log.size()) first = std::min(first, clock.to_common(arrivals[index].time));
+      const auto time_of = [&](uint64_t index) { return clock.to_common(arrivals[index].time); };
+      const uint64_t next =
+          partition_index(0, place.log.size(), [&](uint64_t index) { return time_of(index) <= after; });
+      if (next < place.log.size()) first = std::min(first, time_of(next));
     }
   }
   return first == kForever ? std::nullopt : std::optional(first);

@@ -1,7 +1,6 @@
 #include "analyzer/digest/stored/live_digest.hpp"
 
 #include "analyzer/digest/stored/recording_writer.hpp"
-#include "base/error.hpp"
 #include "wire/events/kept.hpp"
 #include "wire/handed_bytes.hpp"
 #include "wire/pcapng.hpp"

@@ -239,23 +239,15 @@ class StoredDigests::Recording {
 
   void set_state(RecordingState state) {
     Digest& digest = *digest_;
-    digest.frames = state.frames;
-    digest.vouched = state.vouched;
-    digest.closed = state.closed;
-    digest.carries_rdma = state.carries_rdma;
-    digest.ipoib_device = state.ipoib_device;
-    digest.records_lost = state.records_lost;
-    digest.only_tapped = state.only_tapped;
-    digest.drops = state.drops;
+    status_of(digest) = status_of(state);
     for (auto [stored, list] :
          {std::pair(&state.blind, &digest.blind), std::pair(&state.unreadable, &digest.unreadable)}) {
       for (BlindInterval& blind : *stored) blind.reason = printable(blind.reason), list->push_back(blind);
     }
     for (const PartialDatagram& datagram : state.partial) digest.fragments.restore(datagram);
     if (state.outgoing) digest.outgoing = {state.outgoing->begin(), state.outgoing->end()};
-    for (std::string& warning : state.warnings) warning = printable(warning);
-    totals = {state.packets,   state.malformed,  state.cut_short,
-              state.flattened, state.card_ports, std::move(state.warnings)};
+    totals = std::move(state.capture);
+    for (std::string& problem : totals.problems) problem = printable(problem);
     capture->restore(totals);
     ended = state.last;
     for (; checked_ < digest.streams.size(); ++checked_) check_sequence_rule(digest.streams[checked_]);

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "analyzer/digest/feed_digest.hpp"
+#include "wire/mad/mad.hpp"
 #include "wire/mad_keys.hpp"
 
 namespace mcscope::analyzer {
@@ -29,7 +30,6 @@ bool repeats_a_stretch(const ArrivalLog& log) {
 void remove_payload(Buffer& bytes, const wire::Packet& packet) {
   using wire::Kind;
   constexpr uint8_t kCmClass = 7;
-  constexpr size_t kMadHeader = 24;
   constexpr uint8_t kWithImmediate = 0x65;
   if (packet.payload.data() == nullptr) return;
   const auto start = static_cast<size_t>(packet.payload.data() - bytes.data());
@@ -39,7 +39,7 @@ void remove_payload(Buffer& bytes, const wire::Packet& packet) {
   if (packet.kind == Kind::mad) {
     const bool connects = packet.payload.size() > 1 && packet.payload[1] == kCmClass;
     wire::blank_keys(bytes, packet);
-    if (connects) blank_from(start + kMadHeader);  // for its private data
+    if (connects) blank_from(start + wire::mad::kHeaderSize);  // for its private data
   } else if (packet.kind == Kind::rdma_unicast) {
     bytes.resize(start);
     if (packet.opcode == kWithImmediate) blank_from(start - 4);
@@ -187,24 +187,13 @@ void RecordingWriter::write_state(const FileDigester& file, Digest& digest, bool
   // The rest of a datagram comes within this time, if at all.
   constexpr Duration kSlowestFragment = 250 * kMillisecond;
   const Input capture = file.summary();
-  RecordingState state{.frames = digest.frames,
-                       .vouched = digest.vouched,
-                       .closed = digest.closed,
-                       .carries_rdma = digest.carries_rdma,
-                       .ipoib_device = digest.ipoib_device,
-                       .records_lost = digest.records_lost,
-                       .only_tapped = digest.only_tapped,
-                       .drops = digest.drops,
-                       .blind = std::exchange(digest.blind, {}),
+  RecordingState state{.blind = std::exchange(digest.blind, {}),
                        .unreadable = std::exchange(digest.unreadable, {}),
                        .partial = digest.fragments.partial(digest.frames),
-                       .packets = capture.packets,
-                       .malformed = capture.malformed,
-                       .cut_short = capture.cut_short,
-                       .flattened = capture.flattened,
-                       .card_ports = file.has_card_ports(),
-                       .warnings = file.problems(),
+                       .capture = {capture.packets, capture.malformed, capture.cut_short, capture.flattened,
+                                   file.has_card_ports(), file.problems()},
                        .last = last};
+  status_of(state) = status_of(digest);
   const Interval news{partial_until_ + 1, last ? kForever : now_ - kSlowestFragment};
   std::erase_if(state.partial, [&](const PartialDatagram& one) { return !news.contains(one.when.to); });
   partial_until_ = std::max(partial_until_, news.to);

@@ -4,6 +4,7 @@
 #include "analyzer/digest/control_log.hpp"
 #include "analyzer/digest/digest.hpp"
 #include "analyzer/digest/feed_summary.hpp"
+#include "analyzer/digest/file_digester.hpp"
 #include "analyzer/digest/stored/batch.hpp"
 #include "wire/frame.hpp"
 
@@ -69,15 +70,16 @@ struct RecordingState {
   std::vector<BlindInterval> unreadable;
   std::vector<PartialDatagram> partial;
   std::optional<std::vector<std::pair<Mac, std::vector<Gid>>>> outgoing;  // if it has changed
-  // Of its capture.
-  uint64_t packets = 0;
-  uint64_t malformed = 0;
-  bool cut_short = false;
-  bool flattened = false;
-  bool card_ports = false;
-  std::vector<std::string> warnings;
+  FileDigester::Restored capture;
   bool last = false;
 };
+
+// The fields that a RecordingState shares with a Digest, in the order in which they are stored.
+template <class Recording>
+auto status_of(Recording& of) {
+  return std::tie(of.frames, of.vouched, of.closed, of.carries_rdma, of.ipoib_device, of.records_lost,
+                  of.only_tapped, of.drops);
+}
 
 // Each is for Encoder and Decoder.
 template <class Coder>
@@ -177,10 +179,10 @@ void code(Coder& coder, PartialDatagram& datagram) {
 
 template <class Coder>
 void code(Coder& coder, RecordingState& state) {
-  coder(state.frames, state.vouched, state.closed, state.carries_rdma, state.ipoib_device,
-        state.records_lost);
-  coder(state.only_tapped, state.drops, state.blind, state.unreadable, state.partial, state.outgoing);
-  coder(state.packets, state.malformed, state.cut_short, state.flattened, state.card_ports, state.warnings);
+  std::apply(coder, status_of(state));
+  coder(state.blind, state.unreadable, state.partial, state.outgoing);
+  FileDigester::Restored& file = state.capture;
+  coder(file.packets, file.malformed, file.cut_short, file.flattened, file.card_ports, file.problems);
   coder(state.last);
 }
 

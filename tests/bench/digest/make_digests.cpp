@@ -73,7 +73,7 @@ class Cluster {
                                .closed = true,
                                .carries_rdma = true,
                                .drops = 0,
-                               .packets = end - first,
+                               .capture = {.packets = end - first},
                                .last = true});
     writer.append(closing.out, watched.to);
     write_file(fmt::format("{}/{}.pcapng", folder, name), Holds::report, true,

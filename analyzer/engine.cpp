@@ -98,9 +98,8 @@ struct Engine::State {
       analysis.inputs.push_back(source.digester ? source.digester->summary()
                                                 : Input{source.file.path, source.text_format});
       analysis.inputs.back().archive = source.file.archive;
-      if (!source.digester) continue;
-      for (std::string& warning : source.digester->warnings())
-        analysis.warnings.push_back(std::move(warning));
+      if (source.digester)
+        std::ranges::move(source.digester->warnings(), std::back_inserter(analysis.warnings));
     }
     return {std::move(analysis), files, spool, final};
   }

@@ -2,7 +2,6 @@
 // the files, and for a pipe or growing files each time that the watermark moves.
 #pragma once
 
-#include <atomic>
 #include <functional>
 
 #include "analyzer/core/analysis.hpp"

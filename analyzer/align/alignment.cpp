@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 
 #include "analyzer/align/brief_ports.hpp"
 #include "analyzer/align/held_datagrams.hpp"
@@ -73,7 +72,7 @@ Alignment::Alignment(Analysis& analysis, const std::vector<const FileDigester*>&
     : analysis_(analysis), spool_(spool) {
   make_points(files);
   make_places();
-  collect_logs(spool);
+  collect_logs();
   fold_brief_ports(streams, spool);
   for (StreamLogs& stream : streams) make_equally_coarse(stream, spool);
   drop_recorded_twice(analysis, streams, spool);
@@ -130,8 +129,7 @@ void Alignment::make_places() {
     const auto& [digest, point] = digests[index];
     if (digest->vantage() == wire::Vantage::mirror) program_place(PlaceKind::mirror, index, 0, 0);
     // A file of ours that names no port recorded host evidence only.
-    const bool sees_packets =
-        digest->start ? !digest->only_tapped || !digest->start->port.empty() : !digest->only_tapped;
+    const bool sees_packets = !digest->only_tapped || (digest->start && !digest->start->port.empty());
     if (digest->vantage() != wire::Vantage::wire || !sees_packets) continue;
     Place& wire = analysis_.places[point];
     udp_only[point] = (digest->ipoib_device || (digest->start && !digest->start->sees_rdma)) &&
@@ -153,7 +151,7 @@ PlaceId Alignment::program_place(PlaceKind kind, uint32_t digest, uint32_t pid, 
   // Only a program's own tap sees its completions; the kernel's probes may merely name its QP.
   const Digest& source = *digests[digest].digest;
   const bool sees = kind == PlaceKind::mirror || source.vantage() != wire::Vantage::wire || !source.start;
-  if (sees && !std::exchange(watched_by_[{found->second, digest}], true)) {
+  if (sees && watched_by_.emplace(found->second, digest).second) {
     Place& place = analysis_.places[found->second];
     const Clock clock = aligned_ ? analysis_.points[point].clock : Clock{};
     add_recording(place, source, clock);
@@ -167,9 +165,8 @@ PlaceId Alignment::program_place(PlaceKind kind, uint32_t digest, uint32_t pid, 
   return found->second;
 }
 
-void Alignment::collect_logs(Spool& spool) {
-  using Part = StreamPart;
-  std::vector<Part> parts;
+void Alignment::collect_logs() {
+  std::vector<StreamPart> parts;
   for (uint32_t index = 0; index < digests.size(); ++index) {
     for (const StreamDigest& stream_digest : digests[index].digest->streams) {
       if (stream_digest.log.size() == 0) continue;
@@ -185,25 +182,20 @@ void Alignment::collect_logs(Spool& spool) {
         ipoib_gids_[stream_digest.stream].second = stream_digest.ipoib_source_gid;
     }
   }
-  feeds_.settle(parts, analysis_.places, spool);
-  std::stable_sort(parts.begin(), parts.end(), [](const Part& a, const Part& b) {
-    return std::tie(a.stream_digest->stream, a.place) < std::tie(b.stream_digest->stream, b.place);
-  });
-  for (size_t next = 0; next < parts.size();) {
-    const Part& first = parts[next];
+  feeds_.settle(parts, analysis_.places, spool_);
+  const auto key_of = [](const StreamPart& part) -> const StreamKey& { return part.stream_digest->stream; };
+  const auto order = [&](const StreamPart& part) { return std::tie(key_of(part), part.place); };
+  std::ranges::stable_sort(parts, {}, order);
+  for (auto next = parts.begin(); next != parts.end();) {
+    const auto first = next;
     std::vector<const ArrivalLog*> logs;
-    for (; next < parts.size() && parts[next].stream_digest->stream == first.stream_digest->stream &&
-           parts[next].place == first.place;
-         ++next) {
-      logs.push_back(&parts[next].stream_digest->log);
+    for (; next != parts.end() && order(*next) == order(*first); ++next)
+      logs.push_back(&next->stream_digest->log);
+    if (const StreamKey& key = key_of(*first); streams.empty() || streams.back().key != key) {
+      const auto end = std::ranges::upper_bound(first, parts.end(), key, {}, key_of);
+      streams.emplace_back(StreamLogs{key}).places.reserve(end - first);
     }
-    if (const StreamKey& key = first.stream_digest->stream; streams.empty() || streams.back().key != key) {
-      const Part* const end =
-          std::partition_point(&first, &std::as_const(parts).back() + 1,
-                               [&](const Part& part) { return part.stream_digest->stream == key; });
-      streams.emplace_back(StreamLogs{key}).places.reserve(end - &first);
-    }
-    streams.back().places.push_back({first.place, logs.size() == 1 ? *logs[0] : interleave(logs, spool)});
+    streams.back().places.push_back({first->place, logs.size() == 1 ? *logs[0] : interleave(logs, spool_)});
   }
   if (streams.size() > kMaxStreams)
     throw Error(fmt::format("{} streams are more than the limit of {}", streams.size(), kMaxStreams));
@@ -226,12 +218,10 @@ Stream Alignment::describe(const StreamLogs& logs) const {
   stream.sightings.reserve(logs.places.size());
   for (const PlaceLog& entry : logs.places) {
     const Clock& clock = analysis_.point_of(entry.place).clock;
-    Stream::Sighting sighting{entry.place, entry.log.total(), on_common_clock(entry.log.when, clock),
-                              entry.log.markings};
-    sighting.packets = 0;  // a feed's log has an entry for each message
+    Stream::Sighting sighting{entry.place, 0, on_common_clock(entry.log.when, clock), entry.log.markings};
     for (MarkingUse& use : sighting.markings) {
       use.when = on_common_clock(use.when, clock);
-      sighting.packets += use.packets;
+      sighting.packets += use.packets;  // a feed's log has an entry for each message
     }
     if (entry.log.total() > entry.log.size()) sighting.when.from = sighting.markings[0].when.from;
     if (const auto& overflow = entry.join_overflow)

@@ -1,6 +1,8 @@
 // The recordings of all inputs, sorted into points, places and streams.
 #pragma once
 
+#include <set>
+
 #include "analyzer/align/feeds.hpp"
 #include "analyzer/core/analysis.hpp"
 #include "analyzer/digest/file_digester.hpp"
@@ -66,7 +68,7 @@ class Alignment {
  private:
   void make_points(const std::vector<const FileDigester*>& files);
   void make_places();
-  void collect_logs(Spool& spool);
+  void collect_logs();
   void choose_numbering(StreamLogs& logs);
   // Whether the stream is only a damaged header's invention.
   bool note_corrupt(const StreamLogs& logs);
@@ -78,7 +80,7 @@ class Alignment {
   bool aligned_ = false;
   std::vector<std::vector<Interval>> seams_;  // by point
   std::map<std::tuple<PointId, PlaceKind, uint32_t, uint32_t>, PlaceId> other_places_;
-  std::map<std::pair<PlaceId, uint32_t>, bool> watched_by_;
+  std::set<std::pair<PlaceId, uint32_t>> watched_by_;
   std::map<StreamKey, std::pair<Gid, Gid>> ipoib_gids_;
 };
 

@@ -148,23 +148,22 @@ bool steps_at(Pairs pairs, size_t at) {
              std::abs(pair.local - pairs[at].local) <= kLongestExcursion + jump;
     }));
   };
-  const auto flat = [&](size_t from, Duration level) {
-    return std::ranges::count_if(pairs.subspan(from, kStepWindow), [&](const ClockPair& pair) {
-             return std::abs(pair.offset - level) <= jump / 16 + least - kLeastStep;
-           }) >= static_cast<ptrdiff_t>(kStepWindow) - 2;
+  const auto is_on = [&](const ClockPair& pair, Duration level) {
+    return std::abs(pair.offset - level) <= jump / 16 + least - kLeastStep;
   };
-  const bool at_once = std::abs(pairs[at - 1].offset - before) <= jump / 16 + least - kLeastStep &&
-                       std::abs(pairs[at].offset - after) <= jump / 16 + least - kLeastStep;
-  return at_once && flat(at - kStepWindow, before) && flat(at, after) &&
-         count_near(pairs.subspan(at + kStepWindow), before) < 3 &&
+  const auto flat = [&](size_t from, Duration level) {
+    const auto on_level = [&](const ClockPair& pair) { return is_on(pair, level); };
+    return std::ranges::count_if(pairs.subspan(from, kStepWindow), on_level) >= ptrdiff_t{kStepWindow} - 2;
+  };
+  return is_on(pairs[at - 1], before) && is_on(pairs[at], after) && flat(at - kStepWindow, before) &&
+         flat(at, after) && count_near(pairs.subspan(at + kStepWindow), before) < 3 &&
          count_near(pairs.first(at - kStepWindow), after) < 3;
 }
 
 }  // namespace
 
 Clock fit_clock(std::vector<ClockPair> pairs, Queued side) {
-  std::stable_sort(pairs.begin(), pairs.end(),
-                   [](const ClockPair& a, const ClockPair& b) { return a.local < b.local; });
+  std::ranges::stable_sort(pairs, {}, &ClockPair::local);
   const Pairs all = pairs;
   Clock clock;
   std::vector<ClockPair> fitted;
@@ -194,15 +193,14 @@ Clock fit_clock(std::vector<ClockPair> pairs, Queued side) {
 
 std::vector<ClockPair> largest_agreement(std::vector<ClockPair> pairs, Duration tolerance,
                                          std::optional<Duration> hint) {
-  std::stable_sort(pairs.begin(), pairs.end(),
-                   [](const ClockPair& a, const ClockPair& b) { return a.offset < b.offset; });
+  std::ranges::stable_sort(pairs, {}, &ClockPair::offset);
   std::vector<size_t> sizes;
   for (size_t first = 0, end = 0; first < pairs.size(); ++first) {
     while (end < pairs.size() && pairs[end].offset - pairs[first].offset <= tolerance) ++end;
     sizes.push_back(end - first);
   }
   if (sizes.empty()) return {};
-  const size_t largest = *std::max_element(sizes.begin(), sizes.end());
+  const size_t largest = std::ranges::max(sizes);
   const auto rank = [&](size_t first) {
     const Duration distance = std::abs(pairs[first].offset - hint.value_or(0));
     const bool hinted = hint && distance < 5 * tolerance && sizes[first] * 2 >= largest;
@@ -212,8 +210,7 @@ std::vector<ClockPair> largest_agreement(std::vector<ClockPair> pairs, Duration 
   for (size_t first = 1; first < pairs.size(); ++first) {
     if (rank(first) > rank(best)) best = first;
   }
-  const size_t best_size = sizes[best];
-  const Pairs chosen = Pairs(pairs).subspan(best, best_size);
+  const Pairs chosen = Pairs(pairs).subspan(best, sizes[best]);
   return {chosen.begin(), chosen.end()};
 }
 

@@ -20,7 +20,7 @@ struct Sighting : Arrival {
 // The sightings of each message identity at one point. Several mean a restart, a wrap or a heartbeat.
 using Sightings = absl::flat_hash_map<uint64_t, std::vector<Sighting>>;
 
-using Likeness = bool (*)(const Arrival&, const Arrival&);
+using SameMessage = bool (*)(const Arrival&, const Arrival&);
 
 constexpr size_t kMostSightings = 64;
 
@@ -34,7 +34,7 @@ void add_sighting(Sightings& sightings, uint64_t id, const Arrival& arrival, boo
 
 // The pairs of messages that each side saw once; or, where messages repeat, those that agree on an offset.
 std::vector<ClockPair> pair_up(const Sightings& own, const Sightings& aligned, Duration tolerance,
-                               std::optional<Duration> hint = {}, Likeness alike = same_content) {
+                               std::optional<Duration> hint = {}, SameMessage alike = same_content) {
   size_t repeated = 0;
   std::vector<ClockPair> unique;
   std::vector<ClockPair> possible;
@@ -71,7 +71,7 @@ std::vector<ClockPair> pair_up(const Sightings& own, const Sightings& aligned, D
   for (int round = 0; round < 3; ++round) {
     const Clock clock = fit_clock(agreeing);
     std::vector<ClockPair> near;
-    std::copy_if(possible.begin(), possible.end(), std::back_inserter(near), [&](const ClockPair& pair) {
+    std::ranges::copy_if(possible, std::back_inserter(near), [&](const ClockPair& pair) {
       return std::abs(pair.local + pair.offset - clock.to_common(pair.local)) <= tolerance;
     });
     if (near.size() <= agreeing.size()) break;
@@ -160,8 +160,7 @@ class Aligner {
   void run(std::optional<PointId> first) {
     order_.resize(states_.size());
     std::iota(order_.begin(), order_.end(), 0);
-    std::stable_sort(order_.begin(), order_.end(),
-                     [&](PointId a, PointId b) { return states_[a].arrivals > states_[b].arrivals; });
+    std::ranges::stable_sort(order_, std::greater{}, [&](PointId point) { return states_[point].arrivals; });
     std::stable_partition(order_.begin(), order_.end(), [&](PointId point) { return point == first; });
     for (size_t rank = 0; rank < order_.size(); ++rank) {
       states_[order_[rank]].rank = rank;
@@ -369,8 +368,7 @@ class Aligner {
         if (blurred && !found.empty() && mine->log.size() == theirs.log.size())
           found = pair_in_order(mine->log, theirs.log, clock);
         any_blurred = any_blurred || blurred;
-        std::vector<ClockPair>& into = distinct ? pairs : guesses;
-        into.insert(into.end(), found.begin(), found.end());
+        std::ranges::copy(found, std::back_inserter(distinct ? pairs : guesses));
       }
     }
     if (!pairs.empty()) {
@@ -446,8 +444,7 @@ class Aligner {
     const Sightings own = samples_of(point, &Digest::control_samples);
     std::vector<ClockPair> pairs = pair_up(own, control_, 10 * kMillisecond);
     if (pairs.empty()) return std::nullopt;
-    const bool mads =
-        std::any_of(own.begin(), own.end(), [](const auto& entry) { return entry.second[0].flags != 0; });
+    const bool mads = std::ranges::any_of(own, [](const auto& entry) { return entry.second[0].flags != 0; });
     if (!mads) pairs = largest_agreement(std::move(pairs), 50 * kMillisecond);
     if (!mads && pairs.size() < 2 && std::abs(pairs[0].offset) > 2 * kSecond) return std::nullopt;
     return fit_clock(std::move(pairs));

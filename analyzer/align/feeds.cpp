@@ -38,7 +38,7 @@ ArrivalLog without_numbers(const ArrivalLog& log, Spool& spool, Keeps keeps) {
   ArrivalReader arrivals(log);
   for (uint64_t index = 0; (index = arrivals.past_ranges(index)) < log.size(); ++index) {
     Arrival arrival = arrivals[index];
-    if ((arrival.flags & Arrival::kContinuation) != 0 || !keeps(arrival)) continue;
+    if (arrival.continues_packet() || !keeps(arrival)) continue;
     if (log.number_bits != 0) {
       arrival.flags &= Arrival::kBadIcrc;
       arrival.number = 0;
@@ -311,8 +311,7 @@ void FeedNumbering::keep_numbers(std::span<Member> members, std::vector<StreamPa
                              member.tally().data < member.tally().packets;
          ++index) {
       const Arrival& arrival = arrivals.at(index);
-      if ((arrival.flags & Arrival::kContinuation) == 0 &&
-          (arrival.flags & (Arrival::kAnnouncement | Arrival::kOutside)) != 0)
+      if (!arrival.continues_packet() && (arrival.flags & (Arrival::kAnnouncement | Arrival::kOutside)) != 0)
         unnumbered.insert(identity(arrival));
     }
   }

@@ -11,11 +11,6 @@
 namespace mcscope::analyzer {
 namespace {
 
-template <class T>
-void add_once(std::vector<T>& list, const T& value) {
-  if (std::find(list.begin(), list.end(), value) == list.end()) list.push_back(value);
-}
-
 // Packets leave a bridge's or a switch's port on behalf of many hosts, and those addresses are not the port's
 // own.
 void learn_from_direction(Analysis& analysis, const std::vector<PlacedDigest>& digests) {
@@ -31,7 +26,7 @@ void learn_from_direction(Analysis& analysis, const std::vector<PlacedDigest>& d
     Point& point = analysis.points[id];
     const bool alone = point.macs.empty() && outgoing[id].size() == 1;
     for (const auto& [mac, addresses] : outgoing[id]) {
-      const bool own_mac = std::find(point.macs.begin(), point.macs.end(), mac) != point.macs.end();
+      const bool own_mac = std::ranges::count(point.macs, mac) != 0;
       for (const Gid& address : addresses) {
         if (address == Gid::from_ipv4(0) || analysis.owner_of(address)) continue;
         if (!own_mac && !(alone && claims[address].size() == 1)) continue;
@@ -48,7 +43,7 @@ std::optional<PointId> sender_of(const Analysis& analysis, const Stream& stream)
     return owner;
   for (const Stream::Sighting& sighting : stream.sightings) {
     const std::vector<Mac>& macs = analysis.point_of(sighting.place).macs;
-    if (std::find(macs.begin(), macs.end(), sighting.markings[0].marking.source_mac) != macs.end())
+    if (std::ranges::count(macs, sighting.markings[0].marking.source_mac) != 0)
       return analysis.places[sighting.place].point;
   }
   return std::nullopt;
@@ -94,7 +89,8 @@ void learn_addresses(Analysis& analysis, const std::vector<PlacedDigest>& digest
     for (const Gid& address : sending_addresses(*digest)) analysis.add_address(id, address);
     for (const wire::PortAddress& address : digest->addresses) {
       if (address.mac.value_or(0) != 0) analysis.add_address(id, *address.mac);
-      if (address.lid.value_or(0) != 0) add_once(point.lids, *address.lid);
+      const uint16_t lid = address.lid.value_or(0);
+      if (lid != 0 && std::ranges::count(point.lids, lid) == 0) point.lids.push_back(lid);
     }
   }
   learn_from_direction(analysis, digests);

@@ -20,7 +20,7 @@ void for_each_packet(const ArrivalLog& log, uint64_t begin, Visit visit) {
   std::optional<Arrival> held;
   for (uint64_t index = begin; index < log.size(); ++index) {
     const Arrival arrival = arrivals[index];
-    if (!is_packet(arrival)) continue;
+    if (arrival.continues_packet()) continue;
     if (held && !visit(*held, &arrival)) return;
     held = arrival;
   }

@@ -61,9 +61,7 @@ class TwinFinder {
     const bool exact = nanoseconds_ && shared_stamps_ * 100 <= originals_;
     const bool real_ones_near = near_copies_ * 50 > twins_.size() && twins_.size() < originals_;
     std::vector<bool> doubled(originals_);
-    for (const Twin& twin : twins_) {
-      doubled[twin.original] = true;
-    }
+    for (const Twin& twin : twins_) doubled[twin.original] = true;
     const auto in_stretch = [&](uint64_t original) {
       uint64_t from = original;
       uint64_t to = original + 1;

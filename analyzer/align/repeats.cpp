@@ -126,7 +126,7 @@ Duration unevenness_of(const ArrivalLog& log) {
   std::vector<Duration> pauses;
   ArrivalReader arrivals(log);
   for (uint64_t index = 1; index < std::min(log.size(), kLookedAt); ++index) {
-    if ((arrivals[index].flags & Arrival::kContinuation) == 0)
+    if (!arrivals[index].continues_packet())
       pauses.push_back(arrivals[index].time - arrivals[index - 1].time);
   }
   return median_change(pauses);

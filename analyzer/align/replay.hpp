@@ -5,7 +5,7 @@
 
 namespace mcscope::analyzer {
 
-// Shows the trackers all frames but multicast data, by the common clock, with the order within each recording
+// Shows the domains all frames but multicast data, by the common clock, with the order within each recording
 // kept.
 void replay(const Analysis& analysis, const Alignment& alignment,
             const std::vector<std::shared_ptr<Domain>>& domains,

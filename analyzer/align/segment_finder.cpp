@@ -12,7 +12,7 @@ SegmentFinder::SegmentFinder(const ArrivalLog& witness, const Clock& clock)
   std::vector<uint32_t> heads;
   std::vector<uint32_t> bodies;
   for (uint64_t index = 0; index < arrivals_.size() && heads.size() < kSampled; ++index) {
-    if (!is_packet(arrivals_.at(index))) continue;
+    if (arrivals_.at(index).continues_packet()) continue;
     heads.push_back(arrivals_.at(index).head);
     bodies.push_back(arrivals_.at(index).body);
   }
@@ -55,7 +55,8 @@ std::optional<SegmentFinder::Found> SegmentFinder::find(const Arrival& datagram,
 
 std::optional<SegmentFinder::Found> SegmentFinder::try_at(uint64_t index, const Arrival& datagram,
                                                           const Arrival* next) {
-  if (!is_packet(arrivals_.at(index)) || !same_start(datagram, arrivals_.at(index))) return std::nullopt;
+  if (arrivals_.at(index).continues_packet() || !same_start(datagram, arrivals_.at(index)))
+    return std::nullopt;
   Found found{arrivals_[index]};
   const Arrival& first = found.first;
   const bool distinct = starts_differ(datagram, first);
@@ -77,7 +78,7 @@ std::optional<SegmentFinder::Found> SegmentFinder::try_at(uint64_t index, const 
       return same_content(segment, arrival) &&
              (bodies_differ_ || (segment.ip_id == arrival.ip_id && arrival.ip_id != 0));
     };
-    return is_packet(arrival) && std::ranges::none_of(segments_, repeated);
+    return !arrival.continues_packet() && std::ranges::none_of(segments_, repeated);
   };
   for (; index < arrivals_.size() && length < datagram.length; ++index) {
     const Arrival segment = arrivals_[index];

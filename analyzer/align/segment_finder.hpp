@@ -7,8 +7,6 @@
 
 namespace mcscope::analyzer {
 
-inline bool is_packet(const Arrival& arrival) { return (arrival.flags & Arrival::kContinuation) == 0; }
-
 class SegmentFinder {
  public:
   struct Found {

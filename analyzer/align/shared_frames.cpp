@@ -23,7 +23,7 @@ bool holds_arrivals(const ArrivalLog* whole, const ArrivalLog& part, const Compa
   for (uint64_t index = 0, next = 0; index < part.size() && parts.at(index).time < how.before;
        ++index, ++found) {
     const Arrival& wanted = parts.at(index);
-    if ((wanted.flags & Arrival::kContinuation) != 0 || wanted.time < how.from) continue;
+    if (wanted.continues_packet() || wanted.time < how.from) continue;
     for (bool same = false; !same;) {
       if (next == whole->size()) return false;
       const Arrival& held = wholes.at(next++);

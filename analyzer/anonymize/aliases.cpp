@@ -232,13 +232,14 @@ std::string Aliases::device(std::string_view original) {
 }
 
 std::string Aliases::table() const {
-  std::vector<std::string> lines;
+  std::string all;
   const auto add = [&](const auto& known, const auto& text) {
-    const auto first = static_cast<ptrdiff_t>(lines.size());
+    std::vector<std::string> lines;
     for (const auto& [original, alias] : known) {
       if (alias != original) lines.push_back(fmt::format("{}\t{}\n", text(alias), text(original)));
     }
-    std::sort(lines.begin() + first, lines.end());
+    std::ranges::sort(lines);
+    for (const std::string& line : lines) all += line;
   };
   add(points_, printable);
   for (const auto& [kind, names] : names_) add(names, printable);
@@ -247,9 +248,7 @@ std::string Aliases::table() const {
   add(guids_, [](uint64_t guid) { return fmt::format("{:#018x}", guid); });
   add(pkeys_, [](uint16_t key) { return fmt::format("{:#06x}", key); });
   add(qkeys_, [](uint32_t key) { return fmt::format("{:#010x}", key); });
-  std::string text;
-  for (const std::string& line : lines) text += line;
-  return text;
+  return all;
 }
 
 }  // namespace mcscope::analyzer::anonymize

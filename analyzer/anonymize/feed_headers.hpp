@@ -10,8 +10,6 @@ namespace mcscope::analyzer::anonymize {
 class FeedCopier {
  public:
   explicit FeedCopier(const wire::feeds::Protocol& protocol) : protocol_(&protocol) {}
-
-  const wire::feeds::Protocol& protocol() const { return *protocol_; }
   void copy(const wire::feeds::Datagram& datagram, Blank out, Aliases& aliases);
 
  private:

@@ -50,13 +50,12 @@ Filler::Filler(const Analysis& analysis, Aliases& aliases) : aliases_(aliases) {
   for (StreamId id = 0; id < analysis.streams.size(); ++id) {
     const Stream& stream = analysis.streams[id];
     const StreamLogs& logs = analysis.logs->streams[id].logs;
-    if (const auto* protocol = protocol_of(analysis, stream)) {
-      treatments_[{stream.group, stream.source, logs.key.sender}].feed.emplace(*protocol);
-      // Its repairs, heartbeats and requests come from other ports and hosts.
-      if (protocol->many_ports)
-        treatments_[{stream.group, {}, stream.group_port.value_or(0)}].feed.emplace(*protocol);
-    }
+    const wire::feeds::Protocol* protocol = protocol_of(analysis, stream);
+    // Its repairs, heartbeats and requests come from other ports and hosts.
+    if (protocol != nullptr && protocol->many_ports)
+      treatments_[{stream.group, {}, stream.group_port.value_or(0)}].feed.emplace(*protocol);
     Treatment& treatment = treatments_[{stream.group, stream.source, logs.key.sender}];
+    if (protocol != nullptr) treatment.feed.emplace(*protocol);
     if (stream.counter) {
       const wire::feeds::Field field = wire::feeds::parse_protocol(stream.counter->field).number;
       treatment.counter = field.little_endian ? field.offset : field.end() - 1;

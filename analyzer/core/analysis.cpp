@@ -160,7 +160,8 @@ std::string qp_text(const Point& point, uint32_t qpn, const std::string& process
 
 namespace {
 
-std::string with_port(const std::string& address, const Gid& gid, uint16_t port) {
+std::string with_port(const Gid& gid, uint16_t port) {
+  const std::string address = gid.short_text();
   return gid.is_ipv4() ? fmt::format("{}:{}", address, port) : fmt::format("[{}]:{}", address, port);
 }
 
@@ -169,13 +170,11 @@ std::string with_port(const std::string& address, const Gid& gid, uint16_t port)
 std::string sender_text(const Stream& stream) {
   const std::string address = stream.source.short_text();
   if (stream.qpn) return fmt::format("{} QP {}", address, *stream.qpn);
-  return stream.source_port ? with_port(address, stream.source, *stream.source_port)
-                            : address + " (many ports)";
+  return stream.source_port ? with_port(stream.source, *stream.source_port) : address + " (many ports)";
 }
 
 std::string group_text(const Stream& stream) {
-  return stream.group_port ? with_port(stream.group.short_text(), stream.group, *stream.group_port)
-                           : group_text(stream.mgid);
+  return stream.group_port ? with_port(stream.group, *stream.group_port) : group_text(stream.mgid);
 }
 
 }  // namespace mcscope::analyzer

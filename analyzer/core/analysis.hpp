@@ -44,8 +44,8 @@ struct Join {
   Gid mgid;
   Result result = Result::pending;
   std::optional<uint16_t> status;
-  std::string_view
-      cause;  // of a refusal: mlid-exhausted, components, mtu, rate, pkey, qkey, no-such-group, ...
+  // Of a refusal: mlid-exhausted, components, mtu, rate, pkey, qkey, no-such-group, ...
+  std::string_view cause;
   FrameRef request;
   FrameRef reply;
 };
@@ -86,8 +86,8 @@ struct Analysis {
   std::vector<Input> inputs;
   std::vector<PassedOver> passed_over;
   std::vector<Point> points;  // by name
-  std::vector<Place>
-      places;  // place N is the wire of point N, whether or not it was captured; the others follow
+  // Place N is the wire of point N, whether or not it was captured; the others follow.
+  std::vector<Place> places;
   std::vector<Stream> streams;
   std::vector<Row> rows;  // by stream, then point, with the wire before its QPs
   std::vector<SilentGroup> silent_groups;

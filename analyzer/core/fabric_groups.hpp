@@ -30,7 +30,7 @@ struct MemberPeriod {
   enum class End : uint8_t {
     none,
     left,
-    changed,        // another spell follows, with another state
+    changed,        // another period follows, with another state
     group_deleted,  // with its last full member
     sm_restarted,
     port_bounced,

@@ -149,11 +149,11 @@ struct Span {
   // message.
   FrameRef frame;
   Outcome outcome = Outcome::missing;
-  bool unseen =
-      false;  // only a gap in the numbers shows its first message, and `frame` is the message before the gap
+  // Only a gap in the numbers shows its first message, and `frame` is the message before the gap.
+  bool unseen = false;
   bool numbered = false;  // a message that only programs saw has no PSN
-  Interval
-      between;  // of absent messages: the place's arrivals before and after them, open where there is none
+  // Of absent messages: the place's arrivals before and after them, open where there is none.
+  Interval between;
 };
 
 // A time in which a place wanted a group.
@@ -162,12 +162,12 @@ struct Membership {
   // Whether it is known not to have been a member just before, and just after.
   bool joined = false;
   bool left = false;
-  Duration doubt =
-      0;  // a table is read only this often, so it may have joined that much sooner, and left later
+  // A table is read only this often, so it may have joined that much sooner, and left later.
+  Duration doubt = 0;
   std::optional<Gid> address;  // who joined
   Evidence evidence;           // an empty note means no frame shows it
-  std::vector<Gid>
-      sources;  // a source filter: the senders that it does not want, or with `only_sources` that it does
+  // A source filter: the senders that it does not want, or with `only_sources` that it does.
+  std::vector<Gid> sources;
   bool only_sources = false;
   bool expected = false;  // --expect says so
 };

@@ -40,8 +40,8 @@ struct Clock {
     Duration offset;
   };
 
-  std::vector<Knot>
-      knots;  // the offset is linear between knots and beyond the outer ones; none means no offset
+  // The offset is linear between knots and beyond the outer ones; none means no offset.
+  std::vector<Knot> knots;
   // Points with the same domain were aligned with each other; the times of others cannot be compared.
   uint32_t domain = 0;
   // How far two points' stamps of one message may lie apart after alignment.

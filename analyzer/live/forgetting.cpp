@@ -27,10 +27,10 @@ bool is_being_recognised(const StreamDigest& stream) { return stream.feed && str
 void thin(ClockSampler& sampler, Time before) {
   constexpr size_t kFewest = 32;
   constexpr size_t kMost = 256;
+  if (sampler.samples().size() <= kFewest) return;
   std::vector<ClockSampler::Sample> samples = sampler.samples();
   const auto recent =
       std::ranges::find_if(samples, [&](const auto& one) { return one.arrival.time >= before; });
-  if (samples.size() <= kFewest) return;
   samples.erase(samples.begin(), std::min(recent, samples.end() - kFewest));
   // All points choose alike, as the sampler does.
   for (uint64_t bit = 1; samples.size() > kMost && bit != 0; bit <<= 1)

@@ -17,11 +17,11 @@ constexpr Duration kQuiet = 3 * kSecond;
 // A new period needs this long to show again that something does not come.
 constexpr Duration kWarmUp = 5 * kSecond;
 
-std::string change_json(const IncidentChange& change, const PassIncident& latest, const std::string& summary,
-                        const std::set<Gid>& groups) {
+std::string change_json(const IncidentChange& change, const PassIncident& latest,
+                        const std::string& summary) {
   const Incident& incident = latest.incident;
   Json names = Json::array();
-  for (const Gid& group : groups) names.push_back(group.text());
+  for (const Gid& group : change.groups) names.push_back(group.text());
   const Json where =
       incident.where ? Json{{"node", incident.where->node}, {"port", or_null(incident.where->port)}} : Json();
   const Json object = {{"id", change.id},
@@ -98,7 +98,7 @@ IncidentChange IncidentTracker::told(const Tracked& tracked, bool ended) {
     for (const Gid& group : tracked.groups) groups.push_back(group_text(group));
     summary += "; it hit " + listed(groups);
   }
-  change.json = change_json(change, tracked.latest, summary, tracked.groups);
+  change.json = change_json(change, tracked.latest, summary);
   change.text = change_text(change, tracked.latest, summary);
   return change;
 }

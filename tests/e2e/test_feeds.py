@@ -383,3 +383,14 @@ def test_a_reset_from_a_high_number_is_no_wrap(run):
     frames = paced(struct.pack("<IQ5H", number, START + index, 10, 0, 46, 1, 9) for index, number in enumerate(numbers))
     report = run(h=frames)
     assert (report["verdict"], report["feeds"][0]["protocol"]) == ("healthy", "mdp3")
+
+
+def test_a_wrong_checksum_in_a_feed_that_also_sends_outside_its_sequence(run):
+    def summed(each):
+        covered = each.data[26:34] + b"\0\x11" + each.data[38:40] + each.data[34:] + bytes(len(each.data) % 2)
+        return each.patched(40, struct.pack(">H", 0xffff - int.from_bytes(covered, "big") % 0xffff))
+    sound = [summed(each) for each in paced([*MOLD[:30], b"status 1", *MOLD[30:]])]
+    damaged = [*sound[:40], sound[40].patched(len(sound[40].data) - 1, b"\xff"), *sound[41:]]
+    report = run(a=sound, b=damaged)
+    assert counts(report) == {"corrupt-packet": 3}
+    assert [(row["sent"], row["received"]) for row in report["deliveries"]] == [(180, 180), (180, 177), (1, 1), (1, 1)]

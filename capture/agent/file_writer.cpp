@@ -6,7 +6,7 @@
 
 #include "capture/agent/erf.hpp"
 #include "capture/os/clock.hpp"
-#include "capture/os/port.hpp"
+#include "capture/os/files.hpp"
 #include "capture/os/thread.hpp"
 
 namespace mcscope::capture {

@@ -82,8 +82,7 @@ const Outage* FabricCauses::outage_of(const FabricGroup& group, const Gid& port,
     // down, and with the datagram that makes IPoIB ask to send.
     const bool routing =
         outage->rejoined && time > when.to && between.from <= when.to && between.to <= when.to + kRoutingTime;
-    const bool asks_to_send = outage->why == MemberPeriod::End::none &&
-                              (outage->join_state & wire::mad::join_state::kReceives) == 0;
+    const bool asks_to_send = outage->why == MemberPeriod::End::none && !outage->receives();
     const bool after_flap = outage->why == MemberPeriod::End::port_bounced ||
                             (outage->why == MemberPeriod::End::reregister && outage->rejoined);
     const Duration lead = after_flap ? kSweepTime : asks_to_send ? kRoutingTime : 0;
@@ -237,8 +236,7 @@ Code FabricCauses::missing(const Misdelivery& message) const {
     if (sent.group == nullptr) continue;
     // Switches may go on forwarding to a port that the SM has dropped; a hole in that is some other loss.
     const Outage* outage = outage_of(*sent.group, address, message.time, message.between);
-    const bool receives = outage != nullptr && (outage->join_state & wire::mad::join_state::kReceives) != 0;
-    if (receives && message.between.to >= outage->when.to) return outage->code;
+    if (outage != nullptr && outage->receives() && message.between.to >= outage->when.to) return outage->code;
   }
   const bool never_arrives = message.between.from == kAlways && message.between.to == kForever;
   if (member == nullptr && similar && never_arrives) return kSimilarGroup;

@@ -12,10 +12,9 @@ inline constexpr FindingKind kSmAbsent{
     "a group, and IPoIB cannot begin to send to one.\n\n"
     "mcscope raises this when a request to the SA comes back with status 0x000c, which is the answer of the "
     "kernel on the SM's host when nothing listens there. That kernel does not answer a leave, so this is "
-    "also "
-    "raised when only leaves reach the SM's port and the SM stays silent, and when a port's link is up and "
-    "the port "
-    "stays in the state INIT. An SM that was back within seconds, and cost nothing, is only `info`.\n\n"
+    "also raised when only leaves reach the SM's port and the SM stays silent, and when a port's link is up "
+    "and the port stays in the state INIT. An SM that was back within seconds, and cost nothing, is only "
+    "`info`.\n\n"
     "Start the SM, and read in its log why it stopped. Run a standby SM on another host."};
 
 inline constexpr FindingKind kSharedJoinLeft{

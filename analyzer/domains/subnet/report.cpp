@@ -1,8 +1,6 @@
 // The MLID pool, in the reports.
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
-
 #include "analyzer/core/json_writer.hpp"
 #include "analyzer/core/kinds.hpp"
 #include "analyzer/domains/subnet/domain.hpp"

@@ -3,13 +3,14 @@
 
 #include "analyzer/domains/subnet/findings/diagnoses.hpp"
 #include "analyzer/domains/subnet/kinds.hpp"
+#include "analyzer/domains/subnet/state/refusals.hpp"
 #include "base/text.hpp"
 
 namespace mcscope::analyzer {
 namespace {
 
-constexpr std::string_view kStartSm =
-    "start the SM, and read in its log why it stopped; `sminfo` shows whether one answers";
+constexpr const char* kKernelAnswers =
+    "status 0x000c: the kernel of the SM's host answers, as nothing listens there";
 
 // An SM that restarts is away for a moment, and the kernels ask again.
 bool was_brief(const SubnetState& fabric, Time time) {
@@ -26,12 +27,11 @@ Finding unserved_port(const FabricCase& of, const Gid& port, const std::vector<c
     const Join& join = transaction->join;
     groups.push_back(join.mgid);
     joins = joins || !join.leave;
-    finding.frames.push_back(join.reply.frame != 0 ? join.reply : join.request);
+    finding.frames.push_back(transaction->last_frame());
     if (!was_brief(of.fabric, join.time)) finding.severity = Severity::error;
     if (join.reply.frame == 0 || finding.confidence == Confidence::proven) continue;
     finding.confidence = Confidence::proven;
-    finding.evidence.push_back(
-        {join.reply, "status 0x000c: the kernel of the SM's host answers, as nothing listens there"});
+    finding.evidence.push_back({join.reply, kKernelAnswers});
   }
   const Join& first = asked.front()->join;
   if (first.request.frame != 0) {
@@ -45,7 +45,7 @@ Finding unserved_port(const FabricCase& of, const Gid& port, const std::vector<c
   }
   const bool left_out = std::ranges::any_of(of.fabric.outages, [&](const Outage& outage) {
     return outage.code == kSmAbsent && outage.gid.guid() == port.guid() && !outage.rejoined &&
-           (outage.join_state & wire::mad::join_state::kReceives) != 0;
+           outage.receives();
   });
   if (left_out) finding.severity = Severity::error;
   finding.summary =
@@ -75,8 +75,7 @@ Finding unserved_point(const FabricCase& of, const Unserved& sign) {
   finding.confidence = Confidence::proven;
   if (was_brief(of.fabric, sign.when.from)) finding.severity = Severity::info;
   finding.summary = fmt::format("no subnet manager was running when the SA was asked at {}", name);
-  finding.evidence = {
-      {sign.at, "status 0x000c: the kernel of the SM's host answers, as nothing listens there"}};
+  finding.evidence = {{sign.at, kKernelAnswers}};
   return finding;
 }
 

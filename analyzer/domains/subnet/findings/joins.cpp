@@ -43,7 +43,6 @@ Finding finding_of(const FabricCase& of, const Refusal& refusal, const Gid& port
       of.about(refusal.code, routine ? Severity::info : Severity::error, refusal.confidence, port);
   finding.fix = routine ? "nothing, unless a receiver should have joined by then" : refusal.fix;
   finding.evidence = refusal.evidence;
-  finding.fault = fmt::format("{} {}", refusal.cause, refusal.field);
   finding.fault = refusal.code == kJoinRejected ? refusal.reason : "";
   return finding;
 }

@@ -23,7 +23,7 @@ bool is_cost_of(const FabricCase& of, const std::vector<const Outage*>& outages,
 // IPoIB joins to send only when it has a datagram, so until then it has no reason to join again.
 bool is_idle_sender(const FabricCase& of, const Outage& outage) {
   const FabricGroup& group = of.fabric.groups[outage.group];
-  if ((outage.join_state & mad::join_state::kReceives) != 0 || !is_ipoib(group.mgid)) return false;
+  if (outage.receives() || !is_ipoib(group.mgid)) return false;
   return std::ranges::none_of(of.analysis.streams, [&](const Stream& stream) {
     return of.causes.group_sent_to(stream) == &group && stream.when.to >= outage.when.from + kReactionTime &&
            of.causes.sending_port(stream).value_or(Gid{}).guid() == outage.gid.guid();
@@ -126,7 +126,7 @@ Finding shared_join(const FabricCase& of, const FabricGroup& group,
   return finding;
 }
 
-// What shows that a point listens to a group during a spell.
+// What shows that a point listens to a group during a period.
 std::optional<Evidence> listening(const FabricCase& of, PointId point, const FabricGroup& group,
                                   const MemberPeriod& period) {
   const auto during = [&](const Interval& when) {

@@ -136,14 +136,14 @@ Finding stale_finding(const FabricCase& of, const FabricGroup& group, const Grou
 
 void diagnose_pool(const FabricCase& of) {
   const SubnetState& fabric = of.fabric;
-  Finding finding{.code = kMlidExhausted, .severity = Severity::error, .confidence = Confidence::possible};
+  Finding finding{.code = kMlidExhausted, .confidence = Confidence::possible};
   std::map<Gid, uint64_t> refused;
   std::string reason;
   Time time = kForever;
   for (const auto& [id, refusal] : fabric.refusals) {
     const Transaction& transaction = fabric.transactions[id];
     if (refusal.code != finding.code || !of.chosen(fabric.groups[transaction.group])) continue;
-    const FrameRef at = transaction.join.reply.frame != 0 ? transaction.join.reply : transaction.join.request;
+    const FrameRef at = transaction.last_frame();
     if (refused[transaction.join.gid]++ == 0 && refused.size() <= 4) {
       finding.evidence.push_back(
           {at, fmt::format("{} is refused {}: no resources", fabric.name_of(transaction.join.gid),

@@ -46,14 +46,13 @@ bool answered_too_late(const Sighting& seen) {
 
 }  // namespace
 
-std::optional<TransactionId> Exchanges::observe(const Observation& seen, const mad::Header& header) {
+void Exchanges::observe(const Observation& seen, const mad::Header& header) {
   const auto sa = mad::SaMessage::parse(seen.packet.payload);
-  if (!sa || (sa->segmented && sa->rmpp_type > mad::SaMessage::kRmppData)) return std::nullopt;
+  if (!sa || (sa->segmented && sa->rmpp_type > mad::SaMessage::kRmppData)) return;
   const Message message{seen, header, *sa};
   if (header.method == mad::method::kReport && header.attribute == mad::Notice::kAttribute) notice(message);
-  if (header.attribute != mad::McMember::kAttribute && header.attribute != mad::PathRecord::kAttribute) {
-    return std::nullopt;
-  }
+  if (header.attribute != mad::McMember::kAttribute && header.attribute != mad::PathRecord::kAttribute)
+    return;
   // A tap may not know its own LID, but it knows the other side's.
   const uint16_t requester = at_requester(seen.packet, header) ? 0
                              : header.is_response()            ? seen.packet.dlid
@@ -66,7 +65,9 @@ std::optional<TransactionId> Exchanges::observe(const Observation& seen, const m
     case mad::method::kDelete:
       if (!queries_.empty()) queries_.erase(key);
       [[fallthrough]];
-    case mad::method::kDeleteResponse: return members ? membership(message) : std::nullopt;
+    case mad::method::kDeleteResponse:
+      if (members) membership(message);
+      break;
     case mad::method::kGetResponse:
       if (members && !queries_.contains(key)) return membership(message);
       [[fallthrough]];
@@ -75,7 +76,6 @@ std::optional<TransactionId> Exchanges::observe(const Observation& seen, const m
     case mad::method::kGetTableResponse: query(message, key); break;
     default: break;
   }
-  return std::nullopt;
 }
 
 void Exchanges::note_requester(const Message& message, const Gid& gid) {
@@ -147,9 +147,9 @@ std::optional<TransactionId> Exchanges::find(const Message& message, const mad::
   return unseen_here;
 }
 
-std::optional<TransactionId> Exchanges::membership(const Message& message) {
+void Exchanges::membership(const Message& message) {
   const auto record = mad::McMember::parse(message.sa.data);
-  if (!record) return std::nullopt;
+  if (!record) return;
   const auto& [seen, header, sa] = message;
   const bool leave = (header.method & 0x7f) == mad::method::kDelete;
   if (!header.is_response()) note_requester(message, record->port_gid);
@@ -160,7 +160,7 @@ std::optional<TransactionId> Exchanges::membership(const Message& message) {
     const bool names_a_join = (sa.component_mask & mad::component::kToJoin) == mad::component::kToJoin;
     if (header.is_response() && (!names_a_join || header.status == mad::status::kNoRecords)) {
       if (header.status == 0 && !leave) member_table_.listed(*record, seen.time, {seen.time, seen.at});
-      return std::nullopt;
+      return;
     }
     id = static_cast<TransactionId>(fabric_.transactions.size());
     auto& latest =
@@ -190,7 +190,7 @@ std::optional<TransactionId> Exchanges::membership(const Message& message) {
   }
   if (!header.is_response()) {
     // The SM's own host shows its request twice: as it leaves, and as it arrives.
-    if (here->sent_here && seen.packet.direction == wire::Direction::in) return id;
+    if (here->sent_here && seen.packet.direction == wire::Direction::in) return;
     here->sent_here = seen.packet.direction == wire::Direction::out;
     if (transaction.join.request.frame == 0) {
       transaction.join.request = seen.at;
@@ -221,7 +221,6 @@ std::optional<TransactionId> Exchanges::membership(const Message& message) {
     }
   }
   settle(transaction);
-  return id;
 }
 
 void Exchanges::apply(Transaction& transaction, const mad::McMember& reply, Stamp now) {

@@ -11,11 +11,10 @@ class Exchanges {
   Exchanges(SubnetState& fabric, MemberTable& member_table, Topology& topology)
       : fabric_(fabric), member_table_(member_table), topology_(topology) {}
 
-  // The join or leave that the MAD belongs to, if any.
-  std::optional<TransactionId> observe(const Observation& seen, const wire::mad::Header& header);
+  void observe(const Observation& seen, const wire::mad::Header& header);
   void timed_out(const Observation& seen, uint32_t id);
   // The recording is of one program's MADs, and not of all that pass its port.
-  void is_program(uint32_t recording) { programs_.insert(recording); }
+  void note_program(uint32_t recording) { programs_.insert(recording); }
   // Takes what there is of unfinished tables, and settles each transaction's result. `watched` says whether a
   // point's recording covers a time.
   void finish(const std::function<bool(PointId, const Interval&)>& watched);
@@ -38,7 +37,7 @@ class Exchanges {
     const wire::mad::SaMessage& sa;
   };
 
-  std::optional<TransactionId> membership(const Message& message);
+  void membership(const Message& message);
   std::optional<TransactionId> find(const Message& message, const wire::mad::McMember& record,
                                     bool leave) const;
   bool from_same_place(const Transaction::Sighting& sighting, const Observation& seen) const;

@@ -7,31 +7,31 @@ namespace {
 namespace join_state = wire::mad::join_state;
 using End = MemberPeriod::End;
 
-struct Turn {
+struct MemberEvent {
   enum class Kind : uint8_t { lost, transaction, held };
 
   uint64_t guid = 0;
   Time time = 0;
   Kind kind = Kind::transaction;
-  uint32_t index = 0;  // of the transaction or spell
+  uint32_t index = 0;  // of the transaction or period
 
-  auto operator<=>(const Turn&) const = default;
+  auto operator<=>(const MemberEvent&) const = default;
 };
 
-class Teller {
+class HistoryBuilder {
  public:
-  Teller(const SubnetState& fabric, GroupId group, bool with_wants)
+  HistoryBuilder(const SubnetState& fabric, GroupId group, bool with_wants)
       : fabric_(fabric), group_(group), with_wants_(with_wants) {}
 
-  void take(const Turn& turn) {
-    if (turn.kind == Turn::Kind::transaction) {
-      const Transaction& transaction = fabric_.transactions[turn.index];
+  void take(const MemberEvent& event) {
+    if (event.kind == MemberEvent::Kind::transaction) {
+      const Transaction& transaction = fabric_.transactions[event.index];
       history_.gid = transaction.join.gid;
-      return transaction.join.leave ? leave(transaction) : join(transaction, turn.index);
+      return transaction.join.leave ? leave(transaction) : join(transaction, event.index);
     }
-    const MemberPeriod& period = fabric_.groups[group_].periods[turn.index];
+    const MemberPeriod& period = fabric_.groups[group_].periods[event.index];
     history_.gid = period.gid;
-    turn.kind == Turn::Kind::lost ? lost(period) : held(period);
+    event.kind == MemberEvent::Kind::lost ? lost(period) : held(period);
   }
 
   MemberHistory finish() { return std::move(history_); }
@@ -86,7 +86,7 @@ class Teller {
   void join(const Transaction& transaction, TransactionId id) {
     const Join& join = transaction.join;
     const uint8_t state = transaction.request.join_state;
-    const FrameRef at = join.request.frame != 0 ? join.request : join.reply;
+    const FrameRef at = transaction.first_frame();
     want(state, join.time, true, at, "asks the SA to join");
     if (transaction.accepted()) {
       // A port that never heard the answer asks again for the same user.
@@ -120,7 +120,7 @@ class Teller {
       begin_outage(kSharedJoinLeft, state, join.time,
                    {{joins.at[0], "the first join"},
                     {joins.at[1], "another join, in the same state"},
-                    {join.request.frame != 0 ? join.request : join.reply, "one leave ends both"}});
+                    {transaction.first_frame(), "one leave ends both"}});
     }
     const bool received = (wanted_ & join_state::kReceives) != 0;
     wanted_ &= static_cast<uint8_t>(~given_up);
@@ -154,28 +154,29 @@ class Teller {
 
 std::vector<MemberHistory> member_histories(const SubnetState& fabric, GroupId id, Histories which) {
   const FabricGroup& group = fabric.groups[id];
-  std::vector<Turn> turns;
-  turns.reserve(fabric.transactions_of[id].size() + group.periods.size());
+  std::vector<MemberEvent> events;
+  events.reserve(fabric.transactions_of[id].size() + group.periods.size());
   for (const TransactionId index : fabric.transactions_of[id]) {
     const Transaction& transaction = fabric.transactions[index];
     const Time time =
         transaction.join.leave && transaction.sm_status ? transaction.answered : transaction.join.time;
-    turns.push_back({transaction.join.gid.guid(), time, Turn::Kind::transaction, index});
+    events.push_back({transaction.join.gid.guid(), time, MemberEvent::Kind::transaction, index});
   }
   for (uint32_t index = 0; index < group.periods.size(); ++index) {
     const MemberPeriod& period = group.periods[index];
     if (period.when.from <= period.when.to)
-      turns.push_back({period.gid.guid(), period.when.from, Turn::Kind::held, index});
-    if (period.lost()) turns.push_back({period.gid.guid(), period.when.to + 1, Turn::Kind::lost, index});
+      events.push_back({period.gid.guid(), period.when.from, MemberEvent::Kind::held, index});
+    if (period.lost())
+      events.push_back({period.gid.guid(), period.when.to + 1, MemberEvent::Kind::lost, index});
   }
-  std::ranges::sort(turns);
+  std::ranges::sort(events);
 
   std::vector<MemberHistory> histories;
-  for (auto turn = turns.begin(); turn != turns.end();) {
-    Teller teller(fabric, id, which == Histories::all);
-    for (const uint64_t guid = turn->guid; turn != turns.end() && turn->guid == guid; ++turn)
-      teller.take(*turn);
-    MemberHistory history = teller.finish();
+  for (auto event = events.begin(); event != events.end();) {
+    HistoryBuilder builder(fabric, id, which == Histories::all);
+    for (const uint64_t guid = event->guid; event != events.end() && event->guid == guid; ++event)
+      builder.take(*event);
+    MemberHistory history = builder.finish();
     if (which == Histories::all || !history.outages.empty()) histories.push_back(std::move(history));
   }
   return histories;

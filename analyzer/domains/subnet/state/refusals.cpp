@@ -32,9 +32,9 @@ bool satisfies(mad::Selector selector, uint32_t value, uint32_t asked) {
 }
 
 // A join, with the group and the port as they were when it was answered.
-class Case {
+class JoinChecks {
  public:
-  Case(const SubnetState& fabric, const mad::McMember& request, uint64_t mask, Time time)
+  JoinChecks(const SubnetState& fabric, const mad::McMember& request, uint64_t mask, Time time)
       : fabric_(fabric), request_(request), mask_(mask), time_(time) {
     if (const FabricGroup* group = fabric.group(request.mgid)) life_ = group->life_at(time);
     if (life_ != nullptr && life_->known == component::kMgid) life_ = nullptr;
@@ -61,8 +61,7 @@ class Case {
     const bool can_create = (request_.join_state & mad::join_state::kHoldsGroup) != 0;
     const bool exists = is_broadcast(request_.mgid) ||
                         (life_ != nullptr && (life_->first_seen <= time_ || life_->well_known));
-    const bool all_seen = !fabric_.sm_starts.empty() && fabric_.sm_starts.front().time <= time_;
-    if (!can_create && !exists && all_seen) return no_such_group(Confidence::proven);
+    if (!can_create && !exists && fabric_.seen_from_start(time_)) return no_such_group(Confidence::proven);
     if (auto refusal = first_mismatch()) return std::move(*refusal);
     if (!can_create && !exists) return no_such_group(Confidence::likely);
     if (!request_.mgid.empty() && request_.mgid.bytes[0] != 0xff) {
@@ -91,8 +90,8 @@ class Case {
   }
 
   std::optional<Refusal> first_mismatch() const {
-    for (const auto check :
-         {&Case::against_group, &Case::against_selectors, &Case::against_port, &Case::against_partition}) {
+    for (const auto check : {&JoinChecks::against_group, &JoinChecks::against_selectors,
+                             &JoinChecks::against_port, &JoinChecks::against_partition}) {
       if (auto refusal = (this->*check)()) return refusal;
     }
     return std::nullopt;
@@ -304,7 +303,7 @@ class Case {
 Refusal refused_leave(const SubnetState& fabric, const Transaction& transaction) {
   const FabricGroup& group = fabric.groups[transaction.group];
   const GroupLife* life = group.life_at(transaction.answered);
-  const bool all_seen = !fabric.sm_starts.empty() && fabric.sm_starts.front().time <= transaction.answered;
+  const bool all_seen = fabric.seen_from_start(transaction.answered);
   if (life == nullptr && !is_broadcast(group.mgid) && (all_seen || !group.lives.empty())) {
     return refusal_of("no-such-group", Confidence::proven, "MGID", "the group did not exist", {});
   }
@@ -394,15 +393,15 @@ Refusal judge_refusal(const SubnetState& fabric, TransactionId id) {
   const Transaction& transaction = fabric.transactions[id];
   const uint16_t status = transaction.join.status.value_or(0) != 0 ? transaction.join.status.value_or(0)
                                                                    : transaction.sm_status.value_or(0);
-  const Case refused(fabric, transaction.request, transaction.component_mask, transaction.answered);
+  const JoinChecks checks(fabric, transaction.request, transaction.component_mask, transaction.answered);
   switch (status) {
     case mad::status::kInvalidRequest: {
       if (transaction.join.leave) return refused_leave(fabric, transaction);
-      Refusal refusal = refused.invalid_request();
+      Refusal refusal = checks.invalid_request();
       return refusal.cause == "unknown" ? from_log(fabric, transaction.join).value_or(refusal) : refusal;
     }
     case mad::status::kTooFewComponents:
-      return refused.lacking(transaction.join.leave ? component::kToJoin : component::kToCreate);
+      return checks.lacking(transaction.join.leave ? component::kToJoin : component::kToCreate);
     case mad::status::kNoResources:
     case mad::status::kDenied:
       if (!transaction.join.leave) return out_of_resources(fabric, transaction, status);
@@ -412,7 +411,7 @@ Refusal judge_refusal(const SubnetState& fabric, TransactionId id) {
               .code = kSmAbsent,
               .confidence = Confidence::proven,
               .reason = "no subnet manager runs at the SM's address, so that host's kernel answered",
-              .fix = "start the SM, and read in its log why it stopped; `sminfo` shows whether one answers"};
+              .fix = std::string(kStartSm)};
     case mad::status::kInvalidGid:
       return refusal_of("other", Confidence::proven, "PortGID", "the SA does not accept the port's GID",
                         "join with a GID that has the subnet's prefix");
@@ -464,7 +463,7 @@ std::optional<Refusal> judge_logged(const SubnetState& fabric, size_t line) {
   }
   const mad::McMember request{.mgid = logged.mgid.value_or(Gid{}),
                               .port_gid = Gid::from_halves(fabric.subnet_prefix, logged.port_guid)};
-  auto refusal = Case(fabric, request, 0, kForever).first_mismatch();
+  auto refusal = JoinChecks(fabric, request, 0, kForever).first_mismatch();
   if (!refusal || refusal->cause == "pkey")
     return plain(
         "unknown", "the group's MTU or rate does not fit the port or the request",
@@ -476,7 +475,7 @@ std::optional<Refusal> judge_logged(const SubnetState& fabric, size_t line) {
 std::vector<Refusal::Field> compare_join(const SubnetState& fabric, TransactionId id) {
   const Transaction& transaction = fabric.transactions[id];
   const Time time = transaction.sm_status ? transaction.answered : transaction.join.time;
-  auto fields = Case(fabric, transaction.request, transaction.component_mask, time).fields();
+  auto fields = JoinChecks(fabric, transaction.request, transaction.component_mask, time).fields();
   if (const auto refusal = fabric.refusals.find(id); refusal != fabric.refusals.end()) {
     for (Refusal::Field& field : fields) field.failed = field.name == refusal->second.field;
   }

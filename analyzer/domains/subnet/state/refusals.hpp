@@ -5,6 +5,9 @@
 
 namespace mcscope::analyzer {
 
+constexpr std::string_view kStartSm =
+    "start the SM, and read in its log why it stopped; `sminfo` shows whether one answers";
+
 // A sender asks for a group before anyone listens, and asks again later.
 bool is_routine(const Refusal& refusal, uint8_t join_state);
 // One whose code is join-rejected.

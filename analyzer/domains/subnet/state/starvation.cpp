@@ -47,7 +47,7 @@ Refusal out_of_resources(const SubnetState& fabric, const Transaction& transacti
   const GroupLife* life = fabric.groups[transaction.group].life_at(time);
   const bool needs_mlid = status == mad::status::kNoResources && (life == nullptr || life->first_seen > time);
   const uint32_t span = then.highest != 0 ? then.highest - mad::kFirstMlid + 1U : 0;
-  const bool all_seen = !fabric.sm_starts.empty() && fabric.sm_starts.front().time <= time;
+  const bool all_seen = fabric.seen_from_start(time);
 
   // The SM gives out the lowest free MLID, so the last one shows that all were taken, also by groups not
   // seen.

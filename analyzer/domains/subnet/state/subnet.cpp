@@ -66,7 +66,7 @@ bool Subnet::sm_in_view(Time time) const {
     const auto& [id, point] = entry;
     // Another point's clock may be a little ahead.
     const Time until = std::max(point.when.to, time - kSecond / 10);
-    return point.at_sm && (!watched_ || watched_(id, {point.when.from, until}));
+    return point.at_sm && watched_(id, {point.when.from, until});
   });
 }
 
@@ -89,13 +89,12 @@ void Subnet::read(FabricFacts facts, InputId input) {
   texts_.emplace_back(std::move(facts), input);
 }
 
-std::optional<TransactionId> Subnet::observe(const Observation& seen) {
+void Subnet::observe(const Observation& seen) {
   if (seen.event != nullptr) observe_event(seen);
-  if (seen.packet.kind != wire::Kind::mad) return std::nullopt;
+  if (seen.packet.kind != wire::Kind::mad) return;
   const auto header = mad::Header::parse(seen.packet.payload);
   const bool counters = header && header->management_class == mad::kPerformanceClass;
-  if (!header || (!header->is_smp() && header->management_class != mad::kSaClass && !counters))
-    return std::nullopt;
+  if (!header || (!header->is_smp() && header->management_class != mad::kSaClass && !counters)) return;
   widen(fabric_->when, seen.time);
   widen(fabric_->points[seen.point].when, seen.time);
   if (header->management_class == mad::kSaClass) {
@@ -104,7 +103,6 @@ std::optional<TransactionId> Subnet::observe(const Observation& seen) {
   }
   if (!counters) sm_presence_.observe_smp(seen, *header);
   counters ? topology_.observe_counters(seen, *header) : topology_.observe_smp(seen, *header);
-  return std::nullopt;
 }
 
 void Subnet::attach(const Observation& seen, uint32_t qpn, const Gid& mgid, uint16_t mlid, bool attaching) {
@@ -157,7 +155,7 @@ void Subnet::observe_event(const Observation& seen) {
   } else if (const auto called = event.as<wire::ProgramAttach>()) {
     if (called->error == 0) attach(seen, called->qpn, called->mgid, called->mlid, !called->detach);
   } else if (const auto start = event.as<wire::CaptureStart>()) {
-    if (start->vantage == wire::Vantage::program) exchanges_.is_program(seen.recording);
+    if (start->vantage == wire::Vantage::program) exchanges_.note_program(seen.recording);
     if (start->vantage == wire::Vantage::snapshot) fabric_->snapshot_given = true;
   } else {
     if (const auto port = event.as<wire::RdmaPort>()) sm_presence_.observe_port(seen, *port);
@@ -192,7 +190,7 @@ void Subnet::name_points(const std::vector<Point>& points) {
 void Subnet::finish() {
   fabric_->discovered_by_sm = !fabric_->sm_starts.empty();
   exchanges_.finish([&](PointId point, const Interval& when) {
-    return when.to <= fabric_->points[point].when.to && (!watched_ || watched_(point, when));
+    return when.to <= fabric_->points[point].when.to && watched_(point, when);
   });
   topology_.finish_tables();
   for (const auto& [facts, input] : texts_) read_groups(facts, input);

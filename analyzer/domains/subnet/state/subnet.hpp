@@ -11,13 +11,11 @@ class Subnet {
   // Whether a point's recording holds all that happened there in a time.
   using Watched = std::function<bool(PointId, const Interval&)>;
 
-  // Without `watched`, each point is taken to record on without loss.
-  explicit Subnet(Watched watched = {});
+  explicit Subnet(Watched watched);
   Subnet(const Subnet&) = delete;
 
   void read(FabricFacts facts, InputId input);
-  // The join or leave that the observation belongs to, if any.
-  std::optional<TransactionId> observe(const Observation& seen);
+  void observe(const Observation& seen);
   // Adds what needs all the evidence: the switches' tables, the text's groups, refusals and outages.
   void finish();
   void name_points(const std::vector<Point>& points);

@@ -108,6 +108,8 @@ struct SubnetState : FabricState {
   std::optional<FrameRef> overlong_table;  // where an SA table first passed the limit
   std::map<PointId, ManagementPoint> points;
 
+  // Whether an SM had been seen to start by then.
+  bool seen_from_start(Time time) const { return !sm_starts.empty() && sm_starts.front().time <= time; }
   GroupId id_of(const FabricGroup& known) const { return group_by_mgid.at(known.mgid); }
 };
 

@@ -66,7 +66,7 @@ void add_timeline(const SubnetState& fabric, const std::vector<bool>& group_want
            fmt::format("{} {} {}{}{}", fabric.name_of(join.gid), join.leave ? "leaves" : "joins", name,
                        state > 1 ? " as " + wire::mad::join_state_text(state) : "",
                        outcome_text(fabric, index)),
-           group.mgid, std::nullopt, join.request.frame != 0 ? join.request : join.reply, effect_of(join)});
+           group.mgid, std::nullopt, transaction.first_frame(), effect_of(join)});
     }
     add_lives(group, name, timeline);
     for (const MemberPeriod& period : group.periods) {

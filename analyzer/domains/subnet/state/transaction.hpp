@@ -59,6 +59,8 @@ struct Transaction {
   absl::InlinedVector<Sighting, 1> sightings;
 
   bool accepted() const { return sm_status == 0; }
+  FrameRef first_frame() const { return join.request.frame != 0 ? join.request : join.reply; }
+  FrameRef last_frame() const { return join.reply.frame != 0 ? join.reply : join.request; }
   // Whether the request was repeated after the SM had answered it.
   bool reply_lost() const { return std::ranges::any_of(sightings, &Sighting::retried_after_reply); }
 };
@@ -73,6 +75,8 @@ struct Outage {
   bool rejoined = false;                            // else it ends with the port's leave, or not at all
   MemberPeriod::End why = MemberPeriod::End::none;  // for a membership that was lost
   std::vector<Evidence> evidence;
+
+  bool receives() const { return (join_state & wire::mad::join_state::kReceives) != 0; }
 };
 
 }  // namespace mcscope::analyzer

@@ -40,8 +40,7 @@ void read_lst_line(Reading& reading, const Line& line) {
   reading.recognise("ibdiagnet's .lst");
   Scanner scan(line.text);
   const auto near = lst_end(line.number, scan), far = lst_end(line.number, scan);
-  if (!near || !far)
-    return reading.warn(line.number, "the ends of this cable cannot be read: the line is cut or damaged");
+  if (!near || !far) return reading.warn(line.number, kDamagedCable);
   wire::mad::LinkMode mode;
   for (const uint32_t lanes : {1, 2, 4, 8, 12}) {
     if (scan.take(fmt::format("PHY={}x", lanes))) mode.lanes = lanes;

@@ -9,6 +9,7 @@
 namespace mcscope::analyzer::fabric_text {
 
 constexpr size_t kGuidDigits = 16;
+constexpr const char* kDamagedCable = "the ends of this cable cannot be read: the line is cut or damaged";
 
 using Line = PastedLine;
 

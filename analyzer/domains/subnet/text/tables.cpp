@@ -113,7 +113,7 @@ class TableReader {
       const uint64_t lid = scan.decimal(UINT16_MAX).value_or(0);
       if (!scan.take("DR")) table.switch_lid = static_cast<uint16_t>(lid);  // else the path only starts there
     }
-    if (!scan.seek("guid") || Scanner(scan).word().size() != 18) return;
+    if (!scan.seek("guid") || Scanner(scan).word().size() != 2 + kGuidDigits) return;
     table.switch_guid = scan.hex().value_or(0);
     table.description = scan.enclosed('(', ')').value_or("");
   }

@@ -27,6 +27,8 @@ std::optional<NodeId> node_id(Scanner& scan) {
   return NodeId{*guid, is_switch};
 }
 
+bool starts_with_node_id(Scanner scan) { return scan.take("\"S-") || scan.take("\"H-") || scan.take("\"R-"); }
+
 struct PortId {
   uint8_t number = 0;
   uint64_t guid = 0;
@@ -93,8 +95,7 @@ class TopologyReader {
  private:
   static bool names_node(const Line& line) {
     Scanner scan(line.text);
-    if (!port_id(scan)) return false;
-    return scan.take("\"S-") || scan.take("\"H-") || scan.take("\"R-");
+    return port_id(scan) && starts_with_node_id(scan);
   }
 
   FabricFacts::Node& node(const Line& line, NodeId id, std::string_view description) {
@@ -124,7 +125,7 @@ class TopologyReader {
   // Switch 8 "S-0002c90300a11002"  # "leaf2" enhanced port 0 lid 6 lmc 0
   void read_node(const Line& line, Scanner scan) {
     const auto ports = scan.decimal(kMostPort);
-    if (Scanner ahead = scan; !ports || !(ahead.take("\"S-") || ahead.take("\"H-") || ahead.take("\"R-"))) {
+    if (!ports || !starts_with_node_id(scan)) {
       if (ports) current_.reset();
       return;
     }
@@ -154,7 +155,7 @@ class TopologyReader {
     const auto peer = near ? node_id(scan) : std::nullopt;
     const auto far = peer ? port_id(scan) : std::nullopt;
     if (!far || (!peer->is_switch && far->guid == 0) || (!current_->is_switch && near->guid == 0)) {
-      return reading_.warn(line.number, "the ends of this cable cannot be read: the line is cut or damaged");
+      return reading_.warn(line.number, kDamagedCable);
     }
     if (near->number == 0 || near->number > nodes_[current_->guid].port_count) {
       return reading_.warn(line.number, fmt::format("the node above has no port {}", near->number));
@@ -218,8 +219,7 @@ class TopologyReader {
         return add(line, *near, *description, {});
     }
     const auto far = near ? listed_end(scan) : std::nullopt;
-    if (!far)
-      return reading_.warn(line.number, "the ends of this cable cannot be read: the line is cut or damaged");
+    if (!far) return reading_.warn(line.number, kDamagedCable);
     scan.take("(");
     const std::string_view names = scan.enclosed('\'', '\'').value_or("");
     const size_t between = names.find("' - '");

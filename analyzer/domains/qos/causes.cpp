@@ -1,7 +1,8 @@
 #include "analyzer/domains/qos/causes.hpp"
 
+#include "analyzer/core/readings.hpp"
 #include "analyzer/domains/qos/kinds.hpp"
-#include "analyzer/domains/qos/state/pushback.hpp"
+#include "analyzer/domains/qos/state/backpressure.hpp"
 
 namespace mcscope::analyzer {
 

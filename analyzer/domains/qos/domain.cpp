@@ -6,7 +6,6 @@
 #include "analyzer/domains/qos/state/backpressure.hpp"
 #include "analyzer/domains/qos/state/flows.hpp"
 #include "analyzer/domains/qos/state/port_qos.hpp"
-#include "analyzer/domains/qos/state/pushback.hpp"
 #include "analyzer/domains/qos/text/formats.hpp"
 #include "base/text.hpp"
 #include "wire/events/host.hpp"
@@ -27,19 +26,18 @@ void append_all(std::vector<T>& list, const std::vector<T>& more) {
   list.insert(list.end(), more.begin(), more.end());
 }
 
-class QosDomain : public Domain {
+class QosDomain final : public Domain {
  public:
   explicit QosDomain(const Analysis& analysis)
       : analysis_(analysis), port_settings_(analysis), backpressure_(analysis), flows_(analysis) {}
 
   void read(const TextInput& text) override {
-    if (qos_text_format(text).empty()) return;
     Complaints& complaints = facts_.warnings;
     for (PastedQos& pasted : read_mlnx_qos(text, complaints))
       port_settings_.add_pasted(std::move(pasted), text);
-    append_all(state_->gid_tables, read_show_gids(text, complaints));
-    append_all(state_->partitions, read_partitions(text, complaints));
-    append_all(state_->policy, read_qos_policy(text, complaints));
+    append_all(state_.gid_tables, read_show_gids(text, complaints));
+    append_all(state_.partitions, read_partitions(text, complaints));
+    append_all(state_.policy, read_qos_policy(text, complaints));
   }
 
   void observe(const Observation& seen) override {
@@ -54,14 +52,14 @@ class QosDomain : public Domain {
   }
 
   DomainFacts settle(Memberships& /*members*/) override {
-    state_->settings = port_settings_.settle();
-    flows_.settle(*state_);
-    state_->backpressure = backpressure_.settle();
-    add_transmit_waits(analysis_, *state_);
-    std::ranges::stable_sort(state_->backpressure, {},
+    state_.settings = port_settings_.settle();
+    flows_.settle(state_);
+    state_.backpressure = backpressure_.settle();
+    add_transmit_waits(analysis_, state_);
+    std::ranges::stable_sort(state_.backpressure, {},
                              [](const Backpressure& each) { return each.when.from; });
     add_to_timeline();
-    facts_.state = &std::as_const(*state_);
+    facts_.state = &std::as_const(state_);
     return std::move(facts_);
   }
 
@@ -70,14 +68,10 @@ class QosDomain : public Domain {
   Code cause_of_missing(const Misdelivery& message) const override { return storm_causes_.explain(message); }
 
   std::optional<uint8_t> priority_of(StreamId stream, PointId point) const override {
-    return priority_at(*state_, stream, point);
+    return priority_at(state_, stream, point);
   }
 
-  Conclusions diagnose() const override {
-    Conclusions out;
-    diagnose_qos(analysis_, out);
-    return out;
-  }
+  Conclusions diagnose() const override { return diagnose_qos(analysis_); }
 
   std::vector<Table> tables() const override { return qos_tables(analysis_); }
   void add_json(JsonWriter& report) const override { add_qos_json(analysis_, report); }
@@ -110,7 +104,7 @@ class QosDomain : public Domain {
       if (link->global_pause) port_settings_.set_global_pause(seen, *link->global_pause);
     } else if (const auto port = event.as<wire::RdmaPort>(); port && port->bits_per_second != 0) {
       backpressure_.set_link_speed(seen.point, port->bits_per_second);
-      state_->link_bits_per_second[seen.point] = port->bits_per_second;
+      state_.link_bits_per_second[seen.point] = port->bits_per_second;
     } else if (const auto handle = event.as<wire::AddressHandle>()) {
       flows_.add_handle(seen, *handle);
     } else if (const auto entry = event.as<wire::GidEntry>()) {
@@ -131,7 +125,7 @@ class QosDomain : public Domain {
 
   void observe_gid(const Observation& seen, const wire::GidEntry& entry) {
     if (entry.present && entry.type == wire::GidType::infiniband) return;
-    std::vector<GidTable>& tables = state_->gid_tables;
+    std::vector<GidTable>& tables = state_.gid_tables;
     const std::string port = printable(entry.device) + ":" + std::to_string(entry.port);
     auto table = std::ranges::find_if(
         tables, [&](const GidTable& each) { return each.point == seen.point && each.port == port; });
@@ -151,8 +145,8 @@ class QosDomain : public Domain {
     const bool same =
         entry.present && slot->gid == now.gid && slot->roce_v2 == now.roce_v2 && slot->vlan == now.vlan;
     if (slot->present && !same) {
-      state_->gid_changes.push_back({static_cast<size_t>(table - tables.begin()), *slot,
-                                     ending_at(seen.time, gid_poll_interval_), seen.at});
+      state_.gid_changes.push_back({static_cast<size_t>(table - tables.begin()), *slot,
+                                    ending_at(seen.time, gid_poll_interval_), seen.at});
     }
     if (!entry.present) {
       slot->present = false;
@@ -163,7 +157,7 @@ class QosDomain : public Domain {
 
   void add_to_timeline() {
     if (!analysis_.options.timeline) return;
-    for (const Backpressure& pressure : state_->backpressure) {
+    for (const Backpressure& pressure : state_.backpressure) {
       if (!pressure.storm) continue;
       facts_.timeline.push_back({.time = pressure.when.from,
                                  .kind = "pause",
@@ -174,7 +168,7 @@ class QosDomain : public Domain {
   }
 
   const Analysis& analysis_;
-  std::shared_ptr<QosState> state_ = std::make_shared<QosState>();
+  QosState state_;
   PortQosTracker port_settings_;
   BackpressureTracker backpressure_;
   FlowTracker flows_;

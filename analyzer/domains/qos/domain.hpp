@@ -8,7 +8,7 @@ namespace mcscope::analyzer {
 extern const DomainType kQosDomain;
 
 std::string qos_text_format(const TextInput& text);
-void diagnose_qos(const Analysis& analysis, Conclusions& out);
+Conclusions diagnose_qos(const Analysis& analysis);
 std::vector<Table> qos_tables(const Analysis& analysis);
 void add_qos_json(const Analysis& analysis, JsonWriter& report);
 

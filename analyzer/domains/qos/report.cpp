@@ -99,12 +99,12 @@ Table port_qos_table(const Analysis& analysis) {
     table.rows.push_back(
         {where, port_qos.lossless_evidence.note, std::string(trust.empty() ? "unknown" : trust)});
   };
+  const QosSettings& shown = analysis.state<QosState>()->shown();
   for (PointId point = 0; point < analysis.points.size(); ++point) {
-    const PortQos& port_qos = analysis.state<QosState>()->shown().ports[point];
+    const PortQos& port_qos = shown.ports[point];
     if (port_qos.lossless && !port_qos.borrowed) add(analysis.points[point].name, port_qos);
   }
-  if (table.rows.empty() && analysis.state<QosState>()->shown().network.lossless)
-    add("any port", analysis.state<QosState>()->shown().network);
+  if (table.rows.empty() && shown.network.lossless) add("any port", shown.network);
   return table;
 }
 
@@ -154,9 +154,7 @@ Table level_table(const Analysis& analysis) {
 std::set<std::pair<Gid, Gid>> with_speed_findings(const Analysis& analysis) {
   std::set<std::pair<Gid, Gid>> streams;
   for (const Finding& finding : analysis.findings) {
-    if (!finding.mgid || !finding.gid) continue;
-    const FindingKind* explanation = finding.code.kind();
-    if (explanation != nullptr && explanation->stage == Stage::speed)
+    if (finding.mgid && finding.gid && finding.code->stage == Stage::speed)
       streams.emplace(*finding.mgid, *finding.gid);
   }
   return streams;
@@ -206,9 +204,8 @@ Json port_qos_json(const PortQos& port_qos, Json point) {
   for (uint8_t priority = 0; priority < kPriorities; ++priority) {
     if (port_qos.is_lossless(priority)) lossless.push_back(priority);
   }
-  return {{"point", std::move(point)},
-          {"lossless", lossless},
-          {"trust", port_qos.trust == Trust::unknown ? Json() : Json(trust_name(port_qos.trust))}};
+  return {
+      {"point", std::move(point)}, {"lossless", lossless}, {"trust", or_null(trust_name(port_qos.trust))}};
 }
 
 Json flow_json(const Analysis& analysis, const FlowPriority& flow) {
@@ -276,7 +273,6 @@ Json throughput_json(const Analysis& analysis, StreamId id) {
 }  // namespace
 
 std::vector<Table> qos_tables(const Analysis& analysis) {
-  if (!analysis.state<QosState>()) return {};
   std::vector<Table> tables = {port_qos_table(analysis), flow_table(analysis), level_table(analysis)};
   for (Table& table : speed_tables(analysis)) tables.push_back(std::move(table));
   tables.push_back(backpressure_table(analysis));
@@ -285,15 +281,13 @@ std::vector<Table> qos_tables(const Analysis& analysis) {
 }
 
 void add_qos_json(const Analysis& analysis, JsonWriter& report) {
-  if (!analysis.state<QosState>()) return;
   const QosState& qos = *analysis.state<QosState>();
   report.begin_list("classes");
   report.add(port_qos_json(qos.shown().network, nullptr));
   for (PointId point = 0; point < analysis.points.size(); ++point) {
     report.add(port_qos_json(qos.shown().ports[point], analysis.points[point].name));
   }
-  report.begin_list("priorities");
-  for (const FlowPriority& flow : qos.flows) report.add(flow_json(analysis, flow));
+  report.list("priorities", qos.flows, [&](const FlowPriority& flow) { return flow_json(analysis, flow); });
   report.begin_list("service_levels");
   for (const PartitionLevels& partition : partition_levels(analysis)) {
     report.add({{"pkey", partition.pkey | 0x8000},
@@ -303,8 +297,7 @@ void add_qos_json(const Analysis& analysis, JsonWriter& report) {
                 {"partitions_conf", configured_level(partition)},
                 {"policy", policy_level(partition)}});
   }
-  report.begin_list("flow_control");
-  for (const Backpressure& pressure : qos.backpressure) report.add(backpressure_json(pressure));
+  report.list("flow_control", qos.backpressure, backpressure_json);
   report.begin_list("throughput");
   for (StreamId id = 0; id < analysis.streams.size(); ++id) report.add(throughput_json(analysis, id));
 }

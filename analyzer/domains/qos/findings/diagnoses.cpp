@@ -52,13 +52,14 @@ void FlowFindings::move_to(Conclusions& out) {
   }
 }
 
-void diagnose_qos(const Analysis& analysis, Conclusions& out) {
-  if (!analysis.state<QosState>()) return;
+Conclusions diagnose_qos(const Analysis& analysis) {
+  Conclusions out;
   for (const auto diagnosis :
        {diagnose_priority_class, diagnose_rewriting, diagnose_gid_changes, diagnose_service_levels,
         diagnose_pause_storms, diagnose_partitions, diagnose_speed}) {
     diagnosis(analysis, out);
   }
+  return out;
 }
 
 }  // namespace mcscope::analyzer

@@ -39,7 +39,6 @@ void diagnose_gid_changes(const Analysis& analysis, Conclusions& out) {
     if (moved != nullptr && (!moved->present || moved->index == change.before.index)) moved = nullptr;
     Finding finding{
         .code = kGidChanged,
-        .severity = Severity::warning,
         .confidence = replaced || moved != nullptr ? Confidence::likely : Confidence::possible,
         .summary = fmt::format(
             "GID index {} of {} {} while {} was using it", change.before.index, table.port,

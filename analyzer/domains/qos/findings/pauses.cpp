@@ -3,10 +3,11 @@
 
 #include <algorithm>
 
+#include "analyzer/core/readings.hpp"
 #include "analyzer/core/tally.hpp"
 #include "analyzer/domains/qos/findings/diagnoses.hpp"
 #include "analyzer/domains/qos/kinds.hpp"
-#include "analyzer/domains/qos/state/pushback.hpp"
+#include "analyzer/domains/qos/state/backpressure.hpp"
 #include "base/text.hpp"
 
 namespace mcscope::analyzer {
@@ -18,7 +19,6 @@ Finding storm_finding(const Storms& storms) {
   const auto length = [](const Backpressure* storm) { return storm->when.to - storm->when.from; };
   const Backpressure& longest = *std::ranges::max(storms, {}, length);
   Finding finding{.code = kPauseStorm,
-                  .severity = Severity::warning,
                   .confidence = longest.speed_assumed ? Confidence::possible : Confidence::proven,
                   .summary = backpressure_text(longest),
                   .point = longest.point,

@@ -221,7 +221,6 @@ class ClassDiagnosis {
       const uint8_t priority = entry.priority.value_or(0);
       Finding finding{
           .code = kLossyPriority,
-          .severity = Severity::warning,
           .summary = fmt::format("{} arrives at {} with priority {}, for which that port has no PFC",
                                  flow_text(analysis_, entry), analysis_.points[point].name, priority),
           .fix = enable_pfc(entry),

@@ -74,7 +74,6 @@ Finding rewritten(const Analysis& analysis, const Field& field, const FlowPriori
       tag_lost ? "no tag" : fmt::format("{} {}", field.name, field.of(after).value_or(0));
   Finding finding{
       .code = kPriorityRewritten,
-      .severity = Severity::warning,
       .confidence = before.at_sender ? Confidence::proven : Confidence::likely,
       .summary = fmt::format("{} has {} {} at {}, but {} at {}", flow_text(analysis, after), field.name,
                              field.of(before).value_or(0), from, change, to),
@@ -85,9 +84,9 @@ Finding rewritten(const Analysis& analysis, const Field& field, const FlowPriori
       .evidence = {{before.seen.first, marking_text(before)}, {after.seen.first, marking_text(after)}}};
   const bool falls_out = before.lossless.value_or(false) && !after.lossless.value_or(true);
   if (falls_out) finding.details.emplace_back("that takes it out of the lossless class");
-  if (after.lossless.value_or(false) && after.priority &&
-      analysis.state<QosState>()->settings[after.settings].ports[point].is_lossless(*after.priority) &&
-      analysis.state<QosState>()->settings[after.settings].ports[point].trust != Trust::unknown) {
+  const PortQos& port = analysis.state<QosState>()->settings[after.settings].ports[point];
+  if (after.lossless.value_or(false) && after.priority && port.is_lossless(*after.priority) &&
+      port.trust != Trust::unknown) {
     finding.severity = Severity::info;
     finding.details.emplace_back("it still arrives in a lossless class");
   }

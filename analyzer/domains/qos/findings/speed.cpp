@@ -1,8 +1,5 @@
-// The Speed findings: a sender's throughput against its receivers, the fabric's pushback and the group's
-// rate.
+// The Speed findings: a sender's throughput against its receivers, backpressure and the group's rate.
 #include <fmt/core.h>
-
-#include "analyzer/domains/qos/state/speed.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -10,7 +7,8 @@
 #include "analyzer/core/fabric_routes.hpp"
 #include "analyzer/domains/qos/findings/diagnoses.hpp"
 #include "analyzer/domains/qos/kinds.hpp"
-#include "analyzer/domains/qos/state/pushback.hpp"
+#include "analyzer/domains/qos/state/backpressure.hpp"
+#include "analyzer/domains/qos/state/speed.hpp"
 #include "base/text.hpp"
 
 namespace mcscope::analyzer {
@@ -88,7 +86,6 @@ class SenderDiagnosis {
     const Stream& stream = analysis_.streams[slow.stream];
     const double seconds = static_cast<double>(slow.when.to - slow.when.from) / kSecond;
     Finding finding{.code = code,
-                    .severity = Severity::warning,
                     .confidence = confidence,
                     .mgid = stream.mgid,
                     .point = stream.sender_point,

@@ -39,4 +39,9 @@ class BackpressureTracker {
   std::map<Key, Lane> lanes_;
 };
 
+// Adds the rises of InfiniBand's PortXmitWait.
+void add_transmit_waits(const Analysis& analysis, QosState& state);
+// Whether the backpressure is at the stream's sender or at `point`, and concerns its priority.
+bool holds_up(const Analysis& analysis, const Backpressure& pressure, StreamId stream, PointId point);
+
 }  // namespace mcscope::analyzer

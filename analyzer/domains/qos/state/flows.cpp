@@ -193,4 +193,14 @@ void FlowTracker::settle(QosState& state) const {
   state.reported = state.settings_at(end);
 }
 
+std::optional<uint8_t> priority_at(const QosState& state, StreamId stream, PointId point) {
+  std::optional<uint8_t> priority;
+  const auto key = [](const FlowPriority& flow) { return flow.stream.value_or(UINT32_MAX); };
+  for (auto flow = std::ranges::lower_bound(state.flows, stream, {}, key);
+       flow != state.flows.end() && flow->stream == stream; ++flow) {
+    if (flow->priority && (!priority || flow->place == point)) priority = flow->priority;
+  }
+  return priority;
+}
+
 }  // namespace mcscope::analyzer

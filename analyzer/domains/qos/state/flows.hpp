@@ -14,7 +14,7 @@ class FlowTracker {
   void add_unicast(const Observation& seen);
   void add_handle(const Observation& seen, const wire::AddressHandle& handle);
 
-  // Fills `flows`, from the state's promises and GID tables.
+  // Fills `flows`, from the state's settings and GID tables.
   void settle(QosState& state) const;
 
  private:
@@ -33,5 +33,8 @@ class FlowTracker {
   std::map<UnicastKey, std::vector<Stream::Sighting>> unicast_;
   std::map<std::pair<Gid, Gid>, std::vector<Handle>> handles_;  // by source and MGID
 };
+
+// The priority that the stream has at a point, or else where it was first seen.
+std::optional<uint8_t> priority_at(const QosState& state, StreamId stream, PointId point);
 
 }  // namespace mcscope::analyzer

@@ -20,7 +20,7 @@ struct PartitionLevels {
   const PolicyRule* rule = nullptr;           // the one that gives its plain paths their SL
 };
 
-// By P_Key. Analysis::qos must be set.
+// By P_Key.
 std::vector<PartitionLevels> partition_levels(const Analysis& analysis);
 
 // The group's SL at that time, and the record that says so.

@@ -3,6 +3,7 @@
 
 #include "analyzer/domains/host/causes.hpp"
 #include "analyzer/domains/host/domain.hpp"
+#include "analyzer/domains/host/findings/diagnoses.hpp"
 #include "analyzer/domains/host/kinds.hpp"
 #include "analyzer/domains/host/state/obstacles.hpp"
 #include "base/system_names.hpp"
@@ -30,7 +31,7 @@ Interval in_service(const QpState& qp, Interval when) {
 
 class HostDomain final : public Domain {
  public:
-  explicit HostDomain(const Analysis& analysis) : analysis_(analysis), records_(analysis, *state_) {}
+  explicit HostDomain(const Analysis& analysis) : analysis_(analysis), records_(analysis, state_) {}
 
   void observe(const Observation& seen) override { records_.observe(seen); }
 
@@ -38,19 +39,19 @@ class HostDomain final : public Domain {
 
   DomainFacts settle(Memberships& members) override {
     const host::KernelFacts facts = records_.finish();
-    host::find_obstacles(analysis_, facts, *state_);
+    host::find_obstacles(analysis_, facts, state_);
     for (const host::ListedGroup& listed : facts.groups)
       if (!is_source_specific(listed.group))
         members.add(listed.point, listed.group, listed.membership, false);
-    for (const ProcessJoin& join : state_->joins) add_join(members, join);
-    for (QpState& qp : state_->qps) add_attachments(members, qp);
-    for (const Obstacle& obstacle : state_->obstacles) add_intent(members, obstacle);
+    for (const ProcessJoin& join : state_.joins) add_join(members, join);
+    for (QpState& qp : state_.qps) add_attachments(members, qp);
+    for (const Obstacle& obstacle : state_.obstacles) add_intent(members, obstacle);
     name_places(members);
-    return {.state = &std::as_const(*state_),
+    return {.state = &std::as_const(state_),
             .timeline = analysis_.options.timeline ? timeline() : std::vector<TimelineEvent>{}};
   }
 
-  void prepare_causes() override { causes_.emplace(analysis_, *state_); }
+  void prepare_causes() override { causes_.emplace(analysis_, state_); }
 
   Code cause_of_missing(const Misdelivery& message) const override {
     return causes_ ? causes_->of_missing(message) : Code{};
@@ -60,11 +61,7 @@ class HostDomain final : public Domain {
     return causes_ ? causes_->of_duplicate(message) : Code{};
   }
 
-  Conclusions diagnose() const override {
-    Conclusions out;
-    diagnose_host(analysis_, out);
-    return out;
-  }
+  Conclusions diagnose() const override { return host::diagnose(analysis_, state_); }
 
  private:
   // The QP's place, or its port's where its completions were not recorded.
@@ -97,8 +94,8 @@ class HostDomain final : public Domain {
   }
 
   // A QP that should have been attached wanted the group all the same.
-  void add_intent(Memberships& members, const Obstacle& obstacle) const {
-    QpState& qp = state_->qps[obstacle.qp];
+  void add_intent(Memberships& members, const Obstacle& obstacle) {
+    QpState& qp = state_.qps[obstacle.qp];
     if (!qp.tapped || (obstacle.code != kQpNotAttached && obstacle.code != kAttachFailed)) return;
     const Evidence evidence =
         obstacle.evidence.empty() ? Evidence{qp.at, "the QP is made"} : obstacle.evidence[0];
@@ -110,14 +107,14 @@ class HostDomain final : public Domain {
     for (PlaceId id = 0; id < analysis_.places.size(); ++id) {
       const Place& place = analysis_.places[id];
       if (!place.qpn) continue;
-      for (auto [entry, end] = state_->qps_by_number.equal_range({place.point, *place.qpn}); entry != end;
+      for (auto [entry, end] = state_.qps_by_number.equal_range({place.point, *place.qpn}); entry != end;
            ++entry) {
-        QpState& qp = state_->qps[entry->second];
+        QpState& qp = state_.qps[entry->second];
         if (qp.pid != place.pid) continue;
         members.describe(id, qp.process);
         if (place.kind != PlaceKind::qp) continue;
         qp.place = id;
-        state_->qps_by_place.emplace(id, entry->second);
+        state_.qps_by_place.emplace(id, entry->second);
         // A place that was never watched would get no row, and its deliveries are to show as unknown.
         if (qp.hidden) members.describe(id, qp.process, Interval{qp.life.from, qp.life.from});
       }
@@ -127,7 +124,7 @@ class HostDomain final : public Domain {
   std::vector<TimelineEvent> timeline() const {
     using Effect = TimelineEvent::Effect;
     std::vector<TimelineEvent> events;
-    for (const QpState& qp : state_->qps) {
+    for (const QpState& qp : state_.qps) {
       const std::string name = qp_text(analysis_, qp);
       const auto add = [&](Time time, std::string_view kind, Effect effect, const std::string& what,
                            const Gid& mgid, FrameRef at) {
@@ -153,7 +150,7 @@ class HostDomain final : public Domain {
   }
 
   const Analysis& analysis_;
-  std::shared_ptr<HostState> state_ = std::make_shared<HostState>();
+  HostState state_;
   host::Records records_;
   std::optional<host::Causes> causes_;
 };

@@ -7,6 +7,4 @@ namespace mcscope::analyzer {
 
 extern const DomainType kHostDomain;
 
-void diagnose_host(const Analysis& analysis, Conclusions& out);
-
 }  // namespace mcscope::analyzer

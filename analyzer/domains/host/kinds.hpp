@@ -12,10 +12,9 @@ inline constexpr FindingKind kQpNotAttached{
     "however many processes join. The adapter then replicates that copy to the QPs that are attached. So "
     "of two programs on a host, the one that only joined gets nothing, and no counter moves.\n\n"
     "It is raised for a process that joins as a receiver and has a UD QP with buffers, none of which "
-    "attaches to the group. `mcscope run` proves it. To the kernel's probes a sender looks the same, so "
-    "with them it is raised only where an input shows the group's messages and none is that process's. "
-    "Attaches that are older than a capture are unknown, and "
-    "never raise it.\n\n"
+    "attaches to the group. `mcscope run` proves it. To the kernel's probes a sender looks the same, so with "
+    "them it is raised only where an input shows the group's messages and none is that process's. Attaches "
+    "that are older than a capture are unknown, and never raise it.\n\n"
     "Call ibv_attach_mcast for each receiving QP. librdmacm does that only for the QP of rdma_create_qp "
     "on the joining ID, and only when the program fetches the join's event."};
 

@@ -18,7 +18,6 @@ struct Shortfall {
 
 // The ledger is not made yet, so this is estimated from how much each place saw.
 Shortfall shortfall_at(const Stream& stream, PlaceId place) {
-  if (stream.sightings.empty()) return {};
   const Stream::Sighting& fullest =
       *std::ranges::max_element(stream.sightings, {}, &Stream::Sighting::packets);
   const auto here = std::ranges::find(stream.sightings, place, &Stream::Sighting::place);

@@ -81,7 +81,7 @@ struct KernelLoss {
   std::vector<KernelDrops> drops;
   std::string note;  // what one of its records shows, with {} for the count
 
-  uint64_t count(const Interval& during = {}) const;
+  uint64_t count(const Interval& during = {}) const { return total_of(drops, during); }
   bool hits(const Inflow& feed, const HostSocket& reader) const;
 };
 
@@ -115,7 +115,5 @@ Barrier binding_barrier(const HostSocket& socket, const Inflow& feed);
 // None if the socket may have got the feed at some moment of that time.
 Barrier barrier(const HostStack& stack, const HostSocket& socket, const Inflow& feed, const Interval& when);
 bool is_discovery_port(uint16_t port);
-// The main table's route to the address; null if there is none.
-const wire::Route* route_to(const HostStack& stack, const Gid& address);
 
 }  // namespace mcscope::analyzer

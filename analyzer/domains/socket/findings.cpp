@@ -56,7 +56,7 @@ void report_socket(const DroppingSocket& socket, const Analysis& analysis, Concl
   std::vector<std::string> groups;
   for (const Gid& group : offered.groups) groups.push_back(group_text(group));
 
-  Finding finding{.code = kSocketDrop, .severity = Severity::error, .point = socket.point};
+  Finding finding{.code = kSocketDrop, .point = socket.point};
   if (offered.groups.size() == 1) finding.mgid = *offered.groups.begin();
   finding.count = cite(finding, socket.drops, "the socket's drop counter") - socket.corrupt;
   if (finding.count == 0) return;
@@ -141,7 +141,6 @@ void report_netdev(const DroppingNetdev& netdev, const Analysis& analysis, Concl
   }
   for (const auto& [mgid, count] : missed) {
     Finding finding{.code = kSenderDrop,
-                    .severity = Severity::error,
                     .confidence = Confidence::likely,
                     .summary = fmt::format("{} of {} dropped {} for {} instead of sending", netdev.name,
                                            analysis.points[netdev.point].name, counted(count, "datagram"),
@@ -162,8 +161,7 @@ void report_netdev(const DroppingNetdev& netdev, const Analysis& analysis, Concl
 void ask_about_netdev(const DroppingNetdev& netdev, const Analysis& analysis, Conclusions& out) {
   for (const Stream& stream : analysis.streams) {
     if (!stream.group_port || stream.sender_point != netdev.point || stream.sightings.size() > 1) continue;
-    uint64_t dropped = 0;
-    for (const KernelDrops& rise : netdev.drops) dropped += rise.when.overlaps(stream.when) ? rise.count : 0;
+    const uint64_t dropped = total_of(netdev.drops, stream.when);
     if (dropped == 0) continue;
     out.open_questions.push_back(
         {fmt::format("{} of {} dropped {} while it was sending to {}: were they the stream's?", netdev.name,
@@ -176,11 +174,10 @@ void ask_about_netdev(const DroppingNetdev& netdev, const Analysis& analysis, Co
 }  // namespace
 
 void diagnose_socket(const Analysis& analysis, Conclusions& out) {
-  if (!analysis.state<SocketState>()) return;
-  for (const DroppingSocket& socket : analysis.state<SocketState>()->sockets)
-    report_socket(socket, analysis, out);
+  const SocketState& state = *analysis.state<SocketState>();
+  for (const DroppingSocket& socket : state.sockets) report_socket(socket, analysis, out);
   report_pending_joins(analysis, out);
-  for (const DroppingNetdev& netdev : analysis.state<SocketState>()->netdevs) {
+  for (const DroppingNetdev& netdev : state.netdevs) {
     const size_t before = out.findings.size();
     report_netdev(netdev, analysis, out);
     if (out.findings.size() == before) ask_about_netdev(netdev, analysis, out);

@@ -19,7 +19,7 @@ struct Wording {
 Wording reverse_path_wording(const HostStack& stack, const Inflow& feed) {
   const std::string netdev = feed.netdev_text();
   const std::string sender = feed.stream->source.short_text();
-  const wire::Route* route = route_to(stack, feed.stream->source);
+  const wire::Route* route = stack.route_to(feed.stream->source);
   std::string setting = netdev;
   std::ranges::replace(setting, '.', '/');
   return {"rp_filter",

@@ -127,7 +127,7 @@ class LossFinder {
     if (left_.reverse_path <= 0 || stack_.knows_reasons()) return;
     const auto feeds = read_feeds([&](const Inflow& feed) {
       if (!feed.stream->group.is_ipv4() || feed.netdevs.empty() || balance_.has_losses(feed)) return false;
-      const wire::Route* route = route_to(stack_, feed.stream->source);
+      const wire::Route* route = stack_.route_to(feed.stream->source);
       const uint8_t mode = feed.netdevs[0]->rp_filter;
       return mode != 0 && (route == nullptr || (mode == 1 && !feed.arrives_on(route->netdev)));
     });
@@ -201,7 +201,7 @@ class LossFinder {
   void take_checksums(DroppingSocket& socket) {
     const HostSocket* own = socket_of(socket);
     if (own == nullptr) return;
-    int64_t drops = signed_count(KernelLoss{.drops = socket.drops}.count());
+    int64_t drops = signed_count(total_of(socket.drops));
     const int64_t overflowed = socket.overflow ? std::clamp<int64_t>(left_.overflows, 0, drops) : 0;
     left_.overflows -= overflowed;
     drops = std::clamp<int64_t>(left_.bad_checksums, 0, drops - overflowed);
@@ -239,8 +239,7 @@ class LossFinder {
       last = {closing, last.count + static_cast<uint64_t>(reading.overflows), reading.at};
     }
     uint64_t by_flow = 0;
-    for (const Inflow* feed : feeds_of(own))
-      by_flow += KernelLoss{.drops = by_flow_[feed].overflows}.count(closing);
+    for (const Inflow* feed : feeds_of(own)) by_flow += total_of(by_flow_[feed].overflows, closing);
     last.count =
         std::min({last.count, static_cast<uint64_t>(left_.overflows), no_other_udp() ? UINT64_MAX : by_flow});
     if (last.count == 0) return;
@@ -262,7 +261,7 @@ class LossFinder {
     if (own == nullptr || loss.feeds.empty()) return;
     if (socket.corrupt != 0) loss.drops = {{{}, loss.count() - socket.corrupt, socket.drops[0].at}};
     uint64_t by_flow = 0;
-    for (const Inflow* feed : loss.feeds) by_flow += KernelLoss{.drops = by_flow_[feed].overflows}.count();
+    for (const Inflow* feed : loss.feeds) by_flow += total_of(by_flow_[feed].overflows);
     if (loss.feeds.size() == 1 || by_flow != loss.count()) return add(std::move(loss));
     for (const Inflow* feed : loss.feeds)
       add({kSocketDrop, By::socket, Confidence::proven, {feed}, own, by_flow_[feed].overflows});
@@ -349,24 +348,8 @@ class LossFinder {
 
 }  // namespace
 
-uint64_t KernelLoss::count(const Interval& during) const {
-  uint64_t sum = 0;
-  for (const KernelDrops& rise : drops) sum += rise.when.overlaps(during) ? rise.count : 0;
-  return sum;
-}
-
 bool KernelLoss::hits(const Inflow& feed, const HostSocket& reader) const {
   return (socket == nullptr || socket == &reader) && std::ranges::count(feeds, &feed) != 0;
-}
-
-const wire::Route* route_to(const HostStack& stack, const Gid& address) {
-  const wire::Route* best = nullptr;
-  for (const wire::Route& route : stack.routes) {
-    const bool matches =
-        route.length <= 32 && uint64_t{route.prefix.ipv4() ^ address.ipv4()} >> (32 - route.length) == 0;
-    if (matches && (best == nullptr || route.length > best->length)) best = &route;
-  }
-  return best;
 }
 
 void find_losses(HostAccount& account, std::vector<DroppingSocket>& dropping) {

@@ -63,6 +63,16 @@ std::span<const KernelJoin> HostStack::joins_of(const Gid& group) const {
   return found == joins.end() ? std::span<const KernelJoin>() : found->second;
 }
 
+const wire::Route* HostStack::route_to(const Gid& address) const {
+  const wire::Route* best = nullptr;
+  for (const wire::Route& route : routes) {
+    const bool matches =
+        route.length <= 32 && uint64_t{route.prefix.ipv4() ^ address.ipv4()} >> (32 - route.length) == 0;
+    if (matches && (best == nullptr || route.length > best->length)) best = &route;
+  }
+  return best;
+}
+
 void StackReader::observe(const Observation& seen) {
   if (seen.packet.kind == wire::Kind::igmp && seen.packet.direction != wire::Direction::out) {
     const auto found = stacks_.find(seen.point);

@@ -82,6 +82,8 @@ struct HostStack {
 
   bool knows_reasons() const { return probed && !lacks_reasons; }
   std::span<const KernelJoin> joins_of(const Gid& group) const;
+  // The main table's route to the address; null if there is none.
+  const wire::Route* route_to(const Gid& address) const;
 };
 
 class StackReader {

@@ -14,6 +14,12 @@ struct KernelDrops {
   FrameRef at;
 };
 
+inline uint64_t total_of(const std::vector<KernelDrops>& drops, const Interval& during = {}) {
+  uint64_t sum = 0;
+  for (const KernelDrops& rise : drops) sum += rise.when.overlaps(during) ? rise.count : 0;
+  return sum;
+}
+
 // A UDP socket that dropped datagrams while it was watched.
 struct DroppingSocket {
   PointId point = 0;

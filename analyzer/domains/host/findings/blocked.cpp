@@ -51,8 +51,8 @@ bool concerns(const Tally& tally, const QpState& qp, const Obstacle& obstacle) {
   return tally.place == qp.place.value_or(qp.point) && stands_for(tally.mgid, obstacle.group);
 }
 
-void report_obstacle(const Analysis& analysis, const QpState& qp, const Obstacle& obstacle, const Tally* lost,
-                     Conclusions& out) {
+void report_obstacle(const Analysis& analysis, const HostState& state, const QpState& qp,
+                     const Obstacle& obstacle, const Tally* lost, Conclusions& out) {
   Finding finding = lost != nullptr ? finding_about(analysis, *lost, obstacle.code, obstacle.confidence)
                                     : finding_about(qp, obstacle.code);
   finding.qpn = qp.qpn;
@@ -67,7 +67,7 @@ void report_obstacle(const Analysis& analysis, const QpState& qp, const Obstacle
       finding.severity = Severity::warning;
   }
   const std::string group = group_text(finding.mgid.value_or(obstacle.group));
-  const QueueState* queue = analysis.state<HostState>()->queue_of(qp);
+  const QueueState* queue = state.queue_of(qp);
   const bool at_risk = finding.count == 0 && obstacle.code == kNoIpMembership &&
                        (queue == nullptr || queue->polled != kAlways);
   finding.summary =
@@ -205,12 +205,10 @@ void diagnose_blocked(const Analysis& analysis, const HostState& state, Conclusi
       const auto lost =
           std::ranges::find_if(tallies, [&](const Tally& one) { return concerns(one, qp, obstacle); });
       // A failed receive says more than the state that it leaves.
-      const bool too_small = code == kQpNotReady && std::ranges::any_of(qp.failures, [](const auto& one) {
-                               return !one.record.sent;
-                             });
+      const bool too_small = code == kQpNotReady && qp.failed_receive() != nullptr;
       if (lost != tallies.end()) reported.insert(&*lost);
       if (lost != tallies.end() || !too_small)
-        report_obstacle(analysis, qp, obstacle, lost != tallies.end() ? &*lost : nullptr, out);
+        report_obstacle(analysis, state, qp, obstacle, lost != tallies.end() ? &*lost : nullptr, out);
     }
     if (code == kNoIpMembership) merge_by_host(out.findings, first);
     for (const Tally& lost : tallies) {
@@ -304,7 +302,6 @@ void diagnose_failed_joins(const Analysis& analysis, const HostState& state, Con
     const Code code = join.confirmed ? kMembershipLost : error == ETIMEDOUT ? kJoinUnanswered : kJoinRejected;
     out.findings.push_back(
         {.code = code,
-         .severity = Severity::error,
          .confidence = Confidence::proven,
          .summary = fmt::format("rdma_cm told {} (pid {}) on {} that its {} {}: {}", join.process, join.pid,
                                 analysis.points[join.point].name,

@@ -1,10 +1,12 @@
 #pragma once
 
+#include "analyzer/core/domain.hpp"
 #include "analyzer/core/tally.hpp"
-#include "analyzer/domains/host/domain.hpp"
 #include "analyzer/domains/host/state/host.hpp"
 
 namespace mcscope::analyzer::host {
+
+Conclusions diagnose(const Analysis& analysis, const HostState& state);
 
 using Diagnosis = void(const Analysis& analysis, const HostState& state, Conclusions& out);
 
@@ -28,7 +30,7 @@ Diagnosis diagnose_limited_members;
 Diagnosis state_coverage;
 Diagnosis state_tap_failures;
 
-// A proven error about the QP.
+// A proven finding about the QP.
 Finding finding_about(const QpState& qp, Code code);
 // From what the ledger counted at a QP or its port.
 Finding finding_about(const Analysis& analysis, const Tally& sum, Code code, Confidence confidence);

@@ -171,8 +171,7 @@ void diagnose_failed_receives(const Analysis& analysis, const HostState& state, 
         "{} lost {} of {}: {}", qp_text(analysis, *qp), counted(lost.count, "message"), group_text(lost.mgid),
         too_small_text(queue->smallest, longest_of(analysis, lost), qp->raw_packet));
     finding.fix = kSmallFix;
-    const auto failure = std::ranges::find_if(qp->failures, [](const auto& one) { return !one.record.sent; });
-    if (failure != qp->failures.end()) {
+    if (const auto* failure = qp->failed_receive()) {
       finding.evidence.push_back(
           {failure->at, fmt::format("a receive completes with status {}", failure->record.status)});
       finding.details.emplace_back(
@@ -182,8 +181,8 @@ void diagnose_failed_receives(const Analysis& analysis, const HostState& state, 
   }
   // The completion alone, where the message was seen nowhere.
   for (const QpState& qp : state.qps) {
-    const auto failure = std::ranges::find_if(qp.failures, [](const auto& one) { return !one.record.sent; });
-    if (failure == qp.failures.end() || qp.attachments.empty() ||
+    const auto* failure = qp.failed_receive();
+    if (failure == nullptr || qp.attachments.empty() ||
         !analysis.options.groups.admits(qp.attachments[0].mgid))
       continue;
     if (has_finding(out, kBufferTooSmall, qp) || has_finding(out, kQpNotReady, qp)) continue;
@@ -264,7 +263,6 @@ void diagnose_copies(const Analysis& analysis, const HostState& state, Conclusio
     if (qp == nullptr || qp != state.sender_of(stream, stream.when.from)) continue;
     const auto heard = std::ranges::find(stream.sightings, row.place, &Stream::Sighting::place);
     Finding finding = finding_about(*qp, kOwnLoopback);
-    finding.severity = Severity::info;
     finding.mgid = stream.mgid;
     finding.count = row.received;
     finding.when = stream.when;

@@ -22,6 +22,11 @@ const QueueState::Sample& QueueState::sample_at(Time time) const {
                                [&](const Sample& one) { return one.time < time; });
 }
 
+const Noted<wire::FailedCompletions>* QpState::failed_receive() const {
+  const auto found = std::ranges::find_if(failures, [](const auto& one) { return !one.record.sent; });
+  return found == failures.end() ? nullptr : &*found;
+}
+
 const QpState* HostState::qp_at(PlaceId place, Time time) const {
   return latest_by(qps, qps_by_place, place, time);
 }

@@ -17,7 +17,6 @@ struct Noted {
 // A QP's attachment to a group, or a flow rule that steers the group to it.
 struct Attachment {
   Gid mgid;
-  uint16_t mlid = 0;
   Interval when;       // within the recording
   bool older = false;  // only its end was seen
   bool ended = false;
@@ -106,6 +105,9 @@ struct QpState {
   std::optional<Noted<wire::QpHidden>> hidden;
   std::vector<Noted<wire::FailedCompletions>> failures;  // timed by the first of each; no flushes
   std::vector<Noted<wire::OversizeSends>> oversize;      // summed by group
+
+  // The first; null if there is none.
+  const Noted<wire::FailedCompletions>* failed_receive() const;
 };
 
 // A process's request for a group, by rdma_cm or on a socket.

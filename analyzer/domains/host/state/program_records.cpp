@@ -158,7 +158,7 @@ void Records::take(const Observation& seen, QpState& qp, const wire::ProgramAtta
   } else if (call.error != 0) {
     refuse(qp, {seen.time, seen.at, call.mgid, static_cast<int>(call.error)});
   } else {
-    attach(qp, {.mgid = call.mgid, .mlid = call.mlid, .when = {seen.time}, .at = seen.at});
+    attach(qp, {.mgid = call.mgid, .when = {seen.time}, .at = seen.at});
   }
 }
 

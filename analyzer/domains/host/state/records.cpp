@@ -23,8 +23,8 @@ constexpr Duration kSameCall = 100 * kMillisecond;
 void Records::observe(const Observation& seen) {
   if (seen.event == nullptr) return;
   current_ = seen.at;
-  Digest& recording =
-      recordings_.try_emplace(seen.recording, Digest{.point = seen.point, .when = {seen.time, seen.time}})
+  Recording& recording =
+      recordings_.try_emplace(seen.recording, Recording{.point = seen.point, .when = {seen.time, seen.time}})
           .first->second;
   recording.when.to = std::max(recording.when.to, seen.time);
   const uint16_t type = seen.event->type();
@@ -41,7 +41,7 @@ void Records::observe(const Observation& seen) {
 }
 
 void Records::take(const Observation& seen, const wire::TapStatus& status) {
-  Digest& recording = recordings_[seen.recording];
+  Recording& recording = recordings_[seen.recording];
   recording.probed |= status.tap == tap::kAttach && status.active;
   const auto* name = std::ranges::find(kHostTaps, status.tap);
   if (status.active || name == kHostTaps.end()) return;
@@ -117,7 +117,7 @@ void Records::take(const Observation& seen, const wire::QpAttach& call) {
   } else if (call.error != 0) {
     refuse(qp, {seen.time, seen.at, call.mgid, call.error});
   } else {
-    attach(qp, {.mgid = call.mgid, .mlid = call.mlid, .when = {seen.time}, .at = seen.at});
+    attach(qp, {.mgid = call.mgid, .when = {seen.time}, .at = seen.at});
   }
 }
 
@@ -184,7 +184,7 @@ void Records::take(const Observation& seen, const wire::CmId& id) {
 }
 
 void Records::take(const Observation& seen, const wire::HostGroup& entry) {
-  const Digest& recording = recordings_[seen.recording];
+  const Recording& recording = recordings_[seen.recording];
   const auto listed = recording.listed.find(entry.table);
   const Duration interval =
       listed != recording.listed.end() ? std::clamp<Duration>(listed->second.record, 0, 3600 * kSecond) : 0;
@@ -303,7 +303,7 @@ Time Records::before(const Observation& seen, Duration age) const {
 
 // A recording goes on after its last record, which only its places tell.
 Time Records::end_of(uint32_t number) const {
-  const Digest& recording = recordings_.at(number);
+  const Recording& recording = recordings_.at(number);
   for (const Interval& watched : analysis_.places[recording.point].watched)
     if (!recording.program && watched.contains(recording.when.to)) return watched.to;
   return recording.when.to;

@@ -18,7 +18,7 @@ struct ListedGroup {
   Membership membership;
 };
 
-// What only the tracker needs.
+// What is needed only until the memberships and obstacles are known.
 struct KernelFacts {
   std::vector<ListedGroup> groups;
   std::map<PointId, IntervalSet> ip_lists_watched;
@@ -40,7 +40,7 @@ class Records {
  private:
   using OfProcess = std::tuple<uint32_t, uint32_t, uint32_t>;  // recording, pid, number
   using OfDevice = std::tuple<PointId, std::string, uint32_t>;
-  struct Digest {
+  struct Recording {
     PointId point = 0;
     bool program = false;
     bool probed = false;                                      // the attach tap has been active
@@ -103,7 +103,7 @@ class Records {
   std::set<PointId> sniffed_;
   std::set<std::pair<PointId, uint32_t>> agent_pids_;
   FrameRef current_;
-  std::map<uint32_t, Digest> recordings_;
+  std::map<uint32_t, Recording> recordings_;
   std::map<std::pair<uint32_t, uint32_t>, std::string> names_;
   std::map<OfProcess, size_t> tapped_qps_, queues_, tapped_joins_;
   std::map<OfDevice, size_t> kernel_qps_, resolved_;

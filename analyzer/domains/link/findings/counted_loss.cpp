@@ -64,7 +64,7 @@ class CounterDiagnosis {
                      packets_counted(rises) >= lost.count ? Confidence::likely : Confidence::possible);
     finding.summary =
         fmt::format("{} missed {} of {} while the adapter of {} {}", analysis_.place_name(lost.place),
-                    counted(lost.count, "message"), group_text(lost.mgid), port.name, deed_text(rises));
+                    counted(lost.count, "message"), group_text(lost.mgid), port.name, counts_text(rises));
     finding.fix = fix_for(analysis_, weightiest(rises));
     // A sender's discards are one fault, however many receivers they hit.
     if (weightiest(rises).direction == wire::Direction::out) finding.where = port.location;
@@ -91,7 +91,7 @@ class CounterDiagnosis {
       if (rises.empty()) continue;
       if (!accounts_for(rises, lost.count, lost.when)) {
         more.details.push_back(fmt::format("{} {} in that time, too few to account for this",
-                                           state_.ports[weightiest(rises).port].name, deed_text(rises)));
+                                           state_.ports[weightiest(rises).port].name, counts_text(rises)));
       } else if (std::ranges::all_of(rises,
                                      [&](const DropCount* rise) { return rise->port == rises[0]->port; })) {
         more.fix = fix_for(analysis_, weightiest(rises));
@@ -105,14 +105,13 @@ class CounterDiagnosis {
     const CountedPort& port = state_.ports[chief.port];
     Finding finding{.code = kLinkErrors,
                     .severity = Severity::info,
-                    .summary = fmt::format("{} {}{}", port.name, deed_text(rises), pace_of(rises)),
+                    .summary = fmt::format("{} {}{}", port.name, counts_text(rises), pace_of(rises)),
                     .fix = fix_for(analysis_, chief),
                     .count = chief.counts_packets() ? packets_counted(rises) : chief.amount,
                     .when = chief.when,
                     .where = port.location};
-    const FabricPort* known = port.ref ? analysis_.fabric->port(*port.ref) : nullptr;
-    if (known != nullptr && known->peer && chief.direction == wire::Direction::in)
-      finding.where = location_of(*analysis_.fabric, *known->peer);
+    if (const auto peer = peer_of(analysis_, port); peer && chief.direction == wire::Direction::in)
+      finding.where = location_of(*analysis_.fabric, *peer);
     cite_counters(analysis_, rises, finding.evidence);
     out_.findings.push_back(std::move(finding));
   }
@@ -132,10 +131,10 @@ class CounterDiagnosis {
 
   // Both ends of a bad cable count errors, and it is one fault.
   size_t port_for_cable(const DropCount& count) {
-    const std::optional<PortRef> ref = state_.ports[count.port].ref;
-    const FabricPort* port = ref && !count.at_adapter() ? analysis_.fabric->port(*ref) : nullptr;
-    if (!ref || port == nullptr || !port->peer) return count.port;
-    return cables_.try_emplace(std::min(*ref, *port->peer), count.port).first->second;
+    const CountedPort& port = state_.ports[count.port];
+    const auto peer = peer_of(analysis_, port);
+    if (!port.ref || !peer || count.at_adapter()) return count.port;
+    return cables_.try_emplace(std::min(*port.ref, *peer), count.port).first->second;
   }
 
   // Counts with no missing message to show for them.
@@ -156,12 +155,12 @@ class CounterDiagnosis {
                     .point = port.point,
                     .count = chief.counts_packets() ? packets_counted(alike) : chief.amount,
                     .where = port.location};
-    std::string neighbour;
-    if (const FabricPort* known = port.ref ? analysis_.fabric->port(*port.ref) : nullptr;
-        known != nullptr && known->peer)
-      neighbour = fmt::format(", towards {},", analysis_.fabric->port_name(*known->peer));
-    finding.summary = fmt::format("{}{} {}{}", port.name, neighbour, deed_text(counts) + priority_text(alike),
-                                  chief.is_new() ? pace_of(counts) : " at some time");
+    const auto peer = peer_of(analysis_, port);
+    const std::string neighbour =
+        peer ? fmt::format(", towards {},", analysis_.fabric->port_name(*peer)) : "";
+    finding.summary =
+        fmt::format("{}{} {}{}", port.name, neighbour, counts_text(counts) + priority_text(alike),
+                    chief.is_new() ? pace_of(counts) : " at some time");
     for (const DropCount* count : alike) {
       if (count->when) finding.when = finding.when.value_or(*count->when).with(*count->when);
     }
@@ -177,9 +176,8 @@ class CounterDiagnosis {
                                           : "counters cover all traffic; captures at the sender and the "
                                             "receiver would show whether multicast messages were hit");
     cite_counters(analysis_, counts, finding.evidence);
-    if (!harmless && !chief.is_new() && (unsure_ == nullptr || unsure_->amount < chief.amount))
-      unsure_ = &chief;
     if (!harmless && !chief.is_new()) {
+      if (unsure_ == nullptr || unsure_->amount < chief.amount) unsure_ = &chief;
       needs_clearing_ |= std::ranges::any_of(counts, &DropCount::at_least);
       ++unsure_ports_;
     }

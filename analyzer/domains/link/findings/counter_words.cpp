@@ -24,9 +24,9 @@ DropCount summed(const DropCounts& counts, const DropCount& model) {
 }
 
 std::string cable_text(const Analysis& analysis, const CountedPort& port) {
-  const FabricPort* known = port.ref ? analysis.fabric->port(*port.ref) : nullptr;
-  if (known == nullptr || !known->peer) return "the link into " + port.name;
-  return fmt::format("the link from {} to {}", analysis.fabric->port_name(*known->peer), port.name);
+  const auto peer = peer_of(analysis, port);
+  if (!peer) return "the link into " + port.name;
+  return fmt::format("the link from {} to {}", analysis.fabric->port_name(*peer), port.name);
 }
 
 }  // namespace
@@ -37,7 +37,7 @@ const DropCount& weightiest(const DropCounts& counts) {
   });
 }
 
-std::string deed_text(const DropCounts& counts) {
+std::string counts_text(const DropCounts& counts) {
   using enum DropCount::Kind;
   const DropCount& chief = weightiest(counts);
   DropCount sum = summed(counts, chief);
@@ -51,16 +51,14 @@ std::string deed_text(const DropCounts& counts) {
   const auto amount = [&](std::string_view noun) {
     return (sum.at_least ? "at least " : "") + counted(sum.amount, noun);
   };
-  std::string text;
   switch (sum.kind) {
-    case damaged: text = "received " + amount("damaged packet"); break;
-    case wrong_partition: text = "refused " + amount("packet") + " of another partition"; break;
-    case symbol_errors: text = "counted " + amount("symbol error"); break;
-    case retrained: text = "had to recover its link " + amount("time"); break;
-    case went_down: text = "lost its link " + amount("time"); break;
-    default: text = "discarded " + amount("packet");
+    case damaged: return "received " + amount("damaged packet");
+    case wrong_partition: return "refused " + amount("packet") + " of another partition";
+    case symbol_errors: return "counted " + amount("symbol error");
+    case retrained: return "had to recover its link " + amount("time");
+    case went_down: return "lost its link " + amount("time");
+    default: return "discarded " + amount("packet");
   }
-  return text;
 }
 
 std::string pace_of(const DropCounts& counts) {

@@ -13,12 +13,12 @@ std::optional<Suspect> locate_loss(const Analysis& analysis, const Incident& inc
 // exactly.
 bool accounts_for(const DropCounts& rises, uint64_t lost, Interval when);
 
-// ---- The words for some counts, which must not be empty.
+// The words for some counts, which must not be empty.
 
 // The one that says most: new before old, packets before events, and then the largest.
 const DropCount& weightiest(const DropCounts& counts);
 // "discarded 120 packets", "counted at least 65,535 symbol errors"; of the weightiest's port.
-std::string deed_text(const DropCounts& counts);
+std::string counts_text(const DropCounts& counts);
 // " in 5 min, 25 a second", or nothing.
 std::string pace_of(const DropCounts& counts);
 std::string fix_for(const Analysis& analysis, const DropCount& count);

@@ -114,12 +114,12 @@ class Locator {
   std::string name_of(const DirectedLink& link) const { return analysis_.fabric->port_name(link.from); }
 
   // "leaf2 port 7, towards n[17-32], discarded 120 packets"
-  std::string deed_on(const Candidate& candidate, const DropCounts& counts,
-                      const std::string& towards) const {
+  std::string clause_for(const Candidate& candidate, const DropCounts& counts,
+                         const std::string& towards) const {
     if (weightiest(counts).direction == wire::Direction::out)
-      return fmt::format("{}, towards {}, {}", name_of(candidate.link), towards, deed_text(counts));
+      return fmt::format("{}, towards {}, {}", name_of(candidate.link), towards, counts_text(counts));
     return fmt::format("on the link from {}, towards {}, {} {}", name_of(candidate.link), towards,
-                       analysis_.fabric->port_name(candidate.link.to), deed_text(counts));
+                       analysis_.fabric->port_name(candidate.link.to), counts_text(counts));
   }
 
   Suspect in_subnet(const std::vector<DirectedLink>& links) const {
@@ -143,7 +143,7 @@ class Locator {
     }
 
     Suspect suspect{location_of(*analysis_.fabric, candidates[0].link.from)};
-    std::vector<std::string> names, deeds;
+    std::vector<std::string> names, clauses;
     for (const Candidate& each : candidates) {
       if (!names.empty())
         suspect.where.alternatives.push_back(location_of(*analysis_.fabric, each.link.from));
@@ -151,16 +151,17 @@ class Locator {
       cite_counters(analysis_, each.rises, suspect.evidence);
       cite_counters(analysis_, each.older, suspect.evidence);
       if (any_confirmed) {
-        deeds.push_back(deed_on(each, each.rises, victims_));
+        clauses.push_back(clause_for(each, each.rises, victims_));
       } else if (!each.rises.empty()) {
-        suspect.details.push_back(deed_on(each, each.rises, victims_) + ", which does not account for this");
+        suspect.details.push_back(clause_for(each, each.rises, victims_) +
+                                  ", which does not account for this");
       } else if (!each.older.empty()) {
-        suspect.details.push_back(deed_on(each, each.older, victims_) +
+        suspect.details.push_back(clause_for(each, each.older, victims_) +
                                   " at some time; the readings cannot show whether any were now");
       }
     }
     if (any_confirmed) {
-      suspect.clause = listed(deeds);
+      suspect.clause = listed(clauses);
       if (packets_counted(candidates[0].rises) * 2 < incident_.count &&
           !weightiest(candidates[0].rises).at_least)
         suspect.clause += pace_of(candidates[0].rises) + ", which is the pace of the loss";
@@ -193,15 +194,15 @@ class Locator {
 
   // Where each lost on its own there is no one link to name, but their own ports may have counted it.
   std::optional<Suspect> on_last_links() const {
-    std::vector<std::string> deeds;
+    std::vector<std::string> clauses;
     for (const PointId point : incident_.points) {
       const auto port = fabric_port_of(analysis_, point);
       const auto peer = port ? analysis_.fabric->port(*port)->peer : std::nullopt;
       if (!port || !peer) continue;
       if (const Candidate own = weigh({*peer, *port}); !own.rises.empty())
-        deeds.push_back(deed_on(own, own.rises, analysis_.points[point].name));
+        clauses.push_back(clause_for(own, own.rises, analysis_.points[point].name));
     }
-    return deeds.empty() ? std::nullopt : std::optional(Suspect{.clause = listed(deeds)});
+    return clauses.empty() ? std::nullopt : std::optional(Suspect{.clause = listed(clauses)});
   }
 
   const SwitchNeighbour* neighbour_of(PointId point) const {
@@ -223,7 +224,7 @@ class Locator {
     });
     if (rises.empty() || !accounts_for(rises, incident_.count, when_)) return std::nullopt;
     Suspect suspect{.where = {victims_},
-                    .clause = fmt::format("{} {}", victims_, deed_text(rises)),
+                    .clause = fmt::format("{} {}", victims_, counts_text(rises)),
                     .fix = fix_for(analysis_, weightiest(rises))};
     cite_counters(analysis_, rises, suspect.evidence);
     if (const SwitchNeighbour* neighbour =

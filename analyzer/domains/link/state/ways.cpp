@@ -49,6 +49,10 @@ std::optional<PortRef> fabric_port_of(const Analysis& analysis, PointId point) {
   return std::nullopt;
 }
 
+std::optional<PortRef> peer_of(const Analysis& analysis, const CountedPort& port) {
+  return port.ref ? peer_of(*analysis.fabric, *port.ref) : std::nullopt;
+}
+
 Location location_of(const FabricState& fabric, PortRef port) {
   return {fabric.node_name(port.node), port.number};
 }
@@ -78,9 +82,8 @@ std::optional<Way> Ways::by_tables(PortRef entry, PortRef receiver, const Stream
   const FabricState& fabric = *analysis_.fabric;
   const FabricGroup* group = group_of(fabric, stream);
   const GroupLife* life = group != nullptr ? group->life_at(time) : nullptr;
-  const uint16_t mlid = life != nullptr && wire::mad::is_mlid(life->record.mlid) ? life->record.mlid
-                        : stream.sightings.empty()                               ? uint16_t{0}
-                                                                                 : stream.mlid();
+  const uint16_t mlid =
+      life != nullptr && wire::mad::is_mlid(life->record.mlid) ? life->record.mlid : stream.mlid();
   if (!wire::mad::is_mlid(mlid)) return std::nullopt;
   if (walks_.size() > kMostKept) walks_.clear();
   const auto [known, added] = walks_.try_emplace({mlid, entry, time});

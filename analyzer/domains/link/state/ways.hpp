@@ -25,6 +25,8 @@ struct Way {
 };
 
 std::optional<PortRef> fabric_port_of(const Analysis& analysis, PointId point);
+// The other end of its cable, if the topology has it.
+std::optional<PortRef> peer_of(const Analysis& analysis, const CountedPort& port);
 Location location_of(const FabricState& fabric, PortRef port);
 // It has a number only where the port's name holds just one, as in swp7.
 Location location_of(const wire::LldpSender& sender);

@@ -1,9 +1,10 @@
 #include "analyzer/frames/frame_index.hpp"
-#include "analyzer/core/feed.hpp"
-#include "analyzer/core/kinds.hpp"
 
 #include <algorithm>
 #include <utility>
+
+#include "analyzer/core/feed.hpp"
+#include "analyzer/core/kinds.hpp"
 
 namespace mcscope::analyzer {
 namespace {

@@ -67,6 +67,8 @@ Buffer in_erf(const wire::Frame& frame) {
   return record;
 }
 
+std::string recording_of(const std::string& point) { return std::string(pcapng::kRecordingPrefix) + point; }
+
 // An interface of a merged file has its point's name in front already.
 std::string merged_name(const std::string& point, const std::string& interface) {
   if (interface.empty()) return point;
@@ -119,8 +121,7 @@ class Merger {
     // An empty capture is evidence too.
     for (PointId point = 0; point < analysis_.points.size(); ++point) {
       const std::string name = point_name(point);
-      if (!with_frames_.contains(point))
-        declare({.name = name, .description = std::string(pcapng::kRecordingPrefix) + name}, 0);
+      if (!with_frames_.contains(point)) declare({.name = name, .description = recording_of(name)}, 0);
     }
     if (filter_ != nullptr && last_) append_last_record(last_->first, last_->second);
     write_(out_);
@@ -202,7 +203,7 @@ class Merger {
     pcapng::Interface interface {
       .link = stored_link(info.link),
       .name = merged_name(name, filter_ != nullptr ? filter_->interface_name(info.name) : info.name),
-      .description = std::string(pcapng::kRecordingPrefix) + name
+      .description = recording_of(name)
     };
     const bool own = input.own_recordings.contains(recording);
     if (own) {
@@ -320,8 +321,7 @@ class Merger {
     const std::string name = point_name(point);
     for (const BlindInterval& gap : blind) {
       const Interval when{std::max(gap.when.from, span.from), std::min(gap.when.to, span.to)};
-      const uint32_t records = declare(
-          {.name = name + " records", .description = std::string(pcapng::kRecordingPrefix) + name}, 0);
+      const uint32_t records = declare({.name = name + " records", .description = recording_of(name)}, 0);
       append_blind(records, when, gap.count, gap.reason);
     }
     pcapng::append_statistics(out_, interface,

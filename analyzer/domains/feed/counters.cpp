@@ -11,10 +11,7 @@ namespace mcscope::analyzer {
 namespace {
 
 std::string feed_name(const Stream& stream) {
-  if (!stream.group_port) return stream.group.short_text();
-  const std::string group = stream.group.short_text();
-  return stream.group.is_ipv4() ? fmt::format("{}:{}", group, *stream.group_port)
-                                : fmt::format("[{}]:{}", group, *stream.group_port);
+  return stream.group_port ? group_text(stream) : stream.group.short_text();
 }
 
 // The ledger takes a leap of millions in a field of unknown meaning for no loss, and nobody can be sure.

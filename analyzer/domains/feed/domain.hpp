@@ -7,8 +7,4 @@ namespace mcscope::analyzer {
 
 extern const DomainType kFeedDomain;
 
-void diagnose_silence_of_feeds(const Analysis& analysis, Conclusions& out);
-void ask_about_sessions(const Analysis& analysis, Conclusions& out);
-void diagnose_senders(const Analysis& analysis, Conclusions& out);
-
 }  // namespace mcscope::analyzer

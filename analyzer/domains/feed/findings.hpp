@@ -7,6 +7,9 @@ namespace mcscope::analyzer {
 
 void diagnose_gaps(const Analysis& analysis, const std::vector<Lines>& pairs, Conclusions& out);
 void ask_about_counters(const Analysis& analysis, Conclusions& out);
+void diagnose_silence_of_feeds(const Analysis& analysis, Conclusions& out);
+void ask_about_sessions(const Analysis& analysis, Conclusions& out);
+void diagnose_senders(const Analysis& analysis, Conclusions& out);
 
 // "239.1.1.1:5000 from 10.0.0.1 leads by 120 us, and was first for 97%"
 std::string lead_text(const Analysis& analysis, const Lines& lines);

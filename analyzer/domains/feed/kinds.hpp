@@ -25,19 +25,16 @@ inline constexpr FindingKind kUpstreamLoss{
     "upstream-loss", Stage::feed, Severity::error, "A feed's numbers skip messages that no capture has",
     "The feed numbers its messages, and some numbers came to none of the captures. They were lost before the "
     "first capture, or never sent. The count is in the feed's own numbers, which its receivers log; a "
-    "message "
-    "that several captures or both lines lack counts once.\n\n"
+    "message that several captures or both lines lack counts once.\n\n"
     "Capture nearer the sender to find where they go. If the losses follow bursts, a buffer on the way is "
-    "too "
-    "small for them. If the stream was taken for the wrong protocol, say so with --sequence GROUP=none."};
+    "too small for them. If the stream was taken for the wrong protocol, say so with --sequence GROUP=none."};
 
 inline constexpr FindingKind kLineLoss{
     "line-loss", Stage::feed, Severity::warning, "One line of a feed missed what the other carried",
     "The feed comes twice, on an A and a B line, and one of them lacks messages that the other delivered. A "
     "receiver that listens to both lost nothing, but had no spare at that moment.\n\n"
     "Look at the part of that line's path that the other line does not share. Lines are paired when they "
-    "carry "
-    "the same messages under the same numbers; --lines A,B names a pair that was not recognised."};
+    "carry the same messages under the same numbers; --lines A,B names a pair that was not recognised."};
 
 inline constexpr FindingKind kFeedSilent{
     "feed-silent", Stage::feed, Severity::error,

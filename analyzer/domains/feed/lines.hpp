@@ -14,8 +14,6 @@ struct Lines {
   std::optional<Duration> lead;
   double a_first = 0;
   bool same_clock = true;
-
-  size_t side_of(StreamId stream) const { return stream == streams[1]; }
 };
 
 // By what they carry, and by --lines. A stream is in one pair at most. Throws if --lines names no pair.

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "analyzer/core/feed.hpp"
-#include "analyzer/domains/feed/domain.hpp"
+#include "analyzer/domains/feed/findings.hpp"
 #include "analyzer/domains/feed/kinds.hpp"
 #include "base/text.hpp"
 

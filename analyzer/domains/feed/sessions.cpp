@@ -1,10 +1,16 @@
 #include <fmt/core.h>
 
 #include "analyzer/core/feed.hpp"
-#include "analyzer/domains/feed/domain.hpp"
+#include "analyzer/domains/feed/findings.hpp"
 
 namespace mcscope::analyzer {
 namespace {
+
+bool watched_anywhere(const Analysis& analysis, const Stream& stream, const Interval& when) {
+  return std::ranges::any_of(stream.sightings, [&](const Stream::Sighting& seen) {
+    return analysis.places[seen.place].watched.covers(when);
+  });
+}
 
 // Each source port or QP is a stream of its own, so a gap just where the sender changes them is in neither.
 void ask_about_handovers(const Analysis& analysis, Conclusions& out) {
@@ -23,11 +29,8 @@ void ask_about_handovers(const Analysis& analysis, Conclusions& out) {
       const uint64_t first = after.on_wire(after.runs.front().first_number);
       // A new sender chooses a short number at random.
       const uint64_t widest = after.number_bits <= 16 ? 100 : 1 << 20;
-      const auto saw_it = [&](const Stream::Sighting& seen) {
-        return analysis.places[seen.place].watched.covers({before.when.to, after.when.from});
-      };
       if (before.when.to > after.when.from || first <= last + 1 || first - last > widest ||
-          std::ranges::none_of(after.sightings, saw_it))
+          !watched_anywhere(analysis, after, {before.when.to, after.when.from}))
         continue;
       out.open_questions.push_back(
           {fmt::format("the feed to {} ends at number {} from {} and goes on at {} from {}: the numbers "
@@ -52,11 +55,8 @@ void ask_about_sessions(const Analysis& analysis, Conclusions& out) {
     for (size_t index = 1; index < stream.runs.size(); ++index) {
       const Stream::Run& run = stream.runs[index];
       const Interval change{stream.runs[index - 1].when.to, run.when.from};
-      const auto saw_it = [&](const Stream::Sighting& seen) {
-        return analysis.places[seen.place].watched.covers(change);
-      };
       if (!stream.feed->starts_at_one || stream.on_wire(run.first_number) <= 1 ||
-          std::ranges::none_of(stream.sightings, saw_it))
+          !watched_anywhere(analysis, stream, change))
         continue;
       out.open_questions.push_back(
           {fmt::format("a new session of {} is first seen at number {}: its start was lost, or it ran "

@@ -5,7 +5,7 @@
 
 #include "analyzer/core/feed.hpp"
 #include "analyzer/core/tally.hpp"
-#include "analyzer/domains/feed/domain.hpp"
+#include "analyzer/domains/feed/findings.hpp"
 #include "analyzer/domains/feed/kinds.hpp"
 #include "base/text.hpp"
 #include "wire/chatter.hpp"

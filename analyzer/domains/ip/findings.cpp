@@ -81,12 +81,6 @@ bool is_judged(const Row& row) {
          row.spans.back().cause != Reason::capture_off;
 }
 
-bool was_watched(const Analysis& analysis, const Place& place, const Interval& when) {
-  return place.watched.covers(when) && analysis.window.overlaps(when) &&
-         std::ranges::none_of(place.blind,
-                              [&](const BlindInterval& blind) { return blind.when.overlaps(when); });
-}
-
 // No ledger counts what a capture misses alone, or what nobody is known to have wanted. A steady feed that
 // stops just when the switch or router would stop it still tells.
 std::optional<Finding> diagnose_stop(const Analysis& analysis, const Signalling& signalling, const Cuts& cuts,
@@ -106,7 +100,8 @@ std::optional<Finding> diagnose_stop(const Analysis& analysis, const Signalling&
   if (!goes_on_elsewhere && (sender_captured || row.received < kSteady || silence.to > stop.between.to))
     return std::nullopt;
   if ((for_good && is_judged(row)) || stream.sender_point == place.point ||
-      (!member && !row.memberships.empty()) || !was_watched(analysis, place, silence))
+      (!member && !row.memberships.empty()) || !recorded_fully(place, silence) ||
+      !analysis.window.overlaps(silence))
     return std::nullopt;
 
   const auto cut = cuts.explain({stream, place.point, last + quiet, stop.between, quiet});

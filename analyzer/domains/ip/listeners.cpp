@@ -41,7 +41,7 @@ void Listeners::observe(const Observation& seen) {
   const wire::GroupMessage message = wire::parse_group_message(seen.packet);
   if (message.query) return note_query(seen, *message.query);
   // A snooping switch reports from no address, on behalf of others.
-  if (seen.packet.source.empty() || seen.packet.source == Gid::from_ipv4(0)) return;
+  if (is_unspecified(seen.packet.source)) return;
   for (const wire::GroupRecord& record : message.records) {
     if (record.group.is_multicast()) note_record(seen, record);
   }
@@ -66,8 +66,7 @@ void Listeners::note_query(const Observation& seen, const wire::GroupQuery& quer
   const Duration measured = querier.queries.size() == 1 ? since_last : std::max(querier.interval, since_last);
   querier.interval = query.interval.value_or(measured > 100 * kMillisecond ? measured : querier.interval);
   querier.max_response = query.max_response;
-  if (!seen.packet.source.empty() && seen.packet.source != Gid::from_ipv4(0))
-    querier.addresses.insert(seen.packet.source);
+  if (!is_unspecified(seen.packet.source)) querier.addresses.insert(seen.packet.source);
   querier.queries.push_back({seen.time, seen.at});
 }
 
@@ -200,10 +199,7 @@ std::optional<Evidence> Listeners::never_joined(const Stream& stream, const Stre
     return std::nullopt;
   const Querier& querier = signalling_.querier_of(place.point, stream.group);
   const auto passed = std::ranges::find_if(querier.queries, [&](const Seen& query) {
-    const Interval answers{query.time, query.time + querier.max_response};
-    return place.watched.covers(answers) &&
-           std::ranges::none_of(place.blind,
-                                [&](const BlindInterval& blind) { return blind.when.overlaps(answers); });
+    return recorded_fully(place, {query.time, query.time + querier.max_response});
   });
   if (passed == querier.queries.end()) return std::nullopt;
 

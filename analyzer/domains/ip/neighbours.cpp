@@ -36,7 +36,7 @@ void Neighbours::observe(const Observation& seen) {
   if (!report && packet.kind != wire::Kind::other && packet.kind != wire::Kind::pim) return;
   Link& link = links_[seen.point];
   // A snooping switch reports from no address, on behalf of others.
-  if (packet.source.empty() || packet.source == Gid::from_ipv4(0)) return;
+  if (is_unspecified(packet.source)) return;
 
   bool unrouted = report;
   if (packet.kind == wire::Kind::pim) {

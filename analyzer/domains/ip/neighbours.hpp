@@ -26,7 +26,7 @@ class Neighbours {
   // Whether the capture holds what its own host sends, and anything but multicast data.
   bool shows_own_frames(const Analysis& analysis, PointId point) const;
   bool shows_other_traffic(PointId point) const { return links_.contains(point); }
-  // The point's subnets as text, if its agent recorded them and none holds the address.
+  // One of the point's subnets, if its agent recorded them and none holds the address.
   std::optional<Evidence> subnets_without(PointId point, const Gid& address) const;
 
  private:

@@ -12,6 +12,8 @@ bool knows_reporter(const Point& point, const Gid& group) {
   });
 }
 
+bool is_unspecified(const Gid& address) { return address.empty() || address == Gid::from_ipv4(0); }
+
 bool is_link_local(const Gid& group) {
   return group.is_ipv4() ? group.ipv4() >> 8 == 0xe00000 : (group.bytes[1] & 0xf) <= 2;
 }
@@ -22,6 +24,12 @@ bool is_switched_as_ip(const Stream& stream) {
 }
 
 const char* protocol_for(const Gid& group) { return group.is_ipv4() ? "IGMP" : "MLD"; }
+
+bool recorded_fully(const Place& place, const Interval& when) {
+  return place.watched.covers(when) && std::ranges::none_of(place.blind, [&](const BlindInterval& blind) {
+           return blind.when.overlaps(when);
+         });
+}
 
 const Stream::Sighting* sighting_at(const Stream& stream, PlaceId place) {
   const auto found = std::ranges::lower_bound(stream.sightings, place, {}, &Stream::Sighting::place);

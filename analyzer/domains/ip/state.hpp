@@ -66,12 +66,16 @@ std::span<const Entry> during(const std::vector<Entry>& list, const Interval& wh
 
 // Whether the address from which the point's host would report this group is known.
 bool knows_reporter(const Point& point, const Gid& group);
+// 0.0.0.0 or ::.
+bool is_unspecified(const Gid& address);
 // Such groups are flooded, and never routed.
 bool is_link_local(const Gid& group);
 // Whether IP's switches and routers carry the stream, and not an InfiniBand subnet.
 bool is_switched_as_ip(const Stream& stream);
 const char* protocol_for(const Gid& group);
 
+// Whether the recording was on for all of that time, and lost nothing.
+bool recorded_fully(const Place& place, const Interval& when);
 const Stream::Sighting* sighting_at(const Stream& stream, PlaceId place);
 // The mean time between the stream's messages; 0 if it has only one.
 Duration pace_of(const Stream& stream, PlaceId place);

@@ -1,7 +1,8 @@
-// The recording's own faults.
+// capture-loss and capture-duplicate.
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "analyzer/core/kinds.hpp"
 #include "analyzer/domains/recording/domain.hpp"
@@ -15,7 +16,6 @@ Finding loss_at(const Analysis& analysis, PlaceId id, const std::vector<const Bl
                 uint64_t dropped, uint64_t unknown) {
   const Place& place = analysis.places[id];
   Finding finding{.code = kCaptureLoss,
-                  .severity = Severity::warning,
                   .confidence = Confidence::proven,
                   .point = place.point,
                   .qpn = place.qpn,
@@ -55,13 +55,13 @@ void capture_loss(const Analysis& analysis, Conclusions& out) {
     }
   }
   // A program's QPs share its recording's blind intervals.
-  std::map<FrameRef, bool> reported;
+  std::set<FrameRef> reported;
   for (PlaceId id = 0; id < analysis.places.size(); ++id) {
     std::vector<const BlindInterval*> blind;
     uint64_t dropped = 0;
     for (const BlindInterval& interval : analysis.places[id].blind) {
       const bool of_record = interval.count.value_or(0) != 0 && interval.at.frame != 0;
-      if (of_record && std::exchange(reported[interval.at], true) && unknown[id] == 0) continue;
+      if (of_record && !reported.insert(interval.at).second && unknown[id] == 0) continue;
       blind.push_back(&interval);
       dropped += interval.count.value_or(0);
     }

@@ -3,332 +3,19 @@
 #include <algorithm>
 #include <utility>
 
-#include "analyzer/core/clock_reader.hpp"
 #include "analyzer/core/feed.hpp"
+#include "analyzer/ledger/match/number_cursor.hpp"
 #include "analyzer/ledger/match/runs.hpp"
-#include "analyzer/ledger/match/steady.hpp"
 
 namespace mcscope::analyzer {
 namespace {
 
-constexpr int64_t kEnd = INT64_MAX;
 // Unless its protocol is known, a wider gap is a sender that chose a new starting number.
 constexpr int64_t kWidestFilledGap = 1 << 22;
 
 // A gap is judged in this many parts at most, each at its own time.
 constexpr int64_t kGapParts = 1024;
 constexpr int64_t kPartsEarned = 16;  // by each message that was seen
-
-// How many steps from `number` stay below `limit`.
-uint64_t room_below(int64_t limit, int64_t number, int64_t step) {
-  if (limit <= number) return 0;
-  const uint64_t room = static_cast<uint64_t>(limit) - static_cast<uint64_t>(number) - 1;
-  return step == 1 ? room : room / static_cast<uint64_t>(step);
-}
-
-struct Numbered {
-  int64_t number;
-  Arrival arrival;
-};
-
-// The longest log's unwrapped numbers over time. They tell the others how often the numbers wrapped while
-// they saw nothing.
-class WrapGuide {
- public:
-  void note(Time time, int64_t number) { marks_.emplace_back(time, number); }
-  bool empty() const { return marks_.empty(); }
-  int64_t span() const { return marks_.back().second - marks_.front().second; }
-  Interval when() const { return {marks_.front().first, marks_.back().first}; }
-  bool covers(Time time) const { return marks_.front().first <= time && time <= marks_.back().first; }
-  int64_t number_at(Time time) const {
-    const auto next = std::partition_point(marks_.begin(), marks_.end(),
-                                           [&](const auto& mark) { return mark.first <= time; });
-    return (next == marks_.begin() ? next : next - 1)->second;
-  }
-
- private:
-  std::vector<std::pair<Time, int64_t>> marks_;
-};
-
-// One log's part of a run, in the order of its numbers.
-class NumberCursor {
- public:
-  NumberCursor(const MatchInput& input, uint32_t log)
-      : input_(&input),
-        clock_(input.clock(log)),
-        log_(log),
-        bits_(input.stream.number_bits),
-        arrivals_(input.logs.places[log].log) {}
-
-  // The first cursor to start a run fills the guide.
-  void start(uint64_t begin, uint64_t end, WrapGuide& guide) {
-    index_ = begin;
-    steady_end_ = 0;
-    end_ = end;
-    strays_.clear();
-    jumps_.clear();
-    next_stray_ = next_jump_ = 0;
-    head.number = kEnd;
-    top_ = kEnd;
-    after_run_ =
-        end < input_->logs.places[log_].log.size() ? clock_.to_common(arrivals_[end].time) : kForever;
-    if (begin < end) survey(guide);
-    advance();
-  }
-
-  int64_t lowest() const { return std::min(head.number, stray_number_); }
-
-  // Fills in this place's sight of `number`.
-  void take(int64_t number, Message& message) {
-    Sight& sight = message.at[log_];
-    sight.state = Sight::State::absent;
-    sight.late = false;
-    if (head.number == number) {
-      if ((head.arrival.flags & Arrival::kAnnouncement) == 0) {
-        sight.state = Sight::State::present;
-        sight.first = head.arrival;
-      }
-      sight.next = head.arrival.time;
-      if (!advance_plainly()) advance(&message);
-    } else {
-      sight.next = next_time();
-    }
-    if (stray_number_ == number) take_strays(number, message);
-  }
-
-  // How many messages from the head on come at that step, such that one more like them follows. `taken` is
-  // the last arrival that was taken.
-  uint64_t count_steady(const Arrival& taken, int64_t step) {
-    if (!head.arrival.is_plain() || head.arrival.marking != taken.marking) return 0;
-    if (index_ >= steady_end_ || step != steady_step_) {
-      const uint64_t end = next_jump_ < jumps_.size() ? jumps_[next_jump_].first : end_;
-      steady_end_ =
-          steady_end(arrivals_, index_, end, own_head(), static_cast<uint32_t>(steady_step_ = step), bits_);
-    }
-    return std::min(steady_end_ - index_, room_below(stray_number_, head.number, step));
-  }
-  // How many of that many steady messages have the other's content.
-  uint64_t count_alike(NumberCursor& other, uint64_t count) {
-    if (!same_content(head.arrival, other.head.arrival)) return 0;
-    return analyzer::count_alike(arrivals_, index_, other.arrivals_, other.index_, count);
-  }
-  uint64_t count_until(uint64_t count, Time until) {
-    return analyzer::count_until(arrivals_, index_, count, input_->clock(log_), until);
-  }
-  // The last of the row stays as the head, since copies of it may follow.
-  SteadyMessages::AtLog pass_steady(uint64_t count, int64_t step) {
-    SteadyMessages::AtLog sum = sum_steady(arrivals_, own_head(), index_, count);
-    for (Time* time : {&sum.when.from, &sum.mean_time, &sum.when.to}) *time = clock_.to_common(*time);
-    index_ += count;
-    set_head(arrivals_.at(index_ - 1));
-    head.number = top_ += static_cast<int64_t>(count) * step;
-    return sum;
-  }
-
-  Time next_time() const { return head.number == kEnd ? after_run_ : head.arrival.time; }
-  uint32_t log() const { return log_; }
-  // The run's first number that came in order.
-  int64_t first() const { return jumps_.empty() ? kEnd : jumps_[0].second; }
-  // When a heartbeat last said that nothing new had been sent.
-  Time idle_until() const { return idle_until_; }
-
-  Numbered head{kEnd, {}};
-
- private:
-  void set_head(const Arrival& arrival) {
-    head.arrival = arrival;
-    head.arrival.time = clock_.to_common(own_time_ = arrival.time);
-  }
-  Arrival own_head() const {
-    Arrival arrival = head.arrival;
-    arrival.time = own_time_;
-    return arrival;
-  }
-  bool is_stray(const Arrival& arrival) const {
-    return arrival.flags != 0 && input_->is_corrupt(log_, arrival);
-  }
-
-  // Passes over sound arrivals that carry on from `top` and stay below `limit`, but never over the last one.
-  uint64_t pass_orderly(uint64_t index, int64_t& top, int64_t limit) {
-    int64_t reached = top;
-    for (const Arrival& arrival : arrivals_.from(index, end_ - 1)) {
-      const int64_t number = reached + number_step(reached, arrival.number, bits_);
-      if (!arrival.is_plain() || number < reached || number >= limit) break;
-      reached = number;
-      ++index;
-    }
-    top = reached;
-    return index;
-  }
-
-  // A short number may have wrapped between this log's first arrival and the guide's first or last.
-  int64_t number_outside(uint64_t index, const WrapGuide& guide) {
-    Arrival last = arrivals_[index];
-    int64_t climbed = 0;
-    while (clock_.to_common(last.time) < guide.when().from && ++index < end_) {
-      const Arrival& arrival = arrivals_.at(index);
-      const int64_t step = number_step(last.number, arrival.number, bits_);
-      if (step <= 0 || (arrival.flags & (Arrival::kOutside | Arrival::kBadIcrc)) != 0) continue;
-      climbed += step;
-      last = arrival;
-    }
-    const Time time = clock_.to_common(last.time);
-    const int64_t base = guide.number_at(time);
-    const int64_t range = int64_t{1} << bits_;
-    int64_t step = number_step(base, last.number, bits_);
-    if (time < guide.when().from && step > range / 16) step -= range;
-    if (time > guide.when().to && step < -range / 16) step += range;
-    return base + step - climbed;
-  }
-
-  // Sets aside what comes late, and notes where unwrapping needs the guide.
-  void survey(WrapGuide& guide) {
-    const ArrivalLog& log = input_->logs.places[log_].log;
-    const bool leads = guide.empty();
-    const int64_t quarter = int64_t{1} << (std::min(bits_, 32U) - 2);
-    const bool wraps = !leads && guide.span() >= quarter;
-    std::optional<int64_t> top;
-    int64_t marked = 0;
-    Time last_time = 0;
-    // A log without backward steps has nothing to set aside.
-    const bool plain =
-        log.numbers_back == 0 && log.bad_icrcs == 0 && (leads ? input_->logs.places.size() == 1 : !wraps);
-    const int64_t between_marks = std::min<int64_t>(quarter / 8, 4096);
-    for (uint64_t index = index_; index < end_ && !(plain && top); ++index) {
-      if (top && !wraps && arrivals_.range_at(index) == nullptr)
-        index = pass_orderly(index, *top, leads ? marked + between_marks : kEnd);
-      const Arrival arrival = arrivals_[index];
-      const bool announcement = (arrival.flags & Arrival::kAnnouncement) != 0;
-      const bool repair = (arrival.flags & Arrival::kRepair) != 0;
-      if ((arrival.flags & Arrival::kOutside) != 0 || (!top && repair)) continue;
-      const auto near = [&](int64_t base) { return base + number_step(base, arrival.number, bits_); };
-      int64_t number = top     ? near(*top)
-                       : leads ? near(bits_ > 32 && (arrival.flags & Arrival::kNewRun) == 0
-                                          ? static_cast<int64_t>(log.first_number)
-                                          : arrival.number)
-                               : 0;
-      if (!leads && (!top || (wraps && arrival.time - last_time > kMillisecond))) {
-        const Time time = clock_.to_common(arrival.time);
-        if (!top || guide.covers(time))
-          number = std::max(top ? number : INT64_MIN, near(guide.number_at(time)));
-        if (!top && !guide.covers(time) && input_->stream.feed && bits_ <= 16)
-          number = number_outside(index, guide);
-      }
-      last_time = arrival.time;
-      if (is_stray(arrival) || (top && number < *top)) {
-        // A repair for another receiver may be of a message from before this capture.
-        if (!announcement && !(repair && number < first()))
-          strays_.emplace_back(Numbered{number, arrival}).arrival.time = clock_.to_common(arrival.time);
-        continue;
-      }
-      if (!top || number != near(*top)) jumps_.emplace_back(index, number);
-      if (leads && (!top || number - marked >= between_marks || index + 1 == end_)) {
-        guide.note(clock_.to_common(arrival.time), marked = number);
-      }
-      top = number;
-      // The rest of a range is in order too. Its last arrival may be the log's, which the guide notes.
-      if (const Range* range = arrivals_.range_at(index);
-          range != nullptr && index + 2 < std::min(range->end(), end_)) {
-        uint64_t passed = std::min(range->end(), end_) - index - 2;
-        if (leads) passed = std::min<uint64_t>(passed, (marked + between_marks - number) / range->step);
-        index += passed;
-        *top += static_cast<int64_t>(passed * range->step);
-        last_time = range->time_of(index - range->index);
-      }
-    }
-    std::stable_sort(strays_.begin(), strays_.end(),
-                     [](const Numbered& a, const Numbered& b) { return a.number < b.number; });
-    index_ = jumps_.empty() ? end_ : jumps_[0].first;
-  }
-
-  // advance() for the usual case, in which the very next arrival has a higher number.
-  bool advance_plainly() {
-    if (index_ >= end_ || next_jump_ < jumps_.size()) return false;
-    const Arrival& arrival = arrivals_.at(index_);
-    const int64_t step = number_step(top_, arrival.number, bits_);
-    if (step <= 0 || !arrival.is_plain()) return false;
-    ++index_;
-    set_head(arrival);
-    head.number = top_ += step;
-    return true;
-  }
-
-  // Moves to the next higher number. Copies of the current one that come on the way belong to `message`.
-  [[gnu::noinline]] void advance(Message* message = nullptr) {
-    if (message == nullptr) stray_number_ = strays_.empty() ? kEnd : strays_[0].number;
-    while (index_ < end_) {
-      const uint64_t index = index_++;
-      const Arrival& arrival = arrivals_.at(index);
-      if (is_stray(arrival) || (arrival.flags & Arrival::kOutside) != 0) continue;
-      const bool jumps = next_jump_ < jumps_.size() && jumps_[next_jump_].first == index;
-      const int64_t number =
-          jumps ? jumps_[next_jump_++].second : top_ + number_step(top_, arrival.number, bits_);
-      if (!jumps && number < top_) continue;
-      set_head(arrival);
-      if (jumps || number > top_) {
-        head.number = top_ = number;
-        return;
-      }
-      if ((head.arrival.flags & Arrival::kAnnouncement) == 0) {
-        add_copy(head.arrival, false, *message);
-      } else {
-        idle_until_ = head.arrival.time;
-      }
-    }
-    head.number = kEnd;
-  }
-
-  void take_strays(int64_t number, Message& message) {
-    for (; next_stray_ < strays_.size() && strays_[next_stray_].number == number; ++next_stray_) {
-      add_copy(strays_[next_stray_].arrival, true, message);
-    }
-    stray_number_ = next_stray_ < strays_.size() ? strays_[next_stray_].number : kEnd;
-  }
-
-  void add_copy(const Arrival& arrival, bool late, Message& message) const {
-    Sight& sight = message.at[log_];
-    const bool corrupt = is_stray(arrival);
-    if (sight.state != Sight::State::present) {
-      sight.state = corrupt ? Sight::State::corrupt : Sight::State::present;
-      sight.first = arrival;
-      sight.late = late && !corrupt && (arrival.flags & Arrival::kRepair) == 0;
-      return;
-    }
-    // The application's own heartbeats and retransmissions are new datagrams, not the network's copies.
-    const Feed* const feed =
-        input_->stream.numbering == Numbering::sequence ? input_->stream.feed.get() : nullptr;
-    const bool sent_again =
-        feed != nullptr && (((arrival.flags | sight.first.flags) & Arrival::kRepair) != 0 ||
-                            arrival.ip_id != sight.first.ip_id || !same_content(arrival, sight.first) ||
-                            (feed->is_custom() && arrival.time - sight.first.time > 100 * kMillisecond));
-    const auto is_forgotten = [](const Arrival& one) {
-      return one.is_elided() && one.body == Arrival::kUnknownVersion;
-    };
-    const bool may_be_copy =
-        feed != nullptr && arrival.is_plain() && is_forgotten(arrival) && !is_forgotten(sight.first);
-    message.doubtful |= may_be_copy;
-    if (!corrupt && (!sent_again || may_be_copy)) message.extras.push_back({log_, arrival});
-  }
-
-  const MatchInput* input_;
-  ClockReader clock_;
-  uint32_t log_;
-  uint32_t bits_;
-  ArrivalReader arrivals_;
-  uint64_t index_ = 0;
-  uint64_t end_ = 0;
-  uint64_t steady_end_ = 0;
-  int64_t steady_step_ = 1;
-  Time own_time_ = 0;  // the head's, on its own clock
-  int64_t top_ = 0;
-  int64_t stray_number_ = kEnd;
-  Time after_run_ = kForever;
-  Time idle_until_ = kAlways;
-  std::vector<Numbered> strays_;
-  std::vector<std::pair<uint64_t, int64_t>> jumps_;
-  size_t next_stray_ = 0;
-  size_t next_jump_ = 0;
-};
 
 class NumberMatcher final : public Matcher {
  public:
@@ -339,7 +26,8 @@ class NumberMatcher final : public Matcher {
     runs_ = starts_[cursors_[0].log()].size() - 1;
     message_.at.resize(starts_.size(), Sight{.next = kForever});
     const Feed* const feed = input.stream.feed.get();
-    if (feed != nullptr && (!feed->is_custom() || feed->has_count || feed->has_session)) widest_gap_ = kEnd;
+    if (feed != nullptr && (!feed->is_custom() || feed->has_count || feed->has_session))
+      widest_gap_ = kNoNumber;
     compares_content_ = input.stream.numbering == Numbering::psn && !input.logs.has_elided_log();
     start_run();
   }
@@ -348,9 +36,9 @@ class NumberMatcher final : public Matcher {
     if (input_.fill_gaps && message_.origin != Message::kNowhere) message_.before_gap = message_.first().at();
     if (!others_.empty()) return give_other();
     while (true) {
-      int64_t number = kEnd;
+      int64_t number = kNoNumber;
       for (const NumberCursor& cursor : cursors_) number = std::min(number, cursor.lowest());
-      if (number == kEnd) {
+      if (number == kNoNumber) {
         if (++message_.run == runs_) return nullptr;
         start_run();
       } else if (input_.fill_gaps && last_ && number > *last_ + 1 && *last_ >= first_ &&
@@ -365,8 +53,8 @@ class NumberMatcher final : public Matcher {
   uint64_t count_steady() override {
     constexpr uint64_t kWorthPassing = 4;
     if (message_.origin == Message::kNowhere || !message_.extras.empty() || !alike_) return 0;
-    NumberCursor& origin = *std::ranges::lower_bound(cursors_, message_.origin, {}, &NumberCursor::log);
-    if (origin.head.number == kEnd) return 0;
+    NumberCursor& origin = origin_cursor();
+    if (origin.head.number == kNoNumber) return 0;
     step_ = origin.head.number - *last_;
     if (step_ < 1 || step_ > (input_.fill_gaps ? 1 : INT16_MAX)) return 0;
     uint64_t count = UINT64_MAX;
@@ -394,8 +82,7 @@ class NumberMatcher final : public Matcher {
   }
 
   void pass_steady(uint64_t most, Time until, SteadyMessages& steady) override {
-    steady.count =
-        std::ranges::lower_bound(cursors_, message_.origin, {}, &NumberCursor::log)->count_until(most, until);
+    steady.count = origin_cursor().count_until(most, until);
     if (steady.count == 0) return;
     steady.step = step_;
     steady.at.resize(message_.at.size());
@@ -408,6 +95,10 @@ class NumberMatcher final : public Matcher {
   }
 
  private:
+  NumberCursor& origin_cursor() {
+    return *std::ranges::lower_bound(cursors_, message_.origin, {}, &NumberCursor::log);
+  }
+
   void start_run() {
     const auto size = [&](const NumberCursor* cursor) {
       return starts_[cursor->log()][message_.run + 1] - starts_[cursor->log()][message_.run];
@@ -420,7 +111,7 @@ class NumberMatcher final : public Matcher {
     for (NumberCursor* cursor : longest_first)
       cursor->start(starts_[cursor->log()][message_.run], starts_[cursor->log()][message_.run + 1], guide);
     last_.reset();
-    first_ = kEnd;
+    first_ = kNoNumber;
     for (const NumberCursor& cursor : cursors_) first_ = std::min(first_, cursor.first());
   }
 

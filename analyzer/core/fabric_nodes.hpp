@@ -53,7 +53,6 @@ struct MulticastTable {
   // What is known of 16 ports of 32 MLIDs.
   struct Block {
     Time since = 0;  // kAlways if it was first read rather than written
-    Time first_seen = 0;
     Time last_seen = 0;
     bool written = false;
     FrameRef last;
@@ -85,8 +84,6 @@ struct FabricNode {
   uint64_t guid = 0;  // 0 if it is known only by its LID or route
   bool is_switch = false;
   std::string description;  // printable
-  uint8_t port_count = 0;
-  uint16_t partition_capacity = 0;
   uint16_t multicast_capacity = 0;
   FrameRef capacity_seen;
   std::map<uint8_t, FabricPort> ports;

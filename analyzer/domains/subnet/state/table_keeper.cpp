@@ -31,10 +31,7 @@ void TableKeeper::apply(const Noted& noted) {
   const auto [entry, added] =
       table.blocks.try_emplace(MulticastTable::block_key(block.first_mlid, block.first_port));
   MulticastTable::Block& known = entry->second;
-  if (added) {
-    known.since = written ? now.time : kAlways;
-    known.first_seen = now.time;
-  }
+  if (added) known.since = written ? now.time : kAlways;
   known.last_seen = now.time;
   known.last = now.at;
   known.written = known.written || written;

@@ -129,8 +129,6 @@ void Topology::node_info(View& view, const Observation& seen, const mad::Smp& sm
   FabricNode& node = fabric_.nodes[id];
   node.guid = info.node_guid;  // it may have been known by a port alone
   node.is_switch = info.type == mad::NodeInfo::kSwitch;
-  node.port_count = info.ports;
-  node.partition_capacity = info.partition_capacity;
   const PortRef arrival{id, info.local_port};
   const PortRef addressed{id, node.is_switch ? uint8_t{0} : info.local_port};
   set_guid(addressed, info.port_guid);
@@ -340,7 +338,6 @@ void Topology::read_nodes(const FabricFacts& facts, InputId input) {
     if (fact.guid == 0) continue;
     FabricNode& node = fabric_.nodes[node_in_text(fact.guid)];
     node.is_switch = node.is_switch || fact.is_switch;
-    node.port_count = std::max(node.port_count, fact.port_count);
     if (!fact.description.empty() && (!fact.makeshift_name || node.description.empty()))
       node.description = printable(fact.description);
   }

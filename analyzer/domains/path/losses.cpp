@@ -102,7 +102,7 @@ void corrupt_packets(const Analysis& analysis, Conclusions& out) {
     finding.confidence = Confidence::proven;
     finding.mgid = key.first;
     finding.point = analysis.places[key.second].point;
-    finding.summary = fmt::format("{} to {} reached {} damaged", counted(finding.count, "packet"),
+    finding.summary = fmt::format("{} to {} reached {} damaged", counted(finding.count, "message"),
                                   group_text(key.first), analysis.place_name(key.second));
     finding.fix =
         "look for a device on the way that alters packets, such as a failing switch or address translation";

@@ -259,10 +259,9 @@ bool Alignment::note_corrupt(const StreamLogs& logs) {
     const uint64_t corrupt = place.real_icrc ? entry.log.bad_icrcs : 0;
     only_corrupt = only_corrupt && corrupt == entry.log.size();
     ArrivalReader arrivals(entry.log);
-    // A log that was made from another has that one's count, and may lack the arrivals.
     for (uint64_t index = 0, left = std::min(corrupt, kMostNoted);
          left > 0 && (index = arrivals.past_ranges(index)) < entry.log.size(); ++index) {
-      if ((arrivals.at(index).flags & Arrival::kBadIcrc) == 0) continue;
+      if (!arrivals.at(index).starts_bad_packet()) continue;
       const Time time = analysis_.points[place.point].clock.to_common(arrivals.at(index).time);
       place.corrupt.add({time, time});
       --left;

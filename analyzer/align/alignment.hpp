@@ -33,6 +33,11 @@ struct StreamLogs {
   };
   std::shared_ptr<const Merged> merged;
 
+  std::optional<uint32_t> log_of(PlaceId place) const {
+    const auto found = std::ranges::lower_bound(places, place, {}, &PlaceLog::place);
+    if (found == places.end() || found->place != place) return std::nullopt;
+    return static_cast<uint32_t>(found - places.begin());
+  }
   // Then only the numbered logs can be compared.
   bool has_elided_log() const {
     return std::ranges::any_of(places, [](const PlaceLog& entry) { return entry.log.detail.elided; });

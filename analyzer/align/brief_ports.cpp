@@ -46,7 +46,6 @@ ArrivalLog join_ports(const std::vector<PortLog>& ports, Spool& spool) {
   for (const auto& [port, log] : ports) {
     if (log->number_bits != earliest.number_bits) joined.number_bits = 0;
     joined.good_icrcs += log->good_icrcs;
-    joined.bad_icrcs += log->bad_icrcs;
     joined.detail = joined.detail.with(log->detail);
     ArrivalReader arrivals(*log);
     for (uint64_t index = 0; index < log->size(); ++index) {

@@ -27,12 +27,6 @@ void for_each_packet(const ArrivalLog& log, uint64_t begin, Visit visit) {
   if (held) visit(*held, nullptr);
 }
 
-uint64_t packets_in(const ArrivalLog& log) {
-  uint64_t packets = 0;
-  for (const MarkingUse& use : log.markings) packets += use.packets;
-  return packets;
-}
-
 class OffloadSplitter {
  public:
   OffloadSplitter(const Analysis& analysis, StreamLogs& stream, Spool& spool)
@@ -112,7 +106,7 @@ class OffloadSplitter {
     const auto witness_has_more = [&] {
       ArrivalReader theirs(other);
       const uint64_t first = first_from(theirs, clock(witness), when.from - kMillisecond);
-      return other.size() == packets_in(other) &&
+      return other.size() == other.packets() &&
              first_from(theirs, clock(witness), when.to + kMillisecond, first) - first >=
                  packets + (alike + 1) / 2;
     };

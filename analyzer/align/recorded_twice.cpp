@@ -40,7 +40,6 @@ std::optional<ArrivalLog> with_pieces_interleaved(const ArrivalLog& log, Spool& 
   }
   ArrivalLog joined = interleave(all, spool);
   joined.good_icrcs = log.good_icrcs;
-  joined.bad_icrcs = log.bad_icrcs;
   return joined;
 }
 
@@ -155,7 +154,6 @@ bool drop_twins(const ArrivalLog& log, PlaceLog& entry, Spool& spool) {
     if (!arrival.continues_packet()) {
       dropping = copy != copies.end() && *copy == index;
       copy += dropping;
-      kept.bad_icrcs -= dropping && (arrival.flags & Arrival::kBadIcrc) != 0;
     }
     index = dropping ? index + 1 : kept.add_from(arrivals, index);
   }

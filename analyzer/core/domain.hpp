@@ -56,7 +56,7 @@ class Memberships {
   virtual ~Memberships() = default;
   // The place of a program's QP, made if there is none yet: it was watched while that recording was on.
 
-  virtual PlaceId qp_place(PointId point, uint32_t recording, uint32_t pid, uint32_t qpn) = 0;
+  virtual PlaceId qp_place(uint32_t recording, uint32_t pid, uint32_t qpn) = 0;
   // Names a place's process. `watched` replaces the times in which its recording was on.
   virtual void describe(PlaceId place, const std::string& process, std::optional<Interval> watched = {}) = 0;
   // `group` is an MGID, or an IP group, which also counts for the MGIDs that stand for it.

@@ -47,6 +47,7 @@ struct Arrival {
   bool is_inner_segment() const { return held == kInnerSegment; }
   bool is_elided() const { return held == kElided; }
   bool continues_packet() const { return (flags & kContinuation) != 0; }
+  bool starts_bad_packet() const { return (flags & (kBadIcrc | kContinuation)) == kBadIcrc; }
   // A message that needs no second look.
   bool is_plain() const { return (flags & ~kContinuation) == 0; }
   void set_frame(uint64_t frame) {

@@ -64,6 +64,12 @@ uint64_t ArrivalLog::add_from(ArrivalReader& other, uint64_t index, std::optiona
   return index + 1;
 }
 
+uint64_t ArrivalLog::packets() const {
+  uint64_t all = 0;
+  for (const MarkingUse& use : markings) all += use.packets;
+  return all;
+}
+
 void ArrivalLog::hand_off() {
   forgotten_ = total();
   chunks_ = ChunkLog(chunks_.spool(), true);
@@ -79,7 +85,6 @@ ArrivalLog ArrivalLog::emptied(Spool& spool) const {
   empty.number_bits = number_bits;
   empty.first_number = first_number;
   empty.good_icrcs = good_icrcs;
-  empty.bad_icrcs = bad_icrcs;
   empty.detail = detail;
   for (const ContentCheck& check : checks()) empty.add(check);
   return empty;
@@ -90,7 +95,6 @@ void ArrivalLog::forget_before(uint64_t index) {
   ArrivalReader arrivals(*this);
   if (const Range* range = arrivals.range_at(index)) index = range->index;
   rest.forgotten_ += index;
-  rest.bad_icrcs = 0;
   if (number_bits != 0 && size() != 0) {
     const uint32_t number = arrivals[std::min(index, size() - 1)].number;
     rest.first_number += number_step(static_cast<int64_t>(first_number), number, number_bits);
@@ -99,10 +103,7 @@ void ArrivalLog::forget_before(uint64_t index) {
     const Time first = index < size() ? arrivals.at(index).time : kForever;
     std::erase_if(rest.ranges_->checks, [&](const ContentCheck& check) { return check.time < first; });
   }
-  while (index < size()) {
-    rest.bad_icrcs += (arrivals.at(index).flags & Arrival::kBadIcrc) != 0;
-    index = rest.add_from(arrivals, index);
-  }
+  while (index < size()) index = rest.add_from(arrivals, index);
   rest.markings = markings;
   *this = std::move(rest);
 }
@@ -170,7 +171,6 @@ ArrivalLog interleave(const std::vector<const ArrivalLog*>& logs, Spool& spool) 
     for (const MarkingUse& use : log->markings)
       source.markings.push_back(joined.marking_index(use.marking, use.when.from, use.first));
     joined.good_icrcs += log->good_icrcs;
-    joined.bad_icrcs += log->bad_icrcs;
     joined.detail = joined.detail.with(log->detail);
     for (const ContentCheck& check : log->checks()) joined.add(check);
     if (log->number_bits == 0) joined.number_bits = 0;

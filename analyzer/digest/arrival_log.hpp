@@ -21,6 +21,7 @@ class ArrivalLog {
     } else {
       count_step(arrival);
     }
+    bad_icrcs += arrival.starts_bad_packet();
     summed += (arrival.flags & Arrival::kSummed) != 0;
     if (arrival.length != last_.length || arrival.held != last_.held) note_size(arrival.length, arrival.held);
     MarkingUse& use = markings[arrival.marking];
@@ -58,6 +59,7 @@ class ArrivalLog {
   ArrivalLog emptied(Spool& spool) const;
 
   uint64_t size() const { return chunks_.size() / sizeof(Arrival) + in_ranges_; }
+  uint64_t packets() const;
   uint64_t total() const { return forgotten_ + size(); }
   // Drops the arrivals before that index, or before its range. The markings go on counting them.
   void forget_before(uint64_t index);

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "analyzer/core/bisect.hpp"
 #include "wire/fingerprint.hpp"
+#include "wire/mad/mad.hpp"
 
 namespace mcscope::analyzer {
 namespace {
@@ -14,8 +16,8 @@ std::optional<uint64_t> control_identity(const wire::Packet& packet) {
     return mix(mix(packet.source.guid(), packet.ip_id),
                wire::fingerprint_of(payload.first(std::min<size_t>(payload.size(), 28))).body);
   }
-  constexpr uint8_t kSaClass = 3;
-  if (packet.kind != wire::Kind::mad || payload.size() < 96 || payload[1] != kSaClass) return std::nullopt;
+  if (packet.kind != wire::Kind::mad || payload.size() < 96 || payload[1] != wire::mad::kSaClass)
+    return std::nullopt;
   // The kernel rewrites the upper half of a transaction ID.
   return mix(uint64_t{payload[3]} << 32 | be32(&payload[12]),
              wire::fingerprint_of(payload.subspan(56, 40)).body);
@@ -48,15 +50,8 @@ bool Digest::has_recorded(const wire::Packet& packet, Time time) const {
     if (each.stream.source != packet.source || each.log.size() == 0 || !each.log.when.contains(time))
       return false;
     ArrivalReader arrivals(each.log);
-    uint64_t index = 0;
-    for (uint64_t end = arrivals.size(); index < end;) {
-      const uint64_t middle = index + (end - index) / 2;
-      if (arrivals.at(middle).time < time) {
-        index = middle + 1;
-      } else {
-        end = middle;
-      }
-    }
+    uint64_t index =
+        partition_index(0, arrivals.size(), [&](uint64_t at) { return arrivals.at(at).time < time; });
     for (; index < arrivals.size() && arrivals.at(index).time == time; ++index) {
       const Arrival& arrival = arrivals.at(index);
       if (arrival.length == packet.payload_length && arrival.ip_id == static_cast<uint16_t>(packet.ip_id) &&

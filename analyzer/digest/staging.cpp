@@ -6,7 +6,7 @@
 
 namespace mcscope::analyzer {
 
-[[gnu::noinline]] void Staging::flush() {
+[[gnu::noinline, gnu::flatten]] void Staging::flush() {
   constexpr size_t kAhead = 16;
   if (arrivals_.empty()) return;
   ends_.assign(logs_.size(), 0);
@@ -21,10 +21,8 @@ namespace mcscope::analyzer {
     ArrivalLog& own = *logs_[log];
     for (; next < ends_[log]; ++next) {
       __builtin_prefetch(&arrivals_[order_[std::min(next + kAhead, order_.size() - 1)] >> 1]);
-      const Arrival& arrival = arrivals_[order_[next] >> 1];
       own.good_icrcs += order_[next] & 1;
-      own.bad_icrcs += (arrival.flags & Arrival::kBadIcrc) != 0;
-      own.add(arrival);
+      own.add(arrivals_[order_[next] >> 1]);
     }
   }
   arrivals_.clear();

@@ -13,7 +13,7 @@ class Staging {
     logs_.push_back(&log);
     return static_cast<uint32_t>(logs_.size() - 1);
   }
-  // `good_icrc` is counted in the log too, and so is a bad one by the arrival's flag.
+  // `good_icrc` is counted in the log too.
   void add(uint32_t log, const Arrival& arrival, bool good_icrc) {
     if (arrivals_.size() == kRoom) flush();
     arrivals_.push_back(arrival);

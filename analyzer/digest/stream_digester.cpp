@@ -171,7 +171,6 @@ void StreamDigester::add_fragment(const Packet& packet, const wire::Frame& frame
     return staging_.add(*entry.staged_as, arrival, icrc == wire::Icrc::good);
   }
   log.good_icrcs += icrc == wire::Icrc::good;
-  log.bad_icrcs += icrc == wire::Icrc::bad;
   if (entry.feed == nullptr) {
     log.add(arrival);
   } else if (!entry.feed->add(log, arrival, wire::feeds::datagram_of(packet), spool_)) {

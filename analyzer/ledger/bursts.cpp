@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "analyzer/core/bisect.hpp"
+
 #include "analyzer/core/timing.hpp"
 #include "base/parallel.hpp"
 
@@ -19,10 +21,8 @@ class PortTraffic {
   void add(const Stream& stream, const StreamTotals& totals, const Row& row, const ArrivalLog& log) {
     // Preamble and gap, Ethernet, IPv4 and UDP; RoCE adds its transport headers and the ICRC.
     const uint32_t overhead = stream.qpn ? 90 : 66;
-    uint64_t packets = 0;
-    for (const MarkingUse& use : log.markings) packets += use.packets;
     // What was lost counts too, or an outage would make the rest look like a burst.
-    const double mean_size = static_cast<double>(totals.bytes + packets * overhead) /
+    const double mean_size = static_cast<double>(totals.bytes + log.packets() * overhead) /
                              static_cast<double>(std::max<uint64_t>(row.received, 1));
     const double bytes = mean_size * static_cast<double>(row.received + row.missing);
     sources_.push_back({&log, ArrivalReader(log), overhead, 8 * bytes});
@@ -107,15 +107,7 @@ class PortTraffic {
       low = high + 1;
       high = std::min(size, high + step);
     }
-    while (low < high) {
-      const uint64_t middle = low + (high - low) / 2;
-      if (early(middle)) {
-        low = middle + 1;
-      } else {
-        high = middle;
-      }
-    }
-    return low;
+    return partition_index(low, high, early);
   }
 
   double peak(Duration window, bool& burst) const {
@@ -151,11 +143,12 @@ void measure_port(const Analysis& analysis, PlaceId place, size_t budget, const 
   PortTraffic traffic(analysis.point_of(place).clock);
   std::vector<std::pair<Row*, const Span*>> losses;
   for (Row* row : rows) {
-    const std::vector<PlaceLog>& places = logs[row->stream].places;
-    const auto entry = std::ranges::lower_bound(places, place, {}, &PlaceLog::place);
-    if (entry == places.end() || entry->place != place || entry->log.size() == 0) continue;
-    if (!entry->log.detail.shows_spacing()) return;
-    traffic.add(analysis.streams[row->stream], ledgers[row->stream].totals, *row, entry->log);
+    const std::optional<uint32_t> own = logs[row->stream].log_of(place);
+    if (!own) continue;
+    const ArrivalLog& log = logs[row->stream].places[*own].log;
+    if (log.size() == 0) continue;
+    if (!log.detail.shows_spacing()) return;
+    traffic.add(analysis.streams[row->stream], ledgers[row->stream].totals, *row, log);
     for (const Span& span : row->spans) {
       if (is_new_loss(*row, span)) losses.emplace_back(row, &span);
     }

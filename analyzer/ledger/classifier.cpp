@@ -34,9 +34,7 @@ Classifier::Classifier(const MatchInput& input, std::span<const Row> rows, const
   for (const Row& row : rows) {
     const Place& place = input.analysis.places[row.place];
     RowState state{row.place};
-    const auto log = std::partition_point(logs.begin(), logs.end(),
-                                          [&](const PlaceLog& entry) { return entry.place < row.place; });
-    if (log != logs.end() && log->place == row.place) state.log = static_cast<uint32_t>(log - logs.begin());
+    state.log = input.logs.log_of(row.place).value_or(Message::kNowhere);
     for (size_t before = states_.size();
          before-- > 0 && input.analysis.places[states_[before].place].point == place.point;) {
       if (is_port(input.analysis.places[states_[before].place]))
@@ -77,7 +75,7 @@ Classifier::Classifier(const MatchInput& input, std::span<const Row> rows, const
     const auto later = std::ranges::lower_bound(row.spans, pass.from.messages, {}, &Span::first_message);
     if (later != row.spans.begin() && later[-1].first_message + later[-1].messages >= pass.from.messages)
       state.last_arrival = later[-1].between.from;
-    state.unmatched = elided && state.log != Message::kNowhere && !log->numbered;
+    state.unmatched = elided && state.log != Message::kNowhere && !logs[state.log].numbered;
     if (input.stream.sender_point == row.place && state.log != Message::kNowhere && !state.unmatched)
       sender_row_ = states_.size();
     states_.push_back(std::move(state));

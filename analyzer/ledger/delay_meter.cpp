@@ -34,12 +34,11 @@ void DelayMeter::sample(const Message& message) {
 }
 
 void DelayMeter::finish(std::span<Row> rows) {
-  const std::vector<PlaceLog>& logs = input_.logs.places;
   for (Row& row : rows) {
-    const auto log = std::ranges::lower_bound(logs, row.place, {}, &PlaceLog::place);
-    if (by_log_.empty() || log == logs.end() || log->place != row.place) continue;
+    const std::optional<uint32_t> log = input_.logs.log_of(row.place);
+    if (by_log_.empty() || !log) continue;
     Timing timing = row.timing ? *row.timing : Timing{};
-    timing.delays.merge(by_log_[log - logs.begin()]);
+    timing.delays.merge(by_log_[*log]);
     if (const auto delay = timing.delays.percentiles()) timing.delay = delay;
     if (last_pass_) timing.delays = {};
     if (timing.delay || !last_pass_) row.timing = std::make_shared<Timing>(std::move(timing));

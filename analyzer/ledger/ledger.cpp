@@ -158,13 +158,14 @@ class LedgerMaker {
   void count_corrupt(Row& row, const StreamLogs& logs) const {
     const Place& place = analysis_.places[row.place];
     if (place.kind != PlaceKind::wire || !place.real_icrc) return;
-    const auto entry = std::ranges::lower_bound(logs.places, row.place, {}, &PlaceLog::place);
-    if (entry == logs.places.end() || entry->place != row.place) return;
-    ArrivalReader arrivals(entry->log);
-    for (uint64_t index = 0, left = entry->log.bad_icrcs;
-         left > 0 && (index = arrivals.past_ranges(index)) < entry->log.size(); ++index) {
+    const std::optional<uint32_t> own = logs.log_of(row.place);
+    if (!own) return;
+    const ArrivalLog& log = logs.places[*own].log;
+    ArrivalReader arrivals(log);
+    for (uint64_t index = 0, left = log.bad_icrcs;
+         left > 0 && (index = arrivals.past_ranges(index)) < log.size(); ++index) {
       const Arrival& arrival = arrivals.at(index);
-      if ((arrival.flags & Arrival::kBadIcrc) == 0) continue;
+      if (!arrival.starts_bad_packet()) continue;
       --left;
       const Time time = analysis_.points[place.point].clock.to_common(arrival.time);
       if (time < analysis_.watermark || time >= watermark_ || !analysis_.window.contains(time)) continue;

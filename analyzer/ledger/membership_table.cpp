@@ -25,7 +25,7 @@ bool admits(const Membership& membership, const Stream& stream) {
   return listed == membership.only_sources;
 }
 
-PlaceId MembershipTable::qp_place(PointId /*point*/, uint32_t recording, uint32_t pid, uint32_t qpn) {
+PlaceId MembershipTable::qp_place(uint32_t recording, uint32_t pid, uint32_t qpn) {
   return alignment_.program_place(PlaceKind::qp, recording, pid, qpn);
 }
 

@@ -19,7 +19,7 @@ class MembershipTable final : public Memberships {
  public:
   MembershipTable(Analysis& analysis, Alignment& alignment) : analysis_(analysis), alignment_(alignment) {}
 
-  PlaceId qp_place(PointId point, uint32_t recording, uint32_t pid, uint32_t qpn) override;
+  PlaceId qp_place(uint32_t recording, uint32_t pid, uint32_t qpn) override;
   void describe(PlaceId place, const std::string& process, std::optional<Interval> watched) override;
   void add(PlaceId place, const Gid& group, Membership membership, bool wire_too) override;
   void add_joiner(const Gid& group, const Membership& membership, PointId seen_at) override;

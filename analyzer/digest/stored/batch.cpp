@@ -168,7 +168,6 @@ void ArrivalBatch::add_to(ArrivalLog& log) const {
       add_elision(log, *elision++, packets[index - 1], first, tolerance);
     log.add(first);
     log.add_continuations(first, more);
-    log.bad_icrcs += (first.flags & Arrival::kBadIcrc) != 0;
   }
   for (const ContentCheck& check : checks) log.add(check);
 }

@@ -37,7 +37,6 @@ class StoredFeed final : public FeedRecognition {
     log = log_like(log, spool);
     log.number_bits = protocol.number_bits();
     log.first_number = state_.first_number;
-    log.bad_icrcs = 0;
     state_.renumbered.add_to(log);
     return summary_;
   }
@@ -142,10 +141,7 @@ class StoredDigests::Recording {
     ArrivalLog& log = stream.digest->log;
     const Time counted =
         stream.digest->kept != 0 ? ArrivalReader(log).at(stream.digest->kept - 1).time : kAlways;
-    if (heading.afresh) {
-      log = log_like(log, owner_.spool_);
-      log.bad_icrcs = 0;
-    }
+    if (heading.afresh) log = log_like(log, owner_.spool_);
     std::ranges::copy(heading.new_markings, std::back_inserter(log.markings));
     coder.require(log.markings.size() <= ArrivalLog::kMaxMarkings &&
                   (log.size() == 0 || log.number_bits == heading.number_bits) &&

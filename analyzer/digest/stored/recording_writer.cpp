@@ -86,9 +86,7 @@ void RecordingWriter::write(const FileDigester& file, Digest& digest, bool last,
     add(DigestItem::origin, origin_);
   }
   uint64_t packets = 0;
-  for (const StreamDigest& stream : digest.streams) {
-    for (const MarkingUse& use : stream.log.markings) packets += use.packets;
-  }
+  for (const StreamDigest& stream : digest.streams) packets += stream.log.packets();
   const bool whole = packets <= kStoredWhole || keeping_.all;
   for (uint32_t index = 0; index < digest.streams.size(); ++index)
     write_stream(index, digest.streams[index], whole, last);

@@ -67,7 +67,7 @@ class HostDomain final : public Domain {
   // The QP's place, or its port's where its completions were not recorded.
   static PlaceId place_of(Memberships& members, QpState& qp) {
     if (!qp.tapped) return qp.point;
-    if (!qp.place) qp.place = members.qp_place(qp.point, qp.recording, qp.pid, qp.qpn);
+    if (!qp.place) qp.place = members.qp_place(qp.recording, qp.pid, qp.qpn);
     return *qp.place;
   }
 

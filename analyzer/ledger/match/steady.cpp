@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "analyzer/core/bisect.hpp"
+
 namespace mcscope::analyzer {
 
 uint64_t steady_end(ArrivalReader& arrivals, uint64_t index, uint64_t end, Arrival before, uint32_t step,
@@ -36,16 +38,7 @@ uint64_t count_until(ArrivalReader& arrivals, uint64_t index, uint64_t count, co
            until;
   };
   if (count == 0 || in_time(index + count - 1)) return count;
-  uint64_t low = 0;
-  for (uint64_t high = count - 1; low < high;) {
-    const uint64_t middle = low + (high - low) / 2;
-    if (in_time(index + middle)) {
-      low = middle + 1;
-    } else {
-      high = middle;
-    }
-  }
-  return low;
+  return partition_index(index, index + count - 1, in_time) - index;
 }
 
 uint64_t count_alike(ArrivalReader& a, uint64_t index_a, ArrivalReader& b, uint64_t index_b, uint64_t count) {

@@ -110,7 +110,9 @@ def test_ffmpeg_mpegts(lab, tmp_path):
 
 def has_read_all(process):
     sockets = Path(f"/proc/{process.pid}/net/udp").read_text().splitlines()[1:]
-    return all(line.split()[4].endswith(":00000000") for line in sockets)
+    threads = Path(f"/proc/{process.pid}/task").glob("*/status")
+    return (all(line.split()[4].endswith(":00000000") for line in sockets)
+            and all("(sleeping)" in thread.read_text() for thread in threads))
 
 
 @pytest.mark.parametrize("repaired", [True, False], ids=["repaired", "for-good"])

@@ -266,11 +266,15 @@ def test_no_address_name_or_payload_is_found_in_the_bytes(made, tmp_path):
         original = searchable(merged[case.name]) if searched < 100 else b""
         searched += sum(secret in original for secret in secrets)
         data = searchable(shared.path)
-        # Four bytes turn up by chance among the keyed ones, but not under another key too.
-        if found := [secret for secret in secrets if secret in data]:
-            data = searchable(anonymize(tmp_path, *case.inputs, *case.arguments).path)
-            leaks[case.name] = [secret for secret in found if secret in data]
-    assert not any(leaks.values()), str({name: found for name, found in leaks.items() if found})
+        found = [secret for secret in secrets if secret in data]
+        # One keyed byte before three fixed ones makes an address under every fourth key. A leak is there under all.
+        for _ in range(20):
+            if found:
+                data = searchable(anonymize(tmp_path, *case.inputs, *case.arguments).path)
+                found = [secret for secret in found if secret in data]
+        if found:
+            leaks[case.name] = found
+    assert not leaks
     assert searched >= 100, "the search must find them in a file that is only merged"
 
 

@@ -16,19 +16,27 @@ bool has_recording(const Analysis& analysis, const std::vector<PlaceId>& places,
                              [&](PlaceId place) { return analysis.places[place].watched.overlaps(when); });
 }
 
+// What the wire lost, the QPs and sockets behind it lack too, and it must not seem to be theirs.
+bool is_worse_place(const Row& later, const Row& earlier) {
+  if (faults_of(earlier) != 0 && faults_of(later) == faults_of(earlier) && later.missing == earlier.missing)
+    return false;
+  return gravity_of(later) > gravity_of(earlier);
+}
+
 std::vector<PointResult> point_results(const Analysis& analysis, const Scope& scope,
                                        std::span<const StreamId> streams) {
   std::vector<PointResult> results(analysis.points.size());
-  std::vector<std::optional<Counts>> arriving(analysis.places.size());
+  std::vector<std::optional<Row>> arriving(analysis.places.size());
   Interval sending{kForever, kAlways};
   for (const StreamId stream : streams) {
     sending = sending.with(analysis.streams[stream].when);
     for (const Row& row : rows_of(analysis, stream)) {
-      const Counts& counts = scope.counts_of(analysis, row);
+      const Row& counts = scope.figures_of(analysis, row);
       const bool leaving = is_leaving(analysis, row);
       results[analysis.places[row.place].point].sends |= leaving;
-      if (leaving && counts.faults() == 0) continue;
-      arriving[row.place] = arriving[row.place].value_or(Counts{}) += counts;
+      if (leaving && faults_of(counts) == 0) continue;
+      if (!arriving[row.place]) arriving[row.place].emplace();
+      add_figures(*arriving[row.place], counts);
     }
   }
   std::vector<std::vector<PlaceId>> places(analysis.points.size());
@@ -38,13 +46,13 @@ std::vector<PointResult> point_results(const Analysis& analysis, const Scope& sc
     PointResult& result = results[point];
     result.place = point;
     for (const PlaceId place : places[point]) {
-      const std::optional<Counts>& counts = arriving[place];
-      if (!counts || (result.receives && counts->gravity() <= result.counts.gravity())) continue;
+      const std::optional<Row>& counts = arriving[place];
+      if (!counts || (result.receives && !is_worse_place(*counts, result.counts))) continue;
       result.place = place;
       result.counts = *counts;
       result.receives = true;
     }
-    result.outcome = result.counts.worst();
+    result.outcome = worst_outcome(result.counts);
     if (!result.receives && !result.sends && !streams.empty() &&
         !has_recording(analysis, places[point], sending))
       result.outcome = Outcome::unknown;
@@ -57,7 +65,7 @@ auto likeness_of(const Analysis& analysis, const PointResult& result, std::span<
   std::set<IncidentKey> keys;
   for (const uint32_t incident : result.incidents)
     keys.insert(key_of_incident(analysis, incidents, incident));
-  const Counts& counts = result.counts;
+  const Row& counts = result.counts;
   return std::tuple(std::move(keys), result.outcome, analysis.places[result.place].kind,
                     std::array{result.sends, result.receives, counts.duplicated != 0, counts.reordered != 0,
                                counts.unknown != 0, counts.unknown > counts.sent / 10});
@@ -83,7 +91,7 @@ Folds fold_points(const Analysis& analysis, const Scope& scope, std::span<const 
   if (!few) {
     std::ranges::stable_sort(points, std::greater{}, [&](PointId point) {
       const PointResult& result = folds.results[point];
-      return std::tuple(result.sends && !result.receives, result.counts.gravity(), result.incidents.size());
+      return std::tuple(result.sends && !result.receives, gravity_of(result.counts), result.incidents.size());
     });
   }
   std::map<decltype(likeness_of(analysis, {}, {})), size_t> known;
@@ -100,7 +108,7 @@ Folds fold_points(const Analysis& analysis, const Scope& scope, std::span<const 
 }
 
 PointId Folds::worst_of(std::span<const PointId> of) const {
-  return std::ranges::max(of, {}, [&](PointId point) { return results[point].counts.gravity(); });
+  return std::ranges::max(of, {}, [&](PointId point) { return gravity_of(results[point].counts); });
 }
 
 std::string Folds::result_text(const Analysis& analysis, std::span<const PointId> of) const {
@@ -109,7 +117,7 @@ std::string Folds::result_text(const Analysis& analysis, std::span<const PointId
     return first.sends ? "sends" : first.outcome == Outcome::unknown ? "not recorded" : "saw none of it";
   }
   std::string text;
-  const auto add = [&](uint64_t Counts::*part, const char* word) {
+  const auto add = [&](uint64_t Row::*part, const char* word) {
     uint64_t least = UINT64_MAX;
     uint64_t most = 0;
     for (const PointId point : of) {
@@ -120,14 +128,14 @@ std::string Folds::result_text(const Analysis& analysis, std::span<const PointId
     text += fmt::format("{}{}{} {}", text.empty() ? "" : ", ", least == most ? "" : grouped(least) + " to ",
                         grouped(most), word);
   };
-  add(&Counts::missing, "missing");
-  add(&Counts::duplicated, "duplicated");
-  add(&Counts::reordered, "reordered");
-  add(&Counts::unknown, "unknown");
+  add(&Row::missing, "missing");
+  add(&Row::duplicated, "duplicated");
+  add(&Row::reordered, "reordered");
+  add(&Row::unknown, "unknown");
   const PlaceKind kind = analysis.places[first.place].kind;
   if (!text.empty() && kind == PlaceKind::qp) text += " at a QP";
   if (!text.empty() && kind == PlaceKind::socket) text += " at a socket";
-  if (text.empty()) add(&Counts::received, "received");
+  if (text.empty()) add(&Row::received, "received");
   return !text.empty() ? text : first.counts.sent == 0 ? "nothing sent" : "not a member";
 }
 
@@ -136,9 +144,9 @@ std::string FoldedRow::text() const { return (same ? "at each of " : "the worst 
 std::vector<FoldedRow> fold_rows(const Analysis& analysis, const Scope& scope, const Folds& folds,
                                  StreamId stream) {
   std::vector<FoldedRow> folded(folds.points.size());
-  const auto gravity = [&](const Row& row) { return scope.counts_of(analysis, row).gravity(); };
+  const auto gravity = [&](const Row& row) { return gravity_of(scope.figures_of(analysis, row)); };
   const auto only_sends = [&](const Row& row) {
-    return is_leaving(analysis, row) && scope.counts_of(analysis, row).faults() == 0;
+    return is_leaving(analysis, row) && faults_of(scope.figures_of(analysis, row)) == 0;
   };
   const std::span<const Row> rows = rows_of(analysis, stream);
   for (auto first = rows.begin(), end = first; first != rows.end(); first = end) {
@@ -152,7 +160,7 @@ std::vector<FoldedRow> fold_rows(const Analysis& analysis, const Scope& scope, c
     if (sum.worst != nullptr && only_sends(worst)) continue;
     if (sum.worst != nullptr && only_sends(*sum.worst)) sum = {};
     if (sum.points++ == 0) sum.worst = &worst;
-    sum.same &= scope.counts_of(analysis, worst) == scope.counts_of(analysis, *sum.worst);
+    sum.same &= same_figures(scope.figures_of(analysis, worst), scope.figures_of(analysis, *sum.worst));
     if (gravity(worst) > gravity(*sum.worst)) sum.worst = &worst;
   }
   return folded;

@@ -8,7 +8,7 @@ namespace mcscope::analyzer {
 // How one point fared, over some streams.
 struct PointResult {
   PlaceId place = 0;  // the one there that fared worst
-  Counts counts;      // of that place
+  Row counts;         // the sum of its figures
   Outcome outcome = Outcome::not_member;
   bool sends = false;
   bool receives = false;  // with neither, it saw none of the streams

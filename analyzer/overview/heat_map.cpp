@@ -176,7 +176,7 @@ HeatMap::HeatMap(const Analysis& analysis, const Scope& scope, std::span<const S
       const Place& place = analysis.places[row.place];
       if (port != nullptr && analysis.places[port->place].point != place.point) port = nullptr;
       if (port == nullptr && place.kind != PlaceKind::socket) port = &row;
-      if (is_leaving(analysis, row) && scope.counts_of(analysis, row).faults() == 0) continue;
+      if (is_leaving(analysis, row) && faults_of(scope.figures_of(analysis, row)) == 0) continue;
       keep_worst(lines_[place.point],
                  place.kind == PlaceKind::socket ? painter.paint_socket(row, port) : painter.paint(row));
     }

@@ -24,7 +24,7 @@ Weight weight_of(const Analysis& analysis, const Scope& scope, StreamId stream) 
   Weight weight{0, analysis.streams[stream].sent};
   for (const Row& row : rows_of(analysis, stream)) {
     if (std::ranges::binary_search(scope.points, analysis.places[row.place].point))
-      weight.first += scope.counts_of(analysis, row).faults();
+      weight.first += faults_of(scope.figures_of(analysis, row));
   }
   return weight;
 }
@@ -67,10 +67,10 @@ std::vector<uint32_t> incidents_about(const Analysis& analysis, const Scope& sco
   return incidents;
 }
 
-// Grows the whole tree, marks the incidents in it, and then folds it.
-class TreeGrower {
+// Builds the whole tree, marks the incidents in it, and then folds it.
+class TreeBuilder {
  public:
-  TreeGrower(const Analysis& analysis, const Scope& scope, Replication& picture)
+  TreeBuilder(const Analysis& analysis, const Scope& scope, Replication& picture)
       : analysis_(analysis),
         scope_(scope),
         picture_(picture),
@@ -80,7 +80,7 @@ class TreeGrower {
     for (const StreamId stream : picture.streams) sources_.insert(analysis.streams[stream].source);
   }
 
-  void grow() {
+  void build() {
     const BranchId root = add_sender();
     std::vector<PointId> receivers;
     std::vector<BranchId> apart;
@@ -104,8 +104,8 @@ class TreeGrower {
   }
 
  private:
-  // What only the making of a branch needs.
-  struct Making {
+  // What only the building of a branch needs.
+  struct Draft {
     std::vector<std::string> names;
     std::vector<Location> links;
     size_t likeness = 0;
@@ -113,7 +113,7 @@ class TreeGrower {
 
   BranchId add(Branch branch, std::vector<std::string> names = {}) {
     branches_.push_back(std::move(branch));
-    making_.push_back({std::move(names)});
+    drafts_.push_back({std::move(names)});
     return static_cast<BranchId>(branches_.size() - 1);
   }
 
@@ -157,7 +157,7 @@ class TreeGrower {
           known[{at, step.switches}] = id;
           branches_[at].below.push_back(id);
           branches_[id].cabled = !step.links.empty();
-          making_[id].links = step.links;
+          drafts_[id].links = step.links;
           if (step.links.size() == 1 && step.links[0].port && at != root)
             branches_[id].port = fmt::format("port {}", *step.links[0].port);
         }
@@ -181,10 +181,10 @@ class TreeGrower {
     const auto is_hit = [&](PointId point) { return std::ranges::binary_search(incident.points, point); };
     bool marked = false;
     for (BranchId at = 0; at < branches_.size(); ++at) {
-      const Making& making = making_[at];
+      const Draft& draft = drafts_[at];
       const bool on_link = incident.where->port.has_value();
-      if (on_link ? std::ranges::none_of(making.links, fits)
-                  : making.names != std::vector{incident.where->node})
+      if (on_link ? std::ranges::none_of(draft.links, fits)
+                  : draft.names != std::vector{incident.where->node})
         continue;
       if (!incident.points.empty() && std::ranges::none_of(branches_[at].points, is_hit)) continue;
       branches_[at].faults.push_back({id, on_link, incident.where->alternatives.empty()});
@@ -251,9 +251,9 @@ class TreeGrower {
     for (const Branch::Fault& fault : branch.faults)
       faults.emplace(key_of_incident(analysis_, incidents_, fault.incident), fault.on_link, fault.certain);
     std::set<size_t> parts;
-    for (const BranchId next : branch.below) parts.insert(making_[next].likeness);
+    for (const BranchId next : branch.below) parts.insert(drafts_[next].likeness);
     if (branch.kind == Kind::receivers) parts = {picture_.folds.results[branch.points[0]].fold};
-    making_[id].likeness =
+    drafts_[id].likeness =
         likenesses_.try_emplace({branch.kind, branch.cabled, faults, parts}, likenesses_.size())
             .first->second;
     sum_up(branch);
@@ -287,7 +287,7 @@ class TreeGrower {
   std::vector<BranchId> fold(const std::vector<BranchId>& siblings) {
     std::map<size_t, std::vector<BranchId>> alike;
     for (const BranchId id : siblings) {
-      std::vector<BranchId>& members = alike[making_[id].likeness];
+      std::vector<BranchId>& members = alike[drafts_[id].likeness];
       if (branches_[id].folded.empty()) members.push_back(id);
       std::ranges::copy(branches_[id].folded, std::back_inserter(members));
     }
@@ -295,7 +295,7 @@ class TreeGrower {
     for (const auto& [likeness, members] : alike)
       folded.push_back(members.size() == 1 ? members[0] : merge(members));
     std::ranges::stable_sort(folded, std::greater{},
-                             [&](BranchId id) { return worst_of(branches_[id]).counts.gravity(); });
+                             [&](BranchId id) { return gravity_of(worst_of(branches_[id]).counts); });
     return folded;
   }
 
@@ -305,18 +305,18 @@ class TreeGrower {
     std::set<uint32_t> marked;
     for (const BranchId id : members) {
       const Branch& member = branches_[id];
-      std::ranges::copy(making_[id].names, std::back_inserter(names));
+      std::ranges::copy(drafts_[id].names, std::back_inserter(names));
       std::ranges::copy(member.points, std::back_inserter(all.points));
       std::ranges::copy(member.below, std::back_inserter(all.below));
       std::ranges::copy_if(member.faults, std::back_inserter(all.faults),
                            [&](const Branch::Fault& fault) { return marked.insert(fault.incident).second; });
     }
-    all.name = hosts_text(names);
+    all.name = short_hosts_text(names);
     if (all.link_failed()) all.port = "own links";
     all.below = fold(all.below);
     sum_up(all);
     const BranchId id = add(std::move(all));
-    making_[id].likeness = making_[members[0]].likeness;
+    drafts_[id].likeness = drafts_[members[0]].likeness;
     return id;
   }
 
@@ -341,7 +341,7 @@ class TreeGrower {
   const Scope& scope_;
   Replication& picture_;
   std::vector<Branch>& branches_;
-  std::vector<Making> making_;  // beside them
+  std::vector<Draft> drafts_;  // beside them
   std::vector<uint32_t> incidents_;
   std::set<Gid> sources_;
   std::map<PointId, BranchId> leaves_;
@@ -362,7 +362,7 @@ std::vector<std::vector<StreamId>> troubled_senders(const Analysis& analysis, co
 Replication replication_of(const Analysis& analysis, const Scope& scope, std::vector<StreamId> streams) {
   Replication picture{std::move(streams)};
   if (picture.streams.empty()) return picture;
-  TreeGrower(analysis, scope, picture).grow();
+  TreeBuilder(analysis, scope, picture).build();
   picture.heat = HeatMap(analysis, scope, picture.streams, picture.folds);
   return picture;
 }

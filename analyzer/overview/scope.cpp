@@ -1,9 +1,13 @@
 #include "analyzer/overview/scope.hpp"
 
+#include <algorithm>
 #include <numeric>
 
 namespace mcscope::analyzer {
 namespace {
+
+constexpr std::array kFigures{&Row::sent,    &Row::received,   &Row::missing,  &Row::not_member,
+                              &Row::unknown, &Row::duplicated, &Row::reordered};
 
 std::vector<uint32_t> all_indexes(size_t count) {
   std::vector<uint32_t> indexes(count);
@@ -13,30 +17,25 @@ std::vector<uint32_t> all_indexes(size_t count) {
 
 }  // namespace
 
-Counts& Counts::operator+=(const Counts& more) {
-  for (const auto part : {&Counts::sent, &Counts::received, &Counts::missing, &Counts::not_member,
-                          &Counts::unknown, &Counts::duplicated, &Counts::reordered})
-    this->*part += more.*part;
-  return *this;
+void add_figures(Row& sum, const Row& more) {
+  for (const auto figure : kFigures) sum.*figure += more.*figure;
 }
 
-Outcome Counts::worst() const {
-  if (missing != 0) return Outcome::missing;
-  if (duplicated != 0) return Outcome::duplicated;
-  if (reordered != 0) return Outcome::reordered;
-  if (unknown != 0) return Outcome::unknown;
-  return received != 0 ? Outcome::received : Outcome::not_member;
+bool same_figures(const Row& one, const Row& other) {
+  return std::ranges::all_of(kFigures, [&](auto figure) { return one.*figure == other.*figure; });
+}
+
+Outcome worst_outcome(const Row& row) {
+  if (row.missing != 0) return Outcome::missing;
+  if (row.duplicated != 0) return Outcome::duplicated;
+  if (row.reordered != 0) return Outcome::reordered;
+  if (row.unknown != 0) return Outcome::unknown;
+  return row.received != 0 ? Outcome::received : Outcome::not_member;
 }
 
 Scope whole_scope(const Analysis& analysis) {
-  Scope scope{all_indexes(analysis.streams.size()), all_indexes(analysis.points.size()),
-              all_indexes(analysis.incidents.size()), analysis.window};
-  scope.counts.reserve(analysis.rows.size());
-  for (const Row& row : analysis.rows) {
-    scope.counts.push_back(
-        {row.sent, row.received, row.missing, row.not_member, row.unknown, row.duplicated, row.reordered});
-  }
-  return scope;
+  return {all_indexes(analysis.streams.size()), all_indexes(analysis.points.size()),
+          all_indexes(analysis.incidents.size()), analysis.window};
 }
 
 bool is_leaving(const Analysis& analysis, const Row& row) {

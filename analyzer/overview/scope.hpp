@@ -5,24 +5,16 @@
 
 namespace mcscope::analyzer {
 
-// A ledger row's figures within the scope's time.
-struct Counts {
-  uint64_t sent = 0;
-  uint64_t received = 0;
-  uint64_t missing = 0;
-  uint64_t not_member = 0;
-  uint64_t unknown = 0;
-  uint64_t duplicated = 0;
-  uint64_t reordered = 0;
-
-  bool operator==(const Counts&) const = default;
-  Counts& operator+=(const Counts& more);
-  uint64_t faults() const { return missing + duplicated + reordered; }
-  // Greater is worse.
-  auto gravity() const { return std::tuple(missing, duplicated, reordered, unknown, received != 0); }
-  // The worst that happened to any message.
-  Outcome worst() const;
-};
+// These take only a row's figures, from `sent` to `reordered`, so they serve for sums of rows too.
+void add_figures(Row& sum, const Row& more);
+bool same_figures(const Row& one, const Row& other);
+inline uint64_t faults_of(const Row& row) { return row.missing + row.duplicated + row.reordered; }
+// Greater is worse.
+inline auto gravity_of(const Row& row) {
+  return std::tuple(row.missing, row.duplicated, row.reordered, row.unknown, row.received != 0);
+}
+// The worst that happened to any message.
+Outcome worst_outcome(const Row& row);
 
 struct Scope {
   // Indexes, in ascending order.
@@ -30,10 +22,11 @@ struct Scope {
   std::vector<PointId> points;
   std::vector<uint32_t> incidents;
   Interval when;
-  std::vector<Counts> counts;  // beside Analysis::rows
+  std::vector<Row> recounted;  // beside Analysis::rows, if `when` is only a part of the analysis's time
 
-  const Counts& counts_of(const Analysis& analysis, const Row& row) const {
-    return counts[&row - analysis.rows.data()];
+  // The row's figures within `when`.
+  const Row& figures_of(const Analysis& analysis, const Row& row) const {
+    return recounted.empty() ? row : recounted[&row - analysis.rows.data()];
   }
 };
 

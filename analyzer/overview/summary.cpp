@@ -5,23 +5,48 @@
 #include <set>
 
 #include "analyzer/core/kinds.hpp"
+#include "base/host_ranges.hpp"
 #include "base/text.hpp"
 
 namespace mcscope::analyzer {
+namespace {
+
+constexpr size_t kLongestNames = 24;
+
+}  // namespace
+
+std::string short_hosts_text(const std::vector<std::string>& names) {
+  std::string all = hosts_text(names);
+  if (all.size() <= kLongestNames || names.size() < 2) return all;
+  const auto in_counting_order = [](std::string_view name) {
+    return std::tuple(name.substr(0, name.find_first_of("0123456789")), name.size(), name);
+  };
+  return fmt::format("{} and {} more", *std::ranges::min_element(names, {}, in_counting_order),
+                     grouped(names.size() - 1));
+}
+
+std::string short_points_text(const Analysis& analysis, const std::vector<PointId>& points) {
+  std::vector<std::string> names;
+  for (const PointId point : points) names.push_back(analysis.points[point].name);
+  return short_hosts_text(names);
+}
 
 std::string short_headline(const Analysis& analysis) {
   if (analysis.verdict != Verdict::faults) return analysis.headline;
   std::map<Severity, uint64_t> counts;
   std::set<PointId> named;
+  bool all_named = true;
   for (const Incident& incident : analysis.incidents) {
     ++counts[incident.severity];
-    if (incident.severity != Severity::info) named.insert(incident.points.begin(), incident.points.end());
+    if (incident.severity == Severity::info) continue;
+    named.insert(incident.points.begin(), incident.points.end());
+    all_named &= !incident.points.empty();
   }
   std::vector<std::string> parts;
   for (const Severity severity : {Severity::error, Severity::warning}) {
     if (counts[severity] != 0) parts.push_back(counted(counts[severity], name_of(severity)));
   }
-  if (named.empty()) return listed(parts);
+  if (!all_named || named.empty()) return listed(parts);
   return fmt::format("{} at {}", listed(parts),
                      named.size() <= 2 ? points_text(analysis, {named.begin(), named.end()})
                                        : fmt::format("{} of {}", grouped(named.size()),
@@ -33,7 +58,6 @@ std::string location_text(const Location& where) {
 }
 
 std::string incident_title(const Analysis& analysis, const Incident& incident) {
-  constexpr size_t kLongestNames = 24;
   if (incident.basis == Incident::Basis::same_finding) return incident.summary;
   std::string points = points_text(analysis, incident.points);
   if (points.size() > kLongestNames && incident.points.size() > 1)

@@ -11,6 +11,9 @@ std::string short_headline(const Analysis& analysis);
 // "960 points missed the same 23 messages; suspect: leaf0 port 1". A summary names them all, which takes
 // lines.
 std::string incident_title(const Analysis& analysis, const Incident& incident);
+// For a node, a lane or a heading: "n[01-24]", or "host2 and 39 more" where that would be long.
+std::string short_hosts_text(const std::vector<std::string>& names);
+std::string short_points_text(const Analysis& analysis, const std::vector<PointId>& points);
 // "leaf0 port 1"
 std::string location_text(const Location& where);
 

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "analyzer/domains/qos/state/qos.hpp"
+#include "analyzer/overview/summary.hpp"
 #include "base/text.hpp"
 #include "gui/models/scene.hpp"
 
@@ -113,7 +114,7 @@ Lane lane_of_fold(const Scene& scene, size_t fold, std::span<const Lane> lanes) 
   const auto found = std::ranges::find(lanes, place, &Lane::place);
   const Lane& worst = found == lanes.end() ? lanes.front() : *found;
   Lane head{.title = counted(points.size(), "point"),
-            .subtitle = printable(points_text(analysis, points)),
+            .subtitle = printable(short_points_text(analysis, points)),
             .place = worst.place,
             .fold = fold,
             .heads_fold = true,

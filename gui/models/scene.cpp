@@ -93,17 +93,17 @@ void choose_items(Scene& scene) {
 void recount(Scene& scene, StreamId stream, const std::atomic<bool>& cancel) {
   const uint32_t first = scene.first_row[stream];
   const uint32_t end = scene.first_row[stream + 1];
-  std::vector<Counts*> at_place(scene.analysis->places.size());
+  std::vector<analyzer::Row*> at_place(scene.analysis->places.size());
   for (uint32_t row = first; row < end; ++row) {
     // A socket's counts do not say which messages they are of.
     if (scene.analysis->places[scene.analysis->rows[row].place].kind == analyzer::PlaceKind::socket) continue;
-    scene.counts[row] = {};
-    at_place[scene.analysis->rows[row].place] = &scene.counts[row];
+    scene.recounted[row] = {};
+    at_place[scene.analysis->rows[row].place] = &scene.recounted[row];
   }
   analyzer::for_each_message(*scene.analysis, stream, [&](const analyzer::MessageRecord& message) {
     if (!scene.filter.admits_time({message.time, message.time})) return !cancel;
     for (const auto& at : message.places) {
-      Counts* counts = at_place[at.place];
+      analyzer::Row* counts = at_place[at.place];
       if (!counts) continue;
       ++counts->sent;
       counts->received += at.outcome == Outcome::received;
@@ -124,6 +124,9 @@ void count_rows(Scene& scene, const std::atomic<bool>& cancel) {
   for (const analyzer::Row& row : analysis.rows) ++scene.first_row[row.stream + 1];
   std::partial_sum(scene.first_row.begin(), scene.first_row.end(), scene.first_row.begin());
   if (!scene.filter.time) return;
+  scene.recounted.resize(analysis.rows.size());
+  for (size_t row = 0; row < analysis.rows.size(); ++row)
+    add_figures(scene.recounted[row], analysis.rows[row]);
   for (const StreamId stream : scene.streams) recount(scene, stream, cancel);
 }
 
@@ -339,7 +342,7 @@ Selection carry_over(const Selection& selection, const Analysis& from, const Ana
   Selection carried{.group = selection.group, .time = selection.time};
   if (selection.finding) {
     carried.finding = index_by_key(to.findings, from.findings[*selection.finding], [](const auto& finding) {
-      return std::tie(finding.code, finding.mgid, finding.point, finding.gid, finding.qpn);
+      return std::tie(finding.code, finding.mgid, finding.point, finding.gid, finding.qpn, finding.fault);
     });
   }
   if (selection.incident && carried.finding) {

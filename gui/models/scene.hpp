@@ -9,7 +9,6 @@
 namespace mcscope::gui {
 
 using analyzer::Analysis;
-using analyzer::Counts;
 using analyzer::FrameRef;
 using analyzer::InputId;
 using analyzer::Interval;

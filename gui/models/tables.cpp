@@ -49,7 +49,7 @@ Cell delivery_cell(const Scene& scene, StreamId stream, PlaceId place) {
   const auto row = scene.row_at(stream, place);
   if (!row && scene.analysis->places[place].watched.empty()) return {.text = "not recorded"};
   if (!row) return {.text = "–", .tip = "Saw none of this stream, and is not known to want it"};
-  const Counts& counts = scene.counts[*row];
+  const analyzer::Row& counts = scene.figures_of(*scene.analysis, scene.analysis->rows[*row]);
   const analyzer::Place& where = scene.analysis->places[place];
   const bool leaving = is_leaving(*scene.analysis, scene.analysis->rows[*row]);
   Cell cell{.tip = ledger_sum(scene, *row)};
@@ -78,11 +78,8 @@ Cell delivery_cell(const Scene& scene, StreamId stream, PlaceId place) {
 
 std::string matrix_heading(const Scene& scene, const MatrixColumn& column) {
   if (column.fold) {
-    constexpr size_t kLongestNames = 28;
     const std::vector<PointId>& points = scene.folds.points[*column.fold];
-    std::string names = printable(points_text(*scene.analysis, points));
-    if (names.size() > kLongestNames)
-      names = printable(scene.analysis->points[points.front()].name) + " and others";
+    const std::string names = printable(short_points_text(*scene.analysis, points));
     return fmt::format("{} {}\n{}", column.open ? "▾" : "▸", counted(points.size(), "point"), names);
   }
   const std::string point = printable(scene.analysis->point_of(column.place).name);
@@ -296,7 +293,7 @@ Table matrix_table(const ScenePtr& scene, const std::vector<MatrixColumn>& colum
 }
 
 std::string ledger_sum(const Scene& scene, size_t row) {
-  const Counts& counts = scene.counts[row];
+  const analyzer::Row& counts = scene.figures_of(*scene.analysis, scene.analysis->rows[row]);
   std::string text = fmt::format("{} sent = {} received", grouped(counts.sent), grouped(counts.received));
   const auto add = [&](const char* before, uint64_t count, const char* word) {
     if (count > 0) text += fmt::format("{}{} {}", before, grouped(count), word);

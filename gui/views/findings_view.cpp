@@ -1,5 +1,6 @@
 // The first page: what was checked, the incidents, the chosen one's fix and evidence, and the tree beneath.
 #include <QEvent>
+#include <QPainter>
 #include <QScrollBar>
 #include <QTextBrowser>
 #include <QTreeView>
@@ -60,6 +61,14 @@ class Writer {
   QPalette palette_;
 };
 
+// The style would paint a chosen row's arrow on a solid block, beside the cell's light wash.
+class IncidentList : public QTreeView {
+  void drawBranches(QPainter* painter, const QRect& rect, const QModelIndex& index) const override {
+    painter->fillRect(rect, palette().base());
+    QTreeView::drawBranches(painter, rect, index);
+  }
+};
+
 class FindingsView : public View {
  public:
   explicit FindingsView(const Shell& shell)
@@ -115,7 +124,8 @@ class FindingsView : public View {
   }
 
   void show_coverage() {
-    constexpr std::array kTones{Tone::good, Tone::warning, Tone::unknown};
+    // Not green, since a stage that was checked may be the one at fault.
+    constexpr std::array kTones{Tone::info, Tone::warning, Tone::unknown};
     const std::vector<analyzer::StageCoverage> stages = coverage_by_stage(*scene_->analysis);
     while (stages_.size() < stages.size())
       coverage_->layout()->addWidget(stages_.emplace_back(new Banner("coverage")));
@@ -176,7 +186,9 @@ class FindingsView : public View {
     details_->verticalScrollBar()->setValue(scrolled);
     if (!chosen) return;
     const auto is_frame = [&](const analyzer::Evidence& each) {
-      return each.at.frame != 0 && scene_->analysis->inputs[each.at.input].text_format.empty();
+      if (each.at.frame == 0) return false;
+      const analyzer::Input& input = scene_->analysis->inputs[each.at.input];
+      return input.text_format.empty() && !input.digest;
     };
     const auto frame = std::ranges::find_if(chosen->evidence, is_frame);
     filter_input_ = frame == chosen->evidence.end() ? 0 : frame->at.input;
@@ -245,6 +257,7 @@ class FindingsView : public View {
     writer.heading("What was read");
     for (InputId id = 0; id < std::min(analysis.inputs.size(), kMostInputs); ++id) {
       const analyzer::Input& input = analysis.inputs[id];
+      if (input.path.empty()) continue;  // a watch's stream that has ended
       writer.line().text(scene_->input_name(id) + ": " +
                          (input.text_format.empty() ? counted(input.packets, "packet") : input.text_format));
     }
@@ -280,7 +293,7 @@ class FindingsView : public View {
   }
 
   TreeModel model_{{"Finding"}, nullptr};
-  QTreeView* list_ = new QTreeView;
+  QTreeView* list_ = new IncidentList;
   QTextBrowser* details_ = new QTextBrowser;
   QPushButton* evidence_ = button("show-evidence", "Show evidence", [this] { open_evidence(0); });
   QPushButton* journey_ = button("show-journey", "Follow a message", [this] { open_journey(); });

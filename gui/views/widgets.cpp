@@ -161,7 +161,8 @@ void CellDelegate::paint(QPainter* painter, const QStyleOptionViewItem& option,
   painter->drawText(text, alignment.toInt(),
                     painter->fontMetrics().elidedText(index.data().toString(), Qt::ElideRight, text.width()));
   painter->setFont(option.font);
-  painter->setPen(faint(option.palette));
+  // Under a bold heading, the detail is what there is to read.
+  if (!look_.bold) painter->setPen(faint(option.palette));
   // Wrapping wastes some of each line but the last.
   const int room = text.width() * (lines - 1) - (lines - 2) * 12 * option.fontMetrics.averageCharWidth();
   painter->drawText(QRect(text.left(), text.top() + line, text.width(), line * (lines - 1)), Qt::TextWordWrap,

@@ -70,7 +70,7 @@ def test_three_faults_among_a_thousand_hosts_are_three_links_of_a_small_page(tmp
     assert branches(path) == [
         ("failed", "", "1", "shared link"), ("failed", "", "2", "shared link"), ("", "", "", "n[0101-0200]"),
         ("", "", "", "n[0001-0100,0201-0500]"), ("failed", "", "3", "n0777"),
-        ("", "", "", "n[0501-0776,0778-1000] and src")]
+        ("", "", "", "n0501 and 499 more")]
     page = Page(path.read_text())
     assert page.count("article", "error") == 3 and page.count("td", "count error") == 3
     assert "Inferred from shared loss" in page.text and "\nn0999\n" in page.text

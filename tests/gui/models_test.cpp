@@ -97,7 +97,7 @@ TEST(Models, EveryTableAndTreeOfTheReferenceCasesIsConsistent) {
         event_table(scene), group_table(scene), join_table(scene), pool_plot(*scene).holders};
     for (TitledTable& titled : report_tables(scene, analyzer::Stage::priority))
       tables.push_back(std::move(titled.table));
-    for (size_t row = 0; row < scene->counts.size(); ++row) tables.push_back(span_table(scene, row));
+    for (size_t row = 0; row < scene->analysis->rows.size(); ++row) tables.push_back(span_table(scene, row));
     TableModel model;
     const QAbstractItemModelTester tester(&model, kFatal);
     for (Table& table : tables) {
@@ -160,10 +160,10 @@ TEST(Replication, EverySamplesPictureAgreesWithItsLedger) {
     std::multiset<PointId> drawn;
     for (const analyzer::BranchId root : picture.roots)
       drawn.insert(picture.branches[root].points.begin(), picture.branches[root].points.end());
-    std::map<PointId, Counts> sums;
+    std::map<PointId, analyzer::Row> sums;
     for (const analyzer::Row& row : analysis.rows) {
       if (!is_leaving(analysis, row) || row.missing != 0)
-        sums[analysis.places[row.place].point] += scene->counts_of(analysis, row);
+        add_figures(sums[analysis.places[row.place].point], row);
     }
     for (PointId point = 0; !picture.roots.empty() && point < analysis.points.size(); ++point) {
       const Heat worst = std::ranges::max(picture.heat.line_of(point));
@@ -177,6 +177,23 @@ TEST(Replication, EverySamplesPictureAgreesWithItsLedger) {
     }
   }
   EXPECT_GT(lossy_points, 20U);
+}
+
+TEST(Replication, ALossOnTheWireIsNotToldAsTheSockets) {
+  for (const auto& [at_socket, text] :
+       {std::pair(5, "5 missing"), std::pair(7, "7 missing, 2 unknown at a socket")}) {
+    const auto analysis = std::make_shared<Analysis>(*sample("healthy-socket")->analysis);
+    const auto socket = std::ranges::find(analysis->rows, analyzer::PlaceKind::socket,
+                                          [&](const auto& row) { return analysis->places[row.place].kind; });
+    ASSERT_NE(socket, analysis->rows.end());
+    std::prev(socket)->missing = 5;
+    std::prev(socket)->unknown = 0;
+    socket->missing = at_socket;
+    socket->unknown = 2;
+    EXPECT_EQ(make_scene(analysis, {})
+                  ->folds.result_text(*analysis, std::array{analysis->places[socket->place].point}),
+              text);
+  }
 }
 
 TEST(Replication, AQueuePairThatGotNothingIsLostThroughout) {

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <set>
 
+#include "analyzer/overview/summary.hpp"
 #include "analyzer/report/html/parts.hpp"
 #include "base/text.hpp"
 
@@ -59,7 +60,7 @@ Markup heading_of(const Analysis& analysis, const Folds& folds, const MatrixColu
   const std::vector<PointId>& points = folds.points[column.fold];
   Markup names;
   for (const PointId point : points) names += element("li", analysis.points[point].name);
-  return element("div", points_text(analysis, points)) +
+  return element("div", short_points_text(analysis, points)) +
          folded(counted(points.size(), "point"), element("ul", names));
 }
 
@@ -123,7 +124,7 @@ Markup delivery_matrix(const Analysis& analysis, const Scope& scope, const Folds
                 "Messages received at each wire and QP. An empty cell saw none of the stream and is not "
                 "known to want it.") +
          styled(
-             "div", "scroll",
+             "div", "scroll tall",
              styled("table", "matrix", element("thead", element("tr", headings)) + element("tbody", body))) +
          omitted(analysis.streams.size(), streams.size(), "stream") +
          omitted(all_columns, columns.size(), "column");

@@ -25,8 +25,8 @@ constexpr std::string_view kPreamble = R"(<!DOCTYPE html>
 )";
 
 Markup coverage_list(const Analysis& analysis) {
-  constexpr std::array kStyles{"good", "warning", "unchecked"};
-
+  // Not green, since a stage that was checked may be the one at fault.
+  constexpr std::array kStyles{"info", "warning", "unchecked"};
   Markup stages;
   for (const StageCoverage& stage : coverage_by_stage(analysis)) {
     const auto state = static_cast<size_t>(stage.state);

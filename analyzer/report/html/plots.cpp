@@ -7,6 +7,7 @@
 #include "analyzer/domains/qos/state/qos.hpp"
 #include "analyzer/domains/qos/state/speed.hpp"
 #include "analyzer/domains/subnet/state/subnet_state.hpp"
+#include "analyzer/overview/summary.hpp"
 #include "analyzer/report/html/chart.hpp"
 #include "analyzer/report/html/parts.hpp"
 #include "base/text.hpp"
@@ -66,11 +67,12 @@ std::vector<LaneRows> lanes_of(const Analysis& analysis, const Scope& scope, con
   std::vector<LaneRows> lanes;
   for (auto& [key, rows] : by_lane) {
     std::ranges::stable_sort(rows, std::greater(),
-                             [&](const Row* row) { return scope.counts_of(analysis, *row).gravity(); });
+                             [&](const Row* row) { return gravity_of(scope.figures_of(analysis, *row)); });
     std::vector<PointId> points;
     for (const Row* row : rows) points.push_back(analysis.places[row->place].point);
-    lanes.push_back({rows.size() == 1 ? analysis.place_name(rows[0]->place) : points_text(analysis, points),
-                     std::move(rows)});
+    lanes.push_back(
+        {rows.size() == 1 ? analysis.place_name(rows[0]->place) : short_points_text(analysis, points),
+         std::move(rows)});
   }
   return lanes;
 }

@@ -37,7 +37,8 @@ summary { cursor: pointer; }
 .error, .faults { --tone: var(--error); --tint: var(--error-tint); }
 .warning, .inconclusive { --tone: var(--warning); --tint: var(--warning-tint); }
 .good, .healthy { --tone: var(--good); --tint: var(--good-tint); }
-.info, .partial { --tone: var(--info); --tint: var(--panel); }
+.info { --tone: var(--info); --tint: var(--panel); }
+.partial { --tone: var(--soft); --tint: var(--panel); }
 .unchecked { --tone: var(--soft); --tint: repeating-linear-gradient(135deg, var(--panel) 0 5px, var(--rule) 5px 6px); }
 header, article { border-left: 5px solid var(--tone); border-radius: 4px; padding: .3rem .8rem; }
 header { background: var(--tint); display: flex; flex-wrap: wrap; align-items: baseline; gap: 0 .8rem; }
@@ -60,7 +61,9 @@ th { color: var(--soft); font-weight: 600; vertical-align: bottom; }
 .matrix td { background: var(--tint, none); border: 2px solid var(--page); }
 .matrix td.count { white-space: nowrap; }
 .matrix tr > :first-child { position: sticky; left: 0; background: var(--page); white-space: nowrap; }
-.matrix th div { max-width: 13rem; margin-left: auto; overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
+.matrix thead { position: sticky; top: 0; z-index: 1; background: var(--page); }
+@media screen { .tall { max-height: 85vh; } }
+.matrix th div { white-space: nowrap; }
 .matrix th details { font-weight: 400; }
 figure { margin: .2rem 0 1rem; break-inside: avoid; }
 figcaption { font-weight: 600; }
@@ -101,8 +104,8 @@ figcaption .note { font-weight: 400; margin-left: .6rem; }
 .node.inferred { border-style: dashed; background: none; }
 .leaf > .node { width: 16.5rem; margin-right: .5rem; border-color: var(--tone); background: var(--tint); }
 .node > b:last-of-type { display: block; }
+.node.unchecked { background: var(--panel); }
 .node > small, .leaf > .node > b, .leaf > .node summary { overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
-
 .node > small { clear: both; }
 .node .number { float: right; margin-left: 2px; }
 .node ul, .matrix ul { max-height: 14rem; overflow: auto; margin: .2rem 0; padding: 0; list-style: none; }

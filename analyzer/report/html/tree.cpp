@@ -1,6 +1,7 @@
 // The replication tree, with a band of the heat map at each of its leaves.
 #include <fmt/core.h>
 
+#include "analyzer/overview/summary.hpp"
 #include "analyzer/report/html/chart.hpp"
 #include "analyzer/report/html/parts.hpp"
 #include "base/text.hpp"
@@ -101,8 +102,9 @@ class TreeFigure {
     Markup items;
     for (const BranchId id : std::span(shown.folded).first(listed)) {
       const Branch& member = picture_.branches[id];
-      const std::string what =
-          member.kind == Branch::Kind::receivers ? member.detail : points_text(analysis_, member.points);
+      const std::string what = member.kind == Branch::Kind::receivers
+                                   ? member.detail
+                                   : short_points_text(analysis_, member.points);
       items +=
           element("li", member.name +
                             element("small", (member.port.empty() ? " " : " " + member.port + ", ") + what));

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "base/error.hpp"
-#include "capture/collect/host_ports.hpp"
 
 namespace mcscope::cli {
 
@@ -32,22 +31,8 @@ std::vector<Option> HostArguments::login_options() {
 }
 
 capture::CollectPlan HostArguments::parsed() const {
-  capture::CollectPlan plan;
-  plan.hosts = capture::expand_hosts(hosts);
-  capture::name_ports(plan.hosts, netdevs, devices);
-  if (!agent.empty()) plan.agent = agent;
-  if (push || !push_files.empty()) {
-    if (!agent.empty())
-      throw Error(
-          "--agent names a program on the hosts, which --push does not use; --push-file names one here");
-    plan.pushed = std::make_shared<capture::PushedAgents>(push_files);
-  }
-  plan.sudo = sudo;
+  capture::CollectPlan plan = parse();
   if (timeout) plan.patience = positive_duration(*timeout, "--timeout");
-  if (!ssh_config.empty()) plan.ssh_arguments = {"-F", ssh_config};
-  for (const std::string& option : ssh_options) {
-    if (!option.empty()) plan.ssh_arguments.insert(plan.ssh_arguments.end(), {"-o", option});
-  }
   return plan;
 }
 

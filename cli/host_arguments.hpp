@@ -1,23 +1,20 @@
 // What the commands that start agents through ssh have in common.
 #pragma once
 
-#include "capture/collect/collect.hpp"
+#include "capture/collect/host_options.hpp"
 #include "cli/command.hpp"
 
 namespace mcscope::cli {
 
-struct HostArguments {
-  std::vector<std::string> hosts, netdevs, devices, push_files, ssh_options;
-  std::string agent, ssh_config;
+struct HostArguments : capture::HostOptions {
   std::optional<double> timeout;
-  bool push = false, sudo = false;
 
   // These point into this object.
   Option hosts_option(bool required);
   std::vector<Option> port_options();
   std::vector<Option> login_options();
 
-  // Which hosts, which ports, and how to log in. Throws, naming what is wrong.
+  // As parse(), with the timeout.
   capture::CollectPlan parsed() const;
 };
 

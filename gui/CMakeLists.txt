@@ -3,7 +3,7 @@ find_package(Qt6 6.4 REQUIRED COMPONENTS Core Widgets)
 mcscope_sources(model_sources models)
 qt_wrap_cpp(model_sources models/session.hpp)
 add_library(mcscope_gui_models STATIC ${model_sources})
-target_link_libraries(mcscope_gui_models PUBLIC mcscope_analyzer Qt6::Core)
+target_link_libraries(mcscope_gui_models PUBLIC mcscope_analyzer Qt6::Core PRIVATE mcscope_capture)
 target_compile_definitions(mcscope_gui_models PUBLIC QT_NO_KEYWORDS)
 
 mcscope_sources(view_sources views)

@@ -40,6 +40,7 @@ class IncidentTracker {
 
   std::vector<IncidentChange> open() const;
   bool is_open(const std::string& key) const { return open_.contains(key); }
+  bool is_told(const std::string& key) const { return is_open(key) && open_.at(key).id != 0; }
   // Whether the period holds the count of an incident that is open, or of one that has ended.
   bool is_counting() const;
   bool has_counted() const { return has_counted_; }

@@ -17,6 +17,7 @@
 #include "analyzer/live/forgetting.hpp"
 #include "analyzer/live/pass_incidents.hpp"
 #include "analyzer/live/past_counts.hpp"
+#include "analyzer/live/watch_history.hpp"
 #include "analyzer/stages.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -71,6 +72,7 @@ struct LiveAnalysis::State {
       input.read(now());
     } catch (const Error& error) {
       warnings.emplace_back(error.what());
+      if (history) history->remark(input.name(), error.what());
       input.end();
     }
   }
@@ -261,24 +263,28 @@ struct LiveAnalysis::State {
     return tracker.has_counted() || length >= (tracker.is_counting() ? kLongestPeriod : kQuietPeriod);
   }
 
-  // The verdict is of the incidents that are open.
-  void judge(Analysis& analysis, const std::vector<PassIncident>& found, bool last) const {
+  // Without a history, the verdict is of the incidents that are open.
+  void judge(Analysis& analysis, const std::vector<PassIncident>& found, bool last) {
     analysis.incidents.clear();
-    for (const PassIncident& one : found) {
-      if (last || tracker.is_open(one.key)) analysis.incidents.push_back(one.incident);
+    if (history) {
+      history->add_to(analysis, found, tracker);
+    } else {
+      for (const PassIncident& one : found) {
+        if (last || tracker.is_open(one.key)) analysis.incidents.push_back(one.incident);
+      }
     }
     std::ranges::stable_sort(analysis.incidents, std::greater{}, &Incident::severity);
     std::tie(analysis.verdict, analysis.headline) = verdict_of(analysis);
   }
 
-  void add_totals(const Analysis& analysis, LiveUpdate& update) {
+  void add_totals(Analysis& analysis, LiveUpdate& update) {
     update.joins_refused = past.joins_refused(analysis);
     update.capture_drops = earlier_drops;
     for (const Input& input : analysis.inputs) {
       if (input.capture_drops && !input.points.empty())
         update.capture_drops[analysis.points[input.points[0]].name] += *input.capture_drops;
     }
-    std::vector<std::string> all = analysis.warnings;
+    std::vector<std::string>& all = analysis.warnings;
     for (const auto& input : inputs) {
       if (!is_analysed(input) || !input->ended() || !input->closed()) continue;
       std::ranges::move(input->digester().warnings(), std::back_inserter(all));
@@ -346,16 +352,18 @@ struct LiveAnalysis::State {
     update.changes = tracker.follow(found, {watermark, flows ? by_data : by_clock, time_of_day(), last});
     update.open = tracker.open();
     update.warnings = std::exchange(warnings, {});
-    if (!analysis) return update;
+    if (!analysis && !history) return update;
 
-    if (!last) {
+    if (!analysis) {
+      analysis = std::make_shared<Analysis>();
+    } else if (!last) {
       const auto digests = placed_digests(*stages);
       std::vector<std::pair<Digest*, const Clock*>> clocked;
       for (const auto& [digest, point] : digests)
         clocked.emplace_back(digest, &analysis->points[point].clock);
       spool->turn_over();
       forget_arrivals(clocked, final);
-      if (period_is_over(until)) begin_period(*analysis, digests, until);
+      if (!history && period_is_over(until)) begin_period(*analysis, digests, until);
     }
     judge(*analysis, found, last);
     past.add_to(*analysis);
@@ -373,6 +381,9 @@ struct LiveAnalysis::State {
   std::function<Time()> now;
   bool follows_wall_clock = false;
   LiveInput::KeptHandler kept;
+  // On the steady clock.
+  Duration next_step = steady_time() + kSecond;
+  std::optional<Duration> step_began;
 
   std::mutex mutex;  // for all below, since streams come from any thread
   std::shared_ptr<Spool> spool = std::make_shared<Spool>(kLogsInMemory, true);
@@ -381,6 +392,7 @@ struct LiveAnalysis::State {
   std::map<std::string, Absence> absences;  // by point
   FinalResults final;
   IncidentTracker tracker;
+  std::optional<WatchHistory> history;  // with it, the first period never ends
   PastCounts past;
   std::optional<PastCounts> next_past;
   std::map<std::string, uint64_t> earlier_drops;  // of the streams that are gone, by point
@@ -426,6 +438,13 @@ void LiveAnalysis::on_kept_packets(std::function<void(const std::string&, wire::
   state_->kept = std::move(take);
 }
 
+void LiveAnalysis::keep_history(const std::vector<std::string>& hosts) { state_->history.emplace(hosts); }
+
+void LiveAnalysis::remark(const std::string& host, const std::string& line) {
+  const std::scoped_lock lock(state_->mutex);
+  if (state_->history) state_->history->remark(host, line);
+}
+
 void LiveAnalysis::read(Duration duration) {
   // A stream may be added meanwhile.
   constexpr Duration kLongestWait = 100 * kMillisecond;
@@ -450,6 +469,22 @@ void LiveAnalysis::read(Duration duration) {
       state_->read(*pipes[index]);
     }
   }
+}
+
+bool LiveAnalysis::read_until_due(Duration longest) {
+  if (const std::optional<Duration> began = std::exchange(state_->step_began, std::nullopt))
+    state_->next_step = *began + std::max(kSecond, 2 * (steady_time() - *began));
+  read(std::clamp<Duration>(state_->next_step - steady_time(), 0, longest));
+  if (steady_time() >= state_->next_step) state_->step_began = steady_time();
+  return state_->step_began.has_value();
+}
+
+void LiveAnalysis::drain(const std::function<bool(Duration)>& give_up) {
+  constexpr Duration kLongestEnd = 15 * kSecond;
+  const Duration began = steady_time();
+  for (Duration waited = 0; !drained() && waited < kLongestEnd && !give_up(waited);
+       waited = steady_time() - began)
+    read(20 * kMillisecond);
 }
 
 bool LiveAnalysis::drained() const {

@@ -27,11 +27,22 @@ class LiveAnalysis {
   // Before any stream is added. It is called on the thread that supplies the stream.
   void on_kept_packets(std::function<void(const std::string& name, wire::KeptPackets)> take);
 
+  // Before the first step, for a view of these hosts. Each update then has an analysis, with all faults and
+  // incidents since the start. Memory grows with the faults and the streams' records.
+  void keep_history(const std::vector<std::string>& hosts);
+  // From any thread, as WatchHistory::remark().
+  void remark(const std::string& host, const std::string& line);
+
   // The rest is for one thread. This reads what arrives, and returns after that long.
   void read(Duration duration);
+  // Reads for at most that long, and returns whether it is time for step(). That is once a second, but
+  // however long a step and its use take, the streams are read for as long.
+  bool read_until_due(Duration longest);
+  // Reads the streams to their ends, for at most 15 s. `give_up` is told how long it has waited.
+  void drain(const std::function<bool(Duration waited)>& give_up);
   // Whether every stream that was added has ended.
   bool drained() const;
-  // Moves the watermark. Call it about once a second.
+  // Moves the watermark.
   LiveUpdate step();
   // Counts all that has been read, and ends the open incidents.
   LiveUpdate finish();

@@ -28,9 +28,9 @@ struct IncidentChange {
 };
 
 struct LiveUpdate {
-  // Its rows and streams count from the start of the watch. Its findings and verdict are of recent times
-  // only. The numbering of points, places and streams may differ between updates. Null until a stream has
-  // begun.
+  // Its rows and streams count from the start of the watch. The numbering of points, places and streams may
+  // differ between updates. Unless the history is kept, its findings and verdict are of recent times only,
+  // and it is null until a stream has begun.
   std::shared_ptr<const Analysis> analysis;
   Time watermark = kAlways;  // what lies before it is counted, and final
   Duration watermark_age = 0;

@@ -46,12 +46,7 @@ class WatchLoop {
     watch();
     for (const auto& part : parts_) part->stop();
     // Launchers repeat a signal, so only a later one gives up on the streams' ends.
-    const Duration stopped = capture::steady_clock();
-    for (Duration waited = 0; !analysis_.drained() && waited < 15 * kSecond;
-         waited = capture::steady_clock() - stopped) {
-      analysis_.read(20 * kMillisecond);
-      if (is_signalled() && waited > kSecond) break;
-    }
+    analysis_.drain([this](Duration waited) { return is_signalled() && waited > kSecond; });
     const analyzer::LiveUpdate last = analysis_.finish();
     hand_out(last);
     for (const auto& part : parts_) part->finish();
@@ -69,16 +64,10 @@ class WatchLoop {
     constexpr double kLongestSeconds = 1e9;
     const double seconds = std::min(context_.capture.duration.value_or(kLongestSeconds), kLongestSeconds);
     const Duration end = capture::steady_clock() + static_cast<Duration>(seconds * kSecond);
-    Duration next_step = capture::steady_clock() + kSecond;
     while (!is_signalled() && (context_.remote || !analysis_.drained())) {
       const Duration now = capture::steady_clock();
       if (now >= end) return;
-      analysis_.read(std::clamp<Duration>(std::min(next_step, end) - now, 0, kSecond / 4));
-      const Duration began = capture::steady_clock();
-      if (began < next_step) continue;
-      hand_out(analysis_.step());
-      // However long a pass takes, the streams are read for as long.
-      next_step = began + std::max(kSecond, 2 * (capture::steady_clock() - began));
+      if (analysis_.read_until_due(std::min(end - now, kSecond / 4))) hand_out(analysis_.step());
     }
   }
 

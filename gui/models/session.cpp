@@ -4,6 +4,7 @@
 #include <condition_variable>
 
 #include "base/text.hpp"
+#include "gui/models/host_watch.hpp"
 
 namespace mcscope::gui {
 namespace {
@@ -83,13 +84,15 @@ Session::~Session() {
 void Session::open(Request request) {
   cancel();
   job_ = std::make_shared<Job>();
+  request.follow |= request.hosts.has_value();
+  hosts_state_.clear();
   job_->follow = request.follow;
-  if (request.inputs == shown_request_.inputs) job_->filter = filter_;
+  if (request.has_same_source(shown_request_)) job_->filter = filter_;
   request_ = std::move(request);
   loading_ = true;
   readers_.start([this, wanted = request_, job = job_] {
     try {
-      read(wanted, job);
+      wanted.hosts ? watch(wanted, job) : read(wanted, job);
     } catch (const std::exception& error) {
       QMetaObject::invokeMethod(this, [this, job, problem = qs(error.what())] {
         if (job != job_) return;
@@ -116,6 +119,21 @@ void Session::read(const Request& request, const std::shared_ptr<Job>& job) {
   }
 }
 
+void Session::watch(const Request& request, const std::shared_ptr<Job>& job) {
+  HostWatch watching(*request.hosts, request.options);
+  while (job->rest({})) {
+    if (!watching.analysis.read_until_due(100 * kMillisecond)) continue;
+    QMetaObject::invokeMethod(this, [this, job, state = watching.state()] {
+      if (job == job_) hosts_state_ = state;
+    });
+    deliver(job, watching.analysis.step().analysis, false);
+  }
+  // Also after a cancel, since an agent that is asked to end has gone by the time that its stream has.
+  watching.hosts->stop();
+  watching.analysis.drain([&](Duration waited) { return job->progress.cancel && waited > 2 * kSecond; });
+  if (!job->progress.cancel) deliver(job, watching.analysis.finish().analysis, true);
+}
+
 void Session::deliver(const std::shared_ptr<Job>& job, std::shared_ptr<const Analysis> analysis, bool last) {
   const ScenePtr scene = make_scene(std::move(analysis), job->current_filter(), job->progress.cancel);
   QMetaObject::invokeMethod(this, [this, job, scene, last] { take(job, scene, last); });
@@ -125,7 +143,7 @@ void Session::take(const std::shared_ptr<Job>& job, const ScenePtr& scene, bool 
   if (job != job_) return;
   if (loading_) ++reading_;
   const bool fresh =
-      std::exchange(loading_, false) && (request_.inputs != shown_request_.inputs || !has_analysis());
+      std::exchange(loading_, false) && (!request_.has_same_source(shown_request_) || !has_analysis());
   shown_request_ = request_;
   if (last) job_.reset();
   filtering_.abandon();

@@ -5,6 +5,7 @@
 #include <QThreadPool>
 
 #include "analyzer/engine.hpp"
+#include "capture/collect/host_options.hpp"
 #include "gui/models/scene.hpp"
 
 namespace mcscope::gui {
@@ -40,7 +41,10 @@ using analyzer::OptionTexts;
 struct Request {
   std::vector<std::string> inputs;
   OptionTexts options;
-  bool follow = false;  // the files are still growing
+  bool follow = false;                        // the files are still growing
+  std::optional<capture::HostOptions> hosts;  // watched in place of the inputs, which is a kind of following
+
+  bool has_same_source(const Request& other) const { return inputs == other.inputs && hosts == other.hosts; }
 };
 
 class Session : public QObject {
@@ -63,6 +67,8 @@ class Session : public QObject {
   bool following() const { return job_ && request_.follow; }
   // Whether the scene has caught up with the request and the filter.
   bool settled() const { return !loading_ && !filtering_.busy() && (!job_ || request_.follow); }
+  // Of a watch on hosts.
+  const std::string& hosts_state() const { return hosts_state_; }
   // From 0 to 1, where that is known.
   std::optional<double> progress() const;
 
@@ -87,6 +93,7 @@ class Session : public QObject {
   struct Job;
 
   void read(const Request& request, const std::shared_ptr<Job>& job);
+  void watch(const Request& request, const std::shared_ptr<Job>& job);
   void deliver(const std::shared_ptr<Job>& job, std::shared_ptr<const Analysis> analysis, bool last);
   void take(const std::shared_ptr<Job>& job, const ScenePtr& scene, bool last);
   void show(ScenePtr scene, bool fresh);
@@ -95,6 +102,7 @@ class Session : public QObject {
   Request request_;
   Request shown_request_;
   std::shared_ptr<Job> job_;
+  std::string hosts_state_;
   bool loading_ = false;
   uint64_t reading_ = 0;
   ScenePtr scene_ = empty_scene();

@@ -22,6 +22,7 @@
 #include "base/text.hpp"
 #include "gui/models/tables.hpp"
 #include "gui/views/filter_bar.hpp"
+#include "gui/views/hosts_dialog.hpp"
 
 namespace mcscope::gui {
 namespace {
@@ -128,13 +129,14 @@ void MainWindow::build_pages() {
   for (size_t page = 0; page < views.size(); ++page) tabs_->addTab(views[page], kPageTitles[page]);
   tabs_->setObjectName("views");
   filter_bar_ = make_filter_bar(session_);
-  stack_->addWidget(new StartPage({[this] { choose_files(false); }, [this] { choose_folder(); },
-                                   [this](const Request& request) {
-                                     Request wanted = request;
-                                     if (wanted.options == OptionTexts{}) wanted.options = options_;
-                                     open(wanted);
-                                   },
-                                   [this](const std::vector<Port>& ports) { capture(ports); }}));
+  stack_->addWidget(
+      new StartPage({[this] { choose_files(false); }, [this] { choose_folder(); },
+                     [this](const Request& request) {
+                       Request wanted = request;
+                       if (wanted.options == OptionTexts{}) wanted.options = options_;
+                       open(wanted);
+                     },
+                     [this](const std::vector<Port>& ports) { capture(ports); }, [this] { watch_hosts(); }}));
   stack_->addWidget(column_of({verdict_, loss_, filter_bar_, tabs_}, tabs_));
 
   problem_->add(button("dismiss", "Dismiss", [this] { problem_->say(Tone::plain, {}); }));
@@ -152,15 +154,17 @@ void MainWindow::build_file_menu() {
   QMenu* file = menuBar()->addMenu("&File");
   file->addAction("&Open files…", QKeySequence::Open, this, [this] { choose_files(false); });
   file->addAction("Open f&older…", QKeySequence("Ctrl+Shift+O"), this, [this] { choose_folder(); });
-  need_analysis_.push_back(file->addAction("&Add files…", this, [this] { choose_files(true); }));
-  need_analysis_.push_back(file->addAction("&Reload", this, [this] { session_.open(session_.request()); }));
-  need_analysis_.back()->setShortcuts({QKeySequence("F5"), QKeySequence("Ctrl+R")});
+  need_files_.push_back(file->addAction("&Add files…", this, [this] { choose_files(true); }));
+  need_files_.push_back(file->addAction("&Reload", this, [this] { session_.open(session_.request()); }));
+  need_files_.back()->setShortcuts({QKeySequence("F5"), QKeySequence("Ctrl+R")});
   follow_ = file->addAction("&Follow growing files", QKeySequence("Ctrl+L"), this, [this](bool on) {
     Request request = session_.request();
     request.follow = true;
     on ? session_.open(request) : stop_live();
   });
   follow_->setCheckable(true);
+  need_files_.push_back(follow_);
+  file->addAction("&Watch hosts…", QKeySequence("Ctrl+Shift+L"), this, [this] { watch_hosts(); });
   file->addAction("Analysis o&ptions…", QKeySequence("Ctrl+,"), this, [this] { edit_options(); });
   file->addSeparator();
 
@@ -254,20 +258,27 @@ void MainWindow::complain(const QString& problem) {
 }
 
 void MainWindow::show_state() {
-  const QString names = names_of(session_.request().inputs);
+  const auto& hosts = session_.request().hosts;
+  const QString names = hosts ? qs(printable(listed(hosts->hosts))) : names_of(session_.request().inputs);
   QString activity;
   if (session_.following()) activity = "Following " + names + " as they grow";
   if (session_.loading()) activity = "Reading " + names;
+  if (hosts && session_.following())
+    activity =
+        "Watching " + names + (session_.hosts_state().empty() ? "" : qs(": " + session_.hosts_state()));
   if (agents_.running())
     activity = (session_.following() ? "Capturing into " : "Starting to capture into ") + capture_folder_;
   activity_->say(Tone::info, activity);
-  stop_->setText(agents_.running() ? "Stop capture" : session_.loading() ? "Cancel" : "Stop following");
+  stop_->setText(agents_.running()    ? "Stop capture"
+                 : session_.loading() ? "Cancel"
+                 : hosts              ? "Stop watching"
+                                      : "Stop following");
   stop_->setShortcut(session_.loading() ? QKeySequence(Qt::Key_Escape) : QKeySequence());
   progress_->setVisible(session_.loading());
   session_.loading() ? progress_timer_.start(100) : progress_timer_.stop();
   for (QAction* action : need_analysis_) action->setEnabled(session_.has_analysis());
-  follow_->setEnabled(session_.has_analysis());
-  follow_->setChecked(session_.following());
+  for (QAction* action : need_files_) action->setEnabled(session_.has_analysis() && !hosts);
+  follow_->setChecked(session_.following() && !hosts);
   // Qt takes "[*]" in a title for its mark of unsaved changes.
   setWindowTitle(session_.has_analysis() ? QString(names).replace("[*]", "[*][*]") + " – mcscope"
                                          : "mcscope");
@@ -294,9 +305,9 @@ void MainWindow::show_verdict(bool fresh) {
                                                : qs("Incidents (" + grouped(scene.incidents.size()) + ")"));
   uint64_t packets = 0;
   for (const analyzer::Input& input : analysis.inputs) packets += input.packets;
-  totals_->setText(qs(counted(analysis.inputs.size(), "file") + " · " + counted(packets, "frame") + " · " +
-                      counted(analysis.points.size(), "point") + " · " +
-                      counted(analysis.streams.size(), "stream") + " · " +
+  const std::string files = session_.request().hosts ? "" : counted(analysis.inputs.size(), "file") + " · ";
+  totals_->setText(qs(files + counted(packets, "frame") + " · " + counted(analysis.points.size(), "point") +
+                      " · " + counted(analysis.streams.size(), "stream") + " · " +
                       duration_text(scene.extent.to - scene.extent.from)));
 }
 
@@ -352,6 +363,10 @@ void MainWindow::capture(const std::vector<Port>& ports) {
   show_state();
 }
 
+void MainWindow::watch_hosts() {
+  ask_for_hosts(this, options_, [this](const Request& request) { open(request); });
+}
+
 void MainWindow::stop_live() {
   if (agents_.running()) return agents_.stop();
   session_.loading() ? session_.cancel() : session_.stop_following();
@@ -395,6 +410,7 @@ void MainWindow::export_picture() {
 }
 
 void MainWindow::export_anonymized() {
+  if (session_.request().hosts) return complain(kNoPackets);
   export_as("Capture", "pcapng", "anonymized", [this, analysis = session_.scene()->analysis] {
     const analyzer::AnonymizedCapture capture = analyzer::anonymized(analysis);
     if (!capture.differences.empty()) {
@@ -409,6 +425,7 @@ void MainWindow::export_anonymized() {
 }
 
 void MainWindow::export_evidence() {
+  if (session_.request().hosts) return complain(kNoPackets);
   const auto analysis = session_.scene()->analysis;
   const auto finding = chosen_fault(*analysis, session_.selection());
   if (!finding) return statusBar()->showMessage("There is no finding to export", kMessageMilliseconds);

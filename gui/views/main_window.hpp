@@ -49,6 +49,7 @@ class MainWindow : public QMainWindow {
   void close_inputs();
   void edit_options();
   void capture(const std::vector<Port>& ports);
+  void watch_hosts();
   void stop_live();
 
   // Asks where to, and writes there what `make` gives, on a worker.
@@ -78,6 +79,7 @@ class MainWindow : public QMainWindow {
   QLabel* totals_ = label();
   QAction* follow_ = nullptr;
   std::vector<QAction*> need_analysis_;
+  std::vector<QAction*> need_files_;  // an analysis of files, and not of a watch
 };
 
 }  // namespace mcscope::gui

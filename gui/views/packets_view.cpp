@@ -112,6 +112,7 @@ class PacketsView : public View {
           inputs[id].text_format.empty() ? counted(inputs[id].packets, "frame") : inputs[id].text_format;
       inputs_->setItemText(id, qs(scene_->input_name(id) + " (" + contents + ")"));
     }
+    inputs_->setVisible(!std::ranges::all_of(inputs, &analyzer::Input::digest));
     filtered_->setVisible(!scene_->filter.empty());
     const bool read_anew = std::exchange(reading_, shell_.session.reading()) != shell_.session.reading();
     if (inputs.empty() || read_anew) model_.show(scene_, std::nullopt, {});
@@ -138,17 +139,20 @@ class PacketsView : public View {
     // A new filter, or another file that the user opened, wins over a frame that was chosen earlier.
     if (!news && (shown_ || wanted->input != input_)) return;
     if (wanted->input != input_) open(wanted->input);
-    if (wanted->frame != 0) go_to(wanted->frame, false, news || !after_filtering);
+    if (wanted->frame != 0 && !scene_->analysis->inputs[input_].digest)
+      go_to(wanted->frame, false, news || !after_filtering);
   }
 
   void open(InputId input) {
     if (std::exchange(input_, input) != input) frame_ = 0;
     inputs_->setCurrentIndex(static_cast<int>(input));
     const bool filtering = filtered_->isChecked() && !scene_->filter.empty();
-    list_->set_placeholder(filtering ? "No frame of this file passes the filter."
-                                     : "This file holds no frames.");
-    model_.show(scene_, input, filtering ? scene_->filter : Filter{});
-    decoded_->setVisible(!model_.is_text());
+    const bool digest = scene_->analysis->inputs[input].digest;
+    list_->set_placeholder(digest      ? kNoPackets
+                           : filtering ? "No frame of this file passes the filter."
+                                       : "This file holds no frames.");
+    model_.show(scene_, digest ? std::nullopt : std::optional(input), filtering ? scene_->filter : Filter{});
+    decoded_->setVisible(!digest && !model_.is_text());
     show_frame();
   }
 

@@ -1,20 +1,16 @@
 #include "gui/views/start_page.hpp"
 
-#include <QCheckBox>
 #include <QCoreApplication>
-#include <QDialog>
-#include <QDialogButtonBox>
 #include <QDir>
-#include <QFormLayout>
 #include <QHeaderView>
 #include <QJsonArray>
 #include <QJsonDocument>
-#include <QLineEdit>
 #include <QLocale>
 #include <QPainter>
 #include <QSettings>
 
 #include "base/text.hpp"
+#include "gui/views/form_dialog.hpp"
 
 namespace mcscope::gui {
 namespace {
@@ -28,7 +24,8 @@ struct ReferenceCase {
   const char* symptom;
 };
 
-constexpr std::array<ReferenceCase, 5> kCases{{
+constexpr std::array<ReferenceCase, 6> kCases{{
+    {"lossy-link", "A lossy link", "Some hosts of an InfiniBand fabric miss packets, and others do not"},
     {"two-listeners", "Two listeners",
      "Two programs on one host join a group, and only the first gets packets"},
     {"slow-fan-out", "Slow fan-out", "A sender's throughput depends on where its receivers are attached"},
@@ -123,12 +120,6 @@ class ActivityDelegate : public CellDelegate {
   Activity activity_;
 };
 
-std::vector<std::string> words_of(const QLineEdit* edit) {
-  std::vector<std::string> words;
-  for (const QString& word : edit->text().split(' ', Qt::SkipEmptyParts)) words.push_back(word.toStdString());
-  return words;
-}
-
 }  // namespace
 
 StartPage::StartPage(Actions actions)
@@ -171,15 +162,16 @@ StartPage::StartPage(Actions actions)
                       button("open-folder", "Open folder…", actions_.choose_folder), nullptr})),
       1);
   sections->addWidget(
-      section("Try a sample",
-              "Five cases in which experts could only guess. They need no adapter and no privileges.", cases_,
+      section("Try a sample", "Recordings of common faults. They need no adapter and no privileges.", cases_,
               row_of({open_sample, nullptr})),
       1);
-  sections->addWidget(section("Capture",
-                              "Choose one or more ports. The agent runs as a process of its own, so this "
-                              "window needs no privileges.",
-                              ports_, row_of({capture_, nullptr})),
-                      1);
+  sections->addWidget(
+      section("Capture",
+              "Choose one or more of this host's ports, or watch many hosts through ssh. This window needs "
+              "no privileges.",
+              ports_,
+              row_of({capture_, button("watch-hosts", "Watch hosts…", actions_.watch_hosts), nullptr})),
+      1);
   auto* layout = new QVBoxLayout(this);
   layout->setContentsMargins(28, 24, 28, 20);
   layout->setSpacing(24);
@@ -190,6 +182,7 @@ StartPage::StartPage(Actions actions)
 }
 
 void StartPage::remember(const std::vector<std::string>& inputs) {
+  if (inputs.empty()) return;
   QStringList paths;
   for (const std::string& input : inputs) {
     if (input == "-") return;
@@ -275,24 +268,13 @@ void StartPage::capture() {
 
 void ask_for_options(QWidget* parent, const OptionTexts& now,
                      const std::function<void(const OptionTexts&)>& apply) {
-  auto* dialog = new QDialog(parent);
-  dialog->setObjectName("options");
-  dialog->setWindowTitle("Analysis options");
-  dialog->setAttribute(Qt::WA_DeleteOnClose);
-  dialog->setMinimumWidth(640);
-  auto* form = new QFormLayout(dialog);
-  form->addRow(
-      paragraph("hint", "What you know and the captures may not. Separate several values with spaces."));
+  auto* form = new FormDialog(parent, "options", "Analysis options",
+                              "What you know and the captures may not. Separate several values with spaces.");
   const auto field = [&](const char* name, const char* title, const char* example,
                          const std::vector<std::string>& words) {
-    auto* edit = new QLineEdit;
     QStringList texts;
     for (const std::string& word : words) texts.append(qs(word));
-    edit->setObjectName(name);
-    edit->setText(texts.join(' '));
-    edit->setPlaceholderText(example);
-    form->addRow(title, edit);
-    return edit;
+    return form->field(name, title, example, texts.join(' '));
   };
   QLineEdit* addresses =
       field("address", "Points' &addresses", "POINT=IP|MAC|GID, such as h2=10.0.0.2", now.addresses);
@@ -302,39 +284,22 @@ void ask_for_options(QWidget* parent, const OptionTexts& now,
   QLineEdit* sequence = field("sequence", "&Sequence number in the payload",
                               "[GROUP[:PORT]=]SPEC, such as 239.1.1.1=8:4:le", {now.sequence});
   QLineEdit* lines = field("lines", "A and &B lines", "A,B, such as 239.1.1.1,239.2.1.1", now.lines);
-  const auto tick = [&](const char* name, const char* title, bool on) {
-    auto* box = new QCheckBox(title);
-    box->setObjectName(name);
-    box->setChecked(on);
-    form->addRow(box);
-    return box;
-  };
-  QCheckBox* contiguous = tick("assume-contiguous", "Senders send to one group only, so a &PSN gap is loss",
-                               now.assume_contiguous);
+  QCheckBox* contiguous = form->tick(
+      "assume-contiguous", "Senders send to one group only, so a &PSN gap is loss", now.assume_contiguous);
   QCheckBox* same_clock =
-      tick("same-clock", "Captures that share no message have synchronised &clocks", now.same_clock);
-  auto* problem = new Banner("options-problem");
-  auto* buttons = new QDialogButtonBox(QDialogButtonBox::Ok | QDialogButtonBox::Cancel);
-  form->addRow(problem);
-  form->addRow(buttons);
-  QObject::connect(buttons, &QDialogButtonBox::rejected, dialog, &QDialog::reject);
-  QObject::connect(buttons, &QDialogButtonBox::accepted, dialog, [=] {
-    const OptionTexts texts{.expectations = words_of(expected),
+      form->tick("same-clock", "Captures that share no message have synchronised &clocks", now.same_clock);
+  form->ask([=] {
+    const OptionTexts texts{.groups = now.groups,
+                            .expectations = words_of(expected),
                             .addresses = words_of(addresses),
                             .lossless_priorities = words_of(lossless),
                             .sequence = sequence->text().trimmed().toStdString(),
                             .lines = words_of(lines),
                             .assume_contiguous = contiguous->isChecked(),
                             .same_clock = same_clock->isChecked()};
-    try {
-      texts.parse();
-    } catch (const Error& error) {
-      return problem->say(Tone::bad, qs(error.what()));
-    }
-    dialog->accept();
+    texts.parse();
     apply(texts);
   });
-  dialog->open();
 }
 
 }  // namespace mcscope::gui

@@ -15,6 +15,7 @@ class StartPage : public QWidget {
     std::function<void()> choose_folder;
     std::function<void(const Request&)> open;
     std::function<void(const std::vector<Port>&)> capture;
+    std::function<void()> watch_hosts;
   };
 
   explicit StartPage(Actions actions);

@@ -102,6 +102,10 @@ class ListView : public QTableView {
 
 enum class Page : uint8_t { findings, delivery, timeline, journey, fabric, priority, packets };
 
+constexpr const char* kNoPackets =
+    "A digest holds no packets. \"mcscope collect\" records them, and \"mcscope watch --save\" keeps those "
+    "around each incident.";
+
 // What a view may ask of its window.
 struct Shell {
   Session& session;

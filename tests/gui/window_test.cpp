@@ -167,8 +167,9 @@ TEST_P(ReferenceCases, LeadFromTheStartPageToTheEvidence) {
   EXPECT_FALSE(find("problem")->isVisible()) << text("problem");
 }
 
-INSTANTIATE_TEST_SUITE_P(Five, ReferenceCases,
-                         testing::Values(ReferenceCase{"Two listeners", "qp-not-attached"},
+INSTANTIATE_TEST_SUITE_P(Each, ReferenceCases,
+                         testing::Values(ReferenceCase{"A lossy link", "fabric-loss"},
+                                         ReferenceCase{"Two listeners", "qp-not-attached"},
                                          ReferenceCase{"Slow fan-out", "sender-not-attached"},
                                          ReferenceCase{"Vanishing groups", "mlid-exhausted"},
                                          ReferenceCase{"No priority", "untagged-priority"},
@@ -298,7 +299,7 @@ TEST_F(Window, ColumnsAndLanesThatFaredAlikeFoldAndOpen) {
   EXPECT_EQ(chosen_place(), "n56");
 }
 
-TEST_F(Window, TheTimeFilterTakesClockTimesAndSaysWhatItCannotRead) {
+TEST_F(Window, TheTimeFilterTakesClockTimesAndSecondsAndSaysWhatItCannotRead) {
   open(save_faulty_pair(folder_));
   type("filter-from", "22:13:20.5\r");
   ASSERT_TRUE(window_.session().filter().time);
@@ -313,6 +314,12 @@ TEST_F(Window, TheTimeFilterTakesClockTimesAndSaysWhatItCannotRead) {
   click("clear-filter");
   EXPECT_FALSE(find("filter-problem")->isVisible());
   EXPECT_EQ(find<QLineEdit>("filter-to")->text(), "");
+  type("filter-from", "0.25\r");
+  type("filter-to", "0.5 s\r");
+  EXPECT_EQ(window_.session().filter().time,
+            std::pair(kStart + 250 * kMillisecond, kStart + 500 * kMillisecond));
+  EXPECT_EQ(find<QTreeView>("findings")->model()->rowCount(), 1);
+  EXPECT_HOLDS(current_row("findings"), "fabric-loss");
   type("filter-from", "23:13\r");
   EXPECT_HOLDS(text("filter-problem"), "outside the recording");
 }
@@ -494,6 +501,113 @@ TEST_F(Window, GrowingFilesAreFollowed) {
   EXPECT_EQ(analysis().streams.at(0).sent, 300U);
   click("stop");
   EXPECT_FALSE(find("activity")->isVisible());
+}
+
+TEST_F(Window, AWatchSaysWhatIsWrongWithItsHostsBeforeItStarts) {
+  click("watch-hosts");
+  QTest::keyClicks(find("hosts"), "node[1-\r");
+  EXPECT_TRUE(find("watch-problem")->isVisible());
+  EXPECT_HOLDS(text("watch-problem"), "node[1-");
+  EXPECT_FALSE(window_.session().loading());
+}
+
+class Watch : public Window {
+ protected:
+  void SetUp() override {
+    Window::SetUp();
+    QObject::connect(&window_.session(), &Session::scene_changed, &window_, [this] {
+      if (window_.session().has_analysis()) verdicts_.insert(text("verdict-title"));
+    });
+  }
+  void start(const QString& ssh_config, const QString& hosts) {
+    QApplication::sendPostedEvents(nullptr, QEvent::DeferredDelete);
+    verdicts_.clear();
+    click("watch-hosts");
+    type("ssh-config", ssh_config);
+    type("groups", "239.9.9.9");
+    type("netdevs", "eth0");
+    type("hosts", hosts + '\r');
+    window_.activateWindow();
+    ASSERT_TRUE(QTest::qWaitForWindowActive(&window_, 60'000));
+  }
+  // Without mere notes, such as of a delay on a busy machine.
+  std::string incidents() {
+    const QAbstractItemModel* list = find<QTreeView>("findings")->model();
+    QStringList titles;
+    for (int row = 0; row < list->rowCount(); ++row) {
+      const QModelIndex index = list->index(row, 0);
+      if (!index.data().toString().contains(" info ")) titles.append(index.data(kDetailRole).toString());
+    }
+    return titles.join('|').toStdString();
+  }
+  std::string details() { return find<QTextBrowser>("finding")->toPlainText().toStdString(); }
+  void visit_each_view() {
+    for (int view = static_cast<int>(kPageNames.size()); view-- > 0;) {
+      press(static_cast<Qt::Key>(Qt::Key_1 + view), Qt::ControlModifier);
+      EXPECT_EQ(page(), static_cast<Page>(view));
+    }
+    EXPECT_FALSE(find("problem")->isVisible()) << text("problem");
+  }
+  // The lab does it, and answers with a line.
+  static void ask_the_lab(const char* line) {
+    std::puts(line);
+    std::fflush(stdout);
+    ASSERT_EQ(std::getchar(), '\n');
+  }
+
+  std::set<std::string> verdicts_;
+};
+
+TEST_F(Watch, HostsThatCannotBeReachedAreOneIncidentWithWhatSshSaid) {
+  std::ofstream(folder_ / "config") << "ProxyCommand sh -c 'echo no way to %h >&2'\n";
+  ASSERT_NO_FATAL_FAILURE(start(qs((folder_ / "config").string()), "node[1-4]"));
+  ASSERT_TRUE(eventually([&] { return incidents().starts_with("each of node[1-4] delivers no capture"); }))
+      << incidents();
+  EXPECT_EQ(text("activity"), "Watching node[1-4]: 0 of 4 hosts connected");
+  find("findings")->setFocus();
+  for (const Qt::Key key : {Qt::Key_Right, Qt::Key_End}) press(key);
+  const ScenePtr before = window_.session().scene();
+  ASSERT_TRUE(eventually([&] { return window_.session().scene() != before; }));
+  EXPECT_HOLDS(details(), "node4: no way to node4") << "an update keeps the chosen host";
+  visit_each_view();
+  press(Qt::Key_S, Qt::ControlModifier);
+  save_as(folder_ / "report.html");
+  EXPECT_TRUE(std::filesystem::exists(folder_ / "report.html"));
+  click("stop");
+  EXPECT_FALSE(find("activity")->isVisible());
+  EXPECT_HOLDS(text("verdict"), "ssh could not log in");
+  EXPECT_EQ(verdicts_, std::set<std::string>{"Inconclusive"});
+}
+
+// tests/lab/netns/test_gui_live.py gives it three hosts with a feed, and a fourth that is not there.
+TEST_F(Watch, DISABLED_RealHostsKeepTheirIncidents) {
+  ASSERT_NO_FATAL_FAILURE(start(qEnvironmentVariable("LAB_SSH_CONFIG"), "node[01-03]"));
+  ASSERT_TRUE(eventually([&] { return text("verdict-title") == "Healthy"; })) << text("verdict");
+  EXPECT_HOLDS(text("activity"), "3 of 3 hosts connected");
+  ask_the_lab("lose 25 messages");
+  const std::string loss = "node02 and node03 missed the same 25 messages, so they share a link";
+  ASSERT_TRUE(eventually([&] { return incidents() == loss; })) << incidents();
+  verdicts_.clear();
+  EXPECT_TRUE(branch("shared link").branch->link_failed());
+  EXPECT_FALSE(find("export-evidence")->isEnabled());
+  visit_each_view();
+  click("stop");
+  EXPECT_FALSE(find("activity")->isVisible());
+  EXPECT_EQ(incidents(), loss);
+  EXPECT_EQ(verdicts_, std::set<std::string>{"Faults"});
+  ask_the_lab("see that no agent runs");
+
+  press(Qt::Key_W, Qt::ControlModifier);
+  ASSERT_NO_FATAL_FAILURE(start(qEnvironmentVariable("LAB_SSH_CONFIG"), "node[01-04]"));
+  ASSERT_TRUE(eventually([&] {
+    return incidents().starts_with("node04 delivers no capture") && analysis().points.size() == 3 &&
+           !analysis().rows.empty();
+  })) << incidents();
+  click_row("findings", "capture-missing");
+  EXPECT_HOLDS(details(), "connect to host 10.77.0.4");
+  EXPECT_EQ(verdicts_, std::set<std::string>{"Inconclusive"});
+  press(Qt::Key_W, Qt::ControlModifier);
+  ask_the_lab("see that no agent runs");
 }
 
 // tests/lab/netns/test_gui_live.py runs it in a network namespace that holds the two veth pairs.

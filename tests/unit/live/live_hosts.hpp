@@ -33,6 +33,7 @@ class LiveHosts {
   void record(size_t host, Duration at, Record event) {
     add_frame(host, at, wire::event_frame(std::move(event)));
   }
+  void keep_history(const std::vector<std::string>& hosts) { analysis_.keep_history(hosts); }
   void connect(size_t host);
   // What it receives meanwhile is in no stream.
   void disconnect(size_t host);

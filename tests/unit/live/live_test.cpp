@@ -440,6 +440,66 @@ TEST(Live, ASocketsDropsCountOnceInAnyPeriod) {
 }
 
 // With all that grows: faults, reconnections, sockets that come and go, counters and reports.
+std::vector<std::string> summaries(const analyzer::Analysis& analysis) {
+  std::vector<std::string> all;
+  for (const analyzer::Incident& incident : analysis.incidents) all.push_back(incident.summary);
+  return all;
+}
+
+TEST_P(EachFeed, AHistoryKeepsALossAsTheFilesDo) {
+  LiveHosts hosts(4, 20 * kMillisecond, 0, form());
+  hosts.keep_history({"h0", "h1", "h2", "h3"});
+  send(hosts, feed(), {0, 3}, 90, [](size_t host, uint32_t index) {
+    return (host >= 2 && in_seconds(index, 10, 11)) || (host == 1 && index == 40 * kPerSecond) ? Delays{}
+                                                                                               : Delays{0};
+  });
+  hosts.run_until(9 * kSecond);
+  EXPECT_EQ(hosts.update.analysis->verdict, analyzer::Verdict::healthy) << hosts.update.analysis->headline;
+  for (int second = 14; second <= 90; ++second) {
+    hosts.run_until(second * kSecond);
+    ASSERT_EQ(hosts.update.analysis->verdict, analyzer::Verdict::faults) << second;
+    for (const analyzer::Incident& incident : hosts.update.analysis->incidents)
+      ASSERT_EQ(incident.code.text(), "fabric-loss") << second << ": " << incident.summary;
+  }
+  hosts.finish();
+  const auto files = hosts.analyze_files();
+  EXPECT_EQ(counts_of(*hosts.update.analysis), counts_of(*files));
+  EXPECT_EQ(summaries(*hosts.update.analysis), summaries(*files));
+}
+
+TEST(Live, AHistoryIsNotHealthyWithoutAHostNorAfterItsOutage) {
+  LiveHosts hosts(3);
+  hosts.keep_history({"h0", "h1", "h2", "h3"});
+  send(hosts, Feed::roce, {0, 2}, 60, whole);
+  hosts.run_until(10 * kSecond);
+  EXPECT_EQ(hosts.update.analysis->headline, "no fault was found, but no answer has come from h3");
+  hosts.connect(3);
+  send(hosts, Feed::roce, {3, 3}, 60, whole, 10);
+  hosts.run_until(20 * kSecond);
+  EXPECT_EQ(hosts.update.analysis->verdict, analyzer::Verdict::healthy) << hosts.update.analysis->headline;
+  for (const size_t host : {1, 2}) hosts.disconnect(host);
+  hosts.run_until(30 * kSecond);
+  for (const size_t host : {1, 2}) hosts.connect(host);
+  hosts.run_until(59 * kSecond);
+  EXPECT_EQ(hosts.update.analysis->verdict, analyzer::Verdict::inconclusive);
+  EXPECT_THAT(
+      summaries(*hosts.update.analysis),
+      ElementsAre("each of h1 and h2 delivers no capture, so what it receives is unknown: its stream has "
+                  "stopped (this has ended)"));
+}
+
+TEST(Live, AHistoryKeepsASilenceThatHasEnded) {
+  LiveHosts hosts(1, 0, 1);
+  hosts.keep_history({"h1"});
+  list_sockets(hosts, 80, true);
+  for (uint32_t index = 0; index < 60 * kPerSecond; ++index)
+    hosts.add(1, time_of(index) + (index < 10 * kPerSecond ? 0 : 20 * kSecond), packet_of(Feed::mold, index));
+  hosts.run_until(79 * kSecond);
+  ASSERT_EQ(hosts.update.analysis->incidents.size(), 1U);
+  EXPECT_EQ(hosts.update.analysis->incidents[0].code.text(), "feed-silent");
+  EXPECT_EQ(hosts.update.analysis->verdict, analyzer::Verdict::faults);
+}
+
 TEST(Live, MemoryStaysFlat) {
   LiveHosts hosts(3);
   hosts.keeps_files = false;

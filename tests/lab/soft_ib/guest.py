@@ -24,6 +24,7 @@ echo 0 >/proc/sys/net/ipv6/conf/ib0/router_solicitations
 echo 1 >/proc/sys/net/ipv6/conf/ib0/keep_addr_on_down
 ip address add 10.20.0.{number}/24 dev ib0
 ip address add fd20::{number}/64 dev ib0
+ip link set ib0 qlen 30000
 ip link set ib0 up
 """
 

@@ -10,6 +10,7 @@ SETUP = """
 modprobe -a crc32_generic rdma_rxe ib_uverbs rdma_ucm ib_umad 8021q
 echo 0 >/proc/sys/net/ipv6/conf/eth0/accept_dad
 ip address add {address}/24 dev eth0
+ip link set eth0 qlen 30000
 ip link set eth0 up
 chroot /host /usr/bin/rdma link add rxe0 type rxe netdev eth0
 """

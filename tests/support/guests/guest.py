@@ -99,8 +99,9 @@ class Guest:
         self._job_numbers = count()
         self._undo: list[str] = []
         self._channel, theirs = socket.socketpair()
+        # Debian's fq_codel drops the packets that have waited while this machine had no time for the guest.
         kernel_arguments = ("console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check "
-                            f"init_on_alloc=0 lab_name={self.name} lab_work={work}")
+                            f"init_on_alloc=0 sysctl.net.core.default_qdisc=pfifo lab_name={name} lab_work={work}")
         share = "local,security_model=none,multidevs=remap"
         with theirs, open(self._folder / "console", "w") as console:
             self._qemu = subprocess.Popen(network.command(

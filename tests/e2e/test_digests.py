@@ -44,7 +44,9 @@ def check_folder(folder, tmp_path, arguments=()):
 
 
 def named(folders):
-    return pytest.mark.parametrize("folder", sorted(folders), ids=lambda folder: "/".join(folder.parts[-2:]))
+    """If there are none, pytest 8 would call a function for the IDs with a placeholder."""
+    cases = [pytest.param(folder, id="/".join(folder.parts[-2:])) for folder in sorted(folders)]
+    return pytest.mark.parametrize("folder", cases)
 
 
 @named(path.parent for path in SAMPLES.rglob("expect.json"))

@@ -84,8 +84,9 @@ def test_a_router_prunes_what_a_host_on_its_upstream_link_wants(network, tmp_pat
     """No router listens to IGMP on link 2, so h2 gets the feed only while r2 wants it for h3."""
     lab, both, h1, h2, h3 = network
     group = "232.30.2.1"
-    both.guest.shell("ip -n r2 link set link1 down; ip -n r2 route add 10.30.1.0/24 via 10.30.2.254",
-                     undo="ip -n r2 route delete 10.30.1.0/24; ip -n r2 link set link1 up")
+    # FRR 10 ignores a route to the prefix of one of its links, even if that is down.
+    both.guest.shell("ip -n r2 link set link1 down; ip -n r2 route add 10.30.1.1 via 10.30.2.254",
+                     undo="ip -n r2 route delete 10.30.1.1; ip -n r2 link set link1 up")
     pim = "interface link{}\n ip pim\n ip pim hello 2 200\n"
     both.run_pim("r1", pim.format(1) + pim.format(2))
     both.run_pim("r2", pim.format(2) + pim.format(3) + " ip igmp\n ip igmp query-max-response-time 10\n"

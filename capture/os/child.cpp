@@ -38,6 +38,7 @@ Pipe::Pipe() {
 }
 
 Child::Child(const std::vector<std::string>& command, Others others) {
+  std::signal(SIGCHLD, SIG_DFL);  // where it was inherited as ignored, the kernel would discard the status
   Pipe input, output, errors;
   const std::vector<char*> words = exec_pointers(command);
 
@@ -76,10 +77,12 @@ void Child::signal(int number) {
 }
 
 std::optional<int> Child::status() {
+  constexpr int kLost = 255;
+  if (status_) return status_;
   int raw = 0;
-  if (!status_ && waitpid(pid_, &raw, WNOHANG) != 0) {
-    status_ = WIFSIGNALED(raw) ? 128 + WTERMSIG(raw) : WEXITSTATUS(raw);
-  }
+  const pid_t ended = waitpid(pid_, &raw, WNOHANG);
+  if (ended < 0) status_ = kLost;
+  if (ended > 0) status_ = WIFSIGNALED(raw) ? 128 + WTERMSIG(raw) : WEXITSTATUS(raw);
   return status_;
 }
 

@@ -70,6 +70,14 @@ OutputFile::OutputFile(const OutputOptions& options)
     : options_(options), compressor_(nullptr, ZSTD_freeCCtx) {
   if (options.sink) return;
   options_.path = expand(options.path);
+  // Under a launcher, no one host can make the folder for the others. A missing mount above it stays an
+  // error.
+  if (options.path.find("%h") != std::string::npos) {
+    const std::filesystem::path folder = std::filesystem::path(name()).parent_path();
+    std::error_code left_to_open;
+    if (!folder.has_parent_path() || std::filesystem::is_directory(folder.parent_path(), left_to_open))
+      make_folder(folder);
+  }
   if (name().ends_with(".zst")) {
     compressor_.reset(ZSTD_createCCtx());
     if (!compressor_) throw std::bad_alloc();

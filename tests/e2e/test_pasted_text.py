@@ -162,6 +162,13 @@ def test_what_the_kernel_means(paste, lines, expected):
     assert alarms(paste("".join(f"[   41.636196] {line}\n" for line in lines))) == expected
 
 
+@pytest.mark.parametrize("stamp", ["[   41.636196]", "[Thu Oct  2 11:50:01 2025]", "[Oct 2 11:50]",
+                                   "2025-10-23T11:50:01,636196+00:00"])
+def test_a_kernel_log_without_a_join_is_still_one(paste, stamp):
+    report = paste(f"{stamp} eth0: renamed from veth1\n")
+    assert (report["verdict"], report["findings"]) == ("inconclusive", [])
+
+
 def test_a_slow_link_is_the_reason_for_its_hosts_refusal(paste):
     report = paste(f"""[root@n7 ~]# dmesg | tail -1
 [   41.636196] ib0: multicast join failed for {BROADCAST}, status -22

@@ -1,5 +1,6 @@
 // IPoIB's and rdma_cm's messages, from dmesg, syslog or the journal.
 #include <algorithm>
+#include <cctype>
 
 #include "analyzer/domains/subnet/text/reading.hpp"
 
@@ -56,9 +57,22 @@ void read_lead_in(std::string_view text, const Origin& origin, KernelLine& logge
   }
 }
 
+// In `shape`, 0 stands for a digit or the blank that pads it, and a for a letter.
+bool begins_as(std::string_view text, std::string_view shape) {
+  return std::ranges::equal(text.substr(0, shape.size()), shape, [](unsigned char own, char wanted) {
+    return wanted == '0'   ? std::isdigit(own) != 0 || own == ' '
+           : wanted == 'a' ? std::isalpha(own) != 0
+                           : own == static_cast<unsigned char>(wanted);
+  });
+}
+
 // A log without any of these messages is evidence too.
 bool is_stamped(std::string_view text) {
   Scanner scan(text);
+  // Those of dmesg -T, -H and --time-format iso.
+  for (const char* shape : {"[aaa aaa 00 00:00:00 0000] ", "[aaa00 00:00] ", "0000-00-00T00:00:00,000000"}) {
+    if (begins_as(text, shape)) return true;
+  }
   return text.find(" kernel: ") != std::string_view::npos ||
          (scan.take("[") && scan.decimal() && scan.take(".") && scan.rest().find(']') == 6);
 }

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "analyzer/align/clock_fit.hpp"
+#include "analyzer/align/collected_clocks.hpp"
 #include "analyzer/align/elided_pairs.hpp"
 #include "analyzer/align/offloads.hpp"
 #include "analyzer/align/segment_finder.hpp"
@@ -484,6 +485,7 @@ class Aligner {
 
 void align_clocks(Analysis& analysis, const Alignment& alignment, std::optional<PointId> reference) {
   Aligner(analysis, alignment).run(reference);
+  align_by_collector(analysis, alignment);
 }
 
 }  // namespace mcscope::analyzer

@@ -29,6 +29,7 @@ constexpr std::pair<std::string_view, std::string_view> kRecordFields[] = {
     {"clock_step", "step"},
     {"tap_status", "tap:word active reason:reason"},
     {"capture_failure", "reason:reason"},
+    {"collector_clock", "run elapsed doubt"},
     {"anonymized", "options:reason left_out:reason differences:reason"},
     {"message_batch",
      "sent pid qpn mgid source source_qpn source_port group_port sl traffic_class dlid qkey:qkey "

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "analyzer/attribute/coverage.hpp"
+#include "analyzer/core/checked_port.hpp"
 #include "analyzer/core/pasted.hpp"
 #include "analyzer/ledger/ledger.hpp"
 #include "base/host_ranges.hpp"
@@ -70,7 +71,11 @@ class Edges {
     constexpr Duration kByHand = 10 * kSecond;
     constexpr Duration kByHandOnManyHosts = 120 * kSecond;
     const bool tail = span.between.to == kForever;
-    if (row.received == 0 || (!tail && span.between.from != kAlways)) return false;
+    // An agent may keep a packet from just before its start, and lack the next while its filter goes in.
+    const IntervalSet& watched = analysis_.places[row.place].watched;
+    const bool head =
+        span.between.from == kAlways || (!watched.empty() && span.between.from < watched.begin()->from);
+    if (row.received + row.missing == 0 || (!tail && !head)) return false;
     // Where the messages look alike, a hole cannot be told from an edge.
     if (!is_shown(row, span) && look_alike(row)) return false;
     const Duration length = span.when.to - span.when.from;
@@ -158,7 +163,9 @@ void ask_about_unknowns(const Analysis& analysis, std::vector<OpenQuestion>& que
       questions.push_back(
           {fmt::format("{} shares no message with the other captures, so their times cannot be compared",
                        names),
-           "capture on all hosts at the same time; if their clocks are synchronised, add --same-clock"});
+           "if the hosts' clocks are synchronised, run mcscope analyze with --same-clock; else capture on "
+           "all "
+           "at once with mcscope collect, which compares their clocks"});
     } else if (cause == Reason::capture_off) {
       questions.push_back(
           {fmt::format("the capture at {} was not running when {} were sent", names, messages),
@@ -265,11 +272,50 @@ void ask_about_bystanders(const Analysis& analysis, std::vector<OpenQuestion>& q
                    analysis.points[idle[0]].name)});
 }
 
+// `check` asks whether the programs get the feed, which no evidence short of a socket's row answers.
+void ask_about_programs(const Analysis& analysis, std::vector<OpenQuestion>& questions) {
+  const auto is_asked = [&](const Stream& stream) {
+    return stream.group_port && is_asked_about(analysis.options, *stream.group_port);
+  };
+  const auto is_answer = [&](const Row& row) {
+    return analysis.places[row.place].kind == PlaceKind::socket && row.received != 0 &&
+           is_asked(analysis.streams[row.stream]);
+  };
+  if (std::ranges::any_of(analysis.rows, is_answer)) return;
+  const auto stream = std::ranges::find_if(analysis.streams, is_asked);
+  if (stream == analysis.streams.end()) {
+    questions.push_back({"no UDP datagram of that feed came",
+                         "check that the program and the sender run, or look for longer with --duration"});
+    return;
+  }
+  const auto sockets = std::ranges::find(analysis.coverage, Coverage::Stage::socket, &Coverage::stage);
+  if (sockets == analysis.coverage.end() && stream->sender_point) {
+    questions.push_back(
+        {fmt::format("{} sends {} itself, and its own datagrams are not followed into its sockets",
+                     analysis.points[*stream->sender_point].name, group_text(*stream)),
+         "run mcscope check on a host that receives the feed"});
+    return;
+  }
+  const bool has_reason = sockets != analysis.coverage.end() && !sockets->checked;
+  questions.push_back(
+      {fmt::format("nothing shows that a program gets what arrives of {}{}", group_text(*stream),
+                   has_reason ? ": " + sockets->note : ""),
+       "run mcscope check while the program runs, as root and in its network namespace; a receiver that "
+       "bypasses the kernel cannot be seen"});
+}
+
 }  // namespace
 
 std::vector<OpenQuestion> questions_of_ledger(const Analysis& analysis) {
   std::vector<OpenQuestion> questions;
   ask_about_unknowns(analysis, questions);
+  const bool has_fault = std::ranges::any_of(analysis.findings, [](const Finding& finding) {
+    return finding.severity != Severity::info && finding.code->stage != Stage::capture;
+  });
+  if (is_check(analysis.options)) {
+    if (!has_fault && analysis.open_questions.empty()) ask_about_programs(analysis, questions);
+    return questions;
+  }
   ask_for_second_capture(analysis, questions);
   ask_about_lacking_streams(analysis, questions);
   ask_about_bystanders(analysis, questions);
@@ -277,7 +323,7 @@ std::vector<OpenQuestion> questions_of_ledger(const Analysis& analysis) {
     if (analysis.checked.empty() && analysis.open_questions.empty())
       questions.push_back({"the text holds no multicast data, joins or routes to check",
                            "run `mcscope check GROUP` on a receiver while the application runs"});
-  } else if (analysis.rows.empty() && analysis.checked.empty()) {
+  } else if (analysis.rows.empty() && analysis.checked.empty() && !has_fault) {
     const bool narrowed = analysis.options.from || analysis.options.to;
     questions.push_back(
         {narrowed                          ? "the inputs hold no multicast data in that time"

@@ -54,7 +54,7 @@ void look_up_cause(const Row& row, size_t& next, uint64_t message, MessageRecord
 std::string absence_text(const MessageRecord::AtPlace& at) {
   if (at.cause == Reason::before_join) return "not a member yet";
   if (at.cause == Reason::after_leave) return "not a member then";
-  if (at.cause == Reason::not_wanted) return "this QP did not ask for this stream";
+  if (at.cause == Reason::not_wanted) return "it did not ask for this stream";
   if (at.cause == Reason::not_polled) return "cannot tell: it may still have been in the completion queue";
   if (at.cause == Reason::capture_off) return "cannot tell: the capture was not running";
   if (at.cause == Reason::capture_loss) return "cannot tell: the capture lost packets here";

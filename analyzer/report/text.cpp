@@ -90,8 +90,13 @@ void write_coverage(Terminal& out, const Analysis& analysis) {
   std::array<std::vector<std::string>, 2> stages;  // not checked, and checked
   const auto add = [&](Coverage::Stage stage, bool checked, const std::vector<PointId>& at,
                        const std::string& note) {
-    stages[checked].push_back(
-        fmt::format("{}{}{}", name_of(stage), at.empty() ? "" : " at " + points_text(analysis, at), note));
+    const auto has_a_part = [&](const Coverage& other) {
+      return other.checked && other.stage == stage &&
+             std::ranges::find_first_of(at, other.points) != at.end();
+    };
+    const bool rest = !checked && std::ranges::any_of(analysis.coverage, has_a_part);
+    stages[checked].push_back(fmt::format("{}{}{}{}", rest ? "the rest of " : "", name_of(stage),
+                                          at.empty() ? "" : " at " + points_text(analysis, at), note));
   };
   for (const Coverage& one : analysis.coverage) {
     if (out.style().everything) {
@@ -173,8 +178,11 @@ std::string journey_report(const Analysis& analysis, const std::vector<Journey>&
                                             : fmt::format("Message {}", message.index + 1);
     if (&journey != journeys.data()) out.end_line();
     out.wrap(fmt::format("{} from {} to {}", name, sender_text(stream), group_text(stream)), Ink::bold);
-    out.put(fmt::format("message {} of {}, {}, at {}", grouped(message.index + 1), grouped(stream.sent),
-                        counted(message.length, "byte"), rfc3339(message.time)),
+    const bool seen = message.length != 0 ||
+                      std::ranges::any_of(message.places, [](const auto& at) { return at.frame.frame != 0; });
+    out.put(fmt::format("message {} of {}, {} {}", grouped(message.index + 1), grouped(stream.sent),
+                        seen ? counted(message.length, "byte") + ", at" : "in no capture, due about",
+                        rfc3339(message.time)),
             Ink::faint)
         .end_line();
     size_t widest = 0;

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/system_names.hpp"
 #include "base/text.hpp"
+#include "capture/agent/collector_clock.hpp"
 #include "capture/agent/keeper.hpp"
 #include "capture/agent/pipeline.hpp"
 #include "capture/os/clock.hpp"
@@ -315,6 +316,7 @@ AgentResult run_agent(AgentOptions options) {
                            choice.repeat_state();
                          },
                      .ending = [&] { signals.wake(); }});
+  record_collector_clock(writer);
   taps.exchange(open_taps(options, info, writer));
   std::optional<Keeper> keeper;
   if (options.keep != 0) keeper.emplace(ring, options.requests, writer);

@@ -8,6 +8,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "capture/agent/collector_clock.hpp"
 #include "capture/collect/remote_script.hpp"
 #include "wire/events/failure_reasons.hpp"
 
@@ -118,6 +119,10 @@ bool RemoteAgent::follow_script() {
   } else if (state_ == State::copying) {
     if (!skip_to(kHasAgent)) return false;
     state_ = State::ready;
+  } else if (!plan_.watching && !told_time_) {
+    if (!skip_to(kAsksTime)) return false;
+    send_line(collector_clock_answer());
+    told_time_ = true;
   } else {
     if (!skip_to(kCaptureFollows)) return false;
     started_ = true;

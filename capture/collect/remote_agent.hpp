@@ -68,6 +68,7 @@ class RemoteAgent {
   Output output_;
   uint64_t bytes_ = 0;
   bool had_nothing_ = false;
+  bool told_time_ = false;
   bool started_ = false;     // all output from here on is the capture
   std::string_view unsent_;  // of the pushed agent
   std::vector<std::string> messages_;

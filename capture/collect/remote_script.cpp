@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "capture/agent/collector_clock.hpp"
+
 namespace mcscope::capture {
 namespace {
 
@@ -19,6 +21,12 @@ std::string receive_agent() {
       R"sh(rm -rf "$dir"; dir=; done 2>/dev/null; [ -n "$dir" ] || exit {}; )sh"
       R"sh(head -c $size >"$copy" && [ $(wc -c <"$copy") -eq $size ] && echo {} && read -r _ || exit 2; )sh",
       kWantsAgent, kNoFolderStatus, kHasAgent);
+}
+
+std::string ask_time() {
+  return fmt::format(
+      R"sh(asked=$(date +%s%N); echo {}; read -r told; export {}="$asked $told $(date +%s%N)"; )sh",
+      kAsksTime, kCollectorClockVariable);
 }
 
 int64_t whole_seconds(Duration duration) { return (duration + kSecond - 1) / kSecond; }
@@ -54,6 +62,7 @@ std::string supervise(const CollectPlan& plan) {
 std::string script_for(const CollectPlan& plan) {
   std::string start = plan.watching ? fmt::format("timeout 60 true || exit 2; {}", kOpenRequests) : "";
   if (plan.pushed) start += receive_agent();
+  if (!plan.watching) start += ask_time();
   if (plan.spool.empty())
     return fmt::format("{}echo {}; exec 4>&1; {}exit $status", start, kCaptureFollows, supervise(plan));
   return fmt::format(R"({}file=$(mktemp "$1/mcscope.XXXXXX") || exit 2; shift; echo {}; exec 4>"$file"; {})"

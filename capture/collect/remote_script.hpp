@@ -13,6 +13,9 @@ namespace mcscope::capture {
 constexpr std::string_view kWantsAgent = " mcscope-wants-agent";
 // The collector answers with an empty line to start it, and sends another once its file is no longer needed.
 constexpr std::string_view kHasAgent = "mcscope-has-agent";
+// The collector answers with collector_clock_answer(). A watch compares the clocks by itself, and is not
+// asked.
+constexpr std::string_view kAsksTime = "mcscope-asks-time";
 constexpr std::string_view kCaptureFollows = "mcscope-capture-follows";
 // A watcher sends this line again and again. Its other lines go to the agent's standard input.
 constexpr std::string_view kKeepAlive = "alive";

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "analyzer/core/checked_port.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "capture/agent/agent.hpp"
@@ -24,7 +25,7 @@ struct CheckArguments {
 
 struct CheckedFeed {
   Gid group;
-  std::optional<uint16_t> port;
+  uint16_t port = analyzer::kEveryUdpPort;
 };
 
 // An IPv6 group needs brackets before a port, since it has colons of its own.

@@ -116,7 +116,7 @@ Command why_command() {
       {
           {"--psn", &arguments->psn, "N", "The message with this PSN"},
           {"--message", &arguments->message, "N",
-           "The stream's Nth message, from 1; with --sequence, the one with that number"},
+           "The message with this sequence number, if the feed has them; else the stream's Nth, from 1"},
           {"--time", &arguments->time, "TIME",
            "The message nearest this time: RFC 3339, seconds since 1970, or +SECONDS from the start"},
           {"--sender", &arguments->sender, "SENDER",

@@ -169,3 +169,10 @@ def test_a_failed_attach_tap_leaves_new_programs_in_doubt(tmp_path, probed, tabl
     report = analyze(recording(tmp_path, timed), "--assume-contiguous")
     assert report["verdict"] == verdict
     assert any("attach" in note for note in failures_in(report)) != probed
+
+
+@pytest.mark.parametrize("lost, verdict", [(2, "healthy"), (50, "faults")])
+def test_a_gap_from_before_the_agents_start_is_the_captures_edge(tmp_path, lost, verdict):
+    timed = [(1000 * number - 2800, packets.udp("239.1.1.1", 5000, mold(number, 1)))
+             for number in range(1, 100) if number != lost]
+    assert analyze(recording(tmp_path, timed, seconds=1))["verdict"] == verdict

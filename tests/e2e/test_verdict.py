@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from tests.support import pcap
-from tests.support.harness import MCSCOPE, ROOT, SAMPLES, SHARED, alarms, analyze, needs_shared
+from tests.support.harness import MCSCOPE, ROOT, SAMPLES, SHARED, alarms, analyze, mcscope, needs_shared
 from tests.support.packets import GROUP, roce, udp
 
 START = 1_800_000_000 * 10**9
@@ -90,3 +90,26 @@ def test_everyday_captures():
         pytest.skip("the cases' script runs the default build")
     done = subprocess.run([SHARED / "cases" / "check", "everyday"], cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+def test_no_stage_is_both_checked_and_not_checked_at_a_point():
+    report = analyze(SAMPLES / "cases" / "lossy-link")
+    assert [one["checked"] for one in report["coverage"] if one["stage"] == "join"] == [True]
+
+
+def test_a_stage_that_was_checked_for_some_streams_says_so(tmp_path):
+    write(tmp_path / "h1.pcap", range(100))
+    pcap.write(tmp_path / "h2.pcap", [pcap.Frame(START + psn * 10**7, frame) for psn in range(100)
+                                      for frame in (roce(psn), udp("239.7.7.7", 5000, bytes([psn]) * 9))])
+    assert "the rest of wire at h2" in " ".join(mcscope("analyze", tmp_path).stdout.split())
+
+
+def test_a_silent_feed_raises_no_question_besides(tmp_path):
+    pcap.write(tmp_path / "h2.pcap", [pcap.Frame(START + n * 10**9, udp("10.0.0.9", 22, b"unicast")) for n in range(5)])
+    report = analyze(tmp_path, *EXPECT, "--group", GROUP)
+    assert (alarms(report), report["open_questions"]) == ({"feed-silent"}, [])
+
+
+@pytest.mark.parametrize("number, told", [(1035, "of 80, in no capture, due about"), (1001, " bytes, at ")])
+def test_why_gives_no_length_for_a_message_that_nobody_saw(number, told):
+    assert told in mcscope("why", SAMPLES / "upstream-loss", "--message", number).stdout

@@ -13,6 +13,7 @@ RECORDS = {
     4: ("port_address", "address mac lid"),
     5: ("clock_step", "step"),
     6: ("tap_status", "tap active reason"),
+    8: ("collector_clock", "run elapsed doubt"),
     36: ("program_join", "pid id step address send_only by_socket qpn error source mgid mlid qkey"),
     60: ("qp_attach", "attach pid process device port qpn mgid mlid error"),
     61: ("cm_join", "join pid process device port cm_id group join_state error source"),

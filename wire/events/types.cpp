@@ -1,4 +1,5 @@
 #include "wire/events/anonymized.hpp"
+#include "wire/events/collector_clock.hpp"
 #include "wire/events/delivery.hpp"
 #include "wire/events/digest.hpp"
 #include "wire/events/fabric.hpp"
@@ -24,7 +25,7 @@ const std::vector<EventType>& event_types() {
   static const std::vector<EventType> all = event_types_of<
       // 1-19
       CaptureStart, CaptureProgress, CaptureDrops, PortAddress, ClockStep, TapStatus, CaptureFailure,
-      Anonymized,
+      CollectorClock, Anonymized,
       // 20-29
       MessageBatch,
       // 30-59

@@ -42,8 +42,12 @@ Likeness likeness_of(const Analysis& analysis, StreamId a, StreamId b) {
   const Feed::AtPlace& at_a = best_sampled(analysis.streams[a], analysis.streams[b]);
   const Feed::AtPlace& at_b = best_sampled(analysis.streams[b], analysis.streams[a]);
   Likeness found{{{a, b}}};
-  found.lines.same_clock =
-      analysis.point_of(at_a.place).clock.domain == analysis.point_of(at_b.place).clock.domain;
+  // An alignment through `collect` is too coarse to say which line leads.
+  constexpr Duration kCoarse = 10 * kMillisecond;
+  const Clock& clock_a = analysis.point_of(at_a.place).clock;
+  const Clock& clock_b = analysis.point_of(at_b.place).clock;
+  const bool fine = &clock_a == &clock_b || std::max(clock_a.uncertainty, clock_b.uncertainty) < kCoarse;
+  found.lines.same_clock = clock_a.domain == clock_b.domain && (fine || analysis.options.same_clock);
   // Short numbers are sampled by content, so two packets with one number say nothing unless they agree.
   const bool by_number = analysis.streams[a].number_bits >= 32;
   std::multimap<uint64_t, const Feed::Sample*> theirs;

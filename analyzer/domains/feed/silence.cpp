@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "analyzer/core/checked_port.hpp"
 #include "analyzer/core/feed.hpp"
 #include "analyzer/core/tally.hpp"
 #include "analyzer/domains/feed/findings.hpp"
@@ -119,6 +120,39 @@ void report_absent(const Analysis& analysis, const Explained& explained, Conclus
        "with --group"});
 }
 
+// `check` was asked about one port, and the group carries only others.
+void report_quiet_port(const Analysis& analysis, const Explained& explained, Conclusions& out) {
+  const std::optional<uint16_t> port = named_port(analysis.options);
+  if (!port || std::ranges::count(analysis.streams, port, &Stream::group_port) != 0) return;
+  std::set<std::string> others;
+  const Stream* other = nullptr;
+  for (const Stream& stream : analysis.streams) {
+    if (!stream.group_port) continue;
+    others.insert(std::to_string(*stream.group_port));
+    other = &stream;
+  }
+  if (other == nullptr) return;
+  const Place& place = analysis.places[other->sightings[0].place];
+  if (explained.covers(place.point, other->group, kAlways)) return;
+  const Interval when = watched_part(analysis, place, {});
+  const std::string what =
+      fmt::format("nothing came to port {} of {} in {}, but the group carries {} {}", *port,
+                  other->group.short_text(), duration_text(when.to - when.from),
+                  others.size() == 1 ? "port" : "ports", listed({others.begin(), others.end()}));
+  const std::string fix = fmt::format(
+      "if the feed is {}, check that; else check that the sender runs, or look for longer with --duration",
+      group_text(*other));
+  if (when.to - when.from < kLeastSilence) return out.open_questions.push_back({what, fix});
+  out.findings.push_back({.code = kFeedSilent,
+                          .severity = Severity::warning,
+                          .summary = what,
+                          .fix = fix,
+                          .mgid = other->mgid,
+                          .point = place.point,
+                          .evidence = {{other->sightings[0].markings[0].first, "to " + group_text(*other)}},
+                          .when = when});
+}
+
 // All that was sent to one group and port.
 struct Traffic {
   const Stream* latest = nullptr;
@@ -224,6 +258,7 @@ void report_stopped(const Analysis& analysis, const Traffic& traffic, const Expl
 void diagnose_silence_of_feeds(const Analysis& analysis, Conclusions& out) {
   const Explained explained(analysis);
   report_absent(analysis, explained, out);
+  report_quiet_port(analysis, explained, out);
   std::map<std::pair<Gid, std::optional<uint16_t>>, std::vector<StreamId>> feeds;
   for (StreamId id = 0; id < analysis.streams.size(); ++id)
     feeds[{analysis.streams[id].group, analysis.streams[id].group_port}].push_back(id);

@@ -257,6 +257,11 @@ std::vector<Coverage> Listeners::coverage() const {
     (seen ? reported : unknown).insert(point);
   }
   std::erase_if(unknown, [&](PointId point) { return reported.contains(point); });
+  // On IPoIB it is the join with the SA that counts.
+  for (const Coverage& known : analysis_.coverage) {
+    if (known.stage != Coverage::Stage::join || !known.checked) continue;
+    for (const PointId point : known.points) unknown.erase(point);
+  }
   std::vector<Coverage> all;
   if (!reported.empty())
     all.push_back({Coverage::Stage::join,

@@ -51,6 +51,25 @@ void add_source_joins(PointId point, const HostStack& stack, Memberships& member
   }
 }
 
+// The plain list of groups makes the host a member for every sender, but a switch may honour its source
+// filter.
+bool refuses_sender(const Analysis& analysis, const HostStack& stack, const Misdelivery& message) {
+  const Stream& stream = message.stream;
+  const auto is_expected = [&](const Options::Expectation& expected) {
+    return expected.group.names(stream.group) &&
+           std::ranges::count(expected.points, analysis.point_of(message.place).name) != 0;
+  };
+  bool refused = false;
+  for (const KernelJoin& join : stack.joins_of(stream.group)) {
+    if (!join.life.maybe.contains(message.time)) continue;
+    if (join.admits(stream.source)) return false;
+    refused = true;
+  }
+  return refused && stream.group_port && stream.sender_point != message.place &&
+         std::ranges::count(stream.sightings, message.place, &Stream::Sighting::place) == 0 &&
+         std::ranges::none_of(analysis.options.expectations, is_expected);
+}
+
 class SocketDomain final : public Domain {
  public:
   explicit SocketDomain(const Analysis& analysis) : analysis_(analysis) {}
@@ -84,6 +103,8 @@ class SocketDomain final : public Domain {
   Code cause_of_missing(const Misdelivery& message) const override {
     const auto host = stack_reader_.stacks().find(message.place);
     if (host != stack_reader_.stacks().end() && dropped_by_xdp(host->second, message)) return kHostFiltered;
+    if (host != stack_reader_.stacks().end() && refuses_sender(analysis_, host->second, message))
+      return Reason::not_wanted;
     const auto drops = sender_drops_.find(sender_key(message.stream));
     if (message.reached_port.value_or(false)) return {};
     const auto& overflow = message.stream.join_overflow;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "analyzer/core/checked_port.hpp"
 #include "analyzer/domains/socket/account.hpp"
 
 namespace mcscope::analyzer {
@@ -203,8 +204,8 @@ void follow_feeds(HostAccount& account) {
     if (inward == sighting->markings.end()) continue;
 
     Inflow& feed = account.feeds.emplace_back(Inflow{id, &stream, &*row, sighting->when, inward->first});
-    feed.background = analysis.options.port
-                          ? feed.port() != *analysis.options.port
+    feed.background = is_check(analysis.options)
+                          ? !is_asked_about(analysis.options, feed.port())
                           : is_discovery_port(feed.port()) && !account.is_named(stream.group);
     const uint64_t in_ledger = feed.arrivals({}).datagrams + row->capture_duplicates;
     const bool whole = holds(analysis.window, feed.when);

@@ -70,7 +70,7 @@ void report_socket(const DroppingSocket& socket, const Analysis& analysis, Concl
   finding.confidence = socket.group ? Confidence::proven : Confidence::likely;
   if (!socket.group) {
     finding.details.emplace_back(
-        "The socket is bound to any address, so its count includes unicast and every group on that port.");
+        "the socket is bound to any address, so its count includes unicast and every group on that port");
     if (finding.count > offered.packets) finding.confidence = Confidence::possible;
   }
   if (socket.overflow) {
@@ -79,14 +79,14 @@ void report_socket(const DroppingSocket& socket, const Analysis& analysis, Concl
         "read the socket faster, or enlarge its buffer with SO_RCVBUF after raising net.core.rmem_max";
     if (socket.most_queued > 0)
       finding.details.push_back(
-          fmt::format("Up to {} were seen waiting in its buffer.", counted(socket.most_queued, "byte")));
+          fmt::format("up to {} were seen waiting in its buffer", counted(socket.most_queued, "byte")));
   } else {
     finding.severity = Severity::warning;
     finding.fix = "its buffer had room: check the program's socket filter, and `nstat` for UdpInCsumErrors";
   }
   if (socket.dropped_before > 0)
     finding.details.push_back(
-        fmt::format("It had dropped {} before the recording began.", grouped(socket.dropped_before)));
+        fmt::format("it had dropped {} before the recording began", grouped(socket.dropped_before)));
   out.findings.push_back(std::move(finding));
 }
 

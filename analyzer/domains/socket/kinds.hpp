@@ -59,7 +59,8 @@ inline constexpr FindingKind kNoListener{
     "The finding shows the socket that joined the group, which the kernel's probes name. Without them it "
     "shows the nearest socket that has joined something and gets nothing. A host that reads one of a "
     "group's several ports has no finding. If no socket seems meant for the feed, the finding is only "
-    "information, because a receiver that bypasses the kernel joins in just that way.\n\n"
+    "information, because a receiver that bypasses the kernel joins in just that way. `mcscope check` also "
+    "reports a feed that arrives although nothing on the host has joined it.\n\n"
     "Bind the socket to the feed's port and group. The netdev belongs in the join, and not in the bind."};
 
 inline constexpr FindingKind kNotJoined{

@@ -122,7 +122,7 @@ Finding loss_finding(const HostAccount& account, const std::vector<const KernelL
       {first.feeds[0]->first, fmt::format("{} reached the port", counted(arrived, "datagram"))});
   if (!account.stack->probed && finding.confidence != Confidence::proven) {
     finding.details.push_back(
-        fmt::format("The kernel probes were off ({}), so this rests on counters that cover the whole host.",
+        fmt::format("the kernel probes were off ({}), so this rests on counters that cover the whole host",
                     account.stack->why_not_probed));
   }
   return finding;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analyzer/core/checked_port.hpp"
 #include "analyzer/domains/socket/account.hpp"
 #include "analyzer/domains/socket/kinds.hpp"
 #include "analyzer/domains/socket/mismatch_texts.hpp"
@@ -38,12 +39,17 @@ class MismatchFinder {
       if (stream.source_port) sending_ports.insert(*stream.source_port);
       sent_.emplace(stream.group, stream.group_port.value_or(0));
     }
+    // The port in a program's settings may be the wrong one, so then its sockets face the group's other
+    // ports.
+    const bool port_is_quiet =
+        named_port(account.analysis->options) && std::ranges::all_of(account.feeds, &Inflow::background);
     for (Inflow& feed : account.feeds) {
       arrived_.insert(feed.stream->group);
-      if (!feed.background) groups_[feed.stream->group].push_back(&feed);
+      if (!feed.background || port_is_quiet) groups_[feed.stream->group].push_back(&feed);
       for (const Inflow::Reader& reader : feed.readers) reads_[reader.socket].insert(feed.stream->group);
     }
     for (const auto& [inode, socket] : stack_.sockets) {
+      if (port_is_quiet && !account.feeds.empty() && !is_asked_for(socket)) continue;
       if (has_lasted(socket, account.watched) && !sending_ports.contains(socket.port))
         sockets_.push_back(&socket);
     }
@@ -54,7 +60,12 @@ class MismatchFinder {
       const size_t before = account_.mismatches.size();
       const bool read = std::ranges::any_of(feeds, [](const Inflow* feed) { return !feed->readers.empty(); });
       for (const HostSocket* socket : sockets_) judge(*socket, feeds, read);
-      if (!read && account_.mismatches.size() == before) guess_listener(feeds);
+      if (read || account_.mismatches.size() != before) continue;
+      if (const KernelJoin* join = join_on_arrival(*feeds[0])) {
+        guess_listener(feeds, *join);
+      } else if (is_check(account_.analysis->options) && !feeds[0]->background) {
+        report_unwanted(feeds);
+      }
     }
     for (const HostSocket* socket : sockets_) judge_without_traffic(*socket);
   }
@@ -66,7 +77,9 @@ class MismatchFinder {
   bool reads(const HostSocket& socket, const Gid& group) const {
     return !is_idle(socket) && reads_.at(&socket).contains(group);
   }
-  bool is_asked_for(const HostSocket& socket) const { return account_.analysis->options.port == socket.port; }
+  bool is_asked_for(const HostSocket& socket) const {
+    return named_port(account_.analysis->options) == socket.port;
+  }
   // In a watch, `feed.when` reaches before and beyond the messages that are judged.
   const KernelJoin* join_on_arrival(const Inflow& feed) const {
     const auto joins = stack_.joins_of(feed.stream->group);
@@ -141,9 +154,8 @@ class MismatchFinder {
   }
 
   // The host has joined, nobody reads, and it is not known whose the join is.
-  void guess_listener(const Feeds& feeds) {
-    const KernelJoin* join = join_on_arrival(*feeds[0]);
-    if (join == nullptr || !join->admits(feeds[0]->stream->source)) return;
+  void guess_listener(const Feeds& feeds, const KernelJoin& join) {
+    if (!join.admits(feeds[0]->stream->source)) return;
     const HostSocket* best = nullptr;
     Feeds missed;
     for (const HostSocket* socket : sockets_) {
@@ -163,6 +175,7 @@ class MismatchFinder {
                     port_distance(*best, *missed[0]) <= 1000 ? Confidence::likely : Confidence::possible);
     }
     const Inflow& feed = *feeds[0];
+    if (feed.background) return;
     Finding finding{
         .code = kNoListener,
         .severity = Severity::info,
@@ -172,9 +185,33 @@ class MismatchFinder {
                            group_text(*feed.stream)),
         .mgid = feed.stream->mgid,
         .point = account_.point,
-        .evidence = {{join->at, "joined on " + join->netdev}, {feed.first, "the feed arrives"}},
-        .when = time_since(join->life, feed)};
+        .evidence = {{join.at, "joined on " + join.netdev}, {feed.first, "the feed arrives"}},
+        .when = time_since(join.life, feed)};
     for (const Inflow* each : feeds) finding.count += each->arrivals({}).messages;
+    account_.mismatches.push_back(std::move(finding));
+  }
+
+  // A group that is only flooded to a host is no fault, until somebody asks whether its programs get it.
+  void report_unwanted(const Feeds& feeds) {
+    const Inflow& feed = *feeds[0];
+    if (!stack_.joins_of(feed.stream->group).empty()) return;
+    Finding finding{.code = kNoListener,
+                    .fix =
+                        "start the program; if it runs in a container with a network of its own, run "
+                        "mcscope check there",
+                    .mgid = feed.stream->mgid,
+                    .point = account_.point,
+                    .evidence = {{feed.first, "the feed arrives"}},
+                    .when = feed.when};
+    for (const Inflow* each : feeds) {
+      if (each->port() == feed.port()) finding.count += each->arrivals({}).datagrams;
+    }
+    const bool bound = std::ranges::any_of(
+        stack_.sockets, [&](const auto& entry) { return entry.second.port == feed.port(); });
+    finding.summary = fmt::format("{} for {} reached {}, but {}", counted(finding.count, "datagram"),
+                                  group_text(*feed.stream), account_.name(),
+                                  bound ? "no socket there has joined the group"
+                                        : fmt::format("no socket there is bound to port {}", feed.port()));
     account_.mismatches.push_back(std::move(finding));
   }
 
@@ -211,6 +248,7 @@ class MismatchFinder {
                     .when = time_since(socket.life, feed)};
     for (Inflow* each : feeds) {
       const Inflow::Amount missed = each->arrivals(socket.life.maybe);
+      each->background = false;
       each->blocked.push_back({&socket, mismatch.cause, missed.messages, mismatch.why, socket.at});
       finding.count += missed.datagrams + (missed.messages == each->wire->received ? each->others : 0);
       finding.when = finding.when->with(time_since(socket.life, *each));
@@ -221,8 +259,8 @@ class MismatchFinder {
       finding.severity = Severity::warning;
       finding.confidence = Confidence::possible;
       finding.details.emplace_back(
-          "The host's sockets got as many datagrams from elsewhere, so the group may arrive on that netdev "
-          "too.");
+          "the host's sockets got as many datagrams from elsewhere, so the group may arrive on that netdev "
+          "too");
     }
     account_.mismatches.push_back(std::move(finding));
   }

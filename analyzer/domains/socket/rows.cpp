@@ -40,11 +40,41 @@ uint64_t take(uint64_t& pool, uint64_t count) {
   return taken;
 }
 
+// The kernel queues every copy. Where it is open which messages the socket got, this is the least number.
+void count_copies(const HostAccount& account, const Inflow& feed, const Inflow::Reader& reader,
+                  bool undisturbed, Row& row) {
+  const Row& wire = *feed.wire;
+  const uint64_t lacking = wire.received - std::min(wire.received, row.received);
+  const auto was_reading = [&](const Interval& when) {
+    const HostSocket& socket = *reader.socket;
+    const auto at = [&](Time time) {
+      return socket.life.maybe.contains(time) &&
+             barrier(*account.stack, socket, feed, {time, time}) == Barrier::none;
+    };
+    return at(when.from) && at(when.to) && account.watched.covers(when) &&
+           (reader.got_edges || !reader.edges.overlaps(when));
+  };
+  uint64_t at_port = 0;  // messages, of which each may have several copies
+  uint64_t surely = 0;
+  for (const Span& span : wire.spans) {
+    if (span.outcome != Outcome::duplicated) continue;
+    at_port += span.messages;
+    if (undisturbed && was_reading(span.when)) surely += span.messages;
+  }
+  const uint64_t doubled = std::min(row.received, std::max(surely, at_port - std::min(at_port, lacking)));
+  row.duplicated = lacking == 0 || (doubled == at_port && doubled != 0) ? wire.duplicated : doubled;
+  uint64_t left = row.duplicated;
+  for (const auto& [cause, copies] : wire.duplicate_causes) {
+    if (left != 0) row.duplicate_causes[cause] = take(left, copies);
+  }
+}
+
 Row reader_row(const HostAccount& account, const Inflow& feed, const Inflow::Reader& reader) {
   Row row = inherited_row(feed, *reader.socket);
   uint64_t got = reader.offer.sure + (reader.got_edges ? reader.offer.edge : 0);
   uint64_t open = reader.offer.most() - got;
   uint64_t perhaps = 0;
+  bool undisturbed = true;
   // The kernel counts datagrams, and each stands for its share of the messages that are left.
   uint64_t datagrams = reader.offer.most();
   uint64_t messages = reader.messages;
@@ -56,6 +86,7 @@ Row reader_row(const HostAccount& account, const Inflow& feed, const Inflow::Rea
   for (const KernelLoss& loss : account.losses) {
     if (!loss.hits(feed, *reader.socket)) continue;
     const uint64_t count = loss.count(reader.socket->life.maybe);
+    undisturbed = undisturbed && count == 0;
     if (loss.feeds.size() > 1) {
       perhaps += count;
       continue;
@@ -67,8 +98,7 @@ Row reader_row(const HostAccount& account, const Inflow& feed, const Inflow::Rea
   }
   row.unknown += messages_in(open + take(got, feed.doubted || reader.filter_unknown ? UINT64_MAX : perhaps));
   row.received = messages;
-  if (row.received == feed.wire->received) row.duplicated = feed.wire->duplicated;
-  if (row.duplicated != 0) row.duplicate_causes = feed.wire->duplicate_causes;
+  count_copies(account, feed, reader, undisturbed, row);
   return balanced(std::move(row));
 }
 

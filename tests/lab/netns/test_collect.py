@@ -4,12 +4,14 @@ import os
 import pty
 import signal
 import subprocess
+import time
 from contextlib import ExitStack
 
 import pytest
 
-from tests.lab.netns.cluster import Cluster, signal_all
+from tests.lab.netns.cluster import GROUP, Cluster, signal_all
 from tests.support.harness import alarms, analyze
+from tests.support.host_records import records
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.lab
@@ -36,6 +38,30 @@ def test_one_host_dies_midway_and_ctrl_c_keeps_everything(cluster):
     rows = {row["point"]: (row["sent"], row["received"], row["missing"]) for row in report["deliveries"]}
     assert rows == {"node01": (100, 100, 0), "node02": (100, 100, 0), "node03": (100, 50, 0)}
     assert alarms(report) == {"capture-missing"} and report["verdict"] == "inconclusive"
+
+
+def test_a_member_that_gets_nothing_lost_it_all_and_a_bystander_nothing(cluster):
+    cluster.join("node02")
+    for link in "p2", "p3":
+        cluster.bridge.rule(link, "ip daddr 224.0.0.0/4 drop")
+
+    def watch_beyond_doubt():
+        """However slowly the hosts were told the time, the feed must lie well within their captures."""
+        files = [cluster.file(host) for host in cluster.nodes]
+        wait_until(lambda: all(records(file, "collector_clock") for file in files), cluster.progress)
+        time.sleep(0.1 + 4e-9 * max(records(file, "collector_clock")[0].doubt for file in files))
+
+    with cluster.collecting("node[01-03]", "--json", "--no-snapshot", "--group", GROUP) as collector:
+        cluster.wait_for(*(f"{host}| Capturing on" for host in cluster.nodes))
+        watch_beyond_doubt()
+        cluster.send(0, 50, ["node01"])
+        watch_beyond_doubt()
+        collector.terminate()
+        at_once = json.loads(collector.communicate(timeout=120)[0])
+    for report in at_once, analyze(cluster.folder / "out"):
+        assert [(one["code"], one["point"], one["count"]) for one in report["findings"]] == [
+            ("fabric-loss", "node02", 50)]
+        assert report["open_questions"] == []
 
 
 def test_a_dead_host_keeps_the_verdict_from_healthy(cluster):
@@ -126,6 +152,15 @@ def test_an_agents_refusal_is_shown_with_its_host(cluster):
     assert done.returncode == 2 and "node01: failed: /nowhere/mcscope is not installed there" in done.stderr
     done = cluster.collect("node02", "--", "--count", "0")
     assert done.returncode == 2 and "node02| mcscope: --count" in done.stderr
+
+
+def test_an_agent_fails_also_where_the_caller_ignores_its_children(cluster):
+    agent = cluster.folder / "agent"
+    agent.write_text("#!/bin/sh\necho half; exit 3\n")
+    agent.chmod(0o755)
+    command = cluster.command("node01", "--agent", agent, "--no-analyze", "--no-snapshot")
+    done = subprocess.run(["env", "--ignore-signal=CHLD", *command], capture_output=True, text=True, timeout=120)
+    assert "node01: failed: the agent ended with status 3" in done.stderr
 
 
 def test_a_terminal_shows_each_hosts_progress_in_place(cluster):

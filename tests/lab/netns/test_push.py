@@ -87,11 +87,11 @@ def test_a_host_whose_login_is_slow_is_neither_blamed_nor_cleared_for_what_it_di
         collector.send_signal(signal.SIGINT)
         report = json.loads(collector.communicate(timeout=120)[0])
     on_one_clock = analyze("--same-clock", *map(cluster.file, cluster.nodes))
-    for each, question in (report, "node03 shares no message"), (on_one_clock, "the capture at node03 was not running"):
+    for each in report, on_one_clock:
         assert {row["point"]: (row["received"], row["unknown"]) for row in each["deliveries"]} == {
             "node01": (100, 0), "node02": (50, 50), "node03": (0, 100)}
         assert (each["verdict"], alarms(each)) == ("inconclusive", set())
-        assert [one["question"].startswith(question) for one in each["open_questions"]] == [True]
+        assert [one["question"].startswith("the capture at node03 was not") for one in each["open_questions"]] == [True]
     cluster.wait_until_clean()
 
 

@@ -6,12 +6,14 @@ import socket
 import struct
 import subprocess
 import threading
+import time
 from contextlib import contextmanager
 
 import pytest
 
 from tests.lab.netns.socket_lab import ETH1, MCAST_BLOCK_SOURCE, PORT, socket_lab
 from tests.support.agent import Agent
+from tests.support.feeds import mold
 from tests.support.harness import MCSCOPE, SAMPLES, alarms, analyze, mcscope, require
 from tests.support.host_records import records
 from tests.support.waiting import wait_until
@@ -204,6 +206,26 @@ def test_a_lost_fragment(lab, file):
     lab.firewall(f"{last} numgen inc mod 3 == 0 drop", hook="ingress device eth0")
     program = lab.program().join(lab.group)
     assert_fault(record(lab, file, send=lambda: lab.send(SENT, 4000)), "fragment-loss", program)
+
+
+@labs("ipv6-probes")
+def test_a_socket_gets_both_copies_while_it_is_open(lab, file):
+    """IPv6 has no IP ID that would tell a second send from a copy."""
+    early = lab.program().join(lab.group)
+
+    def send(numbers):
+        lab.send_each(mold(number, 1) for number in numbers for _ in range(1 + (number % 10 == 5)))
+
+    with lab.recording(file):
+        send(range(1, 31))
+        wait_until(lambda: records(file, "udp_socket", present=True), "a reading")
+        copies = early.read() - 30
+        early.socket.close()
+        wait_until(lambda: records(file, "udp_socket", present=False), "a reading")
+        time.sleep(0.1)  # beyond the step of the row's series in which the socket closed
+        send(range(31, 61))
+    rows = {row["place"]: (row["received"], row["duplicated"]) for row in analyze(file)["deliveries"]}
+    assert copies == 3 and rows == {"wire": (60, 6), "socket": (30, 3)}
 
 
 @ipv4
@@ -399,7 +421,7 @@ def check(lab, *arguments):
 
 @everywhere
 def test_check_follows_a_running_feed(lab):
-    feed = f"[{lab.group}]:{PORT}" if lab.ipv6 else f"{lab.group}:{PORT}"
+    feed = endpoint(lab, PORT)
     lab.firewall("tcp dport 23 drop")
     program = lab.program(buffer=1 << 28).join(lab.group)
     with flowing(lab):
@@ -419,6 +441,62 @@ def test_check_where_nothing_arrives_for_want_of_a_join(lab):
     lab.shell("ip route add 224.0.0.0/4 dev eth0")
     lab.program()
     assert alarms(check(lab, f"{lab.group}:{PORT}")) == {"not-joined"}
+
+
+def endpoint(lab, port):
+    return f"[{lab.group}]:{port}" if lab.ipv6 else f"{lab.group}:{port}"
+
+
+def answer(lab, feed, prefix=None, at_least=0):
+    """Checks a numbered feed, which is whole on the wire by its own word. Gives all that the report says."""
+    command = [*(prefix or lab.prefix()), MCSCOPE, "check", "--json", "--duration", "100", "-i", "eth0", feed]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as checker:
+        assert any(line.startswith("Capturing on") for line in checker.stderr)
+        lab.send_each(mold(number, 1) for number in range(1, SENT))
+        time.sleep(at_least)
+        lab.send_each([mold(SENT, 1)])
+        checker.terminate()
+        report = json.loads(checker.communicate(timeout=120)[0])
+    said = [one["summary"] for one in report["findings"] if one["severity"] != "info"]
+    said += [one["question"] for one in report["open_questions"]]
+    assert len(said) == (report["verdict"] != "healthy"), said
+    return report["verdict"], alarms(report), "".join(said)
+
+
+@everywhere
+def test_check_of_the_programs_port_finds_that_the_feed_has_another(lab):
+    lab.program(lab.group if lab.ipv6 else None, PORT + 1).join(lab.group)
+    verdict, raised, text = answer(lab, endpoint(lab, PORT + 1))
+    assert (verdict, raised) == ("faults", {"no-listener"}) and text.startswith(f"{SENT} datagrams")
+    assert f"the feed is on port {PORT}, and the socket is bound to port {PORT + 1}" in text
+
+
+@labs("ipv4-probes")
+def test_check_of_a_quiet_port_names_the_one_that_carries_the_feed(lab):
+    for port in PORT, PORT + 1:
+        lab.program(port=port).join(lab.group)
+    for feed in endpoint(lab, PORT), lab.group:
+        assert answer(lab, feed)[0] == "healthy"
+    verdict, raised, text = answer(lab, endpoint(lab, PORT + 1), at_least=3)
+    assert (verdict, raised) == ("faults", {"feed-silent"}) and text.endswith(f"carries port {PORT}")
+
+
+@labs("ipv4-counters", "ipv6-probes")
+def test_check_is_never_healthy_without_a_program(lab):
+    for feed in endpoint(lab, PORT), lab.group:
+        verdict, raised, text = answer(lab, feed)
+        assert (verdict, raised) == ("faults", {"no-listener"})
+        assert text.startswith(f"{SENT} datagrams") and text.endswith(f"no socket there is bound to port {PORT}")
+    assert answer(lab, endpoint(lab, PORT + 1))[2].endswith(f"carries port {PORT}")
+    lab.program(port=None).join(lab.group)  # as a receiver does that bypasses the kernel
+    verdict, raised, text = answer(lab, lab.group)
+    assert (verdict, raised) == ("inconclusive", set()) and "nothing shows that a program gets" in text
+
+
+@labs("ipv4-probes")
+def test_check_at_the_sender_says_that_it_cannot_tell(lab):
+    verdict, raised, text = answer(lab, lab.group, lab.sender.command())
+    assert (verdict, raised) == ("inconclusive", set()) and "itself" in text
 
 
 @pytest.mark.parametrize("feed, problem", [

@@ -57,11 +57,26 @@ class SocketsTap final : public Tap {
     }
   };
 
+  // Packets are counted against its stamp, so one that was held up after that is taken again. So is the
+  // first, which opens the files.
+  Glance take_glance() {
+    constexpr int kMostTries = 8;
+    constexpr Duration kHeldUp = 250 * kMicrosecond;
+    for (int tries = 1;; ++tries) {
+      const Duration began = steady_clock();
+      Glance glance{wall_clock(), parse_netdev_counts(dev_.require(), netdev_), snmp_.require(),
+                    snmp6_.read().value_or(""), sockstat_.require() + sockstat6_.read().value_or("")};
+      const Duration took = steady_clock() - began;
+      const bool prompt = quickest_ && took < 2 * *quickest_ + kHeldUp && *quickest_ < 2 * took + kHeldUp;
+      quickest_ = std::min(quickest_.value_or(took), took);
+      if (prompt || tries == kMostTries) return glance;
+    }
+  }
+
   void update(bool whole) {
     follow_clock_step();
     const Duration worked = read_clock(CLOCK_THREAD_CPUTIME_ID);
-    const Glance glance{wall_clock(), parse_netdev_counts(dev_.require(), netdev_), snmp_.require(),
-                        snmp6_.read().value_or(""), sockstat_.require() + sockstat6_.read().value_or("")};
+    const Glance glance = take_glance();
     const auto signs = glance.signs();
     const bool stirred = std::exchange(signs_, signs) != signs;
     // The host's counters rise a moment before or after a socket's, hence the one further listing.
@@ -193,6 +208,7 @@ class SocketsTap final : public Tap {
   std::tuple<uint64_t, int64_t, int64_t, int64_t, int64_t> signs_;
   std::optional<Time> glanced_;
   std::optional<Time> listed_;
+  std::optional<Duration> quickest_;  // glance
   Time settled_ = 0;
   Duration clock_offset_ = 0;
   Duration interval_ = kSocketsInterval;

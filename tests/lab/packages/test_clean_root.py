@@ -66,8 +66,9 @@ def test_tshark_captures_through_the_agent_without_root(root):
 
 
 def test_tshark_loads_the_plugin(root):
-    found = root.run(f"for file in {SAMPLE}/*.pcap; do tshark -2r $file -Tfields -e mcscope.finding; done", "visitor")
-    assert "fabric-duplicate" in found.split()
+    found = root.run(f"mcscope merge {SAMPLE}/*.pcap -w all.pcapng >&2;"
+                     "tshark -r all.pcapng -Tfields -e mcscope.finding", "visitor")
+    assert set(found.split()) == {"fabric-duplicate"}
 
 
 def test_the_dpdk_backend_comes_with_its_package(root):

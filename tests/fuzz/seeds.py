@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tarfile
 import zipfile
+import zlib
 from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -20,7 +21,7 @@ from pathlib import Path
 from typing import Iterator
 
 from tests.support import feeds
-from tests.support.packets import udp
+from tests.support.packets import ip, udp
 
 SEPARATOR = b"\xf5<>\xf5"
 LINKS = [1, 247, 197, 242, 113, 0, 228, 229, 101, 276]
@@ -201,6 +202,36 @@ def feed_seeds() -> Iterator[tuple[str, bytes]]:
             yield from capture_seeds([(at, frame) for at, frame, _ in content])
 
 
+def made_seeds() -> Iterator[tuple[str, bytes]]:
+    """What no sample has: taps' stamps, tunnels, rare blocks, and a feed that is long enough to be stored as ranges."""
+    def datagram(number: int) -> bytes:
+        return udp("239.1.1.1", 5001, feeds.mold(number + 1, 1))
+
+    def forms(number: int) -> list[bytes]:
+        data, stamp = datagram(number), struct.pack(">II", *divmod(feeds.START + number * 10**6, 10**9))
+        return [data[:12] + b"\xd2\x8b\0\1\0\x10" + stamp + data[12:],
+                data + struct.pack("<I", zlib.crc32(data)) + stamp + bytes([1, 0, 1, number % 2]),
+                ip("10.0.0.9", 47, struct.pack(">HHIII", 0x1000, 0x88be, number, 1 << 28, 0) + data),
+                udp("10.0.0.9", 4789, struct.pack(">II", 8 << 24, 1 << 8) + data)]
+
+    def frame(number: int, data: bytes) -> Frame:
+        return Frame(feeds.START + number * 10**6, ETHERNET, 0, data, b"")
+
+    for alike in zip(*map(forms, range(8))):
+        frames = [(0, frame(number, data)) for number, data in enumerate(alike)]
+        yield from chain(frame_seeds(frames), capture_seeds(frames))
+    yield from capture_seeds([(point, frame(number, datagram(number))) for number in range(160) for point in (0, 1)
+                              if (point, number) != (1, 90)])
+    data = datagram(0).ljust(128, b"\0")
+    for order in "<>":
+        blocks = [(0x0a0d0d0a, struct.pack(order + "IHHq", 0x1a2b3c4d, 1, 0, -1)),
+                  (1, struct.pack(order + "HHI", ETHERNET, 0, 0)),
+                  (2, struct.pack(order + "HH4I", 0, 0, 1, 0, len(data), len(data)) + data),
+                  (3, struct.pack(order + "I", len(data)) + data)]
+        yield "files", b"".join(struct.pack(f"{order}II{len(body)}sI", kind, len(body) + 12, body, len(body) + 12)
+                                for kind, body in blocks)
+
+
 def seeds_of(folder: Path) -> Iterator[tuple[str, bytes]]:
     captures = [few_of_each_kind(path) for path in sorted(folder.glob("*.pcap*"))[:3]]
     # In the order of time, so that a seed which is cut short still has all points.
@@ -236,7 +267,7 @@ def seeds_of(folder: Path) -> Iterator[tuple[str, bytes]]:
 def main() -> None:
     output, *roots = map(Path, sys.argv[1:])
     folders = [path for root in roots for path in (root, *root.rglob("*")) if path.is_dir()]
-    for target, seed in chain(feed_seeds(), *map(seeds_of, folders)):
+    for target, seed in chain(feed_seeds(), made_seeds(), *map(seeds_of, folders)):
         (output / target).mkdir(parents=True, exist_ok=True)
         (output / target / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
 

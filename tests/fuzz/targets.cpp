@@ -101,6 +101,7 @@ class FilesInMemory {
     write_all(files_.emplace_back(memfd_create("input", MFD_CLOEXEC)), contents, "a file in memory");
     paths_.push_back("/proc/self/fd/" + std::to_string(files_.back().get()));
   }
+  void extend(size_t index, Bytes more) { write_all(files_[index], more, "a file in memory"); }
   const std::vector<std::string>& paths() const { return paths_; }
   std::shared_ptr<const Analysis> analysis(const analyzer::Options& options, Depth depth) const {
     return analyse(options, depth, [&](Engine& engine) { engine.open(paths_); });
@@ -111,8 +112,28 @@ class FilesInMemory {
   std::vector<std::string> paths_;
 };
 
+constexpr size_t kMostFiles = 8;
+
+// As the window follows files that grow, with a watermark after each reading.
+void follow(std::vector<Bytes> contents) {
+  constexpr size_t kParts = 3;
+  contents.resize(std::min(contents.size(), kMostFiles));
+  const auto part = [](Bytes whole, size_t index) {
+    return whole.first(whole.size() * (index + 1) / kParts).subspan(whole.size() * index / kParts);
+  };
+  FilesInMemory files;
+  for (const Bytes whole : contents) files.add(part(whole, 0));
+  analyse({.frames_per_pass = 1}, Depth::analysis, [&](Engine& engine) {
+    engine.open(files.paths());
+    for (size_t index = 1; index < kParts; ++index) {
+      analyzer::Progress progress;
+      engine.read(progress, true);
+      for (size_t file = 0; file < contents.size(); ++file) files.extend(file, part(contents[file], index));
+    }
+  });
+}
+
 void analyse_files(Bytes input, Depth depth) {
-  constexpr size_t kMostFiles = 8;
   FilesInMemory files;
   for (const Bytes piece : pieces_of(input)) {
     if (files.paths().size() < kMostFiles) files.add(piece);
@@ -155,6 +176,7 @@ void read_in_batches(Bytes file) {
 void fuzz_files(Bytes input, Depth depth) {
   if (depth != Depth::parser) analyse_files(input, depth);
   if (depth == Depth::analysis) return;
+  if (depth == Depth::reports) follow(pieces_of(input));
   for (const Bytes piece : pieces_of(input)) {
     read_and_come_back(piece);
     read_in_batches(piece);
@@ -408,13 +430,19 @@ class CaptureWriter {
 };
 
 // A file for each point, for what reads its inputs itself.
-FilesInMemory captures_of(Bytes input) {
+std::vector<Buffer> contents_of(Bytes input) {
   std::array<CaptureWriter, kPointBits + 1> points;
   for (const Bytes piece : frames_of(input)) points[piece[0] & kPointBits].add(piece);
-  FilesInMemory files;
+  std::vector<Buffer> files;
   for (CaptureWriter& point : points) {
-    if (const Buffer file = point.take(); !file.empty()) files.add(file);
+    if (Buffer file = point.take(); !file.empty()) files.push_back(std::move(file));
   }
+  return files;
+}
+
+FilesInMemory captures_of(Bytes input) {
+  FilesInMemory files;
+  for (const Buffer& file : contents_of(input)) files.add(file);
   return files;
 }
 
@@ -425,6 +453,10 @@ void fuzz_watch(Bytes input, Depth depth) {
   constexpr int kMostPasses = 4;
   const std::vector<Bytes> pieces = frames_of(input);
   if (pieces.empty()) return;
+  if (depth == Depth::reports) {
+    const std::vector<Buffer> files = contents_of(input);
+    follow({files.begin(), files.end()});
+  }
   Time now = 1'700'000'000 * kSecond;
   std::shared_ptr<const Analysis> analysis;
   analyzer::LiveAnalysis live(options_of(input[0]), [&] { return now; });
@@ -449,8 +481,6 @@ void fuzz_watch(Bytes input, Depth depth) {
     return;
   }
   if (analysis) check(*analysis, Depth::analysis);
-  if (analysis && depth == Depth::reports)
-    analyzer::text_report(*analysis, {}), analyzer::json_report(*analysis);
 }
 
 // Each piece is a recording's number, a time and an update. A checksum would keep any change from the reader.

@@ -196,6 +196,7 @@ void FeedNumbering::settle_stream(std::span<Member> members, std::vector<StreamP
   Settled& settled = settled_[members[0].key()];
   if (witness == members.end()) {
     for (Member& member : members) {
+      if (member.feed == nullptr) continue;
       if (member.given() && member.tally().cut != 0) {
         settled.misfit = "was not captured";
       } else if (member.given() && member.tally().data + member.tally().foreign != 0) {

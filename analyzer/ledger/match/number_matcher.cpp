@@ -231,13 +231,14 @@ class NumberMatcher final : public Matcher {
       next_time = std::min(next_time, cursor.next_time());
     }
     const int64_t absent = following - *last_ - 1;
-    if (std::exchange(gap_end_, following) != following || message_.origin != Message::kNowhere) {
+    if (part_size_ == 0) {
       part_size_ = part_budget_ > 0 ? (absent + kGapParts - 1) / kGapParts : absent;
       for (const NumberCursor& cursor : cursors_) {
         if (cursor.idle_until() < next_time) message_.time = std::max(message_.time, cursor.idle_until());
       }
     }
     const int64_t count = std::min(part_size_, absent);
+    if (count == absent) part_size_ = 0;
     if (next_time != kForever)
       message_.time += (next_time - message_.time) / ((absent + count - 1) / count + 1);
     message_.number = *last_ + 1;
@@ -257,8 +258,7 @@ class NumberMatcher final : public Matcher {
   std::optional<int64_t> last_;
   int64_t first_ = 0;  // what came late from before it opens no gap
   int64_t widest_gap_ = kWidestFilledGap;
-  int64_t gap_end_ = 0;
-  int64_t part_size_ = 1;
+  int64_t part_size_ = 0;                   // 0 between gaps
   int64_t part_budget_ = 1024 * kGapParts;  // keeps a file of wild numbers from taking hours
   int64_t step_ = 1;
   size_t hindering_ = 0;

@@ -113,7 +113,8 @@ class MergeFinder {
     // No second path within a site is this much longer, and a queue does not keep its length. A path
     // through another site does, which is likelier where several hosts have a file of their own.
     constexpr Duration kLongestDetour = 200 * kMicrosecond;
-    if (stream.places.size() <= 2 && repeats.gap > kLongestDetour && repeats.gap_change * 8 < repeats.gap)
+    if (stream.places.size() <= 2 && repeats.gap > kLongestDetour &&
+        repeats.gap_change <= (repeats.gap - 1) / 8)
       return fmt::format("its copies stay {} apart, as two clocks do", duration_text(repeats.gap));
     if (!repeats.most()) return {};
     if (repeats.single_amid != 0 && repeats.repeated * 4 >= repeats.messages * 3) return kSomeOnce;

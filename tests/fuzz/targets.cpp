@@ -2,6 +2,7 @@
 // survives the insertion and removal of bytes. seeds.py writes the same layout.
 #include "tests/fuzz/targets.hpp"
 
+#include <fmt/core.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -73,7 +74,8 @@ void report(const Analysis& analysis) {
 void check(const Analysis& analysis, Depth depth) {
   for (const auto& row : analysis.rows) {
     if (row.sent != row.received + row.missing + row.not_member + row.unknown)
-      throw std::logic_error("a row of the ledger does not add up");
+      throw std::logic_error(fmt::format("a row of the ledger does not add up: {} is not {} + {} + {} + {}",
+                                         row.sent, row.received, row.missing, row.not_member, row.unknown));
   }
   if (depth == Depth::reports) report(analysis);
 }

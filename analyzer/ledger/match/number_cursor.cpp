@@ -3,6 +3,17 @@
 #include "analyzer/core/feed.hpp"
 
 namespace mcscope::analyzer {
+namespace {
+
+// Numbers are counted with a sign. Where that would overflow, they go on from their low half, as a new run's
+// do.
+int64_t first_number_of(const ArrivalLog& log) {
+  constexpr int64_t kRoom = int64_t{1} << 56;
+  const auto number = static_cast<int64_t>(log.first_number);
+  return number > INT64_MAX - kRoom || number < INT64_MIN + kRoom ? static_cast<uint32_t>(number) : number;
+}
+
+}  // namespace
 
 void NumberCursor::start(uint64_t begin, uint64_t end, WrapGuide& guide) {
   index_ = begin;
@@ -88,11 +99,11 @@ void NumberCursor::survey(WrapGuide& guide) {
     const bool repair = (arrival.flags & Arrival::kRepair) != 0;
     if ((arrival.flags & Arrival::kOutside) != 0 || (!top && repair)) continue;
     const auto near = [&](int64_t base) { return base + number_step(base, arrival.number, bits_); };
-    int64_t number = top     ? near(*top)
-                     : leads ? near(bits_ > 32 && (arrival.flags & Arrival::kNewRun) == 0
-                                        ? static_cast<int64_t>(log.first_number)
-                                        : arrival.number)
-                             : 0;
+    int64_t number = top ? near(*top)
+                     : leads
+                         ? near(bits_ > 32 && (arrival.flags & Arrival::kNewRun) == 0 ? first_number_of(log)
+                                                                                      : arrival.number)
+                         : 0;
     if (!leads && (!top || (wraps && arrival.time - last_time > kMillisecond))) {
       const Time time = clock_.to_common(arrival.time);
       if (!top || guide.covers(time))

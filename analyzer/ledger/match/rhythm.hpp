@@ -15,7 +15,9 @@ struct Gaps {
   Duration most = 0;
   size_t count = 0;
 
-  bool is_tight() const { return across != 0 && count >= 4 && across * 2 < least * 3; }
+  // Under one and a half of the least. A gap may be too long to be multiplied.
+  bool is_one_beat(Duration gap) const { return static_cast<double>(gap) < 1.5 * static_cast<double>(least); }
+  bool is_tight() const { return across != 0 && count >= 4 && is_one_beat(across); }
 };
 
 inline Gaps gaps_around(const MessageWindow& window, const Pending& pending, uint32_t log) {
@@ -41,7 +43,7 @@ inline Gaps gaps_around(const MessageWindow& window, const Pending& pending, uin
 // Whether a log with a steady rhythm has a beat free for the message; nothing if it is not steady there.
 inline std::optional<bool> leaves_room(const MessageWindow& window, const Pending& pending, uint32_t log) {
   const Gaps gaps = gaps_around(window, pending, log);
-  if (gaps.count < 7 || gaps.across == 0 || gaps.most * 2 >= gaps.least * 3) return std::nullopt;
+  if (gaps.count < 7 || gaps.across == 0 || !gaps.is_one_beat(gaps.most)) return std::nullopt;
   return !gaps.is_tight();
 }
 

@@ -62,6 +62,8 @@ void PastCounts::add_to(Analysis& analysis) const {
     const auto past = rows_.find(key_of(analysis, row));
     if (past == rows_.end()) continue;
     add_difference(row, past->second, {});
+    // A row that began anew has all earlier messages as unknown, also those that were found missing.
+    row.unknown = std::min(row.unknown, row.sent - std::min(row.sent, row.missing));
     // A socket's drops are read a little after their datagrams came, perhaps in the next period.
     row.received = std::min(row.received, row.sent - std::min(row.sent, row.missing + row.unknown));
     row.not_member = row.sent - std::min(row.sent, row.received + row.missing + row.unknown);

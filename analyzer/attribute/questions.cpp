@@ -164,8 +164,7 @@ void ask_about_unknowns(const Analysis& analysis, std::vector<OpenQuestion>& que
           {fmt::format("{} shares no message with the other captures, so their times cannot be compared",
                        names),
            "if the hosts' clocks are synchronised, run mcscope analyze with --same-clock; else capture on "
-           "all "
-           "at once with mcscope collect, which compares their clocks"});
+           "all at once with mcscope collect, which compares their clocks"});
     } else if (cause == Reason::capture_off) {
       questions.push_back(
           {fmt::format("the capture at {} was not running when {} were sent", names, messages),

@@ -13,10 +13,12 @@ WatchHistory::WatchHistory(const std::vector<std::string>& hosts) : awaited_(hos
 }
 
 void WatchHistory::remark(const std::string& host, const std::string& line) {
-  constexpr size_t kMostRemarks = 3;
+  constexpr size_t kMostRemarks = 6;  // ssh adds up to three lines of its own after the cause
   const auto lines = remarks_.find(host);
   if (lines == remarks_.end()) return;
-  lines->second.push_back(host + ": " + printable(line));
+  const std::string text = host + ": " + printable(line);
+  std::erase(lines->second, text);  // each try says the same
+  lines->second.push_back(text);
   if (lines->second.size() > kMostRemarks) lines->second.erase(lines->second.begin());
 }
 

@@ -9,7 +9,7 @@ from tests.support.harness import alarms, analyze, codes
 
 SECOND = 10**6
 START, PROGRESS, DROPS, STATUS = 1, 2, 3, 6
-ATTACH, JOIN, LISTED, PORT, QP, HOST_GROUP, COUNTER = 60, 61, 62, 63, 66, 68, 69
+ATTACH, JOIN, LISTED, PORT, QP, HOST_GROUP, COUNTER, MIRRORED = 60, 61, 62, 63, 66, 68, 69, 70
 QPS, IP_GROUPS = 3, 5
 INIT, RTS = 1, 3
 GROUP = ipaddress.IPv6Address("::ffff:239.1.1.1")
@@ -24,10 +24,10 @@ def record(kind, *values):
     return pcapng.record(kind, {number: packed(value) for number, value in enumerate(values, 1) if value is not None})
 
 
-def recording(folder, timed, backend="pcap", vantage=0, pid=None, seconds=20, written_last=()):
-    start = record(START, "h1", "h1", "boot", "ib0", backend, "system", vantage, 1, 1, "", "", 1, pid)
+def recording(folder, timed, backend="pcap", vantage=0, pid=None, seconds=20, written_last=(), host="h1"):
+    start = record(START, host, host, "boot" + host, "ib0", backend, "system", vantage, 1, 1, "", "", 1, pid)
     timed = [(0, start), *sorted(timed), *written_last, (seconds * SECOND, record(PROGRESS, 0, 0, 1))]
-    return pcapng.write(folder / "h1.pcapng", pcapng.section(pcapng.OURS), pcapng.frames(0, timed))
+    return pcapng.write(folder / f"{host}.pcapng", pcapng.section(pcapng.OURS), pcapng.frames(0, timed))
 
 
 def attach(pid, process):
@@ -68,6 +68,20 @@ def test_the_mirrors_qp_is_no_application(tmp_path, pid, process, judged):
              (9 * SECOND, record(PORT, 1, "mlx5_0", 1, 1))]
     report = analyze(recording(tmp_path, timed, backend="mirror", vantage=1, pid=40))
     assert ("no-ip-membership" in codes(report)) == judged
+
+
+@pytest.mark.parametrize("first, missing", [(102, 0), (104, 2)])
+def test_another_mirrors_late_poll_is_no_loss_at_one_that_has_just_attached(tmp_path, first, missing):
+    def mirror(host, attached, numbers, stamp):
+        qkey = int.from_bytes(packets.transport(0)[12:16], "big")
+        frames = [(stamp(number), packets.roce(number)) for number in numbers]
+        return recording(tmp_path, [(attached, record(MIRRORED, 1, GROUP, qkey, 0)), *frames], "mirror", 1, host=host)
+
+    h1 = mirror("h1", 1, range(20, 398), lambda number: 5_060_000 + number if 97 <= number < 102 else number * 50_000)
+    h3 = mirror("h3", 5_055_000, range(first, 398), lambda number: number * 50_000)
+    report = analyze(h1, h3)
+    assert [row["missing"] for row in report["deliveries"]] == [0, missing]
+    assert alarms(report) == ({"fabric-loss"} if missing else set())
 
 
 @pytest.mark.parametrize("lost, missing", [(15, 0), (45, 1), (100, 1), (155, 1), (185, 0)],

@@ -13,6 +13,8 @@ namespace {
 constexpr Duration kLeaveBeforeDetach = 100 * kMillisecond;
 // An adapter that has just been told to attach a QP may take this long to deliver to it.
 constexpr Duration kAttachDelay = kMillisecond;
+// What another host's first poll after the attach finds may have passed this long before.
+constexpr Duration kLatestPoll = kSecond;
 
 class MirrorDomain final : public Domain {
  public:
@@ -48,9 +50,12 @@ class MirrorDomain final : public Domain {
     if (place.kind != PlaceKind::mirror || mirror == followed_.end()) return {};
     const auto group = mirror->second.find(message.stream.mgid);
     const Duration margin = analysis_.points[place.point].clock.uncertainty + kAttachDelay;
+    const bool first_poll = is_stamped_by_polls(message.stream) && message.time < message.since + margin &&
+                            message.between.to != kForever;
+    const Duration lead = first_poll ? margin + kLatestPoll : margin;
     const auto watched = [&](const Period& period) {
       return message.marking.qkey.value_or(period.qkey) == period.qkey &&
-             (period.when.from + margin <= message.time || period.when.from <= message.between.from) &&
+             (period.when.from + lead <= message.time || period.when.from <= message.between.from) &&
              (message.time + margin <= period.when.to || message.between.to <= period.detached);
     };
     if (group != mirror->second.end() && std::ranges::any_of(group->second, watched)) return {};
@@ -64,6 +69,13 @@ class MirrorDomain final : public Domain {
     uint32_t qkey = 0;
     FrameRef at;
   };
+
+  bool is_stamped_by_polls(const Stream& stream) const {
+    return std::ranges::none_of(stream.sightings, [&](const Stream::Sighting& sighting) {
+      const PlaceKind kind = analysis_.places[sighting.place].kind;
+      return kind == PlaceKind::wire || kind == PlaceKind::sending;
+    });
+  }
 
   void note(const Observation& seen, const wire::MirrorGroup& group) {
     std::vector<Period>& periods = followed_[seen.point][group.mgid];

@@ -22,6 +22,7 @@ constexpr Duration kLongestLag = 30 * kSecond;
 struct InputSource : OpenedInput {
   std::unique_ptr<FileDigester> digester;
   std::vector<wire::InterfaceInfo> given_interfaces;  // where the caller has the frames
+  FlowCache given_flows;
   uint64_t reported_bytes = 0;
   uint64_t recent_frames = 0;  // since the watermark last moved
   bool finished = false;
@@ -116,6 +117,7 @@ struct Engine::State {
     if (progress.cancel) throw Cancelled();
     stages.track(texts());
     stages.count(kForever, progress);
+    malloc_trim(0);  // what the other threads freed would not serve this one
     return stages.conclude();
   }
 
@@ -224,9 +226,8 @@ void Engine::add_frame(InputId input, uint64_t number, uint32_t interface, const
     interfaces.resize(interface + 1, {.link = kUnused, .section = UINT32_MAX});
   if (interfaces[interface].link == kUnused) interfaces[interface] = info;
   const wire::ReadFrame numbered{frame, number, interface};
-  DecodedFrame decoded;
-  source.digester->decode({&numbered, 1}, {&decoded, 1});
-  source.digester->add({&numbered, 1}, {&decoded, 1}, interfaces);
+  source.digester->add({&numbered, 1}, source.digester->decode({&numbered, 1}, source.given_flows),
+                       interfaces);
 }
 
 std::shared_ptr<const Analysis> Engine::conclude(Progress& progress) const& {

@@ -153,7 +153,8 @@ void Stages::count(Time watermark, const Progress& progress) {
   for (const auto& domain : analysis.domains) domain->prepare_causes();
   std::vector<std::vector<Row>> attributed(ledger.streams.size());
   in_parallel(attributed.size(), [&](size_t id) {
-    const MisdeliveryLog& log = *ledger.streams[id].misdeliveries;
+    // Its memory serves for the next streams' rows.
+    const MisdeliveryLog log = std::move(*ledger.streams[id].misdeliveries);
     if (!log.empty() || pass_starts[id] != 0)
       attributed[id] = with_causes(analysis, static_cast<StreamId>(id), log, pass_starts[id]);
   });

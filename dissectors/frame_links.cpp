@@ -14,7 +14,7 @@ namespace mcscope::dissectors {
 void FrameLinks::add(const Reading::Position& at, Time time, const wire::Packet& packet) {
   if (packet.kind == wire::Kind::rdma_multicast) return add_psn(at.number, recording_at(at), packet);
   if (packet.kind == wire::Kind::mad) return add_sa(at, time, packet);
-  const auto event = packet.kind == wire::Kind::event ? wire::Event::parse(packet.payload) : std::nullopt;
+  const auto event = wire::Event::in(packet);
   if (const auto start = event ? event->as<wire::CaptureStart>() : std::nullopt) {
     const uint32_t recording = recording_at(at);
     invents_psns_[recording] = start->vantage == wire::Vantage::mirror;

@@ -65,7 +65,7 @@ class Session {
     const bool final = !given.first_visit || reading_->is_ahead();
     results_ = final && number_ != 0 && number_ <= concluded_frames_ ? index_.get() : nullptr;
 
-    const auto event = packet.kind == wire::Kind::event ? wire::Event::parse(packet.payload) : std::nullopt;
+    const auto event = wire::Event::in(packet);
     if (event) {
       info_ = event_name(*event);
       if (details) items_.event(*event);

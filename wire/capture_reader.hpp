@@ -9,6 +9,7 @@
 namespace mcscope::wire {
 
 class ByteStream;
+class CaptureParser;
 
 struct InterfaceInfo {
   LinkType link = LinkType::ethernet;
@@ -86,8 +87,7 @@ class CaptureReader {
   void seek(const Bookmark& bookmark);
 
  private:
-  class Parser;
-  std::unique_ptr<Parser> parser_;
+  std::unique_ptr<CaptureParser> parser_;
 };
 
 }  // namespace mcscope::wire

@@ -78,6 +78,10 @@ bool Event::is_ours(Bytes payload) {
   return payload.size() >= kMagic.size() && std::equal(kMagic.begin(), kMagic.end(), payload.begin());
 }
 
+std::optional<Event> Event::in(const Packet& packet) {
+  return packet.kind == Kind::event ? parse(packet.payload) : std::nullopt;
+}
+
 std::optional<Event> Event::parse(Bytes payload) {
   if (!is_ours(payload) || payload.size() < kHeaderSize || payload[4] != kEventVersion) return std::nullopt;
   const size_t size = be16(&payload[8]);

@@ -72,11 +72,15 @@ class FieldVisitor {
 
 using FieldList = std::function<void(FieldVisitor&)>;
 
+struct Packet;
+
 // A received record whose framing has been checked. It points into the frame.
 class Event {
  public:
   // `payload` follows the EtherType. Nothing if it is someone else's, damaged or cut.
   static std::optional<Event> parse(Bytes payload);
+  // Nothing for a packet of another kind, either.
+  static std::optional<Event> in(const Packet& packet);
   // Whether the payload at least begins as one of ours.
   static bool is_ours(Bytes payload);
 

@@ -180,9 +180,8 @@ uint32_t compute_icrc(Transport transport, Bytes covered) {
   return portable_crc(coverage_of(transport, covered));
 }
 
-Icrc check_icrc(const Packet& packet, Crc how) {
-  if (packet.icrc_span.empty()) return Icrc::unchecked;
-  return is_good(packet.transport, packet.icrc_span, how) ? Icrc::good : Icrc::bad;
+Icrc check_icrc(Transport transport, Bytes span, Crc how) {
+  return is_good(transport, span, how) ? Icrc::good : Icrc::bad;
 }
 
 }  // namespace mcscope::wire

@@ -11,7 +11,11 @@ uint32_t compute_icrc(Transport transport, Bytes covered);
 enum class Crc : uint8_t { portable, pclmul, vpclmul };
 extern const Crc kFastestCrc;
 
+// `span` is a packet's icrc_span, and not empty.
+Icrc check_icrc(Transport transport, Bytes span, Crc how = kFastestCrc);
 // Unchecked unless the packet is RDMA and was captured whole.
-Icrc check_icrc(const Packet& packet, Crc how = kFastestCrc);
+inline Icrc check_icrc(const Packet& packet, Crc how = kFastestCrc) {
+  return packet.icrc_span.empty() ? Icrc::unchecked : check_icrc(packet.transport, packet.icrc_span, how);
+}
 
 }  // namespace mcscope::wire

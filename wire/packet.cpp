@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "wire/header_layout.hpp"
 #include "wire/tap_stamps.hpp"
 
 namespace mcscope::wire {
@@ -60,6 +61,26 @@ class Decoder {
       case LinkType::ipv6: return any_ip(rest);
     }
     return Kind::other;
+  }
+
+  // Of the frame that starts there, once it is decoded.
+  HeaderLayout layout(const uint8_t* start) const {
+    const bool message =
+        packet_.kind == Kind::rdma_multicast || (packet_.kind == Kind::udp_multicast && udp_ != nullptr);
+    if (!message || irregular_ || packet_.tunnels != 0 || tap_headers_ != 0) return {};
+    const ptrdiff_t size = packet_.payload.data() - start;
+    if (size > ptrdiff_t{HeaderLayout::kLongest}) return {};
+    const auto offset = [&](const uint8_t* at) {
+      return static_cast<uint8_t>(at == nullptr ? 0 : at - start);
+    };
+    return {static_cast<uint8_t>(size),
+            offset(erf_end_),
+            offset(lrh_length_),
+            offset(ip_length_),
+            offset(ip_id_),
+            offset(udp_),
+            offset(bth_),
+            offset(icrc_start_)};
   }
 
  private:
@@ -132,9 +153,11 @@ class Decoder {
     }
     constexpr uint8_t kErfEthernet = 2;
     constexpr uint8_t kErfInfiniband = 21;
-    if (type == kErfInfiniband) return local_route(rest.first(sent));
-    if (type == kErfEthernet && rest.held >= 2) return ethernet(rest.after(2).first(sent));
-    return Kind::other;
+    const size_t pad = type == kErfEthernet ? 2 : 0;
+    if ((type != kErfInfiniband && type != kErfEthernet) || rest.held < pad) return Kind::other;
+    rest = rest.after(pad).first(sent);
+    erf_end_ = rest.at;
+    return type == kErfEthernet ? ethernet(rest) : local_route(rest);
   }
 
   // A received frame starts with its GRH; a sent one has only the destination's hardware address, in the same
@@ -156,11 +179,15 @@ class Decoder {
     if (rest.held < 20) return rest.shortfall(20);
     const size_t header = (rest.at[0] & 0xfU) * 4;
     size_t total = be16(rest.at + 2);
-    if (total == 0) total = rest.sent;  // left empty for segmentation offload
+    if (total == 0) {  // left empty for segmentation offload
+      total = rest.sent;
+      irregular_ = true;
+    }
     if (rest.at[0] >> 4 != 4 || header < 20 || total < header || total > rest.sent) return Kind::malformed;
     if (rest.held < header) return Kind::truncated;
     packet_.traffic_class = rest.at[1];
-    packet_.ip_id = be16(rest.at + 4);
+    ip_length_ = rest.at + 2;
+    packet_.ip_id = be16(ip_id_ = rest.at + 4);
     packet_.more_fragments = (rest.at[6] & 0x20) != 0;
     packet_.fragment_offset = static_cast<uint16_t>(be16(rest.at + 6) << 3);
     packet_.hop_limit = rest.at[8];
@@ -180,7 +207,7 @@ class Decoder {
   Kind ipv6(Rest rest) {
     if (rest.held < 40) return rest.shortfall(40);
     const uint8_t* header = rest.at;
-    const size_t total = 40U + be16(header + 4);
+    const size_t total = 40U + be16(ip_length_ = header + 4);
     if (header[0] >> 4 != 6 || total > rest.sent) return Kind::malformed;
     wide_addresses(header);
     uint8_t next = header[6];
@@ -219,7 +246,7 @@ class Decoder {
 
   Kind udp(Rest rest, const uint8_t* ip_header) {
     if (rest.held < 8) return rest.shortfall(8);
-    packet_.source_port = be16(rest.at);
+    packet_.source_port = be16(udp_ = rest.at);
     packet_.destination_port = be16(rest.at + 2);
     packet_.udp_checksum = be16(rest.at + 6);
     const size_t length = be16(rest.at + 4);
@@ -233,6 +260,7 @@ class Decoder {
       packet_.transport = Transport::roce_v2;
       return base_transport(rest, ip_header);
     }
+    irregular_ |= vxlan;
     if (vxlan && rest.held >= 8 && (rest.at[0] & 0x08) != 0) return tunnelled(rest.after(8));
     return packet_.destination.is_multicast() ? carries(Kind::udp_multicast, rest) : Kind::other;
   }
@@ -299,7 +327,7 @@ class Decoder {
     packet_.slid = be16(header + 6);
     const uint8_t next = header[1] & 3;
     if (next < 2) return Kind::other;  // raw packets have no transport header
-    const size_t total = (be16(header + 4) & 0x7ffU) * 4;
+    const size_t total = (be16(lrh_length_ = header + 4) & 0x7ffU) * 4;
     if (total < 8 || total > rest.sent + kIcrcSize) return Kind::malformed;
     rest = rest.first(total).after(8);
     return next == 3 ? global_route(rest, header) : base_transport(rest, header);
@@ -308,6 +336,7 @@ class Decoder {
   Kind global_route(Rest rest, const uint8_t* icrc_start) {
     if (rest.held < kGrhSize) return rest.shortfall(kGrhSize);
     wide_addresses(rest.at);
+    ip_length_ = rest.at + 4;
     if (packet_.transport == Transport::roce_v1) {
       const size_t total = kGrhSize + be16(rest.at + 4);
       if (total > rest.sent) return Kind::malformed;
@@ -319,7 +348,8 @@ class Decoder {
   // `rest` ends with the ICRC.
   Kind base_transport(Rest rest, const uint8_t* icrc_start) {
     if (rest.held < 12) return rest.shortfall(12);
-    const uint8_t* header = rest.at;
+    const uint8_t* header = bth_ = rest.at;
+    icrc_start_ = icrc_start;
     packet_.opcode = header[0];
     packet_.pkey = be16(header + 2);
     packet_.destination_qpn = be32(header + 4) & 0xffffff;
@@ -340,7 +370,9 @@ class Decoder {
     if (!packet_.is_datagram()) return carries(Kind::rdma_unicast, payload);
     if (packet_.destination_qpn <= 1) return carries(Kind::mad, payload);
     if (!packet_.destination.is_multicast()) return carries(Kind::rdma_unicast, payload);
-    if (packet_.transport == Transport::infiniband) {
+    irregular_ |= skipped < headers;
+    if (packet_.transport == Transport::infiniband && packet_.destination.bytes[3] == 0x1b) {
+      irregular_ = true;
       if (const auto inner = unwrap_ipoib(payload)) return *inner;
     }
     return carries(Kind::rdma_multicast, payload);
@@ -350,7 +382,7 @@ class Decoder {
   // and ARP are no feeds.
   [[gnu::noinline]] std::optional<Kind> unwrap_ipoib(Rest payload) {
     constexpr uint16_t kArp = 0x0806, kInfiniBandHardware = 32;
-    if (payload.held < 6 || be16(payload.at + 2) != 0 || packet_.destination.bytes[3] != 0x1b) return {};
+    if (payload.held < 6 || be16(payload.at + 2) != 0) return {};
     const uint16_t type = be16(payload.at);
     if (type == kArp && be16(payload.at + 4) == kInfiniBandHardware) return Kind::other;
     if (type != ethertype::kIpv4 && type != ethertype::kIpv6) return {};
@@ -379,11 +411,18 @@ class Decoder {
 
   Packet& packet_;
   int tap_headers_ = 0;
+  // For the layout.
+  bool irregular_ = false;  // more than the headers' fields has decided what it is
+  const uint8_t* erf_end_ = nullptr;
+  const uint8_t* lrh_length_ = nullptr;
+  const uint8_t* ip_length_ = nullptr;
+  const uint8_t* ip_id_ = nullptr;
+  const uint8_t* udp_ = nullptr;
+  const uint8_t* bth_ = nullptr;
+  const uint8_t* icrc_start_ = nullptr;
 };
 
-}  // namespace
-
-Packet decode(const Frame& frame) {
+[[gnu::always_inline]] inline Packet decode_frame(const Frame& frame, HeaderLayout* layout) {
   // Copying a blank is faster than the string instruction that compilers choose for clearing one.
   static const Packet kBlank;
   const Packet* blank = &kBlank;
@@ -395,8 +434,14 @@ Packet decode(const Frame& frame) {
   packet.kind = frame.link == LinkType::ethernet
                     ? decoder.plain_ethernet(frame.bytes, sent)
                     : decoder.link(frame.link, {frame.bytes.data(), frame.bytes.size(), sent});
+  if (layout != nullptr) *layout = decoder.layout(frame.bytes.data());
   return packet;
 }
+
+}  // namespace
+
+Packet decode(const Frame& frame) { return decode_frame(frame, nullptr); }
+Packet decode(const Frame& frame, HeaderLayout& layout) { return decode_frame(frame, &layout); }
 
 bool is_supported(LinkType link) {
   switch (link) {

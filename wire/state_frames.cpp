@@ -78,7 +78,7 @@ class StateChooser {
   bool keeps(const Frame& frame) {
     const Packet packet = decode(frame);
     if (packet.kind == Kind::pause || packet.kind == Kind::cnp) return false;
-    const auto event = packet.kind == Kind::event ? Event::parse(packet.payload) : std::nullopt;
+    const auto event = Event::in(packet);
     if (event && is_occurrence(event->type())) return false;
     if (const StateRule* rule = event ? state_rule(event->type()) : nullptr)
       return keeps_entry(*event, *rule, frame.time);

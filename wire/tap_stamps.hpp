@@ -26,13 +26,12 @@ struct TapStamp {
 };
 
 // A quick test that most frames without a stamp fail.
-inline bool may_have_tap_stamp(const Frame& frame, const Packet& packet) {
+inline bool may_have_tap_stamp(const Frame& frame, Bytes payload) {
   constexpr ptrdiff_t kLeastTrailer = 16;
   const Bytes bytes = frame.bytes;
   if (frame.link != LinkType::ethernet || bytes.size() < 32) return false;
   return be16(&bytes[12]) == ethertype::kArista ||
-         (!packet.payload.empty() &&
-          std::to_address(bytes.end()) - std::to_address(packet.payload.end()) >= kLeastTrailer);
+         (!payload.empty() && std::to_address(bytes.end()) - std::to_address(payload.end()) >= kLeastTrailer);
 }
 
 // From an Arista header or a Metamako trailer. A trailer has no mark to know it by: its time must be near the

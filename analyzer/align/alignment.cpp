@@ -20,8 +20,11 @@ namespace {
 
 constexpr size_t kMaxPoints = 4096;
 
+// Across a step of the clock, the end may come to lie before the start.
 Interval on_common_clock(const Interval& local, const Clock& clock) {
-  return local.to < local.from ? local : Interval{clock.to_common(local.from), clock.to_common(local.to)};
+  if (local.to < local.from) return local;
+  const Time from = clock.to_common(local.from);
+  return {from, std::max(from, clock.to_common(local.to))};
 }
 
 // Without a clock, the times stay on the point's own.
@@ -223,7 +226,8 @@ Stream Alignment::describe(const StreamLogs& logs) const {
       use.when = on_common_clock(use.when, clock);
       sighting.packets += use.packets;  // a feed's log has an entry for each message
     }
-    if (entry.log.total() > entry.log.size()) sighting.when.from = sighting.markings[0].when.from;
+    if (entry.log.total() > entry.log.size())
+      sighting.when.from = std::min(sighting.when.from, sighting.markings[0].when.from);
     if (const auto& overflow = entry.join_overflow)
       stream.join_overflow = {on_common_clock(overflow->when, clock), overflow->first_repeat};
     stream.when = stream.when.with(sighting.when);

@@ -16,7 +16,7 @@ constexpr double kMaxDrift = 1000e-6;
 constexpr Duration kLeastStep = 100 * kMillisecond;
 constexpr size_t kStepWindow = 9;  // pairs on each side of a step
 // Multiples and sums of uncertainties must not overflow.
-constexpr Duration kMostResidual = 365 * (86'400 * kSecond);
+constexpr Duration kMostResidual = 30 * (86'400 * kSecond);
 
 template <class T>
 T quantile(std::vector<T> values, size_t percent) {

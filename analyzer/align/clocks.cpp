@@ -1,6 +1,7 @@
 #include "analyzer/align/clocks.hpp"
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/inlined_vector.h>
 
 #include <algorithm>
 #include <numeric>
@@ -9,8 +10,8 @@
 #include "analyzer/align/clock_fit.hpp"
 #include "analyzer/align/collected_clocks.hpp"
 #include "analyzer/align/elided_pairs.hpp"
+#include "analyzer/align/log_search.hpp"
 #include "analyzer/align/offloads.hpp"
-#include "analyzer/align/segment_finder.hpp"
 
 namespace mcscope::analyzer {
 namespace {
@@ -19,14 +20,14 @@ struct Sighting : Arrival {
   bool again = false;  // it came again, later than a mere copy would
 };
 // The sightings of each message identity at one point. Several mean a restart, a wrap or a heartbeat.
-using Sightings = absl::flat_hash_map<uint64_t, std::vector<Sighting>>;
+using Sightings = absl::flat_hash_map<uint64_t, absl::InlinedVector<Sighting, 1>>;
 
 using SameMessage = bool (*)(const Arrival&, const Arrival&);
 
 constexpr size_t kMostSightings = 64;
 
 void add_sighting(Sightings& sightings, uint64_t id, const Arrival& arrival, bool skip_copies = true) {
-  std::vector<Sighting>& list = sightings[id];
+  auto& list = sightings[id];
   const bool copy = skip_copies && !list.empty() && arrival.time - list.back().time < 10 * kMillisecond &&
                     same_content(list.back(), arrival);
   if (!copy && list.size() < kMostSightings) list.push_back({arrival});
@@ -360,7 +361,7 @@ class Aligner {
           auto by_start = pair_by_start(mine->log, theirs.log, clock);
           // Where all start alike, these are only guesses by rhythm.
           if (found.empty() ||
-              (by_start.size() > 2 * found.size() && SegmentFinder(mine->log, clock).heads_differ()))
+              (by_start.size() > 2 * found.size() && mostly_differ(mine->log, &Arrival::head)))
             found = std::move(by_start);
         }
         // A program's polls blur the rhythm; there, equally many identical messages pair in order.

@@ -26,7 +26,7 @@ std::optional<CollectorReading> collector_reading_of(const PlacedDigest& placed)
   ControlReader reader(digest.control);
   for (int count = 0; digest.start && count < kAmongFirstFrames && reader.next(); ++count) {
     const wire::Packet packet = wire::decode(reader.frame());
-    const auto event = packet.kind == wire::Kind::event ? wire::Event::parse(packet.payload) : std::nullopt;
+    const auto event = wire::Event::in(packet);
     const auto record = event ? event->as<wire::CollectorClock>() : std::nullopt;
     if (!record) continue;
     const auto [least, most] = std::minmax(record->elapsed, record->doubt);

@@ -217,6 +217,7 @@ void FeedNumbering::settle_stream(std::span<Member> members, std::vector<StreamP
   DelaySampler delays;
   uint64_t runs = 0;
   uint64_t repairs = 0;
+  uint64_t heartbeats = 0;
   const bool any_elided = std::ranges::any_of(members, &Member::is_elided);
   const Member* before = nullptr;
   for (Member& member : members) {
@@ -236,7 +237,7 @@ void FeedNumbering::settle_stream(std::span<Member> members, std::vector<StreamP
     if (feed.places.empty() || feed.places.back().place != member.part->place) {
       feed.places.push_back({member.part->place});
       delays = {};
-      runs = repairs = 0;
+      runs = repairs = heartbeats = 0;
     } else if (before->log().when.to <= member.log().when.from &&
                before->tally().session != tally.first_session) {
       own(member).log = as_new_run(member.log(), *spool_);
@@ -263,6 +264,11 @@ void FeedNumbering::settle_stream(std::span<Member> members, std::vector<StreamP
     if (protocol.shares_numbers() && !protocol.many_ports)
       at.samples.insert(at.samples.end(), member.feed->samples.begin(), member.feed->samples.end());
     feed.repairs = std::max(feed.repairs, repairs += tally.repairs);
+    feed.heartbeats = std::max(feed.heartbeats, heartbeats += tally.announcements);
+    feed.longest_silence = std::max(feed.longest_silence, member.log().longest_silence);
+    for (const uint64_t session : {tally.first_session, tally.session}) {
+      if (std::ranges::count(feed.sessions, session) == 0) feed.sessions.push_back(session);
+    }
     feed.announced_runs = std::max(feed.announced_runs, runs += tally.new_runs);
   }
   // A place of which one file has numbers and another has none would lose them when the two are joined.

@@ -24,7 +24,12 @@ void learn_from_direction(Analysis& analysis, const std::vector<PlacedDigest>& d
   }
   for (PointId id = 0; id < analysis.points.size(); ++id) {
     Point& point = analysis.points[id];
-    const bool alone = point.macs.empty() && outgoing[id].size() == 1;
+    // MACs that send from one address are one host's, as over a bond.
+    const auto is_of_first_host = [&](const auto& sender) {
+      const std::set<Gid>& first = outgoing[id].begin()->second;
+      return std::ranges::any_of(sender.second, [&](const Gid& address) { return first.contains(address); });
+    };
+    const bool alone = point.macs.empty() && std::ranges::all_of(outgoing[id], is_of_first_host);
     for (const auto& [mac, addresses] : outgoing[id]) {
       const bool own_mac = std::ranges::count(point.macs, mac) != 0;
       for (const Gid& address : addresses) {

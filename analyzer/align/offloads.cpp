@@ -1,31 +1,16 @@
 #include "analyzer/align/offloads.hpp"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 
-#include "analyzer/align/log_search.hpp"
+#include "analyzer/align/join_probe.hpp"
 #include "analyzer/align/segment_finder.hpp"
 
 namespace mcscope::analyzer {
 namespace {
 
-// A segment is recognised by its head.
-constexpr uint16_t kLeastSegment = wire::Fingerprint::kHeadBytes;
 constexpr size_t kWitnesses = 3;
-
-// Calls `visit` with each packet from `begin` on and the one after it, until that returns false.
-template <class Visit>
-void for_each_packet(const ArrivalLog& log, uint64_t begin, Visit visit) {
-  ArrivalReader arrivals(log);
-  std::optional<Arrival> held;
-  for (uint64_t index = begin; index < log.size(); ++index) {
-    const Arrival arrival = arrivals[index];
-    if (arrival.continues_packet()) continue;
-    if (held && !visit(*held, &arrival)) return;
-    held = arrival;
-  }
-  if (held) visit(*held, nullptr);
-}
 
 class OffloadSplitter {
  public:
@@ -39,19 +24,25 @@ class OffloadSplitter {
     std::iota(witnesses_.begin(), witnesses_.end(), 0);
     std::ranges::stable_sort(witnesses_, std::greater{}, [&](size_t log) { return logs_[log].log.size(); });
     witnesses_.resize(std::min(witnesses_.size(), kWitnesses));
+    for (const size_t log : witnesses_) sampled_.try_emplace(log, TimedLog{logs_[log].log, clock(log)});
     for (const PlaceLog& entry : logs_) plain_longest_ = std::min(plain_longest_, entry.log.longest);
   }
 
   void run(StreamLogs& stream) {
     for (size_t log = 0; log < logs_.size(); ++log) {
+      bool first = true;
       for (const size_t witness : witnesses_) {
-        if (comparable(log, witness)) probe(log, witness);
+        if (comparable(log, witness)) probe(log, witness, std::exchange(first, false));
       }
     }
     if (least_segment_ == 0) return;
-    // Where even the fullest log has joined datagrams, only their lengths tell the segments' size.
+    // Where every log has joined datagrams, only their lengths tell the segments' size.
     const auto is_multiple = [&](const PlaceLog& entry) { return entry.log.longest % common_divisor_ == 0; };
-    const bool none_plain = segment_[witnesses_[0]] != 0 || (untiled_ && !tiled_by_longest_);
+    const auto joins = [&](size_t log) { return segment_[log] != 0; };
+    // A witness that shows only the least segments is plain, however many it lacks.
+    const bool none_plain =
+        std::ranges::all_of(witnesses_, joins) ||
+        (largest_segment_ > common_divisor_ && (joins(witnesses_[0]) || (untiled_ && !tiled_by_longest_)));
     if (!none_plain || common_divisor_ < kLeastSegment || !std::ranges::all_of(logs_, is_multiple))
       common_divisor_ = 0;
     std::vector<ArrivalLog> split;
@@ -68,56 +59,16 @@ class OffloadSplitter {
            logs_[log].log.longest > std::max<uint16_t>(logs_[witness].log.shortest, kLeastSegment);
   }
 
-  // Whether the log joins what the witness shows apart: a part of it tells, unless its lengths are
-  // suspicious.
-  void probe(size_t log, size_t witness) {
-    constexpr uint64_t kProbed = 1024;
-    const ArrivalLog& own = logs_[log].log;
-    const ArrivalLog& other = logs_[witness].log;
-    ArrivalReader arrivals(own);
-    const uint64_t begin =
-        first_from(arrivals, clock(log), clock(witness).to_common(other.when.from) - kMillisecond);
-    const bool suspicious = own.longest >= other.longest + other.longest / 4;
-    SegmentFinder finder(other, clock(witness));
-    uint16_t size = UINT16_MAX;
-    uint16_t divisor = 0;
-    uint64_t packets = 0;
-    uint64_t certain = 0;
-    uint64_t untiled = 0;
-    uint64_t alike = 0;
-    Interval when{kForever, kAlways};
-    for_each_packet(own, begin, [&](const Arrival& datagram, const Arrival* next) {
-      const Time time = clock(log).to_common(datagram.time);
-      if (time > clock(witness).to_common(other.when.to) + kMillisecond) return false;
-      when = when.with({time, time});
-      const auto found = finder.find(datagram, time, next);
-      if (found && found->first.length < datagram.length && found->first.length >= kLeastSegment) {
-        const bool varied = found->fits && (finder.heads_differ() ||
-                                            !same_content(finder.segments()[0], finder.segments()[1]));
-        ++(found->sure && varied ? certain : found->sure && !found->fits ? untiled : alike);
-        tiled_by_longest_ = tiled_by_longest_ || (found->fits && found->first.length == plain_longest_);
-        size = std::min(size, found->first.length);
-        divisor = std::gcd(divisor, std::gcd(datagram.length, found->first.length));
-      }
-      return ++packets < kProbed || (suspicious && certain < 16);
-    });
-    // Heads have 16 bits, and in a long log some agree by chance. Among equal starts, a lost long datagram
-    // looks the same as a joined one; but then the witness has no more packets.
-    const auto witness_has_more = [&] {
-      ArrivalReader theirs(other);
-      const uint64_t first = first_from(theirs, clock(witness), when.from - kMillisecond);
-      return other.size() == other.packets() &&
-             first_from(theirs, clock(witness), when.to + kMillisecond, first) - first >=
-                 packets + (alike + 1) / 2;
-    };
-    const bool only_multiples = divisor >= kLeastSegment && (suspicious || divisor == other.shortest);
-    if (certain == 0 && (untiled < 3 || untiled * 100 < packets) &&
-        (alike == 0 || !(suspicious || only_multiples) || !witness_has_more()))
-      return;
-    segment_[log] = segment_[log] == 0 ? size : std::min(segment_[log], size);
-    least_segment_ = least_segment_ == 0 ? size : std::min(least_segment_, size);
-    common_divisor_ = std::gcd(common_divisor_, divisor);
-    untiled_ = untiled_ || untiled > 0;
+  void probe(size_t log, size_t witness, bool thorough) {
+    const Joins joins =
+        probe_joins({logs_[log].log, clock(log)}, sampled_.at(witness), plain_longest_, thorough);
+    tiled_by_longest_ = tiled_by_longest_ || joins.tiled_by_longest;
+    if (!joins.shown) return;
+    segment_[log] = segment_[log] == 0 ? joins.size : std::min(segment_[log], joins.size);
+    least_segment_ = least_segment_ == 0 ? joins.size : std::min(least_segment_, joins.size);
+    largest_segment_ = std::max(largest_segment_, joins.largest);
+    common_divisor_ = std::gcd(common_divisor_, joins.divisor);
+    untiled_ = untiled_ || joins.untiled;
   }
 
   ArrivalLog split_log(size_t log) {
@@ -127,7 +78,7 @@ class OffloadSplitter {
     const bool joins = segment_[log] != 0 || common_divisor_ != 0 || joined.longest >= 2 * plain_longest_;
     std::vector<SegmentFinder> finders;
     for (const size_t witness : witnesses_) {
-      if (joins && comparable(log, witness)) finders.emplace_back(logs_[witness].log, clock(witness));
+      if (joins && comparable(log, witness)) finders.emplace_back(sampled_.at(witness));
     }
     const bool heads_differ = std::ranges::all_of(finders, &SegmentFinder::heads_differ);
     uint16_t usual = segment_[log] != 0 ? segment_[log] : least_segment_;
@@ -212,8 +163,10 @@ class OffloadSplitter {
   std::vector<PlaceLog>& logs_;
   Spool& spool_;
   std::vector<size_t> witnesses_;
-  std::vector<uint16_t> segment_;  // by log: the least segment size that was found, or 0
+  std::map<size_t, Witness> sampled_;  // those, by log
+  std::vector<uint16_t> segment_;      // by log: the least segment size that was found, or 0
   uint16_t least_segment_ = 0;
+  uint16_t largest_segment_ = 0;
   bool indistinct_ = false;
   uint16_t plain_longest_ = UINT16_MAX;
   uint16_t common_divisor_ = 0;

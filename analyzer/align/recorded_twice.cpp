@@ -21,13 +21,14 @@ std::optional<ArrivalLog> with_pieces_interleaved(const ArrivalLog& log, Spool& 
   constexpr size_t kMostPieces = 256;
   std::vector<uint64_t> starts = {0};
   std::array<Time, kLookBack / 2> recent{};
+  recent.fill(INT64_MIN);  // a digest's times may be negative
   ArrivalReader arrivals(log);
   for (uint64_t index = 0; (index = arrivals.past_ranges(index)) < log.size(); ++index) {
     const Time time = arrivals.at(index).time;
     if (std::exchange(recent[index % recent.size()], time) <= time) continue;
     if (starts.size() == kMostPieces) return std::nullopt;
     starts.push_back(index);
-    recent = {};
+    recent.fill(INT64_MIN);
   }
   if (starts.size() == 1) return std::nullopt;
   starts.push_back(log.size());

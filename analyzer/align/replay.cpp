@@ -29,7 +29,7 @@ void replay(const Analysis& analysis, const Alignment& alignment,
     const auto& [digest, point] = digests[index];
     while (true) {
       const wire::Packet packet = wire::decode(reader.frame());
-      const auto event = packet.kind == wire::Kind::event ? wire::Event::parse(packet.payload) : std::nullopt;
+      const auto event = wire::Event::in(packet);
       const Observation seen{time,
                              point,
                              {digest->input, reader.header().frame},

@@ -1,28 +1,23 @@
 #include "analyzer/align/segment_finder.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "analyzer/align/log_search.hpp"
+#include "wire/checksum.hpp"
 
 namespace mcscope::analyzer {
 
-SegmentFinder::SegmentFinder(const ArrivalLog& witness, const Clock& clock)
-    : clock_(&clock), arrivals_(witness) {
-  constexpr size_t kSampled = 64;
-  std::vector<uint32_t> heads;
-  std::vector<uint32_t> bodies;
-  for (uint64_t index = 0; index < arrivals_.size() && heads.size() < kSampled; ++index) {
-    if (arrivals_.at(index).continues_packet()) continue;
-    heads.push_back(arrivals_.at(index).head);
-    bodies.push_back(arrivals_.at(index).body);
-  }
-  const auto mostly_differ = [](std::vector<uint32_t>& values) {
-    std::ranges::sort(values);
-    return (std::unique(values.begin(), values.end()) - values.begin()) * 2 > std::ssize(values);
-  };
-  heads_differ_ = mostly_differ(heads);
-  bodies_differ_ = mostly_differ(bodies);
-}
+Witness::Witness(TimedLog timed)
+    : TimedLog(timed),
+      heads_differ(mostly_differ(log, &Arrival::head)),
+      bodies_differ(mostly_differ(log, &Arrival::body)) {}
+
+SegmentFinder::SegmentFinder(const Witness& witness)
+    : clock_(&witness.clock),
+      arrivals_(witness.log),
+      heads_differ_(witness.heads_differ),
+      bodies_differ_(witness.bodies_differ) {}
 
 std::optional<SegmentFinder::Found> SegmentFinder::find(const Arrival& datagram, Time time,
                                                         const Arrival* next) {
@@ -37,30 +32,54 @@ std::optional<SegmentFinder::Found> SegmentFinder::find(const Arrival& datagram,
   std::optional<uint64_t> guess;
   std::optional<Found> found;
   uint64_t index = 0;
+  uint64_t in_order_end = next_ + ahead;  // the next datagram's place ends it
+  const auto in_order = [&] { return index >= matched_end_ && index < in_order_end; };
   for (uint64_t step = 0;
        step < ahead + std::min(next_, kBehind) && !(found && (found->sure || !can_be_sure)); ++step) {
     index = step < ahead ? next_ + step : next_ - 1 - (step - ahead);
-    found = try_at(index, datagram, next);
+    if (skims_ && !in_order()) break;
+    found = try_at(index, datagram, next, in_order());
     if (found && !guess) guess = index;
+    if (!in_order()) continue;
+    const Arrival& tried = arrivals_.at(index);
+    weak_tries_ += tried.length < datagram.length && (tried.held != datagram.held || !bodies_differ_);
+    if (index >= next_ && is_start_of(next, tried)) in_order_end = index + 1;
   }
   if (!guess) return std::nullopt;
-  if (!found || !found->sure) found = try_at(index = *guess, datagram, next);
+  if (!found || !found->sure) {
+    index = *guess;
+    found = try_at(index, datagram, next, in_order());
+  }
   if (index >= next_ && (found->sure || !can_be_sure)) {
     in_step_ = true;
     next_ = found->whole || !found->sure ? end_ : index + 1;
+    matched_end_ = next_;
     lag_ = clock_->to_common(found->first.time) - time;
   }
   return found;
 }
 
+bool SegmentFinder::beyond_chance(uint64_t weak_finds) const {
+  constexpr double kValues = 1 << 15;  // half of them, as they are not evenly spread
+  constexpr double kOdds = 1e-3;
+  const double expected = static_cast<double>(weak_tries_) / kValues;
+  const auto found = static_cast<double>(weak_finds);
+  // Chernoff's bound on the tail of a Poisson distribution.
+  return found > expected && found - expected + found * std::log(expected / found) < std::log(kOdds);
+}
+
 std::optional<SegmentFinder::Found> SegmentFinder::try_at(uint64_t index, const Arrival& datagram,
-                                                          const Arrival* next) {
+                                                          const Arrival* next, bool in_order) {
   if (arrivals_.at(index).continues_packet() || !same_start(datagram, arrivals_.at(index)))
     return std::nullopt;
   Found found{arrivals_[index]};
   const Arrival& first = found.first;
   const bool distinct = starts_differ(datagram, first);
-  found.sure = distinct || (datagram.ip_id != 0 && datagram.ip_id == first.ip_id);
+  const bool same_id = datagram.ip_id != 0 && datagram.ip_id == first.ip_id;
+  // Among the hundreds that are tried for a lost datagram, 16 bits agree now and then.
+  int signs = (!distinct ? 0 : first.held == datagram.held ? 2 : 1) + (same_id ? 1 : 0);
+  found.weak = signs == 1 && first.length != datagram.length;
+  found.sure = signs > 0 && (in_order || !found.weak);
   end_ = index + 1;
   if (first.length >= datagram.length) {
     found.sure = found.sure ||
@@ -91,14 +110,16 @@ std::optional<SegmentFinder::Found> SegmentFinder::try_at(uint64_t index, const 
     length += segment.length;
     segments_.push_back(segment);
   }
-  found.fits = length == datagram.length && (summed == 0 || sum % 0xffff == datagram.sum());
+  found.fits = length == datagram.length && (summed == 0 || sum % wire::kOnes == datagram.sum());
   if (!found.fits) return found;
   end_ = index;
   while (index < arrivals_.size() && !is_segment(arrivals_[index])) ++index;
-  const bool followed = next != nullptr && index < arrivals_.size() &&
-                        starts_differ(*next, arrivals_.at(index)) && same_start(*next, arrivals_.at(index));
-  found.whole = summed != 0 || ids_count || (distinct && followed);
-  found.sure = found.sure || found.whole;
+  const bool followed = index < arrivals_.size() && is_start_of(next, arrivals_.at(index));
+  signs += (summed != 0 ? 1 : 0) + (ids_count ? 1 : 0);
+  const bool bracketed = in_order && followed && next->length == arrivals_.at(index).length;
+  found.weak = signs == 1 && !bracketed;
+  found.sure = signs > 0 && (in_order || !found.weak || followed);
+  found.whole = found.sure && (summed != 0 || ids_count || (distinct && followed));
   return found;
 }
 

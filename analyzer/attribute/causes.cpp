@@ -46,7 +46,8 @@ Code cause_of(const Analysis& analysis, const Row& row, const CountedMessage& co
                             .index = counted.index,
                             .unseen = counted.unseen,
                             .ports_reached = counted.ports_reached,
-                            .ports_missed = counted.ports_missed};
+                            .ports_missed = counted.ports_missed,
+                            .first_seen = counted.time};
   bool other_suspect = false;
   for (const auto& domain : analysis.domains) {
     const Code cause = missing ? domain->cause_of_missing(message) : domain->cause_of_duplicate(message);
@@ -128,6 +129,7 @@ std::vector<Row> with_causes(const Analysis& analysis, StreamId stream, const Mi
   for (Row& row : rows) {
     std::ranges::stable_sort(row.spans, {}, &Span::first_message);
     close_silence(row, pass_start);
+    row.spans.shrink_to_fit();
   }
   return rows;
 }

@@ -28,16 +28,13 @@ Reach reach_of(const Analysis& analysis) {
   for (StreamId id = 0; id < analysis.streams.size(); ++id) {
     const Stream& stream = analysis.streams[id];
     const std::span<const Row> rows = rows_of(analysis, id);
-    std::set<PointId> witnesses;
-    for (const Row& row : rows) {
-      if (row.received + row.missing != 0) witnesses.insert(analysis.places[row.place].point);
-    }
-    const bool by_numbers = shows_its_own_gaps(analysis, stream);
-    const bool compared = witnesses.size() > 1 || by_numbers;
-    reach.by_numbers |= by_numbers;
+    const bool compared = can_show_loss(analysis, id);
+    reach.by_numbers |= shows_its_own_gaps(analysis, stream);
     reach.messages += compared ? stream.sent : 0;
     reach.lone_streams += !compared && !rows.empty();
-    for (const PointId point : witnesses) {
+    for (const Row& row : rows) {
+      if (!row.is_witness()) continue;
+      const PointId point = analysis.places[row.place].point;
       const bool sends = stream.sender_point == point;
       (!compared ? reach.lone : sends ? reach.senders : reach.compared).insert(point);
       if (!sends) (stream.qpn ? reach.rdma : reach.udp).insert(point);
@@ -53,6 +50,17 @@ std::vector<PointId> list_of(const std::set<PointId>& points) { return {points.b
 bool shows_its_own_gaps(const Analysis& analysis, const Stream& stream) {
   return stream.numbering == Numbering::sequence || stream.feed ||
          (analysis.options.assume_contiguous && stream.numbering == Numbering::psn);
+}
+
+bool can_show_loss(const Analysis& analysis, StreamId stream) {
+  std::optional<PointId> witness;
+  for (const Row& row : rows_of(analysis, stream)) {
+    if (!row.is_witness()) continue;
+    const PointId point = analysis.places[row.place].point;
+    if (witness.value_or(point) != point) return true;
+    witness = point;
+  }
+  return shows_its_own_gaps(analysis, analysis.streams[stream]);
 }
 
 std::vector<Coverage> complete_coverage(const Analysis& analysis) {

@@ -7,6 +7,8 @@ namespace mcscope::analyzer {
 
 // Whether its own numbers would show that a message is missing.
 bool shows_its_own_gaps(const Analysis& analysis, const Stream& stream);
+// Whether that or a second point would show it.
+bool can_show_loss(const Analysis& analysis, StreamId stream);
 
 // The domains' entries, the wire's, and one for each stage and point that nothing could check.
 std::vector<Coverage> complete_coverage(const Analysis& analysis);

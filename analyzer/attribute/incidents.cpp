@@ -45,18 +45,14 @@ void word_shared(const Analysis& analysis, Incident& incident) {
                        : "no shared link explains this: look at what these hosts' own ports have alike, such "
                          "as a bond that receives on both ports";
   } else if (incident.points.size() == 1) {
-    incident.summary = befell(messages) + (incident.spared.empty() ? "" : ", on a link of its own");
+    incident.summary = befell(messages);
     incident.fix =
         lost ? fmt::format("check the cable and the switch port of {} for discards and errors", points)
              : fmt::format(
                    "look for a second path to {}: a port mirror, or a bond that receives on both ports",
                    points);
   } else {
-    incident.summary =
-        befell("the same " + messages) + ", so they share a link" +
-        (incident.spared.empty() ? ""
-                                 : fmt::format(" that {} {} not use", points_text(analysis, incident.spared),
-                                               incident.spared.size() == 1 ? "does" : "do"));
+    incident.summary = befell("the same " + messages);
     if (incident.spared.empty())
       incident.details.emplace_back(
           "no receiver that was watched was spared, so it may be the sender's own link");
@@ -65,6 +61,14 @@ void word_shared(const Analysis& analysis, Incident& incident) {
              : "find the last switch that leads to all of them, and look there for a loop or a second "
                "forwarder";
   }
+}
+
+// What the messages alone suggest. A domain that knows the switches may know better.
+std::string inferred_link(const Analysis& analysis, const Incident& incident) {
+  if (incident.points.size() == 1) return incident.spared.empty() ? "" : ", on a link of its own";
+  if (incident.spared.empty()) return ", so they share a link";
+  return fmt::format(", so they share a link that {} {} not use", points_text(analysis, incident.spared),
+                     incident.spared.size() == 1 ? "does" : "do");
 }
 
 // What all its findings say holds for the incident too.
@@ -166,6 +170,7 @@ void locate(const Analysis& analysis, Incident& incident) {
     std::optional<Suspect> suspect = incident.where ? std::nullopt : domain->locate(incident);
     if (!suspect) continue;
     if (!suspect->where.node.empty()) incident.where = suspect->where;
+    incident.parts = std::move(suspect->parts);
     if (!suspect->clause.empty()) incident.summary += "; " + suspect->clause;
     if (!suspect->fix.empty()) incident.fix = suspect->fix;
     incident.evidence.insert(incident.evidence.end(), suspect->evidence.begin(), suspect->evidence.end());
@@ -204,8 +209,11 @@ std::vector<Incident> make_incidents(const Analysis& analysis, std::vector<Incid
   }
   std::erase_if(incidents, [](const Incident& incident) { return incident.findings.empty(); });
   for (Incident& incident : incidents) {
-    if (incident.findings.size() == 1 && uses[incident.findings[0]] == 1)
-      adopt(analysis.findings[incident.findings[0]], incident);
+    const bool whole = incident.findings.size() == 1 && uses[incident.findings[0]] == 1;
+    if (whole) adopt(analysis.findings[incident.findings[0]], incident);
+    locate(analysis, incident);
+    if (!whole && !incident.where && incident.basis == Incident::Basis::same_messages)
+      incident.summary += inferred_link(analysis, incident);
   }
   std::ranges::sort(incidents, [](const Incident& a, const Incident& b) {
     return std::tuple(b.points.size(), a.findings[0], b.count) <
@@ -213,19 +221,19 @@ std::vector<Incident> make_incidents(const Analysis& analysis, std::vector<Incid
   });
 
   const size_t shared = incidents.size();
-  std::map<std::tuple<Code, Severity, std::string, std::string, std::optional<uint32_t>>, size_t> alike;
+  std::map<std::tuple<Code, Severity, std::string, Location::Key>, size_t> alike;
   for (size_t index = 0; index < analysis.findings.size(); ++index) {
     if (uses[index] != 0) continue;
     const Finding& finding = analysis.findings[index];
-    const Location where = finding.where.value_or(Location{});
     const auto [entry, added] = alike.try_emplace(
-        {finding.code, finding.severity, finding.fault, where.node, where.port}, incidents.size());
+        {finding.code, finding.severity, finding.fault, finding.where.value_or(Location{}).key()},
+        incidents.size());
     if (added) incidents.push_back({finding.code, finding.severity, finding.confidence});
     incidents[entry->second].findings.push_back(index);
   }
   for (Incident& incident : std::span(incidents).subspan(shared)) finish_alike(analysis, incident);
   count_distinct(analysis, std::span(incidents).subspan(shared));
-  for (Incident& incident : incidents) locate(analysis, incident);
+  for (Incident& incident : std::span(incidents).subspan(shared)) locate(analysis, incident);
   absorb_notes(incidents, shared);
   std::ranges::stable_sort(incidents, std::greater{}, &Incident::severity);
   return incidents;

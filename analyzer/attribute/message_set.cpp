@@ -29,6 +29,11 @@ bool MessageSet::overlaps(Range range) const {
   return found != ranges_.end() && found->first < range.end;
 }
 
+uint64_t MessageSet::run_at(uint64_t message) const {
+  const auto found = first_past(message);
+  return found != ranges_.end() && found->first <= message ? found->end - found->first : 0;
+}
+
 MessageSet MessageSet::operator|(const MessageSet& other) const {
   std::vector<Range> both;
   std::ranges::merge(ranges_, other.ranges_, std::back_inserter(both));

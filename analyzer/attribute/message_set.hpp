@@ -25,6 +25,8 @@ class MessageSet {
   uint64_t size() const { return size_; }
   bool contains(uint64_t message) const { return overlaps({message, message + 1}); }
   bool overlaps(Range range) const;
+  // How many messages the range has that holds this one; 0 if none does.
+  uint64_t run_at(uint64_t message) const;
   const std::vector<Range>& ranges() const { return ranges_; }
 
   MessageSet operator|(const MessageSet& other) const;

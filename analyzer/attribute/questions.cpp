@@ -7,8 +7,10 @@
 #include <set>
 
 #include "analyzer/attribute/coverage.hpp"
+#include "analyzer/attribute/pauses.hpp"
 #include "analyzer/core/checked_port.hpp"
 #include "analyzer/core/pasted.hpp"
+#include "analyzer/core/tally.hpp"
 #include "analyzer/ledger/ledger.hpp"
 #include "base/host_ranges.hpp"
 #include "base/text.hpp"
@@ -75,7 +77,7 @@ class Edges {
     const IntervalSet& watched = analysis_.places[row.place].watched;
     const bool head =
         span.between.from == kAlways || (!watched.empty() && span.between.from < watched.begin()->from);
-    if (row.received + row.missing == 0 || (!tail && !head)) return false;
+    if (!row.is_witness() || (!tail && !head)) return false;
     // Where the messages look alike, a hole cannot be told from an edge.
     if (!is_shown(row, span) && look_alike(row)) return false;
     const Duration length = span.when.to - span.when.from;
@@ -85,10 +87,28 @@ class Edges {
                         });
     const bool sends = analysis_.streams[row.stream].sender_point == row.place;
     const bool cut = tail && cut_.contains(analysis_.places[row.place].point);
-    return (!wanted || sends) && !cut && span.messages <= row.received && length <= kByHand;
+    return (!wanted || sends) && !cut && span.messages <= row.received && length <= kByHand &&
+           !(tail && !sends && ends_with_some_others(row.stream, span));
   }
 
  private:
+  // Nobody stops some receivers' captures at one and the same message, but the death of their switch does.
+  bool ends_with_some_others(StreamId stream, const Span& tail) const {
+    constexpr uint64_t kFewestMissed = 20;  // a slower feed's files do end alike
+    if (tail.messages < kFewestMissed) return false;
+    const auto [known, is_new] = ends_.try_emplace(stream);
+    std::multiset<uint64_t>& ends = known->second;
+    for (const Row& row : is_new ? rows_of(analysis_, stream) : std::span<const Row>()) {
+      if (!row.is_witness() || analysis_.places[row.place].kind != PlaceKind::wire ||
+          analysis_.streams[stream].sender_point == row.place)
+        continue;
+      const bool ends_early = !row.spans.empty() && row.spans.back().between.to == kForever &&
+                              row.spans.back().cause == Reason::capture_off;
+      ends.insert(ends_early ? row.spans.back().first_message : UINT64_MAX);
+    }
+    return ends.count(tail.first_message) > 1 && *ends.rbegin() > tail.first_message;
+  }
+
   bool look_alike(const Row& row) const {
     if (analysis_.streams[row.stream].numbering != Numbering::content) return false;
     const auto [known, is_new] = alike_.try_emplace(row.stream);
@@ -110,6 +130,7 @@ class Edges {
   std::vector<Time> first_data_;  // by place
   std::set<PointId> cut_;
   mutable std::map<StreamId, bool> alike_;
+  mutable std::map<StreamId, std::multiset<uint64_t>> ends_;  // of each receiver, its first absent message
 };
 
 void ask_about_unknowns(const Analysis& analysis, std::vector<OpenQuestion>& questions) {
@@ -131,10 +152,13 @@ void ask_about_unknowns(const Analysis& analysis, std::vector<OpenQuestion>& que
     }
   }
   if (cut_off.messages != 0) {
+    const std::string names = cut_off.names(analysis);
+    const std::string files =
+        cut_off.by_place.size() == 1 ? "file of " + names + " ends" : "files of " + names + " end";
     questions.push_back(
-        {fmt::format("the file of {} ends amid the messages to {}, and {} more were sent: either the "
+        {fmt::format("the {} amid the messages to {}, and {} more were sent: either the "
                      "capture was stopped there, or the feed died",
-                     cut_off.names(analysis), group_text(*cut_off.stream), grouped(cut_off.messages)),
+                     files, group_text(*cut_off.stream), grouped(cut_off.messages)),
          "capture with mcscope or dumpcap, whose files say when they were stopped, or judge only the common "
          "time with --to"});
   }
@@ -179,12 +203,11 @@ void ask_for_second_capture(const Analysis& analysis, std::vector<OpenQuestion>&
   bool compared = false;
   for (StreamId id = 0; id < analysis.streams.size(); ++id) {
     const std::span<const Row> rows = rows_of(analysis, id);
-    const auto is_witness = [](const Row& row) { return row.received + row.missing != 0; };
-    const auto witnesses = std::ranges::count_if(rows, is_witness);
+    const auto witnesses = std::ranges::count_if(rows, &Row::is_witness);
     const bool unsure =
         std::ranges::any_of(rows, [](const Row& row) { return row.received == 0 && row.unknown != 0; });
     if (witnesses == 1 && !unsure && !shows_its_own_gaps(analysis, analysis.streams[id])) {
-      alone.push_back(&*std::ranges::find_if(rows, is_witness));
+      alone.push_back(&*std::ranges::find_if(rows, &Row::is_witness));
     } else if (!rows.empty()) {
       compared = true;
     }
@@ -204,42 +227,38 @@ void ask_for_second_capture(const Analysis& analysis, std::vector<OpenQuestion>&
 }
 
 // A place that is not known to be a member has rows only for the streams that reached it. But if it got a
-// group's other streams meanwhile, it may have missed one whole.
+// group's other streams, it may have missed one whole, such as the one that a restart began on a new port.
 void ask_about_lacking_streams(const Analysis& analysis, std::vector<OpenQuestion>& questions) {
-  std::map<std::tuple<Gid, std::optional<uint16_t>>, std::vector<StreamId>> groups;
-  for (StreamId id = 0; id < analysis.streams.size(); ++id) {
-    if (!rows_of(analysis, id).empty())
-      groups[{analysis.streams[id].group, analysis.streams[id].group_port}].push_back(id);
-  }
-  for (const auto& [key, streams] : groups) {
+  for (std::vector<StreamId>& streams : streams_by_destination(analysis)) {
     if (streams.size() == 1) continue;
-    std::map<PlaceId, Interval> getting;
+    std::erase_if(streams, [&](StreamId id) { return rows_of(analysis, id).empty(); });
+    std::set<PlaceId> getting;
     for (const StreamId id : streams) {
       const Stream& stream = analysis.streams[id];
       for (const Row& row : rows_of(analysis, id)) {
         if (analysis.places[row.place].kind != PlaceKind::wire || !row.memberships.empty() ||
             stream.sender_point == row.place)
           continue;
-        const auto seen = std::ranges::lower_bound(stream.sightings, row.place, {}, &Stream::Sighting::place);
-        if (seen == stream.sightings.end() || seen->place != row.place) continue;
-        Interval& when = getting.try_emplace(row.place, seen->when).first->second;
-        when = when.with(seen->when);
+        if (stream.sighting_at(row.place) != nullptr) getting.insert(row.place);
       }
     }
     for (const StreamId id : streams) {
       const Stream& stream = analysis.streams[id];
       const uint32_t clock = analysis.point_of(stream.sightings[0].place).clock.domain;
       std::vector<PointId> lacking;
-      for (const auto& [point, when] : getting) {
-        const bool meanwhile = when.overlaps(stream.when) && analysis.points[point].clock.domain == clock &&
-                               analysis.places[point].watched.covers(stream.when);
+      // Captures never start and stop together.
+      const Duration edge = (stream.when.to - stream.when.from) / 4;
+      for (const PlaceId point : getting) {
+        const bool watched =
+            analysis.points[point].clock.domain == clock &&
+            analysis.places[point].watched.covers({stream.when.from + edge, stream.when.to - edge});
         const bool has_row =
             std::ranges::binary_search(rows_of(analysis, id), point, {},
                                        [&](const Row& row) { return analysis.places[row.place].point; });
-        if (meanwhile && !has_row && stream.sender_point != point) lacking.push_back(point);
+        if (watched && !has_row && stream.sender_point != point) lacking.push_back(point);
       }
       if (lacking.empty()) continue;
-      questions.push_back({fmt::format("{} got {} from other senders meanwhile, but none of the {} from {}",
+      questions.push_back({fmt::format("{} got {} from other senders or ports, but none of the {} from {}",
                                        points_text(analysis, lacking), group_text(stream),
                                        counted(stream.sent, "message"), sender_text(stream)),
                            fmt::format("if it should get every sender's, say so with --expect {}={}",
@@ -311,6 +330,7 @@ std::vector<OpenQuestion> questions_of_ledger(const Analysis& analysis) {
   const bool has_fault = std::ranges::any_of(analysis.findings, [](const Finding& finding) {
     return finding.severity != Severity::info && finding.code->stage != Stage::capture;
   });
+  if (!has_fault) ask_about_pauses(analysis, questions);
   if (is_check(analysis.options)) {
     if (!has_fault && analysis.open_questions.empty()) ask_about_programs(analysis, questions);
     return questions;

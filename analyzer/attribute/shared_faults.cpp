@@ -51,6 +51,7 @@ class Tracer {
     if (hit.empty()) return;
     std::vector<LossyLink> links;
     for (const LossyLink& link : find_lossy_links(losses)) split_by_streams(link, losses, links);
+    merge_unwitnessed(links, losses, [&](const LossyLink& link) { return carried_by(link, losses); });
     const std::optional<LossyLink> independent = take_independent(links);
     const auto describe = [&](const LossyLink& link, Incident::Basis basis) {
       Incident& incident =
@@ -104,7 +105,7 @@ class Tracer {
       receiver.lost.append(range);
       receiver.spans.emplace_back(row.stream, &span);
     }
-    if (receives) receiver.got.append({next, offsets_[row.stream] + stream.first_message + stream.sent});
+    if (receives) receiver.got.append({next, range_of(row.stream).end});
   }
 
   // A point that lost in two streams does not put those that each got only one of them behind one link.
@@ -137,6 +138,33 @@ class Tracer {
         links.push_back(std::move(part));
       }
     }
+  }
+
+  MessageSet::Range range_of(StreamId id) const {
+    const Stream& stream = analysis_.streams[id];
+    return {offsets_[id], offsets_[id] + stream.first_message + stream.sent};
+  }
+
+  // The streams in which the link lost, and those of the same senders that all behind it receive.
+  MessageSet carried_by(const LossyLink& link, const std::vector<ReceiverLoss>& losses) const {
+    std::set<Gid> senders;
+    for (const StreamId stream : hit_streams_) {
+      if (link.lost.overlaps(range_of(stream))) senders.insert(analysis_.streams[stream].source);
+    }
+    MessageSet carried;
+    for (const StreamId stream : hit_streams_) {
+      const MessageSet::Range range = range_of(stream);
+      const auto receives = [&](size_t receiver) { return losses[receiver].got.overlaps(range); };
+      if (link.lost.overlaps(range) || (senders.contains(analysis_.streams[stream].source) &&
+                                        std::ranges::all_of(link.receivers, receives)))
+        carried.append(range);
+    }
+    // A receiver that saw nothing of the link's losses may be behind it.
+    for (const auto& [point, receiver] : receivers_) {
+      if ((link.lost & receiver.got).empty() && (link.lost & receiver.lost).empty())
+        carried = carried - receiver.got;
+    }
+    return carried;
   }
 
   // Many points that each lose a little on their own are one fault. One that loses far more is another.
@@ -188,13 +216,23 @@ class Tracer {
     }
     incident.when = within ? within : around;
     incident.streams.assign(streams.begin(), streams.end());
-    if (incident.basis == Incident::Basis::independent) return;
+    if (incident.basis != Incident::Basis::independent) add_witnesses(incident, messages);
+  }
+
+  void add_witnesses(Incident& incident, const MessageSet& messages) const {
+    std::vector<PointId> unwatched;
     for (const auto& [point, receiver] : receivers_) {
-      const auto got = [&, &them = receiver.got](const MessageSet::Range& range) {
-        return them.overlaps(range);
-      };
-      if (!std::ranges::binary_search(incident.points, point) && std::ranges::any_of(messages.ranges(), got))
+      const uint64_t lost = (messages & receiver.lost).size();
+      if (std::ranges::binary_search(incident.points, point)) {
+        if (lost < messages.size()) unwatched.push_back(point);
+      } else if ((messages & receiver.got).size() > lost) {
+        // One that missed most of them clears no link.
         incident.spared.push_back(point);
+      }
+    }
+    if (!unwatched.empty()) {
+      incident.details.push_back(fmt::format("the evidence from {} covers only some of these messages",
+                                             points_text(analysis_, unwatched)));
     }
   }
 

@@ -3,6 +3,8 @@
 // by how alike their losses are, and a link of it is kept only where chance does not explain what it lost.
 #pragma once
 
+#include <functional>
+
 #include "analyzer/attribute/message_set.hpp"
 
 namespace mcscope::analyzer {
@@ -20,5 +22,10 @@ struct LossyLink {
 
 // Each loss of each receiver is in exactly one of the links.
 std::vector<LossyLink> find_lossy_links(std::vector<ReceiverLoss> receivers);
+
+// Captures differ in length, so a link's losses may have been seen by only some of those behind it, and then
+// look like a link further down. This gives them back. `carried_by` tells which messages may cross a link.
+void merge_unwitnessed(std::vector<LossyLink>& links, const std::vector<ReceiverLoss>& receivers,
+                       const std::function<MessageSet(const LossyLink&)>& carried_by);
 
 }  // namespace mcscope::analyzer

@@ -52,6 +52,23 @@ std::string reach_text(const Analysis& analysis) {
                                                            points_text(analysis, unobserved)));
 }
 
+// Captures never start and stop together, but "whole" must not hide that one covered much less.
+std::string unknown_text(const Analysis& analysis) {
+  std::map<PointId, std::pair<uint64_t, uint64_t>> by_point;
+  for (const Row& row : analysis.rows) {
+    if (analysis.places[row.place].kind != PlaceKind::wire) continue;
+    auto& [unknown, sent] = by_point[analysis.places[row.place].point];
+    unknown += row.unknown;
+    sent += row.sent;
+  }
+  std::vector<PointId> partial;
+  for (const auto& [point, counts] : by_point) {
+    if (counts.first > counts.second / 10) partial.push_back(point);
+  }
+  return partial.empty() ? ""
+                         : "; over a tenth of the messages are unknown at " + points_text(analysis, partial);
+}
+
 }  // namespace
 
 std::pair<Verdict, std::string> verdict_of(const Analysis& analysis) {
@@ -69,7 +86,7 @@ std::pair<Verdict, std::string> verdict_of(const Analysis& analysis) {
   const std::string scope = scope_of(analysis);
   const auto spoilt = std::ranges::find_if(incidents, is_alarm);
   if (spoilt == incidents.end() && analysis.open_questions.empty())
-    return {Verdict::healthy, "no fault in " + scope + reach_text(analysis)};
+    return {Verdict::healthy, "no fault in " + scope + reach_text(analysis) + unknown_text(analysis)};
   const std::string& doubt =
       spoilt != incidents.end() ? spoilt->summary : analysis.open_questions[0].question;
   return {Verdict::inconclusive, scope.empty() ? doubt : "no fault was found, but " + doubt};

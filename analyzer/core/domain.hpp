@@ -34,7 +34,7 @@ struct TextInput {
 struct Misdelivery {
   const Stream& stream;
   PlaceId place;
-  Time time;  // when the message was first seen; at a QP, when it reached the port if that was seen
+  Time time;               // when it was due here; at a QP, when it reached the port if that was seen
   const Marking& marking;  // as seen at this point if it was, else where it was first seen
   uint32_t length;
   // For a QP: whether the point's wire (or mirror) saw the message. Absent where that was not watched.
@@ -48,6 +48,7 @@ struct Misdelivery {
   // At how many of the stream's ports, the sender's aside, it arrived and went missing.
   uint32_t ports_reached = 0;
   uint32_t ports_missed = 0;
+  Time first_seen = 0;  // anywhere; much earlier than `time` behind messages that were held up
 };
 
 // How domains tell the ledger who wanted what.

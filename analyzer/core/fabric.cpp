@@ -30,6 +30,7 @@ std::optional<Gid> FabricState::gid_of_lid(uint16_t lid) const {
 
 std::string FabricState::node_name(NodeId node) const {
   const FabricNode& named = nodes[node];
+  if (named.has_namesake) return fmt::format("{} {:#018x}", named.description, named.guid);
   if (!named.description.empty()) return named.description;
   const std::string_view kind = named.is_switch ? "switch" : "node";
   if (named.guid != 0) return fmt::format("{} {:#018x}", kind, named.guid);

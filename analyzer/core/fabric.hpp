@@ -35,7 +35,7 @@ struct FabricState {
   std::optional<PortRef> port_of(const Gid& gid) const;
   // The port that has this LID, if its GID is known.
   std::optional<Gid> gid_of_lid(uint16_t lid) const;
-  // The description, else the GUID or LID.
+  // The description, with the GUID if another node has the same; else the GUID or LID.
   std::string node_name(NodeId node) const;
   // "leaf1 port 3"; for an adapter with one port, its name alone.
   std::string port_name(PortRef ref) const;

@@ -83,7 +83,8 @@ struct MulticastTable {
 struct FabricNode {
   uint64_t guid = 0;  // 0 if it is known only by its LID or route
   bool is_switch = false;
-  std::string description;  // printable
+  std::string description;    // printable
+  bool has_namesake = false;  // as nodes have that keep the factory's description
   uint16_t multicast_capacity = 0;
   FrameRef capacity_seen;
   std::map<uint8_t, FabricPort> ports;

@@ -40,12 +40,15 @@ struct Feed {
   bool has_heartbeats = false;  // by its protocol, an idle sender is never silent
   bool has_count = false;       // else a heartbeat may repeat the last number
   bool has_session = false;
-  bool starts_at_one = false;   // each session does
-  bool loops = false;           // it may start again as a matter of course
-  bool ended = false;           // the sender's last word was that it ends
-  Time last_packet = kAlways;   // of any kind, at any place
-  uint64_t repairs = 0;         // packets, at the place with the most
-  uint64_t announced_runs = 0;  // resets and new sessions
+  bool starts_at_one = false;      // each session does
+  bool loops = false;              // it may start again as a matter of course
+  bool ended = false;              // the sender's last word was that it ends
+  Time last_packet = kAlways;      // of any kind, at any place
+  uint64_t repairs = 0;            // packets, at the place with the most
+  uint64_t heartbeats = 0;         // likewise
+  uint64_t announced_runs = 0;     // resets and new sessions
+  Duration longest_silence = 0;    // between two packets of any kind, at the place with the longest
+  std::vector<uint64_t> sessions;  // a hash of the first and the last in each capture
   std::vector<AtPlace> places;
 
   bool is_custom() const { return protocol == "custom"; }

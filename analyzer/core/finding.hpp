@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <tuple>
 
 #include "analyzer/core/basics.hpp"
 
@@ -74,8 +75,15 @@ class Code {
 struct Location {
   std::string node;
   std::optional<uint32_t> port;
+  std::string port_name;               // in place of `port`, where that is not one number: "Ethernet2/1"
   std::vector<Location> alternatives;  // other links that fit the evidence as well
-  bool operator==(const Location& other) const { return node == other.node && port == other.port; }
+
+  // Else only the node is known.
+  bool is_link() const { return port || !port_name.empty(); }
+  // Its alternatives do not make it another place.
+  using Key = std::tuple<std::string, std::optional<uint32_t>, std::string>;
+  Key key() const { return {node, port, port_name}; }
+  bool operator==(const Location& other) const { return key() == other.key(); }
 };
 
 // One per cause and place. Its texts are plain, and what they quote from a capture has been through
@@ -89,6 +97,7 @@ struct Finding {
   std::optional<Gid> mgid;
   std::optional<PointId> point;
   std::optional<Gid> gid;  // the port that it is about
+  std::string host;        // where only a log names it
   std::optional<uint32_t> qpn;
   uint64_t count = 0;
   std::vector<Evidence> evidence;    // the few frames or lines that make the case

@@ -5,6 +5,12 @@
 
 namespace mcscope::analyzer {
 
+// One of several links or switches that lost the same messages.
+struct FailedPart {
+  Location where;
+  std::vector<PointId> points;  // the incident's that lie behind it
+};
+
 // One fault, however many places and streams it hit.
 struct Incident {
   // How its points came to be in one incident.
@@ -24,12 +30,16 @@ struct Incident {
   uint64_t count = 0;  // distinct messages, or what else its findings count
   std::optional<Interval> when;
   std::optional<Location> where;
-  std::vector<size_t> findings;  // in Analysis::findings
+  std::vector<FailedPart> parts;  // where no one link fits; `where` then lists them all
+  std::vector<size_t> findings;   // in Analysis::findings
   std::vector<Evidence> evidence;
   std::vector<std::string> details;
   // These are empty for Basis::same_finding.
   std::vector<StreamId> streams;
   std::vector<PointId> spared;  // the receivers that got those messages as they should
+
+  // Ports that failed together on one switch point at that switch instead.
+  bool lies_in_several_places() const { return where && !where->alternatives.empty() && !parts.empty(); }
 };
 
 // The link that a domain blames for an incident, and its case.
@@ -39,6 +49,7 @@ struct Suspect {
   std::string fix;
   std::vector<Evidence> evidence;
   std::vector<std::string> details;
+  std::vector<FailedPart> parts;
 };
 
 // Whether one stage of the messages' way was checked at some points.

@@ -1,6 +1,7 @@
 // Streams, and what became of their messages at each place.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <memory>
 
@@ -115,7 +116,7 @@ struct Stream : StreamTotals {
     Interval when;
     std::vector<MarkingUse> markings;
   };
-  std::vector<Sighting> sightings;
+  std::vector<Sighting> sightings;  // by place
   Interval when;
 
   Numbering numbering = Numbering::content;
@@ -124,6 +125,11 @@ struct Stream : StreamTotals {
   std::shared_ptr<const Feed> feed;
   std::shared_ptr<const PossibleCounter> counter;
 
+  // Null if that place saw none of it.
+  const Sighting* sighting_at(PlaceId place) const {
+    const auto found = std::ranges::lower_bound(sightings, place, {}, &Sighting::place);
+    return found != sightings.end() && found->place == place ? &*found : nullptr;
+  }
   // The DLID with which it was first seen; 0 where it has none.
   uint16_t mlid() const { return sightings[0].markings[0].marking.dlid.value_or(0); }
   // An unwrapped number as it stands in the packet.
@@ -209,6 +215,9 @@ struct Row {
   FrameRef first_corrupt;
   FrameRef first_duplicate_original;
   std::shared_ptr<const Timing> timing;  // null if none was measured
+
+  // Whether the place can say of any message that it came, or did not.
+  bool is_witness() const { return received + missing != 0; }
 };
 
 }  // namespace mcscope::analyzer

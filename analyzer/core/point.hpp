@@ -122,6 +122,10 @@ struct Place {
   std::string only_groups;  // the recording's --group arguments, if it had any
   bool real_icrc = false;   // some of its packets carry a correct ICRC, so a wrong one means something
   IntervalSet corrupt;      // when such packets came; their damaged headers may hide which message they were
+
+  bool was_blind(const Interval& when) const;
+  // Whether the recording was on for all of that time, and lost nothing.
+  bool recorded_fully(const Interval& when) const { return watched.covers(when) && !was_blind(when); }
 };
 
 }  // namespace mcscope::analyzer

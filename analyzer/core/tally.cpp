@@ -34,6 +34,22 @@ bool speaks_for_itself(const Analysis& analysis, const Row& row) {
   return true;
 }
 
+std::vector<std::vector<StreamId>> streams_by_destination(const Analysis& analysis) {
+  std::map<std::pair<Gid, std::optional<uint16_t>>, std::vector<StreamId>> by_key;
+  for (StreamId id = 0; id < analysis.streams.size(); ++id)
+    by_key[{analysis.streams[id].group, analysis.streams[id].group_port}].push_back(id);
+  std::vector<std::vector<StreamId>> all;
+  all.reserve(by_key.size());
+  for (auto& [key, streams] : by_key) all.push_back(std::move(streams));
+  return all;
+}
+
+bool is_seen_at_sender(const Analysis& analysis, const Stream& stream) {
+  return std::ranges::any_of(stream.sightings, [&](const Stream::Sighting& sighting) {
+    return stream.sender_point == analysis.places[sighting.place].point;
+  });
+}
+
 std::string numbers_text(const Stream& stream, const Span& span) {
   const bool one = span.messages == 1;
   if (!span.numbered) {

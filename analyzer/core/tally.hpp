@@ -30,4 +30,8 @@ bool speaks_for_itself(const Analysis& analysis, const Row& row);
 // "PSN 50-57", "sequence number 9", or "messages 3-4" (from 1)
 std::string numbers_text(const Stream& stream, const Span& span);
 
+bool is_seen_at_sender(const Analysis& analysis, const Stream& stream);
+// Those to each group and port.
+std::vector<std::vector<StreamId>> streams_by_destination(const Analysis& analysis);
+
 }  // namespace mcscope::analyzer

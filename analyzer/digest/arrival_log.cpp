@@ -40,6 +40,7 @@ void ArrivalLog::add(Range range) {
     count_step(range.first);
   }
   note_size(last.length, last.held);
+  longest_silence = std::max(longest_silence, static_cast<Duration>(range.spacing()));
   MarkingUse& use = markings[last.marking];
   use.packets += range.packets;
   use.when.to = when.to = std::max(when.to, last.time);
@@ -85,6 +86,7 @@ ArrivalLog ArrivalLog::emptied(Spool& spool) const {
   empty.number_bits = number_bits;
   empty.first_number = first_number;
   empty.good_icrcs = good_icrcs;
+  empty.longest_silence = longest_silence;
   empty.detail = detail;
   for (const ContentCheck& check : checks()) empty.add(check);
   return empty;

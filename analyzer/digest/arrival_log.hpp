@@ -3,6 +3,7 @@
 
 #include "analyzer/digest/range.hpp"
 #include "analyzer/digest/spool.hpp"
+#include "base/prefetch.hpp"
 
 namespace mcscope::analyzer {
 
@@ -16,22 +17,33 @@ class ArrivalLog {
   explicit ArrivalLog(Spool& spool) : chunks_(spool, true) {}
 
   void add(const Arrival& arrival) {
+    // Field by field: loading the whole, so soon after its parts were stored, would stall.
+    commit(*new (reserve()) Arrival{arrival.time, arrival.frame_low, arrival.frame_high, arrival.marking,
+                                    arrival.input, arrival.number, arrival.body, arrival.head, arrival.held,
+                                    arrival.flags, arrival.length, arrival.ip_id});
+  }
+  // The same in two steps, for an arrival that is made in its place.
+  void* reserve() {
+    uint8_t* const room = chunks_.reserve(sizeof(Arrival));
+    prefetch_next_line(*room);
+    return room;
+  }
+  [[gnu::always_inline]] void commit(const Arrival& arrival) {
     if (size() == 0) {
       when = {arrival.time, arrival.time};
     } else {
       count_step(arrival);
     }
-    bad_icrcs += arrival.starts_bad_packet();
-    summed += (arrival.flags & Arrival::kSummed) != 0;
+    if (arrival.flags != 0) {
+      bad_icrcs += arrival.starts_bad_packet();
+      summed += (arrival.flags & Arrival::kSummed) != 0;
+    }
     if (arrival.length != last_.length || arrival.held != last_.held) note_size(arrival.length, arrival.held);
     MarkingUse& use = markings[arrival.marking];
     use.packets += (arrival.flags & Arrival::kContinuation) == 0;
     use.when.to = when.to = std::max(when.to, arrival.time);
     last_ = {arrival.number, arrival.body, arrival.ip_id, arrival.length, arrival.held, arrival.flags};
-    // Field by field: loading the whole, so soon after its parts were stored, would stall.
-    new (chunks_.extend(sizeof arrival)) Arrival{
-        arrival.time, arrival.frame_low, arrival.frame_high, arrival.marking, arrival.input,  arrival.number,
-        arrival.body, arrival.head,      arrival.held,       arrival.flags,   arrival.length, arrival.ip_id};
+    chunks_.commit(sizeof arrival);
   }
   // The further messages of the packet that was just added.
   void add_continuations(const Arrival& first, uint32_t count) {
@@ -51,6 +63,7 @@ class ArrivalLog {
   [[gnu::always_inline]] void prefetch_end() const {
     __builtin_prefetch(chunks_.open_end());
     __builtin_prefetch(&markings[0].packets);
+    __builtin_prefetch(&markings[0].when.to);
   }
   // The index of a marking. Past kMaxMarkings, all further ones count as the last.
   uint8_t marking_index(const Marking& marking, Time time, FrameRef at);
@@ -86,6 +99,7 @@ class ArrivalLog {
   uint8_t most_held = 0;
   // No more numbers than this can have come again: the steps back, and the leaps that may be such steps.
   uint64_t numbers_retraced = 0;
+  Duration longest_silence = 0;  // between two arrivals of any kind
   // How often an arrival, against the one before it:
   uint64_t numbers_back = 0;  // has the same or a lower number
   uint64_t ip_ids_changed = 0;
@@ -102,16 +116,19 @@ class ArrivalLog {
   };
 
   Ranges& own_ranges();
-  void count_step(const Arrival& arrival) {
+  [[gnu::always_inline]] void count_step(const Arrival& arrival) {
     if (number_bits != 0) {
       const int64_t step = number_step(last_.number, arrival.number, number_bits);
-      numbers_back += step <= 0 || (arrival.flags & (Arrival::kNewRun | Arrival::kRepair)) != 0;
-      numbers_retraced += step <= 0 ? 1 - step : step > kLeap ? step : 0;
+      if (step != 1 || arrival.flags != 0) {
+        numbers_back += step <= 0 || (arrival.flags & (Arrival::kNewRun | Arrival::kRepair)) != 0;
+        numbers_retraced += step <= 0 ? 1 - step : step > kLeap ? step : 0;
+      }
     }
     ip_ids_changed += arrival.ip_id != last_.ip_id;
     ip_ids_back += static_cast<int16_t>(arrival.ip_id - last_.ip_id) < 0;
-    repeats += arrival.body == last_.body &&
-               ((arrival.flags & last_.flags & Arrival::kSummed) == 0 || arrival.number == last_.number);
+    if (arrival.body == last_.body)
+      repeats += (arrival.flags & last_.flags & Arrival::kSummed) == 0 || arrival.number == last_.number;
+    longest_silence = std::max(longest_silence, arrival.time - when.to);
     stamps_stalled += arrival.time <= when.to && (arrival.flags & Arrival::kContinuation) == 0;
   }
 

@@ -25,7 +25,7 @@ std::optional<uint64_t> control_identity(const wire::Packet& packet) {
 
 }  // namespace
 
-void ClockSampler::keep(uint64_t id, Arrival arrival) {
+[[gnu::noinline]] void ClockSampler::keep(uint64_t id, const Arrival& arrival) {
   samples_.push_back({id, arrival});
   while (samples_.size() >= kMost) thin_to_one_in(2 * (mask_ + 1));
 }

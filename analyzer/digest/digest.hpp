@@ -38,7 +38,7 @@ class ClockSampler {
  private:
   static constexpr size_t kMost = 4096;
 
-  void keep(uint64_t id, Arrival arrival);
+  void keep(uint64_t id, const Arrival& arrival);
 
   uint64_t mask_ = 0;
   std::vector<Sample> samples_;

@@ -1,6 +1,5 @@
 #include "analyzer/digest/file_digester.hpp"
 
-#include <absl/container/flat_hash_set.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -8,9 +7,8 @@
 
 #include "analyzer/core/time_bounds.hpp"
 #include "analyzer/digest/control_log.hpp"
-#include "analyzer/digest/feed_summary.hpp"
+#include "analyzer/digest/recording_builder.hpp"
 #include "analyzer/digest/stored/reader.hpp"
-#include "analyzer/digest/stream_digester.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "wire/events/failure_reasons.hpp"
@@ -36,92 +34,19 @@ wire::Packet without_payload(wire::Packet packet) {
 }
 
 bool starts_capture(const wire::Packet& packet) {
-  const auto event = packet.kind == Kind::event ? wire::Event::parse(packet.payload) : std::nullopt;
+  const auto event = wire::Event::in(packet);
   return event && event->type() == wire::CaptureStart::kType;
 }
 
 }  // namespace
-
-struct FileDigester::Builder {
-  Builder(const Options& options, Spool& spool)
-      : digest(spool), data(std::in_place, digest, options, spool) {}
-
-  // Thousands of files may have thousands of streams each, so what only served to read them goes.
-  void finish() {
-    data.reset();
-    for (StreamDigest& stream : digest.streams) {
-      stream.log.close();
-      if (stream.feed && stream.feed->found_nothing()) stream.feed.reset();
-    }
-  }
-
-  bool has_recorded(const wire::Packet& packet, Time time) {
-    data->flush();
-    return digest.has_recorded(packet, time);
-  }
-
-  void note_blind(BlindInterval blind) {
-    if (blind.count) digest.drops = digest.drops.value_or(0) + *blind.count;
-    digest.blind.push_back(std::move(blind));
-  }
-
-  // Such a frame may have been any message.
-  void note_unreadable(Time time, FrameRef at, const char* reason) {
-    const bool extends = !digest.unreadable.empty() && time - digest.unreadable.back().when.to < kSecond;
-    if (!extends) digest.unreadable.push_back({{time, time}, std::nullopt, reason, at});
-    digest.unreadable.back().when.to = std::max(digest.unreadable.back().when.to, time);
-  }
-
-  void note_outgoing(const wire::Packet& packet) {
-    constexpr size_t kMost = 64;
-    if (packet.source == last_outgoing || packet.source.empty() || digest.outgoing.size() >= kMost) return;
-    last_outgoing = packet.source;
-    std::vector<Gid>& addresses = digest.outgoing[packet.source_mac];
-    if (addresses.size() < kMost &&
-        std::find(addresses.begin(), addresses.end(), packet.source) == addresses.end()) {
-      addresses.push_back(packet.source);
-    }
-  }
-
-  // A unicast flow's first few headers with each marking are enough to check its priority.
-  bool samples_unicast(const wire::Packet& packet) {
-    constexpr size_t kMostFlows = 100'000;
-    constexpr uint8_t kPerFlow = 4;
-    const uint64_t marking = uint64_t{packet.vlan} << 48 | uint64_t{packet.dlid} << 32 |
-                             uint64_t{packet.pcp} << 24 | uint64_t{packet.sl} << 16 | packet.traffic_class;
-    const uint64_t flow =
-        mix(mix(packet.source.guid(), packet.destination.guid()), mix(packet.destination_qpn, marking));
-    if (unicast_flows.size() >= kMostFlows) return false;
-    uint8_t& seen = unicast_flows[flow];
-    return seen < kPerFlow && ++seen != 0;
-  }
-
-  // One IP header from each source shows whose capture this is, and how many routers lie between.
-  bool samples_neighbour(const wire::Packet& packet) {
-    constexpr size_t kMost = 4096;
-    if (packet.payload.data() == nullptr || packet.tunnels != 0 || neighbours.size() >= kMost) return false;
-    const uint64_t link = mix(packet.source_mac, packet.destination_mac << 8 | packet.hop_limit);
-    return neighbours.insert(mix(link, packet.source.guid())).second;
-  }
-
-  Digest digest;
-  std::optional<StreamDigester> data;  // until the file has ended
-  Duration steps = 0;                  // by which the clock has been set since the start
-  Time last_time = 0;
-  size_t shared_blind = 0;  // how many of its blind intervals the file's tap ports have
-  bool skipped_damage = false;
-  Gid last_outgoing;
-  absl::flat_hash_map<uint64_t, uint8_t> unicast_flows;
-  absl::flat_hash_set<uint64_t> neighbours;
-};
 
 FileDigester::FileDigester(InputId id, InputFile file, const Options& options, Spool& spool)
     : id_(id), file_(std::move(file)), options_(options), spool_(spool) {}
 
 FileDigester::~FileDigester() = default;
 
-FileDigester::Builder& FileDigester::new_builder() {
-  builders_.push_back(std::make_unique<Builder>(options_, spool_));
+RecordingBuilder& FileDigester::new_builder() {
+  builders_.push_back(std::make_unique<RecordingBuilder>(options_, spool_));
   builders_.back()->digest.input = id_;
   builders_.back()->data->allow_staging(may_stage_);
   return *builders_.back();
@@ -144,7 +69,7 @@ void FileDigester::open_route(const wire::ReadFrame& frame,
   } else if (!file_.given_name.empty()) {
     label.clear();
   }
-  Builder*& builder = builders_by_label_[label];
+  RecordingBuilder*& builder = builders_by_label_[label];
   if (builder == nullptr) {
     builder = &new_builder();
     const bool by_name_alone = !info.name.empty() && namesakes == 0;
@@ -185,7 +110,7 @@ FileDigester::Route& FileDigester::tap_route(const wire::TapStamp::Port& port, u
 void FileDigester::share_among_tap_ports() {
   Interval watched{kForever, kAlways};
   for (const auto& builder : builders_) watched = watched.with(builder->digest.frames);
-  std::vector<std::pair<const Builder*, BlindInterval>> news;
+  std::vector<std::pair<const RecordingBuilder*, BlindInterval>> news;
   for (const auto& builder : builders_) {
     for (size_t index = builder->shared_blind; index < builder->digest.blind.size(); ++index)
       news.emplace_back(builder.get(), builder->digest.blind[index]).second.count.reset();
@@ -206,41 +131,54 @@ void FileDigester::allow_staging(bool allowed) {
   }
 }
 
-void FileDigester::decode(std::span<const wire::ReadFrame> frames, std::span<DecodedFrame> decoded) const {
-  const bool checks_udp = !is_ours_;
-  for (size_t i = 0; i < frames.size(); ++i) decode_into(decoded[i], frames[i], checks_udp);
+std::span<const DecodedFrame> FileDigester::decode(std::span<const wire::ReadFrame> frames,
+                                                   FlowCache& flows) const {
+  return flows.decode(frames, !is_ours_);
 }
 
 void FileDigester::add(std::span<const wire::ReadFrame> frames, std::span<const DecodedFrame> decoded,
                        const std::vector<wire::InterfaceInfo>& interfaces) {
   for (size_t i = 0; i < frames.size(); ++i) {
-    const uint32_t interface = frames[i].interface;
-    if (i % StreamDigester::kPrefetched == 0 && interface < routes_.size() &&
-        routes_[interface].builder != nullptr)
-      routes_[interface].builder->data->prefetch(
-          decoded.subspan(i, std::min(frames.size() - i, StreamDigester::kPrefetched)));
     try {
-      add_frame(frames[i], decoded[i], interfaces);
+      if (decoded[i].packet != nullptr) [[unlikely]] {
+        add_frame(frames[i], decoded[i], *decoded[i].packet, interfaces);
+      } else if (!add_to_flow(frames[i], *decoded[i].flow, decoded[i].message)) {
+        add_frame(frames[i], decoded[i], wire::decode(frames[i]), interfaces);
+      }
     } catch (const Error& error) {
       throw Error(fmt::format("{}: frame {}: {}", file_.path, frames[i].number, error.what()));
     }
   }
+  packets_ += frames.size();
 }
 
-[[gnu::always_inline]] inline void FileDigester::add_frame(
-    const wire::ReadFrame& frame, const DecodedFrame& decoded,
-    const std::vector<wire::InterfaceInfo>& interfaces) {
-  const wire::Packet& packet = decoded.packet;
-  ++packets_;
+// False unless all that add_frame() learnt from an earlier frame of the flow holds for this one.
+[[gnu::always_inline]] inline bool FileDigester::add_to_flow(const wire::ReadFrame& frame, const Flow& flow,
+                                                             const DecodedMessage& message) {
+  if (flow.epoch != epoch_ || frame.after_damage || frame.before_damage || frame.dropped_before != 0 ||
+      tap_clock_.may_apply(frame, message.datagram.held, frame.number))
+    return false;
+  RecordingBuilder& builder = *flow.builder;
+  if (builder.is_set_back(bounded(frame.time))) return false;
+  const Time time = bounded(bounded(frame.time) - builder.steps);
+  builder.note_frame(time);
+  builder.data->add(flow.target, message, time, {id_, frame.number});
+  return true;
+}
+
+[[gnu::noinline]] void FileDigester::add_frame(const wire::ReadFrame& frame, const DecodedFrame& decoded,
+                                               const wire::Packet& packet,
+                                               const std::vector<wire::InterfaceInfo>& interfaces) {
   if (frame.after_damage) {
     for (const auto& builder : builders_) builder->skipped_damage = true;
+    ++epoch_;
   }
   if (frame.interface == wire::kNoInterface || (frame.before_damage && looks_damaged(frame, packet))) return;
   if (packet.kind == Kind::event && add_stored(frame, packet, interfaces)) return;
   if (frame.interface >= routes_.size()) routes_.resize(interface_count_ = interfaces.size());
   Time frame_time = frame.time;
   Route* tap_port = nullptr;
-  if (tap_clock_.may_apply(frame, packet, frame.number)) [[unlikely]] {
+  if (tap_clock_.may_apply(frame, packet.payload, frame.number)) [[unlikely]] {
     if (const std::optional<wire::TapStamp> tap = tap_clock_.stamp_of(frame)) {
       frame_time = tap->time;
       if (tap->port) tap_port = &tap_route(*tap->port, frame.interface);
@@ -249,11 +187,11 @@ void FileDigester::add(std::span<const wire::ReadFrame> frames, std::span<const 
   if (tap_port == nullptr && routes_[frame.interface].builder == nullptr)
     open_route(frame, interfaces, starts_capture(packet));
   Route& route = tap_port != nullptr ? *tap_port : routes_[frame.interface];
-  Builder& builder = *route.builder;
+  RecordingBuilder& builder = *route.builder;
   Digest& digest = builder.digest;
   const FrameRef at{id_, frame.number};
   const Time stamp = bounded(frame_time);
-  if (stamp - builder.steps < builder.last_time - kSetBack && !digest.start && packet.kind != Kind::event &&
+  if (builder.is_set_back(stamp) && !digest.start && packet.kind != Kind::event &&
       !builder.has_recorded(frame.summary ? without_payload(packet) : packet, stamp - builder.steps)) {
     builder.steps = std::max(stamp - builder.last_time, kAlways / 4);
   }
@@ -270,8 +208,7 @@ void FileDigester::add(std::span<const wire::ReadFrame> frames, std::span<const 
                         "the capture dropped packets",
                         at});
   }
-  builder.last_time = time;
-  digest.frames = digest.frames.with({time, time});
+  builder.note_frame(time);
   if (!route.tapped && packet.kind != Kind::event) digest.only_tapped = false;
   if (packet.direction == wire::Direction::out && !route.tapped) builder.note_outgoing(packet);
   digest.carries_rdma |= packet.transport != wire::Transport::none || packet.kind == Kind::udp_multicast;
@@ -279,8 +216,17 @@ void FileDigester::add(std::span<const wire::ReadFrame> frames, std::span<const 
   size_t kept = frame.bytes.size();
   switch (packet.kind) {
     case Kind::rdma_multicast:
-    case Kind::udp_multicast:
-      return builder.data->add(decoded, frame, time, at, route.device + packet.ifindex);
+    case Kind::udp_multicast: {
+      const uint32_t device = route.device + packet.ifindex;
+      if (packet.is_fragment()) return builder.data->add_fragment(packet, frame, time, at, device);
+      const LogTarget target = builder.data->target_of(packet, time, at, device);
+      if (Flow* const flow = decoded.flow) {
+        flow->builder = &builder;
+        flow->target = target;
+        flow->epoch = tap_port == nullptr ? epoch_ : 0;
+      }
+      return builder.data->add(target, decoded.message, time, at);
+    }
     case Kind::malformed:
       ++malformed_;
       too_deep_ += packet.tunnels > wire::kMaxTunnelDepth;
@@ -299,8 +245,8 @@ void FileDigester::add(std::span<const wire::ReadFrame> frames, std::span<const 
       return builder.note_unreadable(time, at, "frames are of a link type that mcscope does not read");
     case Kind::event: return add_event(route, frame, packet, time);
     case Kind::rdma_unicast:
-      if (packet.is_datagram() && !packet.source.empty())
-        builder.data->add(decoded, frame, time, at, route.device);
+      if (is_message(packet))
+        builder.data->add(builder.data->target_of(packet, time, at, route.device), decoded.message, time, at);
       if (!builder.samples_unicast(packet)) return;
       kept = std::min<size_t>(kept, 256);
       break;
@@ -325,7 +271,7 @@ bool FileDigester::add_stored(const wire::ReadFrame& frame, const wire::Packet& 
 }
 
 Digest& FileDigester::restore_recording(uint32_t interface) {
-  Builder& builder = new_builder();
+  RecordingBuilder& builder = new_builder();
   builder.finish();
   builder.digest.interfaces = {interface};
   interface_count_ = std::max<size_t>(interface_count_, interface + 1);
@@ -360,9 +306,9 @@ void FileDigester::add_event(Route& route, const wire::ReadFrame& frame, const w
   }
   const FrameRef at{id_, frame.number};
   if (auto start = event->as<wire::CaptureStart>()) {
-    Builder* const before = route.builder;
+    RecordingBuilder* const before = route.builder;
     if (before->digest.start) {  // files were joined end to end
-      Builder& after = new_builder();
+      RecordingBuilder& after = new_builder();
       after.digest.interfaces = before->digest.interfaces;
       for (Route& other : routes_) other.builder = other.builder == before ? &after : other.builder;
       for (auto& [label, builder] : builders_by_label_) builder = builder == before ? &after : builder;
@@ -373,8 +319,9 @@ void FileDigester::add_event(Route& route, const wire::ReadFrame& frame, const w
     digest.vouched = {time, time};
     digest.start = std::move(start);
     is_ours_ = true;
+    ++epoch_;
   }
-  Builder& builder = *route.builder;
+  RecordingBuilder& builder = *route.builder;
   Digest& digest = builder.digest;
   if (const auto batch = event->as<wire::MessageBatch>()) return builder.data->add(*batch, time, at);
   if (const auto progress = event->as<wire::CaptureProgress>()) {
@@ -410,7 +357,8 @@ void FileDigester::note_end(const wire::CaptureReader& reader, bool following) {
   for (const wire::InterfaceInfo& info : reader.interfaces()) {
     if (following || stored_ || info.description != std::string(wire::pcapng::kRecordingPrefix) + info.name)
       continue;
-    Builder*& builder = builders_by_label_[fmt::format("section {} {}", info.section, info.description)];
+    RecordingBuilder*& builder =
+        builders_by_label_[fmt::format("section {} {}", info.section, info.description)];
     if (builder == nullptr && tap_routes_.empty()) (builder = &new_builder())->digest.label = info.name;
   }
   if (builders_.empty() && !stored_ && !following) new_builder();

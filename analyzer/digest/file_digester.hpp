@@ -6,8 +6,8 @@
 #include <memory>
 
 #include "analyzer/core/options.hpp"
-#include "analyzer/digest/decoded_frame.hpp"
 #include "analyzer/digest/digest.hpp"
+#include "analyzer/digest/flow_cache.hpp"
 #include "analyzer/digest/tap_clock.hpp"
 #include "analyzer/input/inputs.hpp"
 #include "wire/capture_reader.hpp"
@@ -21,8 +21,8 @@ class FileDigester {
   FileDigester(InputId id, InputFile file, const Options& options, Spool& spool);
   ~FileDigester();
 
-  // It may run beside add() and itself.
-  void decode(std::span<const wire::ReadFrame> frames, std::span<DecodedFrame> decoded) const;
+  // It may run beside add() and itself, with another cache. A cache serves one digester only.
+  std::span<const DecodedFrame> decode(std::span<const wire::ReadFrame> frames, FlowCache& flows) const;
   // `interfaces` must hold the frames' own. Throws past a limit.
   void add(std::span<const wire::ReadFrame> frames, std::span<const DecodedFrame> decoded,
            const std::vector<wire::InterfaceInfo>& interfaces);
@@ -58,14 +58,14 @@ class FileDigester {
   void restore(const Restored& totals);
 
  private:
-  struct Builder;
   struct Route {
-    Builder* builder = nullptr;
+    RecordingBuilder* builder = nullptr;
     uint32_t device = 0;  // equal for equally named interfaces of different files
     bool tapped = false;
   };
 
-  void add_frame(const wire::ReadFrame& frame, const DecodedFrame& decoded,
+  bool add_to_flow(const wire::ReadFrame& frame, const Flow& flow, const DecodedMessage& message);
+  void add_frame(const wire::ReadFrame& frame, const DecodedFrame& decoded, const wire::Packet& packet,
                  const std::vector<wire::InterfaceInfo>& interfaces);
   void open_route(const wire::ReadFrame& frame, const std::vector<wire::InterfaceInfo>& interfaces,
                   bool starts_capture);
@@ -75,15 +75,16 @@ class FileDigester {
   std::vector<FileDigester*> stored_captures() const;
   Route& tap_route(const wire::TapStamp::Port& port, uint32_t interface);
   void share_among_tap_ports();
-  Builder& new_builder();
+  RecordingBuilder& new_builder();
 
   InputId id_;
   InputFile file_;
   const Options& options_;
   Spool& spool_;
-  std::vector<std::unique_ptr<Builder>> builders_;
-  std::map<std::string, Builder*> builders_by_label_;
+  std::vector<std::unique_ptr<RecordingBuilder>> builders_;
+  std::map<std::string, RecordingBuilder*> builders_by_label_;
   std::vector<Route> routes_;
+  uint32_t epoch_ = 1;  // counts on when what the flows have noted may no longer hold
   std::unique_ptr<StoredDigests> stored_;
   uint64_t stored_frames_ = 0;
   TapClock tap_clock_;

@@ -32,11 +32,12 @@ class ReadAhead {
  private:
   // A worker that is alone keeps its batch in the first-level cache. Two must not wait for each other so
   // often.
-  static constexpr uint64_t kBatchAlone = 64;
+  static constexpr uint64_t kBatchAlone = 32;
 
   struct Batch {
     wire::FrameBatch read;
-    std::vector<DecodedFrame> frames;
+    FlowCache flows;
+    std::span<const DecodedFrame> frames;
     uint64_t turn = 0;  // how many frames come before it
   };
 
@@ -69,13 +70,19 @@ class ReadAhead {
     return failure;
   }
 
+  void stop_at(const std::exception_ptr& failure) {
+    if (!failure) return;
+    failure_ = failure;
+    stopped_ = true;
+    changed_.notify_all();
+  }
+
   bool read(std::unique_lock<std::mutex>& lock, Batch& batch) {
     reading_ = true;
     const uint64_t most = workers_ == 1 ? std::min(most_ - read_, kBatchAlone) : most_ - read_;
     const std::exception_ptr failure = unlocked(lock, [&] {
       reader_.next_batch(batch.read, most);
       after_read_();
-      if (batch.frames.size() < batch.read.frames.size()) batch.frames.resize(batch.read.frames.size());
     });
     reading_ = false;
     // What was read before a failure is still added, since it may hold an earlier one.
@@ -83,17 +90,15 @@ class ReadAhead {
     const size_t count = failure ? 0 : batch.read.frames.size();
     batch.turn = std::exchange(read_, read_ + count);
     ended_ = count == 0 || read_ == most_;
-    lock.unlock();
-    changed_.notify_all();
-    digester_.decode(batch.read.frames.first(count), batch.frames);
-    lock.lock();
+    stop_at(unlocked(lock, [&] {
+      changed_.notify_all();
+      batch.frames = digester_.decode(batch.read.frames.first(count), batch.flows);
+    }));
     return count != 0;
   }
 
   void add(std::unique_lock<std::mutex>& lock, const Batch& batch) {
-    const std::exception_ptr failure =
-        unlocked(lock, [&] { digester_.add(batch.read.frames, batch.frames, *batch.read.interfaces); });
-    if (failure) failure_ = failure, stopped_ = true;
+    stop_at(unlocked(lock, [&] { digester_.add(batch.read.frames, batch.frames, *batch.read.interfaces); }));
     added_ += batch.read.frames.size();
     changed_.notify_all();
   }

@@ -21,7 +21,12 @@ const Reassembly::Datagram* Reassembly::add(const wire::Packet& packet, const wi
   const auto [found, is_new] =
       assemblies_.try_emplace({packet.source, packet.destination, packet.ip_id, vantage});
   Assembly& assembly = found->second;
-  if (is_new || time - assembly.when.from > kPatience) {
+  // Random IP IDs come again within seconds.
+  constexpr Duration kFragmentsApart = 10 * kMillisecond;
+  const bool awaits_first = !assembly.pieces.empty() && assembly.pieces.front().offset != 0;
+  const bool reused = packet.fragment_offset == 0 && assembly.first && !awaits_first &&
+                      time - assembly.when.to > kFragmentsApart && !assembly.begins_with(packet, frame);
+  if (is_new || reused || time - assembly.when.from > kPatience) {
     give_up(found->first, assembly);
     assembly = {};
   }
@@ -60,6 +65,14 @@ const Reassembly::Datagram* Reassembly::add(const wire::Packet& packet, const wi
   assembly.completed = true;
   assembly.first->packet.payload = assembly.first_payload;
   return &*assembly.first;
+}
+
+bool Reassembly::Assembly::begins_with(const wire::Packet& packet, const wire::Frame& frame) const {
+  if (!first || first->packet.payload_length != packet.payload_length) return false;
+  if (first->summary && frame.summary)
+    return first->summary->fingerprint.body == frame.summary->fingerprint.body;
+  return packet.payload.size() < first_payload.size() ||
+         std::ranges::equal(first_payload, packet.payload.first(first_payload.size()));
 }
 
 std::optional<PartialDatagram> Reassembly::remains_of(const Key& key, const Assembly& assembly) {

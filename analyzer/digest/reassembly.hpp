@@ -44,6 +44,8 @@ class Reassembly {
     bool completed = false;  // so further pieces are copies
     std::optional<Datagram> first;
     Buffer first_payload;
+
+    bool begins_with(const wire::Packet& packet, const wire::Frame& frame) const;
   };
 
   static std::optional<PartialDatagram> remains_of(const Key& key, const Assembly& assembly);

@@ -83,7 +83,7 @@ void ChunkLog::close() {
   capacity_ = 0;
 }
 
-void ChunkLog::make_room(size_t size) {
+[[gnu::noinline]] void ChunkLog::make_room(size_t size) {
   const size_t full = spool_->crowded() ? 2 << 10 : 64 << 10;
   size_t wanted = std::max<size_t>({capacity_ * (capacity_ < 1024 ? 2 : 4), used_ + size, 128});
   if (capacity_ >= full && used_ > 0) {

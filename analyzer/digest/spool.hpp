@@ -72,10 +72,17 @@ class ChunkLog {
 
   // Room for a record, which is never split between pieces.
   uint8_t* extend(size_t size) {
-    if (capacity_ - used_ < size) make_room(size);
-    used_ += size;
-    return open_.get() + used_ - size;
+    uint8_t* const room = reserve(size);
+    commit(size);
+    return room;
   }
+  // The same in two steps.
+  uint8_t* reserve(size_t size) {
+    if (capacity_ - used_ < size) [[unlikely]]
+      make_room(size);
+    return open_.get() + used_;
+  }
+  void commit(size_t size) { used_ += size; }
   // Among very many logs, one that will not grow gives up the room at its end.
   void close();
   const uint8_t* open_end() const { return open_.get() + used_; }

@@ -7,7 +7,7 @@
 namespace mcscope::analyzer {
 
 [[gnu::noinline, gnu::flatten]] void Staging::flush() {
-  constexpr size_t kAhead = 16;
+  constexpr size_t kAhead = 32;
   if (arrivals_.empty()) return;
   ends_.assign(logs_.size(), 0);
   for (const uint32_t owner : owners_) ++ends_[owner >> 1];
@@ -16,8 +16,8 @@ namespace mcscope::analyzer {
   for (uint32_t index = 0; index < owners_.size(); ++index)
     order_[ends_[owners_[index] >> 1]++] = index << 1 | (owners_[index] & 1);
   for (size_t log = 0, next = 0; log < logs_.size(); ++log) {
-    if (log + 2 < logs_.size()) prefetch_whole(*logs_[log + 2]);
-    if (log + 1 < logs_.size()) logs_[log + 1]->prefetch_end();
+    if (log + 6 < logs_.size()) prefetch_whole(*logs_[log + 6]);
+    if (log + 3 < logs_.size()) logs_[log + 3]->prefetch_end();
     ArrivalLog& own = *logs_[log];
     for (; next < ends_[log]; ++next) {
       __builtin_prefetch(&arrivals_[order_[std::min(next + kAhead, order_.size() - 1)] >> 1]);

@@ -8,17 +8,17 @@ namespace mcscope::analyzer {
 
 class Staging {
  public:
-  // The number that add() knows the log by.
+  // The number that commit() knows the log by.
   uint32_t enrol(ArrivalLog& log) {
     logs_.push_back(&log);
     return static_cast<uint32_t>(logs_.size() - 1);
   }
-  // `good_icrc` is counted in the log too.
-  void add(uint32_t log, const Arrival& arrival, bool good_icrc) {
+  // As a log's. `good_icrc` is counted in the log too.
+  void* reserve() {
     if (arrivals_.size() == kRoom) flush();
-    arrivals_.push_back(arrival);
-    owners_.push_back(log << 1 | uint32_t{good_icrc});
+    return &arrivals_.emplace_back();
   }
+  void commit(uint32_t log, bool good_icrc) { owners_.push_back(log << 1 | uint32_t{good_icrc}); }
   void flush();
 
  private:

@@ -6,7 +6,6 @@
 
 #include "analyzer/digest/feed_digest.hpp"
 #include "base/error.hpp"
-#include "base/prefetch.hpp"
 #include "wire/chatter.hpp"
 #include "wire/fingerprint.hpp"
 
@@ -14,13 +13,6 @@ namespace mcscope::analyzer {
 namespace {
 
 using wire::Packet;
-
-// Field by field: a key that is built first would be loaded too soon after its parts were stored.
-bool is_of(const Packet& packet, const StreamKey& key) {
-  const StreamKey own = stream_of(packet);
-  return own.sender == key.sender && own.kind == key.kind && packet.source == key.source &&
-         (own.kind == StreamKey::Kind::unicast || packet.destination == key.group);
-}
 
 Arrival arrival_of(Time time, FrameRef at, const wire::Fingerprint& fingerprint, uint32_t length) {
   return {.time = time,
@@ -65,115 +57,84 @@ StreamDigest* StreamDigester::new_stream(const StreamKey& key, PlaceKind kind, c
   return &digest_.streams.emplace_back(StreamDigest{.stream = key, .kind = kind, .log = ArrivalLog(spool_)});
 }
 
-// With thousands of streams, each step from the packet to its entry misses the cache.
-void StreamDigester::prefetch(std::span<const DecodedFrame> frames) {
-  if (entries_.size() <= kStayInCache) return;
-  for (const DecodedFrame& frame : frames) entry_indexes_.prefetch(frame.stream_hash);
-  for (const DecodedFrame& frame : frames) {
-    const auto found = entry_indexes_.find(frame.stream_hash);
-    if (found != entry_indexes_.end())
-      prefetch_whole(*(recent_[frame.stream_hash % recent_.size()] = &entries_[found->second]));
-  }
-}
-
-StreamDigester::Entry& StreamDigester::entry_of(const DecodedFrame& decoded) {
-  Entry*& recent = recent_[decoded.stream_hash % recent_.size()];
-  if (recent == nullptr || !is_of(decoded.packet, recent->key)) recent = &find_entry(decoded);
-  return *recent;
-}
-
-[[gnu::noinline]] StreamDigester::Entry& StreamDigester::find_entry(const DecodedFrame& decoded) {
-  for (uint64_t hash = decoded.stream_hash;; ++hash) {
-    const auto found = entry_indexes_.find(hash);
-    if (found == entry_indexes_.end()) return new_entry(hash, decoded.packet);
-    if (Entry& entry = entries_[found->second]; is_of(decoded.packet, entry.key)) return entry;
-  }
-}
-
-StreamDigester::Entry& StreamDigester::new_entry(uint64_t hash, const Packet& packet) {
-  const StreamKey key = stream_of(packet);
-  entry_indexes_.emplace(hash, entries_.size());
-  if (entries_.size() == entries_.capacity()) recent_ = {};
-  Entry& entry = entries_.emplace_back(Entry{key});
-
+StreamEntry* StreamDigester::new_entry(const StreamKey& key, const Packet& packet) {
   const bool mirror = digest_.vantage() == wire::Vantage::mirror;
-  entry.stream_digest =
+  StreamDigest* const stream =
       new_stream(key, mirror ? PlaceKind::mirror : PlaceKind::wire, packet.ipoib_mgid, packet.dlid);
-  if (entry.stream_digest == nullptr) return entry;
-  entry.stream_digest->ipoib_mgid = packet.ipoib_mgid;
+  if (stream == nullptr) return nullptr;
+  stream->ipoib_mgid = packet.ipoib_mgid;
+  stream->ipoib_source_gid = packet.ipoib_source_gid;
   digest_.ipoib_device |= packet.ipoib && packet.dlid == 0;  // cooked headers, too, show such a device
-  entry.stream_digest->ipoib_source_gid = packet.ipoib_source_gid;
-  ArrivalLog& log = entry.stream_digest->log;
-  if (key.kind != StreamKey::Kind::udp && !mirror) {
-    log.number_bits = wire::kPsnBits;
-    log.first_number = packet.psn;
+  const bool udp = key.kind == StreamKey::Kind::udp;
+  if (!udp && !mirror) {
+    stream->log.number_bits = wire::kPsnBits;
+    stream->log.first_number = packet.psn;
   }
-  const std::shared_ptr<FeedDigest> feed = feed_digest_for(packet, options_, entries_.size(), log);
-  entry.stream_digest->feed = feed;
-  entry.feed = feed.get();
-  return entry;
+  const std::shared_ptr<FeedDigest> feed = feed_digest_for(packet, options_, entries_.size(), stream->log);
+  stream->feed = feed;
+  return std::pmr::polymorphic_allocator<>(&entries_memory_)
+      .new_object<StreamEntry>(
+          StreamEntry{.digest = stream, .feed = feed.get(), .hash = key.stable_hash(), .udp = udp});
+}
+
+LogTarget StreamDigester::target_of(const Packet& packet, Time time, FrameRef at, uint32_t interface) {
+  const auto [found, is_new] = entries_.try_emplace(stream_of(packet));
+  if (is_new) found->second = new_entry(found->first, packet);
+  StreamEntry* const entry = found->second;
+  if (entry == nullptr) return {};
+  Marking marking = marking_of(packet);
+  marking.interface = interface;
+  if (digest_.vantage() == wire::Vantage::mirror) marking = mirrored(marking);
+  return {entry, entry->digest->log.marking_index(marking, time, at),
+          packet.direction == wire::Direction::out};
 }
 
 void StreamDigester::add_fragment(const Packet& packet, const wire::Frame& frame, Time time, FrameRef at,
                                   uint32_t interface) {
-  // A datagram arrives with its last missing fragment.
   if (const auto* whole = digest_.fragments.add(packet, frame, time, at, interface)) {
-    add_whole(
-        {whole->packet, summary_of(whole->packet, whole->summary), stream_of(whole->packet).stable_hash()},
-        time, whole->at, interface);
+    add(target_of(whole->packet, time, whole->at, interface), message_of(whole->packet, whole->summary), time,
+        whole->at);
   }
 }
 
-[[gnu::flatten]] void StreamDigester::add_whole(const DecodedFrame& decoded, Time time, FrameRef at,
-                                                uint32_t interface) {
-  const Packet& packet = decoded.packet;
-  const bool udp = packet.kind == wire::Kind::udp_multicast;
-  Entry& entry = entry_of(decoded);
-  if (entry.stream_digest == nullptr) return;
-  ArrivalLog& log = entry.stream_digest->log;
+void StreamDigester::add(const LogTarget& target, const DecodedMessage& message, Time time, FrameRef at) {
+  if (target.entry == nullptr) return;
+  StreamEntry& entry = *target.entry;
+  ArrivalLog& log = entry.digest->log;
+  const bool udp = entry.udp;
   const bool mirror = digest_.vantage() == wire::Vantage::mirror;
+  const bool staged = entry.feed == nullptr && may_stage_ && entries_.size() > kStayInCache;
 
-  const PackedMarking packed = {
-      packet.source_mac | uint64_t{packet.vlan} << 48, uint64_t{packet.qkey} << 32 | interface,
-      uint64_t{packet.slid} << 48 | uint64_t{packet.dlid} << 32 | uint64_t{packet.pkey} << 16 |
-          uint64_t{packet.sl} << 8 | packet.vl,
-      uint64_t{packet.hop_limit} << 32 | uint64_t{packet.tags} << 24 | uint64_t{packet.pcp} << 16 |
-          uint64_t{packet.traffic_class} << 8 | static_cast<uint8_t>(packet.direction)};
-  const PackedMarking& last = entry.last_marking;
-  if (((packed[0] ^ last[0]) | (packed[1] ^ last[1]) | (packed[2] ^ last[2]) | (packed[3] ^ last[3])) != 0) {
-    Marking marking = marking_of(packet);
-    marking.interface = interface;
-    entry.last_marking = packed;
-    entry.last_marking_index = log.marking_index(mirror ? mirrored(marking) : marking, time, at);
-  }
-
-  Arrival arrival = arrival_of(time, at, decoded.summary.fingerprint, packet.payload_length);
-  arrival.marking = entry.last_marking_index;
-  arrival.ip_id = static_cast<uint16_t>(packet.ip_id);
-  arrival.number = udp || mirror ? 0 : packet.psn;
+  Arrival of_feed;
+  void* const room = entry.feed != nullptr ? &of_feed : staged ? staging_.reserve() : log.reserve();
+  Arrival& arrival =
+      *new (room) Arrival(arrival_of(time, at, message.summary.fingerprint, message.datagram.length));
+  arrival.marking = target.marking;
+  arrival.ip_id = message.ip_id;
+  arrival.number = udp || mirror ? 0 : message.psn;
   wire::Icrc icrc = wire::Icrc::unchecked;
-  if (!mirror && packet.direction != wire::Direction::out) {
-    icrc = decoded.summary.icrc;
+  if (!mirror && !target.outgoing) {
+    icrc = message.summary.icrc;
     // In our own recordings, the kernel tells of wrong UDP checksums. A stream that has had no right one was
     // offloaded or rewritten.
     if (udp && icrc == wire::Icrc::unchecked && !digest_.start) {
-      icrc = decoded.udp_checksum ? *decoded.udp_checksum : check_udp_checksum(packet);
+      icrc = message.checked ? *message.checked : check_udp_checksum(message);
       if (icrc == wire::Icrc::bad && !entry.had_good_icrc) icrc = wire::Icrc::unchecked;
     }
     entry.had_good_icrc |= icrc == wire::Icrc::good;
     if (icrc == wire::Icrc::bad) arrival.flags = Arrival::kBadIcrc;
   }
-  if (udp && (entry.feed == nullptr || log.number_bits == 0)) entry.checker.add_checks(arrival, packet);
-  digest_.data_samples.offer(sample_id(decoded.stream_hash, udp || mirror, arrival), arrival);
+  if (udp && (entry.feed == nullptr || log.number_bits == 0)) entry.checker.add_checks(arrival, message);
+  digest_.data_samples.offer(sample_id(entry.hash, udp || mirror, arrival), arrival);
 
-  if (entry.feed == nullptr && may_stage_ && entries_.size() > kStayInCache) {
+  if (staged) {
     if (!entry.staged_as) entry.staged_as = staging_.enrol(log);
-    return staging_.add(*entry.staged_as, arrival, icrc == wire::Icrc::good);
+    return staging_.commit(*entry.staged_as, icrc == wire::Icrc::good);
   }
   log.good_icrcs += icrc == wire::Icrc::good;
   if (entry.feed == nullptr) {
-    log.add(arrival);
-  } else if (!entry.feed->add(log, arrival, wire::feeds::datagram_of(packet), spool_)) {
+    log.commit(arrival);
+  } else if (!entry.feed->add(log, arrival, message.datagram, spool_)) {
     entry.feed = nullptr;
   }
 }

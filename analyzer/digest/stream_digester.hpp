@@ -4,8 +4,8 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "analyzer/core/options.hpp"
-#include "analyzer/digest/decoded_frame.hpp"
 #include "analyzer/digest/digest.hpp"
+#include "analyzer/digest/flow_cache.hpp"
 #include "analyzer/digest/payload_checks.hpp"
 #include "analyzer/digest/staging.hpp"
 #include "wire/events/delivery.hpp"
@@ -22,22 +22,30 @@ bool is_left_out(const Options& options, const StreamKey& key, const Gid& mgid, 
 
 class FeedDigest;
 
+// What logging a stream's packets needs. The first cache line serves nearly all of them.
+struct alignas(64) StreamEntry {
+  StreamDigest* digest = nullptr;
+  FeedDigest* feed = nullptr;  // null once it is known to have no protocol
+  uint64_t hash = 0;
+  std::optional<uint32_t> staged_as;
+  bool udp = false;
+  bool had_good_icrc = false;
+  PayloadChecker checker;
+};
+
 class StreamDigester {
  public:
-  static constexpr size_t kPrefetched = 64;
-
   StreamDigester(Digest& digest, const Options& options, Spool& spool)
       : digest_(digest), options_(options), spool_(spool) {}
 
-  // Multicast data, or a UD QP's unicast. `interface` tells apart the devices of one point.
-  void add(const DecodedFrame& decoded, const wire::Frame& frame, Time time, FrameRef at,
-           uint32_t interface) {
-    if (decoded.packet.is_fragment()) return add_fragment(decoded.packet, frame, time, at, interface);
-    add_whole(decoded, time, at, interface);
-  }
+  // Where a whole message goes, and with it the rest of its flow. `interface` tells apart the devices of one
+  // point.
+  LogTarget target_of(const wire::Packet& packet, Time time, FrameRef at, uint32_t interface);
+  void add(const LogTarget& target, const DecodedMessage& message, Time time, FrameRef at);
+  // A datagram arrives with its last missing fragment.
+  void add_fragment(const wire::Packet& packet, const wire::Frame& frame, Time time, FrameRef at,
+                    uint32_t interface);
   void add(const wire::MessageBatch& batch, Time time, FrameRef at);
-  // Asks for the memory that adding these will need, for kPrefetched at most.
-  void prefetch(std::span<const DecodedFrame> frames);
   // While this is on, the logs may lack their newest arrivals.
   void allow_staging(bool allowed) {
     may_stage_ = allowed;
@@ -48,26 +56,7 @@ class StreamDigester {
  private:
   static constexpr size_t kStayInCache = 256;  // streams
 
-  // Enough of a Marking to notice cheaply that it is the same as the last.
-  using PackedMarking = std::array<uint64_t, 4>;
-
-  struct Entry {
-    StreamKey key;
-    uint8_t last_marking_index = 0;
-    bool had_good_icrc = false;
-    StreamDigest* stream_digest = nullptr;  // null for a stream that is left out
-    PackedMarking last_marking{~uint64_t{0}};
-    std::optional<uint32_t> staged_as;
-    FeedDigest* feed = nullptr;  // null once it is known to have no protocol
-    PayloadChecker checker;
-  };
-
-  void add_fragment(const wire::Packet& packet, const wire::Frame& frame, Time time, FrameRef at,
-                    uint32_t interface);
-  void add_whole(const DecodedFrame& decoded, Time time, FrameRef at, uint32_t interface);
-  Entry& entry_of(const DecodedFrame& decoded);
-  Entry& find_entry(const DecodedFrame& decoded);
-  Entry& new_entry(uint64_t hash, const wire::Packet& packet);
+  StreamEntry* new_entry(const StreamKey& key, const wire::Packet& packet);
   StreamDigest* new_stream(const StreamKey& key, PlaceKind kind, const Gid& mgid, uint16_t mlid);
 
   Digest& digest_;
@@ -75,10 +64,8 @@ class StreamDigester {
   Spool& spool_;
   Staging staging_;
   bool may_stage_ = false;
-  std::vector<Entry> entries_;
-  // By the stream's hash, which keeps the table small, or else by the next value that was free.
-  absl::flat_hash_map<uint64_t, uint32_t> entry_indexes_;
-  std::array<Entry*, 1024> recent_{};  // by hash
+  std::pmr::monotonic_buffer_resource entries_memory_;
+  absl::flat_hash_map<StreamKey, StreamEntry*> entries_;  // null for one that is left out
   std::map<std::tuple<StreamKey, bool, uint32_t, uint32_t>, StreamDigest*> program_streams_;
 };
 

@@ -10,9 +10,9 @@ namespace mcscope::analyzer {
 class TapClock {
  public:
   // `number` counts the file's frames. Only data frames show by their length that something follows.
-  bool may_apply(const wire::Frame& frame, const wire::Packet& packet, uint64_t number) const {
+  bool may_apply(const wire::Frame& frame, Bytes payload, uint64_t number) const {
     constexpr uint64_t kAlwaysTried = 16;
-    return has_trailers_ || number <= kAlwaysTried || wire::may_have_tap_stamp(frame, packet);
+    return has_trailers_ || number <= kAlwaysTried || wire::may_have_tap_stamp(frame, payload);
   }
 
   // A tap may count in TAI, and frames without a stamp must keep their place, so its clock is set to the

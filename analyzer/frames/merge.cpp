@@ -36,7 +36,8 @@ struct MergedInput {
 };
 
 std::optional<wire::TapStamp> stamp_of(TapClock& clock, const wire::ReadFrame& frame) {
-  return clock.may_apply(frame, wire::decode(frame), frame.number) ? clock.stamp_of(frame) : std::nullopt;
+  return clock.may_apply(frame, wire::decode(frame).payload, frame.number) ? clock.stamp_of(frame)
+                                                                           : std::nullopt;
 }
 
 // The first frame of a stream at a point shows which of a tap's ports that point is.
@@ -222,7 +223,7 @@ class Merger {
   void copy(MergedInput& input, Time time) {
     wire::Frame frame = *input.frame;
     const wire::Packet packet = wire::decode(frame);
-    const auto record = packet.kind == wire::Kind::event ? wire::Event::parse(packet.payload) : std::nullopt;
+    const auto record = wire::Event::in(packet);
     if (packet.kind == wire::Kind::mad) {
       without_keys_.assign(frame.bytes.begin(), frame.bytes.end());
       frame.bytes = without_keys_;

@@ -325,7 +325,10 @@ void Classifier::classify_absent(RowState& state, RowOutcome& result) const {
 
   // A QP is watched for as long as it lives, so what came before or after is simply not its own.
   if (place.kind == PlaceKind::qp && outside != Reason::none) return rule(Outcome::not_member, outside);
-  if (!place.watched.covers(due)) return rule(Outcome::unknown, Reason::capture_off);
+  if (!place.watched.covers(due)) {
+    const bool dropping = place.watched.contains(time) && state.blind.contains(time);
+    return rule(Outcome::unknown, dropping ? Reason::capture_loss : Reason::capture_off);
+  }
   // The drop may have been noticed a little before or after this message was due.
   const bool late_stamps = place.kind == PlaceKind::qp && between.to != kForever;
   if (state.blind.overlaps(late_stamps ? Interval{due.from, std::max(due.to, between.to)} : due))

@@ -24,7 +24,7 @@ struct Silence {
 };
 
 std::vector<Silence> silences_of(const Stream& stream, const Row& row) {
-  if (!std::ranges::binary_search(stream.sightings, row.place, {}, &Stream::Sighting::place)) return {};
+  if (stream.sighting_at(row.place) == nullptr) return {};
   std::vector<Silence> silences;
   uint64_t next = UINT64_MAX;
   for (const Span& span : row.spans) {

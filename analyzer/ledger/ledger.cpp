@@ -113,8 +113,7 @@ class LedgerMaker {
           });
       const bool unaligned = analysis_.point_of(entry.first).clock.domain !=
                              analysis_.point_of(stream.sightings[0].place).clock.domain;
-      const bool seen =
-          std::ranges::binary_search(stream.sightings, entry.first, {}, &Stream::Sighting::place);
+      const bool seen = stream.sighting_at(entry.first) != nullptr;
       return !seen && !(could_see(entry.first, stream) &&
                         (wanted_then || unaligned || entry.first == stream.sender_point ||
                          missed_its_time(entry.first, stream)));

@@ -4,6 +4,8 @@
 #include <set>
 
 #include "analyzer/align/naming.hpp"
+#include "analyzer/core/feed.hpp"
+#include "analyzer/core/pauses.hpp"
 
 namespace mcscope::analyzer {
 namespace {
@@ -17,7 +19,24 @@ std::set<Gid> names_of(const Stream& stream) {
   return names;
 }
 
+// Whether it ended before --from or began after --to, by more than its own pace explains.
+bool misses_window(const Analysis& analysis, const Stream& stream) {
+  if (stream.when.overlaps(analysis.window) ||
+      (stream.feed && stream.feed->ended && stream.when.to < analysis.window.from))
+    return false;
+  const Duration silence = stream.when.to < analysis.window.from
+                               ? std::min(analysis.window.to, analysis.when.to) - stream.when.to
+                               : stream.when.from - std::max(analysis.window.from, analysis.when.from);
+  const Duration pace =
+      (stream.when.to - stream.when.from) / static_cast<Duration>(std::max<uint64_t>(packets_of(stream), 1));
+  return silence >= kLeastSilence && silence / 10 >= pace;
+}
+
 }  // namespace
+
+bool is_about(const Options::Expectation& expectation, const Stream& stream) {
+  return expectation.group.names(stream.group) || expectation.group.names(stream.mgid, stream.mlid());
+}
 
 bool admits(const Membership& membership, const Stream& stream) {
   const bool listed = std::find(membership.sources.begin(), membership.sources.end(), stream.source) !=
@@ -66,8 +85,7 @@ void MembershipTable::add_expectations() {
   for (const Options::Expectation& expectation : analysis_.options.expectations) {
     std::set<Gid> groups;
     for (const Stream& stream : analysis_.streams) {
-      if (expectation.group.names(stream.group) || expectation.group.names(stream.mgid, stream.mlid()))
-        groups.insert(stream.group);
+      if (is_about(expectation, stream)) groups.insert(stream.group);
     }
     if (groups.empty()) groups.insert(expectation.group.addresses.begin(), expectation.group.addresses.end());
     for (const std::string& name : expectation.points) {
@@ -101,12 +119,18 @@ std::map<PlaceId, std::vector<Membership>> MembershipTable::members_of(const Str
 
 std::vector<SilentGroup> MembershipTable::silent_groups() const {
   std::set<Gid> carried;
-  for (const Stream& stream : analysis_.streams)
-    carried.insert({stream.group, stream.mgid, ip_group_of(stream.mgid).value_or(Gid{})});
+  std::set<Gid> may_rest;  // carried at other times, by a sender that may be silent
+  for (const Stream& stream : analysis_.streams) {
+    const auto names = {stream.group, stream.mgid, ip_group_of(stream.mgid).value_or(Gid{})};
+    if (!misses_window(analysis_, stream)) carried.insert(names);
+    if (!stream.feed || !stream.feed->has_heartbeats) may_rest.insert(names);
+  }
   std::vector<SilentGroup> found;
   for (const auto& [group, members] : members_) {
     if (carried.contains(group) || !analysis_.options.groups.admits(group)) continue;
-    for (const auto& [place, membership] : members) found.push_back({place, group, membership});
+    for (const auto& [place, membership] : members) {
+      if (membership.expected || !may_rest.contains(group)) found.push_back({place, group, membership});
+    }
   }
   return found;
 }

@@ -39,5 +39,6 @@ class MembershipTable final : public Memberships {
 
 // Whether a membership's source filter lets the stream through.
 bool admits(const Membership& membership, const Stream& stream);
+bool is_about(const Options::Expectation& expectation, const Stream& stream);
 
 }  // namespace mcscope::analyzer

@@ -94,7 +94,7 @@ void forget_control(ChunkLog& log, const Clock& clock, Time watermark, Time sile
   for (LoggedFrame& logged : all) {
     const Time time = clock.to_common(logged.header.time);
     const wire::Packet packet = wire::decode(logged.frame());
-    const auto event = packet.kind == wire::Kind::event ? wire::Event::parse(packet.payload) : std::nullopt;
+    const auto event = wire::Event::in(packet);
     const auto drops = event ? event->as<wire::CaptureDrops>() : std::nullopt;
     if (drops && drops->reason == wire::CaptureDrops::kLinkDown) {
       if (time >= silent_since) outages.add(logged, *drops);

@@ -22,8 +22,7 @@ std::string change_json(const IncidentChange& change, const PassIncident& latest
   const Incident& incident = latest.incident;
   Json names = Json::array();
   for (const Gid& group : change.groups) names.push_back(group.text());
-  const Json where =
-      incident.where ? Json{{"node", incident.where->node}, {"port", or_null(incident.where->port)}} : Json();
+  const Json where = incident.where ? location_json(*incident.where) : Json();
   const Json object = {{"id", change.id},
                        {"state", change.ended ? "ended" : "began"},
                        {"code", change.code.text()},

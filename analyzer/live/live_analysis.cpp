@@ -13,8 +13,8 @@
 
 #include "analyzer/attribute/verdict.hpp"
 #include "analyzer/domains/feed/kinds.hpp"
-#include "analyzer/input/opening.hpp"
 #include "analyzer/live/forgetting.hpp"
+#include "analyzer/live/live_inputs.hpp"
 #include "analyzer/live/pass_incidents.hpp"
 #include "analyzer/live/past_counts.hpp"
 #include "analyzer/live/watch_history.hpp"
@@ -25,12 +25,6 @@
 namespace mcscope::analyzer {
 namespace {
 
-// How long a copy of a message may come after the first, and still be compared with it.
-constexpr Duration kLag = kSecond;
-// The watermark waits this long for a stream that tells nothing new, and this long for one that is behind.
-constexpr Duration kLongestStall = 1500 * kMillisecond;
-constexpr Duration kLongestDelay = 10 * kSecond;
-constexpr Duration kAbsentAfter = 5 * kSecond;
 constexpr Duration kNamesKnownAfter = 10 * kSecond;
 constexpr Duration kQuietPeriod = 20 * kSecond;
 constexpr Duration kLongestPeriod = 60 * kSecond;
@@ -40,31 +34,11 @@ Duration steady_time() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-// `collect` and `watch --hosts` write such a recording in a host's place.
-bool only_tells_failure(const LiveInput& input) {
-  const std::vector<const Digest*> digests = input.digester().digests();
-  return !digests.empty() && digests[0]->start && digests[0]->start->backend == "collect";
-}
-
 }  // namespace
 
 struct LiveAnalysis::State {
-  struct Absence {
-    Time since = 0;
-    std::string reason;
-  };
-
   LiveInput& adopt(LiveInput::Origin origin) {
-    const auto id = static_cast<InputId>(std::find(inputs.begin(), inputs.end(), nullptr) - inputs.begin());
-    if (id == kMaxInputs) throw Error(fmt::format("more than the limit of {} streams at once", kMaxInputs));
-    if (id == inputs.size()) inputs.emplace_back();
-    return *(inputs[id] = std::make_unique<LiveInput>(id, std::move(origin), options, *spool, kept));
-  }
-
-  void drop(InputId id) {
-    final.forget_input(id);
-    if (reference == id) reference.reset();
-    inputs[id].reset();
+    return inputs.adopt(std::move(origin), options, *spool, kept);
   }
 
   void read(LiveInput& input) {
@@ -77,58 +51,11 @@ struct LiveAnalysis::State {
     }
   }
 
-  // Keeps `absences` up to date, and drops the ended streams that hold nothing to analyse.
-  void call_the_roll(Time time, bool last) {
-    std::set<std::string> delivering;
-    for (InputId id = 0; id < inputs.size(); ++id) {
-      LiveInput* const input = inputs[id].get();
-      if (input == nullptr) continue;
-      input->note_progress(time);
-      const std::string label = input->label();
-      const bool failure = only_tells_failure(*input);
-      const bool stalled = time - input->progressed_at() >= kAbsentAfter;
-      if (failure && input->failure()) {
-        absences.try_emplace(label, Absence{time}).first->second.reason = *input->failure();
-      } else if (!failure && !label.empty()) {
-        if (!input->ended() && !stalled) delivering.insert(label);
-        if (input->ended() ? !input->closed() && !last : stalled)
-          absences.try_emplace(label, Absence{input->progressed_at()});
-        if (last && input->ended() && input->progressed_at() == time) delivering.insert(label);
-      }
-      if (input->ended() && (failure || input->digester().digests().empty())) drop(id);
-    }
-    std::erase_if(absences, [&](const auto& entry) { return delivering.contains(entry.first); });
-  }
-
-  static bool is_analysed(const std::unique_ptr<LiveInput>& input) {
-    return input && !input->digester().digests().empty() && !only_tells_failure(*input);
-  }
-
-  static bool is_flowing(const LiveInput& input, Time time) {
-    return !input.ended() && (input.has_backlog() || time - input.progressed_at() < kLongestStall);
-  }
-
-  // The common clock stays one stream's for as long as that flows.
-  void choose_reference(Time time) {
-    if (reference && is_flowing(*inputs[*reference], time)) return;
-    for (InputId id = 0; id < inputs.size(); ++id) {
-      if (!is_analysed(inputs[id]) || !is_flowing(*inputs[id], time)) continue;
-      reference = id;
-      return;
-    }
-  }
-
-  FinalResults::Watch watch_settings() const {
-    FinalResults::Watch watch{period_from, reference};
-    for (const auto& input : inputs) watch.leads.push_back(input ? input->lead() : std::nullopt);
-    return watch;
-  }
-
   // The options may name a host that has not connected yet.
   Options options_for_now() {
     std::set<std::string> names;
-    for (const auto& input : inputs) {
-      if (is_analysed(input)) names.insert(input->label());
+    for (const auto& input : inputs.all()) {
+      if (LiveInputs::is_analysed(input)) names.insert(input->label());
     }
     const auto is_unknown = [&](const std::string& name) {
       if (!names.contains(name))
@@ -162,34 +89,14 @@ struct LiveAnalysis::State {
     Analysis analysis;
     analysis.options = known;
     std::vector<const FileDigester*> files;
-    for (const auto& input : inputs) {
-      files.push_back(is_analysed(input) ? &input->digester() : nullptr);
+    for (const auto& input : inputs.all()) {
+      files.push_back(LiveInputs::is_analysed(input) ? &input->digester() : nullptr);
       analysis.inputs.push_back(files.back() != nullptr ? files.back()->summary() : Input{});
-      // `absences` tells of a stream that broke off, and only until its host is back.
+      // An absence tells of a stream that broke off, and only until its host is back.
       analysis.inputs.back().cut_short = false;
     }
-    final.watch(watch_settings());
+    final.watch(inputs.watch_settings(period_from));
     stages.emplace(std::move(analysis), files, spool, final);
-  }
-
-  // It trails the slowest of the streams that flow.
-  Time next_watermark(const Analysis& analysis, Time time) const {
-    std::vector<std::pair<Time, const LiveInput*>> reached;
-    Time newest = kAlways;
-    bool all_ended = true;
-    for (InputId id = 0; id < inputs.size(); ++id) {
-      if (!is_analysed(inputs[id]) || analysis.inputs[id].points.empty()) continue;
-      const Clock& clock = analysis.points[analysis.inputs[id].points[0]].clock;
-      reached.emplace_back(clock.to_common(std::max<Time>(inputs[id]->progress(), 0)), inputs[id].get());
-      newest = std::max(newest, reached.back().first);
-      all_ended = all_ended && inputs[id]->ended();
-    }
-    Time slowest = newest;
-    for (const auto& [until, input] : reached) {
-      if (is_flowing(*input, time) && (input->has_backlog() || newest - until <= kLongestDelay))
-        slowest = std::min(slowest, until);
-    }
-    return all_ended ? newest + 1 : slowest - kLag;
   }
 
   static void track(Stages& stages, Time until) {
@@ -198,53 +105,13 @@ struct LiveAnalysis::State {
     });
   }
 
-  // With the points that the pass gave them.
-  std::vector<std::pair<Digest*, PointId>> placed_digests(const Stages& stages) {
-    std::map<const Digest*, PointId> points;
-    for (const auto& [digest, point] : stages.digests()) points[digest] = point;
-    std::vector<std::pair<Digest*, PointId>> placed;
-    for (const auto& input : inputs) {
-      if (!input) continue;
-      input->digester().change_digests([&](Digest& digest) {
-        if (const auto found = points.find(&digest); found != points.end())
-          placed.emplace_back(&digest, found->second);
-      });
-    }
-    return placed;
-  }
-
-  // An ended stream stays until another of its point has taken over, or else that point would have no rows.
-  void drop_replaced(const Analysis& analysis) {
-    std::map<PointId, Time> newest_start;
-    const auto common = [&](InputId id, Time local) {
-      return analysis.points[analysis.inputs[id].points[0]].clock.to_common(local);
-    };
-    std::vector<InputId> placed;
-    for (InputId id = 0; id < inputs.size(); ++id) {
-      if (!is_analysed(inputs[id]) || analysis.inputs[id].points.empty()) continue;
-      placed.push_back(id);
-      const Time start = common(id, inputs[id]->digester().digests()[0]->frames.from);
-      Time& newest = newest_start[analysis.inputs[id].points[0]];
-      if (start < final.watermark() - kLag) newest = std::max(newest, start);
-    }
-    for (const InputId id : placed) {
-      const Input& input = analysis.inputs[id];
-      const Time start = common(id, inputs[id]->digester().digests()[0]->frames.from);
-      if (!inputs[id]->ended() || start >= newest_start[input.points[0]] ||
-          common(id, inputs[id]->progress()) >= final.watermark())
-        continue;
-      earlier_drops[analysis.points[input.points[0]].name] += input.capture_drops.value_or(0);
-      drop(id);
-    }
-  }
-
   // A pass that counts nothing shows what is left of the old period's evidence, so that it is not told again.
   void begin_period(const Analysis& before, const std::vector<std::pair<Digest*, PointId>>& digests,
                     Time until) {
     const std::vector<Time> silent_since = silences_since(before, until);
     for (const auto& [digest, point] : digests)
       forget_records(*digest, before.points[point].clock, until, silent_since[point]);
-    drop_replaced(before);
+    inputs.drop_replaced(before);
     final.forget_faults();
     period_from = until;
     std::optional<Stages> stages;
@@ -253,13 +120,14 @@ struct LiveAnalysis::State {
       stages->count(kAlways, Progress{});
     });
     const std::shared_ptr<Analysis> after = stages->conclude_so_far({until, until});
-    tracker.begin_period(pass_incidents(*after, inputs));
+    tracker.begin_period(pass_incidents(*after, inputs.all()));
     next_past = past;
     next_past->add(before, *after);
   }
 
   bool period_is_over(Time until) const {
     const Duration length = until - period_from;
+    if (history) return length >= kLongestPeriod && inputs.held_bytes() > history_bytes;
     return tracker.has_counted() || length >= (tracker.is_counting() ? kLongestPeriod : kQuietPeriod);
   }
 
@@ -279,14 +147,14 @@ struct LiveAnalysis::State {
 
   void add_totals(Analysis& analysis, LiveUpdate& update) {
     update.joins_refused = past.joins_refused(analysis);
-    update.capture_drops = earlier_drops;
+    update.capture_drops = inputs.earlier_drops();
     for (const Input& input : analysis.inputs) {
       if (input.capture_drops && !input.points.empty())
         update.capture_drops[analysis.points[input.points[0]].name] += *input.capture_drops;
     }
     std::vector<std::string>& all = analysis.warnings;
-    for (const auto& input : inputs) {
-      if (!is_analysed(input) || !input->ended() || !input->closed()) continue;
+    for (const auto& input : inputs.all()) {
+      if (!LiveInputs::is_analysed(input) || !input->ended() || !input->closed()) continue;
       std::ranges::move(input->digester().warnings(), std::back_inserter(all));
     }
     if (update.last || now() - began >= kNamesKnownAfter)
@@ -309,9 +177,9 @@ struct LiveAnalysis::State {
 
   LiveUpdate pass(bool last) {
     const Time time = now();
-    call_the_roll(time, last);
-    choose_reference(time);
-    for (const auto& input : inputs) {
+    inputs.call_the_roll(time, last);
+    inputs.choose_reference(time);
+    for (const auto& input : inputs.all()) {
       if (input) input->digester().change_digests(thin_clock_samples);
     }
     if (next_past) past = *std::exchange(next_past, std::nullopt);
@@ -321,13 +189,13 @@ struct LiveAnalysis::State {
     std::shared_ptr<Analysis> analysis;
     std::vector<PassIncident> found;
     Time until = watermark;
-    if (std::ranges::any_of(inputs, is_analysed)) {
+    if (std::ranges::any_of(inputs.all(), LiveInputs::is_analysed)) {
       with_stages(stages, [&] {
         if (period_from == kAlways) {
           period_from = stages->analysis().when.from;
-          final.watch(watch_settings());
+          final.watch(inputs.watch_settings(period_from));
         }
-        until = next_watermark(stages->analysis(), time);
+        until = inputs.next_watermark(stages->analysis(), time);
         track(*stages, last ? kForever : until);
         stages->count(last ? kForever : until, Progress{});
       });
@@ -335,16 +203,15 @@ struct LiveAnalysis::State {
       next.keep_pauses_of(final, tracker.groups_of(kFeedSilent));
       final = std::move(next);
       analysis = stages->conclude_so_far({period_from, last ? kForever : std::max(until, period_from)});
-      found = pass_incidents(*analysis, inputs);
+      found = pass_incidents(*analysis, inputs.all());
       tracker.end_silences(found, std::bind_front(first_packet, std::cref(*analysis)));
       add_totals(*analysis, update);
     }
-    for (const auto& [point, absence] : absences)
+    for (const auto& [point, absence] : inputs.absences())
       found.push_back(absent_host(point, absence.reason, {absence.since, time}));
 
     // Without a stream that flows, only the clock can end an incident.
-    const bool flows = std::ranges::any_of(
-        inputs, [&](const auto& input) { return is_analysed(input) && is_flowing(*input, time); });
+    const bool flows = inputs.any_flows(time);
     const Duration by_clock = time - std::exchange(last_pass, time);
     const Duration by_data = watermark == kAlways ? 0 : std::max<Duration>(until - watermark, 0);
     update.watermark = watermark = std::max(watermark, until);
@@ -357,13 +224,16 @@ struct LiveAnalysis::State {
     if (!analysis) {
       analysis = std::make_shared<Analysis>();
     } else if (!last) {
-      const auto digests = placed_digests(*stages);
+      const auto digests = inputs.placed_digests(*stages);
       std::vector<std::pair<Digest*, const Clock*>> clocked;
       for (const auto& [digest, point] : digests)
         clocked.emplace_back(digest, &analysis->points[point].clock);
       spool->turn_over();
       forget_arrivals(clocked, final);
-      if (!history && period_is_over(until)) begin_period(*analysis, digests, until);
+      if (period_is_over(until)) {
+        if (history) history->end_period(*analysis, found);
+        begin_period(*analysis, digests, until);
+      }
     }
     judge(*analysis, found, last);
     past.add_to(*analysis);
@@ -387,15 +257,13 @@ struct LiveAnalysis::State {
 
   std::mutex mutex;  // for all below, since streams come from any thread
   std::shared_ptr<Spool> spool = std::make_shared<Spool>(kLogsInMemory, true);
-  std::vector<std::unique_ptr<LiveInput>> inputs;  // by InputId; null where one is free
-  std::optional<InputId> reference;
-  std::map<std::string, Absence> absences;  // by point
   FinalResults final;
+  LiveInputs inputs{final};
   IncidentTracker tracker;
-  std::optional<WatchHistory> history;  // with it, the first period never ends
+  std::optional<WatchHistory> history;
+  size_t history_bytes = 0;  // with a history, a period ends only when it holds more
   PastCounts past;
   std::optional<PastCounts> next_past;
-  std::map<std::string, uint64_t> earlier_drops;  // of the streams that are gone, by point
   Time watermark = kAlways;
   Time period_from = kAlways;
   Time began = now();
@@ -438,7 +306,10 @@ void LiveAnalysis::on_kept_packets(std::function<void(const std::string&, wire::
   state_->kept = std::move(take);
 }
 
-void LiveAnalysis::keep_history(const std::vector<std::string>& hosts) { state_->history.emplace(hosts); }
+void LiveAnalysis::keep_history(const std::vector<std::string>& hosts, size_t most_bytes) {
+  state_->history.emplace(hosts);
+  state_->history_bytes = most_bytes;
+}
 
 void LiveAnalysis::remark(const std::string& host, const std::string& line) {
   const std::scoped_lock lock(state_->mutex);
@@ -455,7 +326,7 @@ void LiveAnalysis::read(Duration duration) {
     waited.clear();
     pipes.clear();
     std::unique_lock lock(state_->mutex);
-    for (const auto& input : state_->inputs) {
+    for (const auto& input : state_->inputs.all()) {
       if (!input || input->descriptor() < 0) continue;
       waited.push_back({.fd = input->descriptor(), .events = POLLIN});
       pipes.push_back(input.get());
@@ -489,7 +360,8 @@ void LiveAnalysis::drain(const std::function<bool(Duration)>& give_up) {
 
 bool LiveAnalysis::drained() const {
   const std::scoped_lock lock(state_->mutex);
-  return std::ranges::all_of(state_->inputs, [](const auto& input) { return !input || input->ended(); });
+  return std::ranges::all_of(state_->inputs.all(),
+                             [](const auto& input) { return !input || input->ended(); });
 }
 
 LiveUpdate LiveAnalysis::step() {

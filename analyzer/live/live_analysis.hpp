@@ -28,8 +28,9 @@ class LiveAnalysis {
   void on_kept_packets(std::function<void(const std::string& name, wire::KeptPackets)> take);
 
   // Before the first step, for a view of these hosts. Each update then has an analysis, with all faults and
-  // incidents since the start. Memory grows with the faults and the streams' records.
-  void keep_history(const std::vector<std::string>& hosts);
+  // incidents since the start. Once the streams' records exceed `most_bytes`, only the counts and the
+  // incidents stay of the time so far.
+  void keep_history(const std::vector<std::string>& hosts, size_t most_bytes = 32 << 20);
   // From any thread, as WatchHistory::remark().
   void remark(const std::string& host, const std::string& line);
 

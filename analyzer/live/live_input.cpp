@@ -68,15 +68,13 @@ void LiveInput::take_blocks(Bytes blocks, Time now) {
 void LiveInput::digest(Time now) {
   // The decoded frames stay in the nearest cache.
   constexpr size_t kBatch = 64;
-  decoded_.resize(kBatch);
   for (reader_->next_batch(batch_, kBatch); !batch_.frames.empty(); reader_->next_batch(batch_, kBatch)) {
     const std::span<wire::ReadFrame> frames = sift(std::span(batch_.room).first(batch_.frames.size()));
     if (frames.empty()) continue;
     if (!std::exchange(stamped_, true) && std::abs(now - frames[0].time) > kFarOff)
       shift_ = now - frames[0].time;
     for (wire::ReadFrame& frame : frames) frame.time += shift_;
-    digester_.decode(frames, decoded_);
-    digester_.add(frames, decoded_, *batch_.interfaces);
+    digester_.add(frames, digester_.decode(frames, flows_), *batch_.interfaces);
   }
 }
 
@@ -85,7 +83,7 @@ std::span<wire::ReadFrame> LiveInput::sift(std::span<wire::ReadFrame> frames) {
   const auto is_for_the_watch = [&](const wire::ReadFrame& frame) {
     if (frame.bytes.size() < 14 || be16(&frame.bytes[12]) != wire::ethertype::kEvent) return false;
     const wire::Packet packet = wire::decode(frame);
-    const auto event = packet.kind == wire::Kind::event ? wire::Event::parse(packet.payload) : std::nullopt;
+    const auto event = wire::Event::in(packet);
     if (!event) return false;
     if (const auto failure = event->as<wire::CaptureFailure>()) failure_ = printable(failure->reason);
     auto kept = event->as<wire::KeptPackets>();
@@ -103,7 +101,7 @@ void LiveInput::end() {
   batch_ = {};
   reader_.reset();
   waiting_ = Buffer();
-  decoded_ = std::vector<DecodedFrame>();
+  flows_ = {};
 }
 
 void LiveInput::note_progress(Time now) {

@@ -57,7 +57,7 @@ class LiveInput {
   Bytes offered_;
   std::optional<wire::CaptureReader> reader_;
   wire::FrameBatch batch_;
-  std::vector<DecodedFrame> decoded_;
+  FlowCache flows_;
   std::optional<bool> is_pcapng_;
   std::optional<std::string> failure_;
   bool stamped_ = false;

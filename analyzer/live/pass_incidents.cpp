@@ -21,8 +21,8 @@ std::string key_of(const Analysis& analysis, const Incident& incident,
     for (const std::string& point : points) key += "\n" + point;
   } else if (incident.basis == Incident::Basis::same_finding) {
     const Finding& first = analysis.findings[incident.findings[0]];
-    const Location where = first.where.value_or(Location{});
-    key += fmt::format("\n{}\n{}\n{}", first.fault, where.node, where.port.value_or(0));
+    const auto [node, port, port_name] = first.where.value_or(Location{}).key();
+    key += fmt::format("\n{}\n{}\n{}\n{}", first.fault, node, port.value_or(0), port_name);
   }
   return key;
 }

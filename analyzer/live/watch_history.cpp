@@ -7,6 +7,15 @@
 #include "base/text.hpp"
 
 namespace mcscope::analyzer {
+namespace {
+
+std::optional<OpenQuestion> question_of_skips(const std::vector<PassIncident>& found) {
+  if (std::ranges::none_of(found, &PassIncident::doubtful)) return std::nullopt;
+  return OpenQuestion{"a feed's own numbers skip, and a watch cannot tell whether that is a loss of its own",
+                      "record the hosts with `mcscope collect`, and analyse the files"};
+}
+
+}  // namespace
 
 WatchHistory::WatchHistory(const std::vector<std::string>& hosts) : awaited_(hosts) {
   for (const std::string& host : hosts) remarks_.try_emplace(host);
@@ -71,6 +80,19 @@ void WatchHistory::add_by_names(Analysis& analysis, const std::vector<PassIncide
   }
 }
 
+void WatchHistory::end_period(const Analysis& analysis, const std::vector<PassIncident>& found) {
+  for (const PassIncident& one : found) {
+    if (one.doubtful || one.incident.severity == Severity::info) continue;
+    Incident& kept = told_.insert_or_assign(one.key, one).first->second.incident;
+    // The rest is told in this pass's numbers of points and streams.
+    kept.basis = Incident::Basis::same_finding;
+    kept.streams.clear();
+    kept.spared.clear();
+  }
+  if (!doubt_ && !analysis.open_questions.empty()) doubt_ = analysis.open_questions.front();
+  if (!doubt_) doubt_ = question_of_skips(found);
+}
+
 void WatchHistory::add_to(Analysis& analysis, const std::vector<PassIncident>& found,
                           const IncidentTracker& tracker) {
   std::set<std::string_view> present;
@@ -92,11 +114,9 @@ void WatchHistory::add_to(Analysis& analysis, const std::vector<PassIncident>& f
   }
   add_by_names(analysis, by_names);
 
-  if (std::ranges::any_of(found, &PassIncident::doubtful)) {
-    analysis.open_questions.push_back(
-        {"a feed's own numbers skip, and a watch cannot tell whether that is a loss of its own",
-         "record the hosts with `mcscope collect`, and analyse the files"});
-  }
+  if (const auto skips = question_of_skips(found)) analysis.open_questions.push_back(*skips);
+  if (doubt_)
+    analysis.open_questions.push_back({"earlier in the watch, " + doubt_->question, doubt_->settle});
   std::erase_if(awaited_, [&](const std::string& host) { return heard.contains(host); });
   if (!awaited_.empty()) {
     analysis.open_questions.insert(analysis.open_questions.begin(),

@@ -14,6 +14,8 @@ class WatchHistory {
   // Gives the analysis the incidents that its pass found and those that earlier ones told, each with
   // findings. A host that has not been heard of is an open question.
   void add_to(Analysis& analysis, const std::vector<PassIncident>& found, const IncidentTracker& tracker);
+  // Keeps the incidents and the doubt of a period whose evidence is about to be forgotten.
+  void end_period(const Analysis& analysis, const std::vector<PassIncident>& found);
 
  private:
   void add_by_names(Analysis& analysis, const std::vector<PassIncident>& incidents) const;
@@ -21,6 +23,7 @@ class WatchHistory {
   std::vector<std::string> awaited_;
   std::map<std::string, std::vector<std::string>> remarks_;  // by host
   std::map<std::string, PassIncident> told_;                 // by key
+  std::optional<OpenQuestion> doubt_;                        // the first that an ended period left
 };
 
 }  // namespace mcscope::analyzer

@@ -16,13 +16,6 @@ bool has_recording(const Analysis& analysis, const std::vector<PlaceId>& places,
                              [&](PlaceId place) { return analysis.places[place].watched.overlaps(when); });
 }
 
-// What the wire lost, the QPs and sockets behind it lack too, and it must not seem to be theirs.
-bool is_worse_place(const Row& later, const Row& earlier) {
-  if (faults_of(earlier) != 0 && faults_of(later) == faults_of(earlier) && later.missing == earlier.missing)
-    return false;
-  return gravity_of(later) > gravity_of(earlier);
-}
-
 std::vector<PointResult> point_results(const Analysis& analysis, const Scope& scope,
                                        std::span<const StreamId> streams) {
   std::vector<PointResult> results(analysis.points.size());
@@ -30,11 +23,13 @@ std::vector<PointResult> point_results(const Analysis& analysis, const Scope& sc
   Interval sending{kForever, kAlways};
   for (const StreamId stream : streams) {
     sending = sending.with(analysis.streams[stream].when);
+    const bool compared = is_compared(analysis, stream);
     for (const Row& row : rows_of(analysis, stream)) {
       const Row& counts = scope.figures_of(analysis, row);
       const bool leaving = is_leaving(analysis, row);
       results[analysis.places[row.place].point].sends |= leaving;
       if (leaving && faults_of(counts) == 0) continue;
+      results[analysis.places[row.place].point].compared |= compared;
       if (!arriving[row.place]) arriving[row.place].emplace();
       add_figures(*arriving[row.place], counts);
     }
@@ -52,7 +47,7 @@ std::vector<PointResult> point_results(const Analysis& analysis, const Scope& sc
       result.counts = *counts;
       result.receives = true;
     }
-    result.outcome = worst_outcome(result.counts);
+    result.outcome = worst_outcome(result.counts, result.compared);
     if (!result.receives && !result.sends && !streams.empty() &&
         !has_recording(analysis, places[point], sending))
       result.outcome = Outcome::unknown;
@@ -84,14 +79,14 @@ Folds fold_points(const Analysis& analysis, const Scope& scope, std::span<const 
   Folds folds{point_results(analysis, scope, streams)};
   for (const uint32_t id : incidents) {
     if (analysis.incidents[id].severity == Severity::info) continue;
-    for (const PointId point : analysis.incidents[id].points) folds.results[point].incidents.push_back(id);
+    for (const PointId point : scope.points_of(analysis, id)) folds.results[point].incidents.push_back(id);
   }
   std::vector<PointId> points = scope.points;
   const bool few = points.size() <= kMostUnfolded;
   if (!few) {
     std::ranges::stable_sort(points, std::greater{}, [&](PointId point) {
       const PointResult& result = folds.results[point];
-      return std::tuple(result.sends && !result.receives, gravity_of(result.counts), result.incidents.size());
+      return std::tuple(result.sends && !result.receives, badness_of(result.counts), result.incidents.size());
     });
   }
   std::map<decltype(likeness_of(analysis, {}, {})), size_t> known;
@@ -108,7 +103,7 @@ Folds fold_points(const Analysis& analysis, const Scope& scope, std::span<const 
 }
 
 PointId Folds::worst_of(std::span<const PointId> of) const {
-  return std::ranges::max(of, {}, [&](PointId point) { return gravity_of(results[point].counts); });
+  return std::ranges::max(of, {}, [&](PointId point) { return badness_of(results[point].counts); });
 }
 
 std::string Folds::result_text(const Analysis& analysis, std::span<const PointId> of) const {
@@ -135,7 +130,7 @@ std::string Folds::result_text(const Analysis& analysis, std::span<const PointId
   const PlaceKind kind = analysis.places[first.place].kind;
   if (!text.empty() && kind == PlaceKind::qp) text += " at a QP";
   if (!text.empty() && kind == PlaceKind::socket) text += " at a socket";
-  if (text.empty()) add(&Row::received, "received");
+  if (text.empty()) add(&Row::received, first.compared ? "received" : "seen, not compared");
   return !text.empty() ? text : first.counts.sent == 0 ? "nothing sent" : "not a member";
 }
 
@@ -144,7 +139,7 @@ std::string FoldedRow::text() const { return (same ? "at each of " : "the worst 
 std::vector<FoldedRow> fold_rows(const Analysis& analysis, const Scope& scope, const Folds& folds,
                                  StreamId stream) {
   std::vector<FoldedRow> folded(folds.points.size());
-  const auto gravity = [&](const Row& row) { return gravity_of(scope.figures_of(analysis, row)); };
+  const auto badness = [&](const Row& row) { return badness_of(scope.figures_of(analysis, row)); };
   const auto only_sends = [&](const Row& row) {
     return is_leaving(analysis, row) && faults_of(scope.figures_of(analysis, row)) == 0;
   };
@@ -154,14 +149,14 @@ std::vector<FoldedRow> fold_rows(const Analysis& analysis, const Scope& scope, c
     end = std::find_if(first, rows.end(),
                        [&](const Row& row) { return analysis.places[row.place].point != point; });
     if (!std::ranges::binary_search(scope.points, point)) continue;
-    const Row& worst = *std::ranges::max_element(first, end, {}, gravity);
+    const Row& worst = scope.worst_of(analysis, {first, end});
     FoldedRow& sum = folded[folds.results[point].fold];
     // The sender counts only in a fold without a receiver.
     if (sum.worst != nullptr && only_sends(worst)) continue;
     if (sum.worst != nullptr && only_sends(*sum.worst)) sum = {};
     if (sum.points++ == 0) sum.worst = &worst;
     sum.same &= same_figures(scope.figures_of(analysis, worst), scope.figures_of(analysis, *sum.worst));
-    if (gravity(worst) > gravity(*sum.worst)) sum.worst = &worst;
+    if (badness(worst) > badness(*sum.worst)) sum.worst = &worst;
   }
   return folded;
 }

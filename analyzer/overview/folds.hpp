@@ -12,6 +12,7 @@ struct PointResult {
   Outcome outcome = Outcome::not_member;
   bool sends = false;
   bool receives = false;  // with neither, it saw none of the streams
+  bool compared = false;  // a loss could have shown in some stream that it receives
   std::vector<uint32_t> incidents;
   size_t fold = 0;
 };

@@ -153,8 +153,9 @@ Line line_without_rows(const HeatMap& map, const Place& wire) {
 
 std::string_view name_of(Heat heat) {
   return std::array{
-      "nothing sent", "not a member",     "received",          "unknown",     "reordered",
-      "duplicated",   "under 5% missing", "under 50% missing", "most missing"}[static_cast<size_t>(heat)];
+      "nothing sent", "no member, or saw none", "received",          "unknown",     "reordered",
+      "duplicated",   "under 5% missing",       "under 50% missing", "most missing"}[static_cast<size_t>(
+      heat)];
 }
 
 HeatMap::HeatMap(const Analysis& analysis, const Scope& scope, std::span<const StreamId> streams,
@@ -185,8 +186,10 @@ HeatMap::HeatMap(const Analysis& analysis, const Scope& scope, std::span<const S
     const PointResult& result = folds.results[point];
     if (!result.receives && result.sends) continue;
     if (!result.receives) lines_[point] = line_without_rows(*this, analysis.places[point]);
+    if (!result.compared) std::ranges::replace(lines_[point], Heat::received, Heat::unknown);
     for (const Heat heat : lines_[point]) held_[static_cast<size_t>(heat)] = true;
   }
+  if (!scope.absent_hosts.empty()) held_[static_cast<size_t>(Heat::unknown)] = true;
 }
 
 Interval HeatMap::time_of(size_t column) const {

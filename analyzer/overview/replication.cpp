@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "analyzer/domains/recording/kinds.hpp"
 #include "analyzer/overview/summary.hpp"
 #include "analyzer/overview/switch_paths.hpp"
 #include "base/host_ranges.hpp"
@@ -14,8 +15,7 @@ namespace {
 
 using Kind = Branch::Kind;
 
-// Of a sender's streams, the worst this many give the ways through the switches.
-constexpr size_t kMostWalked = 16;
+constexpr size_t kLongestSwitchLabel = 10;
 
 // Faults count first, and then messages.
 using Weight = std::pair<uint64_t, uint64_t>;
@@ -94,12 +94,19 @@ class TreeBuilder {
     std::ranges::stable_sort(widest_first, std::greater{},
                              [&](uint32_t id) { return analysis_.incidents[id].points.size(); });
     for (const uint32_t id : widest_first) {
-      if (!mark_location(id) && !mark_shared_link(root, id)) mark_points(root, id);
+      const Incident& incident = analysis_.incidents[id];
+      if (incident.lies_in_several_places()) {
+        mark_parts(root, id);
+      } else if (!(incident.where && mark_location(id, *incident.where, incident.points)) &&
+                 !mark_shared_link(root, id)) {
+        mark_points(root, id, scope_.points_of(analysis_, id));
+      }
     }
     for (const BranchId top : apart) finish(top);
     picture_.depth = std::max<size_t>(finish(root), 2) - 2;
     picture_.roots = fold(apart);
     picture_.roots.insert(picture_.roots.begin(), root);
+    if (!scope_.absent_hosts.empty()) picture_.roots.push_back(add_absent_hosts());
     describe();
   }
 
@@ -108,10 +115,12 @@ class TreeBuilder {
   struct Draft {
     std::vector<std::string> names;
     std::vector<Location> links;
+    BranchId parent = 0;
     size_t likeness = 0;
   };
 
   BranchId add(Branch branch, std::vector<std::string> names = {}) {
+    if (branch.label.empty()) branch.label = branch.name;
     branches_.push_back(std::move(branch));
     drafts_.push_back({std::move(names)});
     return static_cast<BranchId>(branches_.size() - 1);
@@ -121,13 +130,38 @@ class TreeBuilder {
     const Stream& first = analysis_.streams[picture_.streams.front()];
     if (sources_.size() > 1) return add({Kind::sender, "All", counted(sources_.size(), "sender")});
     const auto point = first.sender_point;
-    return add({Kind::sender, point ? printable(analysis_.points[*point].name) : first.source.short_text(),
-                "sender"});
+    if (!point) return add({Kind::sender, first.source.short_text(), "sender"});
+    return add_host({.kind = Kind::sender, .detail = "sender"}, analysis_.points[*point].name);
+  }
+
+  BranchId add_host(Branch branch, const std::string& name) {
+    branch.name = printable(name);
+    branch.label = printable(scope_.labels.of(name));
+    return add(std::move(branch), {name});
   }
 
   BranchId add_receiver(PointId point) {
-    const std::string name = printable(analysis_.points[point].name);
-    return leaves_[point] = add({.name = name, .points = {point}}, {name});
+    return leaves_[point] = add_host({.points = {point}}, analysis_.points[point].name);
+  }
+
+  BranchId add_absent_hosts() {
+    // A finding about a host without a point names it as its fault.
+    std::map<std::string, std::vector<Branch::Fault>> faults;
+    for (const uint32_t id : incidents_) {
+      if (analysis_.incidents[id].code != kCaptureMissing) continue;
+      for (const size_t finding : analysis_.incidents[id].findings)
+        faults[analysis_.findings[finding].fault].push_back({id});
+    }
+    std::vector<BranchId> hosts;
+    for (const std::string& host : scope_.absent_hosts) {
+      hosts.push_back(
+          add_host({.detail = "not connected", .faults = faults[host], .outcome = Outcome::unknown}, host));
+    }
+    if (hosts.size() == 1) return hosts[0];
+    const BranchId all = merge(hosts);
+    branches_[all].detail = fmt::format("each of {}: not connected", grouped(hosts.size()));
+    branches_[all].outcome = Outcome::unknown;
+    return all;
   }
 
   // The tables count as they were when the worst incident began.
@@ -135,15 +169,17 @@ class TreeBuilder {
     std::vector<std::pair<Weight, StreamId>> weights;
     for (const StreamId id : picture_.streams) weights.emplace_back(weight_of(analysis_, scope_, id), id);
     std::ranges::sort(weights, std::greater{});
-    std::vector<StreamId> walked;
+    std::vector<StreamId> worst_first;
+    size_t faulty = 0;
     for (const auto& [weight, id] : weights) {
-      if (walked.size() < kMostWalked && (weight.first != 0 || weights[0].first.first == 0))
-        walked.push_back(id);
+      worst_first.push_back(id);
+      faulty += weight.first != 0;
     }
-    const Interval busiest = analysis_.streams[walked.front()].when;
+    const Interval busiest = analysis_.streams[worst_first.front()].when;
     const auto first = incidents_.empty() ? std::nullopt : analysis_.incidents[incidents_.front()].when;
-    const auto paths = switch_paths(analysis_, walked, sources_.size() == 1, receivers,
+    const auto paths = switch_paths(analysis_, worst_first, faulty, sources_.size() == 1, receivers,
                                     first && busiest.contains(first->from) ? first->from : busiest.to);
+    label_switches(paths);
     std::map<std::pair<BranchId, decltype(PathStep::switches)>, BranchId> known;
     for (size_t index = 0; index < receivers.size(); ++index) {
       BranchId at = root;
@@ -157,40 +193,94 @@ class TreeBuilder {
           known[{at, step.switches}] = id;
           branches_[at].below.push_back(id);
           branches_[id].cabled = !step.links.empty();
-          drafts_[id].links = step.links;
-          if (step.links.size() == 1 && step.links[0].port && at != root)
-            branches_[id].port = fmt::format("port {}", *step.links[0].port);
+          drafts_[id].parent = at;
         }
+        add_links(id, step.links, at != root);
         at = id;
       }
     }
   }
 
+  // The groups of two receivers may take different cables to one switch.
+  void add_links(BranchId id, const std::vector<Location>& more, bool from_switch) {
+    std::vector<Location>& links = drafts_[id].links;
+    for (const Location& link : more) {
+      if (std::ranges::count(links, link) == 0) links.push_back(link);
+    }
+    branches_[id].port =
+        from_switch && links.size() == 1 && links[0].port ? fmt::format("port {}", *links[0].port) : "";
+  }
+
+  void label_switches(const std::vector<std::vector<PathStep>>& paths) {
+    std::set<std::string> names;
+    for (const std::vector<PathStep>& path : paths) {
+      for (const PathStep& step : path) {
+        for (const auto& [identity, name] : step.switches) names.insert(name);
+      }
+    }
+    switch_labels_ = Labels({names.begin(), names.end()}, kLongestSwitchLabel);
+  }
+
   BranchId add_switch(const PathStep& step) {
     std::vector<std::string> names;
     for (const auto& [identity, name] : step.switches) names.push_back(name);
-    return add({Kind::switches, names.size() == 1 ? names[0] : "one of " + hosts_text(names)}, names);
+    const auto text_of = [](const std::vector<std::string>& each) {
+      return each.size() == 1 ? each[0] : "one of " + hosts_text(each);
+    };
+    return add(
+        {.kind = Kind::switches, .name = text_of(names), .label = text_of(switch_labels_.of_each(names))},
+        names);
   }
 
-  bool mark_location(uint32_t id) {
-    const Incident& incident = analysis_.incidents[id];
-    if (!incident.where) return false;
-    const auto fits = [&](const Location& link) {
-      return link == *incident.where || std::ranges::count(incident.where->alternatives, link) != 0;
+  // A location alone does not tell, as switches often share a name and LLDP's ports may have no number.
+  bool may_lie_at(const Incident& incident, const std::vector<PointId>& victims, const Branch& branch,
+                  bool on_link) const {
+    const auto behind = [&](const std::vector<PointId>& points) {
+      return std::ranges::count_if(branch.points,
+                                   [&](PointId point) { return std::ranges::binary_search(points, point); });
     };
-    const auto is_hit = [&](PointId point) { return std::ranges::binary_search(incident.points, point); };
+    if (victims.empty()) return true;
+    const auto hit = behind(victims);
+    if (hit == 0 || incident.basis != Incident::Basis::same_messages) return hit != 0;
+    const auto receives = [&](PointId point) {
+      return leaves_.contains(point) && picture_.folds.results[point].receives;
+    };
+    // A switch may fail some of its ports together, but one point's fault beside spared neighbours is its
+    // own.
+    return hit == std::ranges::count_if(victims, receives) &&
+           ((!on_link && victims.size() > 1) || behind(incident.spared) == 0);
+  }
+
+  // Then the links before that switch fit its faults as well as its own does.
+  bool is_alone_on_its_switch(BranchId leaf) const {
+    const Branch& parent = branches_[drafts_[leaf].parent];
+    return parent.kind == Kind::switches && parent.points.size() == 1;
+  }
+
+  bool mark_location(uint32_t id, const Location& where, const std::vector<PointId>& victims) {
+    const auto fits = [&](const Location& link) {
+      return link == where || std::ranges::count(where.alternatives, link) != 0;
+    };
     bool marked = false;
     for (BranchId at = 0; at < branches_.size(); ++at) {
       const Draft& draft = drafts_[at];
-      const bool on_link = incident.where->port.has_value();
-      if (on_link ? std::ranges::none_of(draft.links, fits)
-                  : draft.names != std::vector{incident.where->node})
+      const bool on_link = where.is_link();
+      if (on_link ? std::ranges::none_of(draft.links, fits) : draft.names != std::vector{where.node})
         continue;
-      if (!incident.points.empty() && std::ranges::none_of(branches_[at].points, is_hit)) continue;
-      branches_[at].faults.push_back({id, on_link, incident.where->alternatives.empty()});
+      if (!may_lie_at(analysis_.incidents[id], victims, branches_[at], on_link)) continue;
+      branches_[at].faults.push_back({id, on_link, where.alternatives.empty()});
       marked = true;
     }
     return marked;
+  }
+
+  void mark_parts(BranchId root, uint32_t id) {
+    std::vector<PointId> left = analysis_.incidents[id].points;
+    for (const FailedPart& part : analysis_.incidents[id].parts) {
+      if (mark_location(id, part.where, part.points))
+        std::erase_if(left, [&](PointId point) { return std::ranges::binary_search(part.points, point); });
+    }
+    mark_points(root, id, left);
   }
 
   // Puts the link above just those branches that lie wholly behind it, where there are such.
@@ -225,16 +315,17 @@ class TreeBuilder {
     return true;
   }
 
-  void mark_points(BranchId root, uint32_t id) {
+  void mark_points(BranchId root, uint32_t id, const std::vector<PointId>& points) {
     const Incident& incident = analysis_.incidents[id];
     const bool own_links = incident.basis == Incident::Basis::independent ||
                            (incident.basis == Incident::Basis::same_messages && incident.points.size() == 1);
     const bool certain = incident.basis != Incident::Basis::same_messages || !incident.spared.empty();
     bool at_sender = false;
-    for (const PointId point : incident.points) {
+    for (const PointId point : points) {
       const auto leaf = leaves_.find(point);
       if (leaf != leaves_.end())
-        branches_[leaf->second].faults.push_back({id, own_links, certain || !own_links});
+        branches_[leaf->second].faults.push_back(
+            {id, own_links, !own_links || (certain && !is_alone_on_its_switch(leaf->second))});
       at_sender |= leaf == leaves_.end() && picture_.folds.results[point].sends;
     }
     if (at_sender) branches_[root].faults.push_back({id});
@@ -295,7 +386,7 @@ class TreeBuilder {
     for (const auto& [likeness, members] : alike)
       folded.push_back(members.size() == 1 ? members[0] : merge(members));
     std::ranges::stable_sort(folded, std::greater{},
-                             [&](BranchId id) { return gravity_of(worst_of(branches_[id]).counts); });
+                             [&](BranchId id) { return badness_of(worst_of(branches_[id]).counts); });
     return folded;
   }
 
@@ -311,7 +402,9 @@ class TreeBuilder {
       std::ranges::copy_if(member.faults, std::back_inserter(all.faults),
                            [&](const Branch::Fault& fault) { return marked.insert(fault.incident).second; });
     }
-    all.name = short_hosts_text(names);
+    all.name = printable(short_hosts_text(names));
+    all.label = printable(
+        short_hosts_text((all.kind == Kind::receivers ? scope_.labels : switch_labels_).of_each(names)));
     if (all.link_failed()) all.port = "own links";
     all.below = fold(all.below);
     sum_up(all);
@@ -328,13 +421,16 @@ class TreeBuilder {
                                (sources_.size() > 1 ? branches_[0].detail : branches_[0].name);
     bool cabled = false;
     bool inferred = false;
+    bool shared = false;
     for (const Branch& branch : branches_) {
       cabled |= branch.cabled;
+      shared |= branch.kind == Kind::inferred;
       inferred |= std::ranges::any_of(branch.below, [&](BranchId id) { return !branches_[id].cabled; });
     }
-    picture_.basis = !cabled    ? "Inferred from shared loss: no input shows the switches."
-                     : inferred ? "Solid links are known from the switches; dashed ones are inferred."
-                                : "The links are known from the switches' tables or cabling.";
+    picture_.basis = !cabled && !shared ? "No input shows the switches."
+                     : !cabled          ? "Inferred from shared loss: no input shows the switches."
+                     : inferred         ? "Solid links are known from the switches; dashed ones are inferred."
+                                        : "The links are known from the switches' tables or cabling.";
   }
 
   const Analysis& analysis_;
@@ -344,6 +440,7 @@ class TreeBuilder {
   std::vector<Draft> drafts_;  // beside them
   std::vector<uint32_t> incidents_;
   std::set<Gid> sources_;
+  Labels switch_labels_;
   std::map<PointId, BranchId> leaves_;
   std::map<std::tuple<Kind, bool, std::set<std::tuple<IncidentKey, bool, bool>>, std::set<size_t>>, size_t>
       likenesses_;
@@ -376,8 +473,7 @@ Replication replication_of(const Analysis& analysis, const Scope& scope) {
   if (faults != 0 ? senders[1].weight.first != 0 : sent * 2 <= messages)
     return replication_of(analysis, scope, scope.streams);
   Replication picture = replication_of(analysis, scope, senders[0].streams);
-  picture.basis +=
-      fmt::format(" Not shown: {}, with no known fault.", counted(senders.size() - 1, "other sender"));
+  picture.basis += fmt::format(" Not shown: {}.", counted(senders.size() - 1, "other sender"));
   return picture;
 }
 

@@ -26,8 +26,9 @@ struct Branch {
   std::string detail;   // "500 receivers", or what became of their messages
   std::string port;     // by which the link leaves the node before, if that is one known port
   bool cabled = false;  // the link is known, and not inferred
+  std::string label;    // the name, or a shorter form of it to draw
   std::vector<Fault> faults;
-  std::vector<PointId> points;          // all behind it, in the heat map's order
+  std::vector<PointId> points;          // all behind it, in the heat map's order; none for an absent host
   Outcome outcome = Outcome::received;  // the worst of theirs
   std::vector<BranchId> below;          // the worst first
   std::vector<BranchId> folded;  // the branches that fared alike and that it stands for; none, or several
@@ -40,7 +41,7 @@ struct Replication {
   std::string title;  // "239.1.1.1 from 10.0.0.1 QP 17"
   std::string basis;  // sentences on how the tree is known
   std::vector<Branch> branches;
-  // The sender, and then the points that saw none of it. Empty without streams.
+  // The sender, the points that saw none of it, and the absent hosts. Empty without streams.
   std::vector<BranchId> roots;
   size_t depth = 0;  // the most nodes between the sender and a receiver
   Folds folds;

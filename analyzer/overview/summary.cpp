@@ -25,10 +25,17 @@ std::string short_hosts_text(const std::vector<std::string>& names) {
                      grouped(names.size() - 1));
 }
 
-std::string short_points_text(const Analysis& analysis, const std::vector<PointId>& points) {
+std::string short_points_text(const Analysis& analysis, const std::vector<PointId>& points,
+                              const Labels& labels) {
   std::vector<std::string> names;
-  for (const PointId point : points) names.push_back(analysis.points[point].name);
+  for (const PointId point : points) names.push_back(labels.of(analysis.points[point].name));
   return short_hosts_text(names);
+}
+
+std::string place_label(const Analysis& analysis, PlaceId place, const Labels& labels) {
+  const std::string& point = analysis.point_of(place).name;
+  const std::string name = analysis.place_name(place);
+  return name.starts_with(point) ? labels.of(point) + name.substr(point.size()) : name;
 }
 
 std::string short_headline(const Analysis& analysis) {
@@ -54,6 +61,7 @@ std::string short_headline(const Analysis& analysis) {
 }
 
 std::string location_text(const Location& where) {
+  if (!where.port_name.empty()) return fmt::format("{} port {}", where.node, where.port_name);
   return where.port ? fmt::format("{} port {}", where.node, *where.port) : where.node;
 }
 
@@ -73,9 +81,19 @@ std::string incident_title(const Analysis& analysis, const Incident& incident) {
                                 : fmt::format("{} got {} more than once", points, messages);
   if (!incident.where)
     return title + (independent ? ", each on its own" : shared ? ", so they share a link" : "");
-  const size_t others = incident.where->alternatives.size();
-  return fmt::format("{}; suspect: {}{}", title, location_text(*incident.where),
-                     others == 0 ? "" : ", or " + counted(others, "other link"));
+  if (!incident.lies_in_several_places()) {
+    const size_t others = incident.where->alternatives.size();
+    return fmt::format("{}; suspect: {}{}", title, location_text(*incident.where),
+                       others == 0 ? "" : ", or " + counted(others, "other link"));
+  }
+  std::vector<std::string> suspects;
+  suspects.reserve(incident.parts.size());
+  for (const FailedPart& part : incident.parts) {
+    const size_t rivals = part.where.alternatives.size();
+    suspects.push_back(location_text(part.where) +
+                       (rivals == 0 ? "" : fmt::format(" (or {})", counted(rivals, "other link"))));
+  }
+  return fmt::format("{}; suspects: {}", title, listed(suspects, 3));
 }
 
 std::vector<StageCoverage> coverage_by_stage(const Analysis& analysis) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analyzer/core/analysis.hpp"
+#include "analyzer/overview/labels.hpp"
 
 namespace mcscope::analyzer {
 
@@ -13,7 +14,10 @@ std::string short_headline(const Analysis& analysis);
 std::string incident_title(const Analysis& analysis, const Incident& incident);
 // For a node, a lane or a heading: "n[01-24]", or "host2 and 39 more" where that would be long.
 std::string short_hosts_text(const std::vector<std::string>& names);
-std::string short_points_text(const Analysis& analysis, const std::vector<PointId>& points);
+std::string short_points_text(const Analysis& analysis, const std::vector<PointId>& points,
+                              const Labels& labels = {});
+// Its name, with the label of its point.
+std::string place_label(const Analysis& analysis, PlaceId place, const Labels& labels);
 // "leaf0 port 1"
 std::string location_text(const Location& where);
 

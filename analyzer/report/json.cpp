@@ -146,22 +146,18 @@ class Writer {
         .done();
   }
 
-  Json operator()(const Location& where) const {
-    Object link;
-    link("node", where.node)("port", or_null(where.port));
-    if (!where.alternatives.empty()) link("alternatives", array_of(where.alternatives, *this));
-    return link.done();
-  }
-
   Json operator()(const Incident& incident) const {
-    const Json where = incident.where ? (*this)(*incident.where) : Json();
+    const Json where = incident.where ? location_json(*incident.where) : Json();
+    const auto part_of = [&](const FailedPart& part) {
+      return Object()("where", location_json(part.where))("points", names_of(part.points)).done();
+    };
     return Object()("code", incident.code.text())("severity", name_of(incident.severity))(
                "confidence", name_of(incident.confidence))("summary", incident.summary)("fix", incident.fix)(
                "points", names_of(incident.points))(
                "groups", array_of(incident.groups, [](const Gid& group) { return group.text(); }))(
                "count", incident.count)("first", first_of(incident.when))("last", last_of(incident.when))(
-               "where", where)("findings", incident.findings)("evidence", evidence_of(incident.evidence))(
-               "details", incident.details)
+               "where", where)("parts", array_of(incident.parts, part_of))("findings", incident.findings)(
+               "evidence", evidence_of(incident.evidence))("details", incident.details)
         .done();
   }
 

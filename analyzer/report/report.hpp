@@ -17,6 +17,7 @@ std::string timeline_report(const Analysis& analysis, const TextStyle& style);
 void write_json_report(const Analysis& analysis, const std::function<void(std::string_view)>& sink);
 std::string json_report(const Analysis& analysis);
 std::string csv_report(const Analysis& analysis);
-std::string html_report(const Analysis& analysis);
+// `hosts` are those that a watch was asked for.
+std::string html_report(const Analysis& analysis, const std::vector<std::string>& hosts = {});
 
 }  // namespace mcscope::analyzer

@@ -65,7 +65,7 @@ void PacketRing::add_record(Bytes block) {
   const auto interface = load<uint32_t>(&block[8]);
   const Bytes bytes = block.subspan(kBlockHeaderSize, load<uint32_t>(&block[20]));
   const wire::Packet packet = wire::decode({.bytes = bytes, .link = links_[interface]});
-  const auto event = packet.kind == wire::Kind::event ? wire::Event::parse(packet.payload) : std::nullopt;
+  const auto event = wire::Event::in(packet);
   const Time time = stamp_of(block) - steps_;
   if (event && event->type() == wire::KeptPackets::kType) return;
   Record record{interface, time, time, wire::Direction::unknown, {bytes.begin(), bytes.end()}};

@@ -191,7 +191,7 @@ void Pipeline::stop() {
 }
 
 void Pipeline::record_frame(Time time, Bytes frame) {
-  const auto event = wire::Event::parse(wire::decode({.bytes = frame}).payload);
+  const auto event = wire::Event::in(wire::decode({.bytes = frame}));
   const auto drops = event ? event->as<wire::CaptureDrops>() : std::nullopt;
   if (!drops) return writer_.record_frame(time, frame);
   uncounted_drops_ = uncounted_drops_ || !drops->count;

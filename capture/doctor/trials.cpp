@@ -116,7 +116,7 @@ Trials try_run(const SourceOptions& options) {
   std::map<std::tuple<uint32_t, Gid, uint32_t>, uint64_t> by_stream;
   wire::CaptureReader reader(path);
   while (const wire::ReadFrame* frame = reader.next()) {
-    const auto event = wire::Event::parse(wire::decode(*frame).payload);
+    const auto event = wire::Event::in(wire::decode(*frame));
     const auto batch = event ? event->as<wire::MessageBatch>() : std::nullopt;
     if (!batch) continue;
     uint64_t& count = batch->sent ? sent : by_stream[{batch->qpn, batch->source, batch->source_qpn}];

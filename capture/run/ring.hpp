@@ -7,6 +7,7 @@
 #include <array>
 #include <atomic>
 
+#include "base/prefetch.hpp"
 #include "capture/os/clock.hpp"
 #include "wire/frame.hpp"
 
@@ -16,7 +17,6 @@ namespace mcscope::ring {
 constexpr const char* kVariable = "MCSCOPE_RUN_RING";
 constexpr uint64_t kMagic = 0x6d63'7269'6e67'0002;
 constexpr size_t kChannels = 1024;
-constexpr size_t kCacheLine = 64;
 
 enum class ChannelState : uint32_t { free, claimed, active };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "wire/packet.hpp"
+#include "wire/checksum.hpp"
 
 namespace mcscope::capture {
 
@@ -19,10 +19,7 @@ struct ReceivedGrh {
   // tells it from an IPv6 header.
   static bool holds_ipv4(const Raw& grh) {
     if (grh[kIpv4At] != 0x45) return false;
-    if (grh[0] >> 4 != 6) return true;
-    uint32_t sum = 0;
-    for (size_t at = kIpv4At; at < grh.size(); at += 2) sum += be16(&grh[at]);
-    return sum % 0xffff == 0;
+    return grh[0] >> 4 != 6 || wire::ones_sum(Bytes(grh).subspan(kIpv4At)) == 0;
   }
 
   bool ipv4;

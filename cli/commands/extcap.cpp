@@ -115,8 +115,9 @@ struct ExtcapCall {
 
   int record() const {
     if (fifo.empty()) throw Error("--capture needs --fifo");
-    // Opened before anything can fail, because the reader waits for a writer.
-    const Descriptor pipe(open(fifo.c_str(), O_WRONLY | O_CLOEXEC));
+    // Opened before anything can fail, because the reader waits for a writer. It stays open until the error
+    // has been printed, because Wireshark ends this process once the pipe closes.
+    static const Descriptor pipe(open(fifo.c_str(), O_WRONLY | O_CLOEXEC));
     if (!pipe) throw os_error(fifo);
     if (!trim(filter).empty()) throw Error(kNoCaptureFilter);
     const std::string name = port_name();

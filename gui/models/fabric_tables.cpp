@@ -59,6 +59,14 @@ Table holder_table(const Scene& scene, analyzer::PoolUse fullest) {
        {"Port", [use, analysis](size_t row) { return Cell{port_text(*analysis, use->holders[row].gid)}; }}}};
 }
 
+void label_boxes(TreeDrawing& drawing) {
+  constexpr size_t kLongestLabel = 16;
+  std::vector<std::string> names;
+  for (const TreeDrawing::Box& box : drawing.boxes) names.push_back(box.name);
+  const analyzer::Labels labels(names, kLongestLabel);
+  for (TreeDrawing::Box& box : drawing.boxes) box.label = labels.of(box.name);
+}
+
 // Adapters lie at the bottom, and each switch above what leads to it from there.
 void arrange(TreeDrawing& drawing) {
   std::vector<std::vector<size_t>> neighbours(drawing.boxes.size());
@@ -252,6 +260,7 @@ TreeDrawing tree_drawing(const Scene& scene, const Gid& mgid, std::optional<Time
     drawing.cables.push_back(std::move(cable));
   }
   arrange(drawing);
+  label_boxes(drawing);
   return drawing;
 }
 

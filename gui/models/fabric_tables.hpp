@@ -37,6 +37,7 @@ struct TreeDrawing {
     bool is_switch = false;
     int level = 0;    // from the top
     double slot = 0;  // from the left
+    std::string label;
   };
   struct Cable {
     size_t from = 0;  // boxes

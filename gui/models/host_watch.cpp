@@ -19,7 +19,6 @@ capture::CollectPlan watch_plan(const capture::HostOptions& hosts, const analyze
 HostWatch::HostWatch(const capture::HostOptions& given, const analyzer::OptionTexts& options)
     : analysis(options.parse()) {
   capture::CollectPlan plan = watch_plan(given, options);
-  std::vector<std::string> names;
   for (const capture::Host& host : plan.hosts) names.push_back(host.name);
   analysis.keep_history(names);
   const auto add = [this](const capture::Host& host, Descriptor stream) {

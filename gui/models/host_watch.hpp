@@ -19,6 +19,7 @@ struct HostWatch {
   // "3 of 4 hosts connected"
   std::string state() const;
 
+  std::vector<std::string> names;
   analyzer::LiveAnalysis analysis;
   std::optional<capture::WatchedHosts> hosts;  // last, since its thread uses the analysis
 };

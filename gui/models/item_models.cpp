@@ -76,6 +76,7 @@ QVariant TableModel::headerData(int section, Qt::Orientation orientation, int ro
     return qs(table_.row_heading(source_row(section)));
   if (orientation != Qt::Horizontal || section < 0 || section >= columnCount()) return {};
   if (role == Qt::TextAlignmentRole) return data(index(0, section), role);
+  if (role == Qt::ToolTipRole) return plain_tip(qs(table_.columns[section].tip));
   if (role != Qt::DisplayRole) return {};
   // The space keeps a heading that is set to the right clear of the next.
   return qs(table_.columns[section].heading) + ' ';

@@ -89,7 +89,8 @@ void add_row(Lane& lane, const analyzer::Row& row, uint32_t id) {
 Lane lane_of_place(const Scene& scene, PlaceId id) {
   const analyzer::Place& place = scene.analysis->places[id];
   Lane lane{.place = id, .nested = place.kind != PlaceKind::wire};
-  lane.title = lane.nested ? place_title(scene, id) : printable(scene.analysis->point_of(id).name);
+  lane.title =
+      lane.nested ? place_title(scene, id) : printable(scene.labels.of(scene.analysis->point_of(id).name));
   lane.subtitle = lane.nested             ? place_process(scene, id)
                   : place.watched.empty() ? "wire not recorded"
                                           : "wire";
@@ -114,7 +115,7 @@ Lane lane_of_fold(const Scene& scene, size_t fold, std::span<const Lane> lanes) 
   const auto found = std::ranges::find(lanes, place, &Lane::place);
   const Lane& worst = found == lanes.end() ? lanes.front() : *found;
   Lane head{.title = counted(points.size(), "point"),
-            .subtitle = printable(short_points_text(analysis, points)),
+            .subtitle = printable(short_points_text(analysis, points, scene.labels)),
             .place = worst.place,
             .fold = fold,
             .heads_fold = true,
@@ -264,10 +265,9 @@ void add_lanes(Scene& scene) {
   };
   const Throughput grid = throughput_grid(scene);
   for (const StreamId stream : scene.streams) {
-    for (uint32_t id = scene.first_row[stream]; id < scene.first_row[stream + 1]; ++id) {
-      const analyzer::Row& row = analysis.rows[id];
+    for (const analyzer::Row& row : rows_of(analysis, stream)) {
       if (lanes[row.place].throughput.rates.empty()) lanes[row.place].throughput = grid;
-      add_row(lanes[row.place], row, id);
+      add_row(lanes[row.place], row, scene.index_of(row));
       lanes[row.place].timing.add(analysis.streams[stream], row);
       use(used, row.place);
     }
@@ -315,11 +315,13 @@ void add_lanes(Scene& scene) {
   }
 }
 
+std::string full_name(const Scene& scene, const Lane& lane) {
+  if (lane.heads_fold) return printable(short_points_text(*scene.analysis, scene.folds.points[*lane.fold]));
+  return lane.place ? printable(scene.analysis->place_name(*lane.place)) : lane.title;
+}
+
 std::string describe(const Scene& scene, const Lane& lane, const Interval& when) {
-  std::string text = fmt::format("{} at {}",
-                                 lane.heads_fold ? "Any of " + lane.subtitle
-                                 : lane.place    ? scene.analysis->place_name(*lane.place)
-                                                 : lane.title,
+  std::string text = fmt::format("{}{} at {}", lane.heads_fold ? "Any of " : "", full_name(scene, lane),
                                  scene.time_text(when.from + (when.to - when.from) / 2));
   for (size_t layer = kLayers; layer-- > 0;) {
     if (const Mark* mark = lane.tracks[layer].touching(when)) {

@@ -116,6 +116,8 @@ struct Lane {
 // Fills Scene::lanes and hidden_lanes.
 void add_lanes(Scene& scene);
 
+// What its title and subtitle stand for, in full.
+std::string full_name(const Scene& scene, const Lane& lane);
 // What a lane holds in an interval, a line for each thing.
 std::string describe(const Scene& scene, const Lane& lane, const analyzer::Interval& when);
 

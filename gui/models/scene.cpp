@@ -3,23 +3,17 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 
 #include "analyzer/engine.hpp"
 #include "analyzer/frames/journey.hpp"
+#include "analyzer/overview/narrowing.hpp"
 #include "base/text.hpp"
 
 namespace mcscope::gui {
 namespace {
 
 using analyzer::Outcome;
-
-bool same_group(const Gid& one, const Gid& other) { return stands_for(one, other) || stands_for(other, one); }
-
-bool is_fault(Outcome outcome) {
-  return outcome == Outcome::missing || outcome == Outcome::duplicated || outcome == Outcome::reordered;
-}
 
 Interval extent_of(const Analysis& analysis) {
   Interval extent{kForever, kAlways};
@@ -66,12 +60,12 @@ void choose_items(Scene& scene) {
     return group(finding.mgid) && point(finding.point) &&
            filter.admits_time(finding.when.value_or(Interval{}));
   });
+  // The messages of one that knows its streams tell better.
   scene.incidents = indexes_where(analysis.incidents, [&](const analyzer::Incident& incident) {
-    return filter.admits_time(incident.when.value_or(Interval{})) &&
-           std::ranges::any_of(incident.findings,
-                               [&](size_t id) { return std::ranges::binary_search(scene.findings, id); });
+    return !incident.streams.empty() || filter.admits_time(incident.when.value_or(Interval{}));
   });
   std::erase_if(scene.points, std::not_fn(point));
+  if (filter.point) scene.absent_hosts.clear();
   if (filter.time) scene.when = {filter.time->first, filter.time->second};
   scene.groups =
       indexes_where(analysis.groups, [&](const analyzer::Group& each) { return group(each.mgid); });
@@ -91,17 +85,18 @@ void choose_items(Scene& scene) {
 }
 
 void recount(Scene& scene, StreamId stream, const std::atomic<bool>& cancel) {
-  const uint32_t first = scene.first_row[stream];
-  const uint32_t end = scene.first_row[stream + 1];
   std::vector<analyzer::Row*> at_place(scene.analysis->places.size());
-  for (uint32_t row = first; row < end; ++row) {
+  for (const analyzer::Row& row : rows_of(*scene.analysis, stream)) {
     // A socket's counts do not say which messages they are of.
-    if (scene.analysis->places[scene.analysis->rows[row].place].kind == analyzer::PlaceKind::socket) continue;
-    scene.recounted[row] = {};
-    at_place[scene.analysis->rows[row].place] = &scene.recounted[row];
+    if (scene.analysis->places[row.place].kind == analyzer::PlaceKind::socket) continue;
+    at_place[row.place] = &(scene.recounted[scene.index_of(row)] = {});
   }
+  std::vector<analyzer::MessageSet::Range> within;
   analyzer::for_each_message(*scene.analysis, stream, [&](const analyzer::MessageRecord& message) {
     if (!scene.filter.admits_time({message.time, message.time})) return !cancel;
+    if (within.empty() || within.back().end != message.index)
+      within.push_back({message.index, message.index});
+    ++within.back().end;
     for (const auto& at : message.places) {
       analyzer::Row* counts = at_place[at.place];
       if (!counts) continue;
@@ -116,14 +111,13 @@ void recount(Scene& scene, StreamId stream, const std::atomic<bool>& cancel) {
     return !cancel;
   });
   if (cancel) throw analyzer::Cancelled();
+  scene.messages[stream] = analyzer::MessageSet(std::move(within));
 }
 
 void count_rows(Scene& scene, const std::atomic<bool>& cancel) {
   const Analysis& analysis = *scene.analysis;
-  scene.first_row.assign(analysis.streams.size() + 1, 0);
-  for (const analyzer::Row& row : analysis.rows) ++scene.first_row[row.stream + 1];
-  std::partial_sum(scene.first_row.begin(), scene.first_row.end(), scene.first_row.begin());
   if (!scene.filter.time) return;
+  scene.messages.resize(analysis.streams.size());
   scene.recounted.resize(analysis.rows.size());
   for (size_t row = 0; row < analysis.rows.size(); ++row)
     add_figures(scene.recounted[row], analysis.rows[row]);
@@ -143,25 +137,11 @@ void list_choices(Scene& scene) {
   scene.all_senders.assign(senders.begin(), senders.end());
 }
 
-std::span<const analyzer::Row> rows_at(const Analysis& analysis, StreamId stream, PointId point) {
-  const auto order = [&](const analyzer::Row& row) {
-    return std::pair(row.stream, analysis.places[row.place].point);
-  };
-  const auto first = std::ranges::lower_bound(analysis.rows, std::pair(stream, point), {}, order);
-  const auto end = std::ranges::upper_bound(analysis.rows, std::pair(stream, point), {}, order);
-  return {first, end};
-}
-
-template <class Item, class Key>
-std::optional<uint32_t> index_by_key(const std::vector<Item>& items, const Item& like, const Key& key) {
-  const auto found = std::ranges::find(items, key(like), key);
-  if (found == items.end()) return std::nullopt;
-  return static_cast<uint32_t>(found - items.begin());
-}
-
 }  // namespace
 
-bool Filter::admits_group(const Gid& mgid) const { return !group || same_group(mgid, *group); }
+bool Filter::admits_group(const Gid& mgid) const {
+  return !group || stands_for(mgid, *group) || stands_for(*group, mgid);
+}
 
 std::span<const PlaceId> Scene::places_at(PointId point) const {
   const auto order = [&](PlaceId place) { return analysis->places[place].point; };
@@ -172,7 +152,7 @@ std::span<const PlaceId> Scene::places_at(PointId point) const {
 
 std::optional<size_t> Scene::row_at(StreamId stream, PlaceId place) const {
   for (const analyzer::Row& row : rows_at(*analysis, stream, analysis->places[place].point)) {
-    if (row.place == place) return &row - analysis->rows.data();
+    if (row.place == place) return index_of(row);
   }
   return std::nullopt;
 }
@@ -200,6 +180,12 @@ std::string Scene::stream_text(StreamId stream) const {
   return analyzer::group_text(shown) + " from " + analyzer::sender_text(shown);
 }
 
+std::string Scene::no_streams_text() const {
+  return analysis->streams.empty() ? "These inputs hold no multicast data packets or completions. "
+                                     "Joins and routes are under Groups and fabric."
+                                   : "The filter hides every stream.";
+}
+
 std::string Scene::forgotten_text() const {
   return "Before " + time_text(analysis->watermark) +
          ", only the counts and the faults are kept, and no single messages.";
@@ -225,14 +211,16 @@ std::string Scene::capture_loss() const {
 }
 
 ScenePtr make_scene(std::shared_ptr<const Analysis> analysis, const Filter& filter,
-                    const std::atomic<bool>& cancel) {
-  auto scene = std::make_shared<Scene>(Scene{analyzer::whole_scope(*analysis)});
+                    const std::vector<std::string>& hosts, const std::atomic<bool>& cancel) {
+  auto scene = std::make_shared<Scene>(Scene{analyzer::whole_scope(*analysis, hosts)});
   scene->analysis = std::move(analysis);
   scene->filter = filter;
+  scene->hosts = hosts;
   if (!can_count(*scene->analysis, filter)) scene->filter.time.reset();
   scene->extent = extent_of(*scene->analysis);
   choose_items(*scene);
   count_rows(*scene, cancel);
+  if (!scene->filter.empty()) narrow_faults(*scene->analysis, *scene);
   list_choices(*scene);
   scene->folds = fold_points(*scene->analysis, *scene);
   scene->replication = replication_of(*scene->analysis, *scene);
@@ -243,152 +231,6 @@ ScenePtr make_scene(std::shared_ptr<const Analysis> analysis, const Filter& filt
 const ScenePtr& empty_scene() {
   static const ScenePtr scene = make_scene(std::make_shared<Analysis>(), {});
   return scene;
-}
-
-Selection selection_of_span(const Scene& scene, size_t row, size_t span) {
-  const analyzer::Row& owner = scene.analysis->rows[row];
-  const analyzer::Span& chosen = owner.spans[span];
-  Selection selection{.group = scene.analysis->streams[owner.stream].mgid,
-                      .stream = owner.stream,
-                      .place = owner.place,
-                      .message = chosen.first_message,
-                      .time = chosen.when.from};
-  if (chosen.frame.frame != 0) selection.frame = chosen.frame;
-  return selection;
-}
-
-Selection selection_of_finding(const Scene& scene, size_t index) {
-  const Analysis& analysis = *scene.analysis;
-  const analyzer::Finding& finding = analysis.findings[index];
-  Selection selection{.group = finding.mgid, .place = finding.point};
-  if (finding.when && finding.when->from > kAlways) selection.time = finding.when->from;
-  for (size_t id = 0; finding.mgid && id < analysis.rows.size() && !selection.message; ++id) {
-    const analyzer::Row& row = analysis.rows[id];
-    const analyzer::Place& place = analysis.places[row.place];
-    if (!same_group(analysis.streams[row.stream].mgid, *finding.mgid)) continue;
-    if (!selection.stream) selection.stream = row.stream;
-    if (finding.point.value_or(place.point) != place.point) continue;
-    if (finding.qpn && place.qpn && finding.qpn != place.qpn) continue;
-    const auto span = std::ranges::find(row.spans, finding.code, &analyzer::Span::cause);
-    if (span != row.spans.end()) selection = selection_of_span(scene, id, span - row.spans.begin());
-  }
-  selection.finding = index;
-  if (!finding.evidence.empty()) selection.frame = finding.evidence.front().at;
-  return selection;
-}
-
-Selection selection_of_incident(const Scene& scene, size_t index) {
-  const analyzer::Incident& incident = scene.analysis->incidents[index];
-  const auto shown = std::ranges::find_if(
-      incident.findings, [&](size_t id) { return std::ranges::binary_search(scene.findings, id); });
-  const size_t finding = shown == incident.findings.end() ? incident.findings.front() : *shown;
-  Selection selection = selection_of_finding(scene, finding);
-  // The finding's first message may be another incident's.
-  if (selection.place && !incident.evidence.empty()) {
-    for (const StreamId stream : incident.streams) {
-      const auto row = scene.row_at(stream, *selection.place);
-      if (!row) continue;
-      const auto& spans = scene.analysis->rows[*row].spans;
-      const auto span = std::ranges::find(spans, incident.evidence.front().at, &analyzer::Span::frame);
-      if (span != spans.end()) selection = selection_of_span(scene, *row, span - spans.begin());
-    }
-  }
-  selection.finding = finding;
-  selection.incident = index;
-  return selection;
-}
-
-Selection selection_of_point(const Scene& scene, PointId point, const Interval& when) {
-  const Analysis& analysis = *scene.analysis;
-  constexpr std::array kWorstFirst{Outcome::missing, Outcome::duplicated, Outcome::reordered,
-                                   Outcome::unknown};
-  Selection selection{.place = point, .time = when.from};
-  auto worst = kWorstFirst.end();
-  for (const StreamId stream : scene.replication.streams) {
-    for (const analyzer::Row& row : rows_at(analysis, stream, point)) {
-      if (!selection.stream)
-        selection = {
-            .group = analysis.streams[stream].mgid, .stream = stream, .place = row.place, .time = when.from};
-      for (size_t index = 0; index < row.spans.size(); ++index) {
-        const analyzer::Span& span = row.spans[index];
-        const auto rank = std::ranges::find(kWorstFirst, span.outcome);
-        if (rank >= worst || !span.when.overlaps(when)) continue;
-        worst = rank;
-        selection = selection_of_span(scene, &row - analysis.rows.data(), index);
-        // Well inside a long run, the message meant is the one at that time.
-        if (span.when.from < when.from)
-          selection = {.group = selection.group, .stream = stream, .place = row.place, .time = when.from};
-      }
-    }
-  }
-  return selection;
-}
-
-std::optional<analyzer::Finding> chosen_fault(const Analysis& analysis, const Selection& selection) {
-  if (!selection.finding) return std::nullopt;
-  analyzer::Finding fault = analysis.findings[*selection.finding];
-  if (!selection.incident) return fault;
-  const analyzer::Incident& incident = analysis.incidents[*selection.incident];
-  fault.severity = incident.severity;
-  fault.confidence = incident.confidence;
-  fault.summary = incident.summary;
-  fault.fix = incident.fix;
-  fault.evidence = incident.evidence;
-  fault.details = incident.details;
-  return fault;
-}
-
-Selection carry_over(const Selection& selection, const Analysis& from, const Analysis& to) {
-  Selection carried{.group = selection.group, .time = selection.time};
-  if (selection.finding) {
-    carried.finding = index_by_key(to.findings, from.findings[*selection.finding], [](const auto& finding) {
-      return std::tie(finding.code, finding.mgid, finding.point, finding.gid, finding.qpn, finding.fault);
-    });
-  }
-  if (selection.incident && carried.finding) {
-    // A finding may belong to several, which then differ in size.
-    const auto distance = [&](size_t id) {
-      return std::abs(std::ssize(to.incidents[id].points) -
-                      std::ssize(from.incidents[*selection.incident].points));
-    };
-    for (size_t id = 0; id < to.incidents.size(); ++id) {
-      if (std::ranges::count(to.incidents[id].findings, *carried.finding) != 0 &&
-          (!carried.incident || distance(id) < distance(*carried.incident)))
-        carried.incident = id;
-    }
-  }
-  if (selection.stream) {
-    carried.stream = index_by_key(to.streams, from.streams[*selection.stream], [](const auto& stream) {
-      return std::tuple(stream.group, stream.group_port, Sender::of(stream));
-    });
-    if (carried.stream) carried.message = selection.message;
-  }
-  for (PlaceId place = 0; selection.place && !carried.place && place < to.places.size(); ++place) {
-    if (to.place_name(place) == from.place_name(*selection.place)) carried.place = place;
-  }
-  if (selection.frame && selection.frame->input < from.inputs.size()) {
-    const auto input = index_by_key(to.inputs, from.inputs[selection.frame->input],
-                                    [](const auto& each) { return std::string_view(each.path); });
-    if (input) carried.frame = FrameRef{*input, selection.frame->frame};
-  }
-  return carried;
-}
-
-std::optional<uint64_t> next_fault(const Scene& scene, StreamId stream, std::optional<uint64_t> message,
-                                   bool forward) {
-  std::optional<uint64_t> best;
-  for (size_t id = scene.first_row[stream]; id < scene.first_row[stream + 1]; ++id) {
-    const analyzer::Row& row = scene.analysis->rows[id];
-    if (!scene.filter.admits_point(scene.analysis->point_of(row.place).name)) continue;
-    for (const analyzer::Span& span : row.spans) {
-      const uint64_t start = span.first_message;
-      if (!is_fault(span.outcome) || !scene.filter.admits_time(span.when)) continue;
-      if (message && (forward ? start <= *message : start >= *message)) continue;
-      if (!best || (forward ? start < *best : start > *best)) best = start;
-      if (forward) break;
-    }
-  }
-  return best;
 }
 
 std::string seconds_text(Duration duration, int decimals) {

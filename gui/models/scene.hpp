@@ -39,33 +39,18 @@ struct Filter {
   bool admits_time(const Interval& when) const { return !time || when.overlaps({time->first, time->second}); }
 };
 
-// What the user is looking at. Each view follows the parts that it can show.
-struct Selection {
-  std::optional<size_t> finding;
-  std::optional<size_t> incident;  // if it is chosen as a whole; `finding` is then one of its own
-  std::optional<Gid> group;
-  std::optional<StreamId> stream;
-  std::optional<PlaceId> place;
-  std::optional<uint64_t> message;  // of `stream`, from 0
-  std::optional<FrameRef> frame;
-  std::optional<Time> time;
-
-  bool operator==(const Selection&) const = default;
-};
-
 struct Scene : analyzer::Scope {
   std::shared_ptr<const Analysis> analysis;
   Filter filter;
-  Interval extent{0, 0};  // all of the recorded time; times are shown as seconds after its start
+  std::vector<std::string> hosts;  // that a watch was asked for
+  Interval extent{0, 0};           // all of the recorded time; times are shown as seconds after its start
 
   // Indexes of what else passes the filter.
   std::vector<PlaceId> places;  // by point, the wire first
-  std::vector<uint32_t> findings;
   std::vector<uint32_t> groups;
   std::vector<uint32_t> joins;
   std::vector<uint32_t> events;
 
-  std::vector<uint32_t> first_row;  // of each stream, and then the number of rows
   analyzer::Folds folds;
   analyzer::Replication replication;
   std::vector<Lane> lanes;
@@ -77,6 +62,9 @@ struct Scene : analyzer::Scope {
 
   // Of a point that passes the filter; its wire is the first.
   std::span<const PlaceId> places_at(PointId point) const;
+  uint32_t index_of(const analyzer::Row& row) const {
+    return static_cast<uint32_t>(&row - analysis->rows.data());
+  }
   std::optional<size_t> row_at(StreamId stream, PlaceId place) const;
   // "1.250000 s"
   std::string time_text(Time time) const;
@@ -85,6 +73,8 @@ struct Scene : analyzer::Scope {
   std::string input_name(InputId input) const;
   // "239.1.1.1 from 10.0.0.1 QP 17"
   std::string stream_text(StreamId stream) const;
+  // Why it has no streams.
+  std::string no_streams_text() const;
   // What the watermark has taken, in a sentence.
   std::string forgotten_text() const;
   // How the recordings themselves lost data; empty if they did not.
@@ -101,24 +91,8 @@ inline bool can_count(const Analysis& analysis, const Filter& filter) {
 // It ignores a time that it cannot count. With a time in the filter this replays the streams, so it belongs
 // on a worker. Throws analyzer::Cancelled.
 ScenePtr make_scene(std::shared_ptr<const Analysis> analysis, const Filter& filter,
-                    const std::atomic<bool>& cancel = false);
+                    const std::vector<std::string>& hosts = {}, const std::atomic<bool>& cancel = false);
 const ScenePtr& empty_scene();
-
-// A finding, with the stream, place and first message that it is about.
-Selection selection_of_finding(const Scene& scene, size_t finding);
-Selection selection_of_incident(const Scene& scene, size_t incident);
-// The worst that befell the point's messages in that time, of the streams in the replication picture.
-Selection selection_of_point(const Scene& scene, PointId point, const Interval& when);
-Selection selection_of_span(const Scene& scene, size_t row, size_t span);
-// The selected finding, in the words and with the evidence of its incident if that is selected.
-std::optional<analyzer::Finding> chosen_fault(const Analysis& analysis, const Selection& selection);
-// The same things in a later analysis of the same inputs, whose lists may be ordered differently.
-Selection carry_over(const Selection& selection, const Analysis& from, const Analysis& to);
-
-// The stream's nearest message after (or before) `message` at which a run of missing, duplicated or reordered
-// messages starts. Without `message`, its first such.
-std::optional<uint64_t> next_fault(const Scene& scene, StreamId stream, std::optional<uint64_t> message,
-                                   bool forward);
 
 // "1.250 s", exact to the last digit.
 std::string seconds_text(Duration duration, int decimals);

@@ -15,44 +15,13 @@ constexpr std::chrono::milliseconds kFollowInterval{500};
 
 }  // namespace
 
-Worker::Worker(std::function<void(const std::string&)> failed) : failed_(std::move(failed)) {
-  thread_.setMaxThreadCount(1);
-}
-
-Worker::~Worker() {
-  abandon();
-  thread_.waitForDone();
-}
-
-void Worker::run(std::function<Delivery(const Cancel&)> job) {
-  ++pending_;
-  thread_.start([this, job = std::move(job), cancel = cancel_] {
-    Delivery delivery;
-    try {
-      delivery = job(*cancel);
-    } catch (const std::exception& error) {
-      delivery = [this, problem = std::string(error.what())] { failed_(problem); };
-    }
-    QMetaObject::invokeMethod(this, [this, delivery, cancel] {
-      if (*cancel) return;
-      --pending_;
-      delivery();
-    });
-  });
-}
-
-void Worker::abandon() {
-  *std::exchange(cancel_, std::make_shared<Cancel>(false)) = true;
-  pending_ = 0;
-  thread_.clear();
-}
-
 struct Session::Job {
   analyzer::Progress progress;
   std::mutex mutex;
   std::condition_variable woken;
   bool follow = false;
   Filter filter;
+  std::vector<std::string> hosts;  // of a watch; only its thread uses them
 
   // Returns whether to go on following.
   bool rest(SteadyClock::duration length) {
@@ -121,6 +90,7 @@ void Session::read(const Request& request, const std::shared_ptr<Job>& job) {
 
 void Session::watch(const Request& request, const std::shared_ptr<Job>& job) {
   HostWatch watching(*request.hosts, request.options);
+  job->hosts = watching.names;
   while (job->rest({})) {
     if (!watching.analysis.read_until_due(100 * kMillisecond)) continue;
     QMetaObject::invokeMethod(this, [this, job, state = watching.state()] {
@@ -135,7 +105,8 @@ void Session::watch(const Request& request, const std::shared_ptr<Job>& job) {
 }
 
 void Session::deliver(const std::shared_ptr<Job>& job, std::shared_ptr<const Analysis> analysis, bool last) {
-  const ScenePtr scene = make_scene(std::move(analysis), job->current_filter(), job->progress.cancel);
+  const ScenePtr scene =
+      make_scene(std::move(analysis), job->current_filter(), job->hosts, job->progress.cancel);
   QMetaObject::invokeMethod(this, [this, job, scene, last] { take(job, scene, last); });
 }
 
@@ -225,8 +196,8 @@ void Session::set_filter(Filter filter) {
 
 void Session::refilter() {
   filtering_.abandon();
-  filtering_.run([this, analysis = scene_->analysis, wanted = filter_](const Worker::Cancel& abandoned) {
-    return [this, made = make_scene(analysis, wanted, abandoned)] {
+  filtering_.run([this, shown = scene_, wanted = filter_](const Worker::Cancel& abandoned) {
+    return [this, made = make_scene(shown->analysis, wanted, shown->hosts, abandoned)] {
       show(made, false);
       Q_EMIT state_changed();
     };

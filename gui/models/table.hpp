@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "gui/models/scene.hpp"
+#include "gui/models/selection.hpp"
 
 namespace mcscope::gui {
 
@@ -21,6 +21,7 @@ struct Cell {
 struct Column {
   std::string heading;
   std::function<Cell(size_t row)> cell;
+  std::string tip;  // of the heading
 };
 
 struct Table {

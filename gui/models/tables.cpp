@@ -15,8 +15,9 @@ using analyzer::Outcome;
 using State = analyzer::Journey::Step::State;
 
 constexpr size_t kMostRowsToInspect = 2000;
+constexpr const char* kNotCompared = "No other point saw this stream, so a loss could not have shown.";
 
-int gravity(Tone tone) {
+int badness(Tone tone) {
   constexpr std::array kLeastFirst{Tone::plain,   Tone::absent,  Tone::good,    Tone::info,
                                    Tone::unknown, Tone::warning, Tone::doubled, Tone::bad};
   return static_cast<int>(std::ranges::find(kLeastFirst, tone) - kLeastFirst.begin());
@@ -64,6 +65,8 @@ Cell delivery_cell(const Scene& scene, StreamId stream, PlaceId place) {
   mention(counts.duplicated, Outcome::duplicated, "duplicated");
   mention(counts.reordered, Outcome::reordered, "reordered");
   mention(counts.unknown, Outcome::unknown, "unknown");
+  if (cell.text.empty() && counts.received > 0 && !is_compared(*scene.analysis, scene.analysis->rows[*row]))
+    return {grouped(counts.received) + " seen", Tone::unknown, "not compared", kNotCompared};
   if (cell.text.empty() && counts.received > 0) {
     cell.text = grouped(counts.received) + (leaving ? " sent" : " received");
     cell.tone = Tone::good;
@@ -79,10 +82,10 @@ Cell delivery_cell(const Scene& scene, StreamId stream, PlaceId place) {
 std::string matrix_heading(const Scene& scene, const MatrixColumn& column) {
   if (column.fold) {
     const std::vector<PointId>& points = scene.folds.points[*column.fold];
-    const std::string names = printable(short_points_text(*scene.analysis, points));
+    const std::string names = printable(short_points_text(*scene.analysis, points, scene.labels));
     return fmt::format("{} {}\n{}", column.open ? "▾" : "▸", counted(points.size(), "point"), names);
   }
-  const std::string point = printable(scene.analysis->point_of(column.place).name);
+  const std::string point = printable(scene.labels.of(scene.analysis->point_of(column.place).name));
   if (scene.analysis->places[column.place].kind != analyzer::PlaceKind::wire) {
     return fmt::format("{} {}\n{}", point, place_title(scene, column.place),
                        place_process(scene, column.place));
@@ -246,19 +249,13 @@ std::vector<MatrixColumn> matrix_columns(const Scene& scene,
 }
 
 PlaceId shown_place(const Scene& scene, StreamId stream, const MatrixColumn& column) {
-  PlaceId worst = column.place;
   if (column.fold) {
     const analyzer::Row* row = fold_rows(*scene.analysis, scene, scene.folds, stream)[*column.fold].worst;
-    return row != nullptr ? row->place : worst;
+    return row != nullptr ? row->place : column.place;
   }
-  if (column.open) return worst;
-  for (const PlaceId place : column.inner) {
-    if (gravity(delivery_cell(scene, stream, place).tone) >
-        gravity(delivery_cell(scene, stream, worst).tone)) {
-      worst = place;
-    }
-  }
-  return worst;
+  if (column.open || column.inner.empty()) return column.place;
+  const auto rows = rows_at(*scene.analysis, stream, column.place);
+  return rows.empty() ? column.place : scene.worst_of(*scene.analysis, rows).place;
 }
 
 Table matrix_table(const ScenePtr& scene, const std::vector<MatrixColumn>& columns) {
@@ -288,6 +285,9 @@ Table matrix_table(const ScenePtr& scene, const std::vector<MatrixColumn>& colum
                                if (place != column.place) cell.detail = "at " + place_title(*scene, place);
                                return cell;
                              }});
+    table.columns.back().tip =
+        printable(column.fold ? short_points_text(*scene->analysis, scene->folds.points[*column.fold])
+                              : scene->analysis->place_name(column.place));
   }
   return table;
 }
@@ -310,6 +310,17 @@ std::string ledger_sum(const Scene& scene, size_t row) {
   add("; ", counts.duplicated, "duplicated");
   add("; ", counts.reordered, "reordered");
   return text;
+}
+
+std::string no_spans_text(const Scene& scene, size_t row) {
+  const analyzer::Row& owner = scene.analysis->rows[row];
+  const analyzer::Row& counts = scene.figures_of(*scene.analysis, owner);
+  if (scene.analysis->places[owner.place].kind == analyzer::PlaceKind::socket)
+    return "A socket's counters do not say which messages it got.";
+  if (counts.sent == 0) return "Nothing was sent in this time.";
+  if (counts.received != counts.sent || faults_of(counts) != 0) return "Only the counts above are known.";
+  return is_compared(*scene.analysis, owner) ? "Every message arrived here once, and in order."
+                                             : kNotCompared;
 }
 
 Table span_table(const ScenePtr& scene, size_t row) {
@@ -406,7 +417,7 @@ std::vector<Cell> journey_stages(const analyzer::Journey& journey) {
     Cell cell{.text = stage_title(stage), .detail = "not recorded"};
     std::vector<std::string> places;
     for (const auto& step : journey.steps) {
-      if (step.stage != stage || gravity(tone_of(step.state)) < gravity(cell.tone)) continue;
+      if (step.stage != stage || badness(tone_of(step.state)) < badness(cell.tone)) continue;
       if (tone_of(step.state) != cell.tone) places.clear();
       cell.tone = tone_of(step.state);
       places.push_back(printable(step.where));

@@ -31,6 +31,8 @@ PlaceId shown_place(const Scene& scene, StreamId stream, const MatrixColumn& col
 std::string ledger_sum(const Scene& scene, size_t row);
 // The runs of messages that did not plainly arrive.
 Table span_table(const ScenePtr& scene, size_t row);
+// What it means that there are none.
+std::string no_spans_text(const Scene& scene, size_t row);
 
 Table event_table(const ScenePtr& scene);
 

@@ -23,6 +23,7 @@ TreeLayout::TreeLayout(const Scene& scene, const std::set<FoldKey>& open, const 
 }
 
 TreeLayout::FoldKey TreeLayout::key_of(const Scene& scene, const analyzer::Branch& fold, int depth) {
+  if (fold.points.empty()) return {depth, {}};  // the absent hosts
   return {depth, scene.analysis->points[std::ranges::min(fold.points)].name};
 }
 

@@ -6,7 +6,7 @@
 #include "analyzer/core/kinds.hpp"
 #include "base/text.hpp"
 #include "gui/models/fabric_tables.hpp"
-#include "gui/views/widgets.hpp"
+#include "gui/views/view.hpp"
 
 namespace mcscope::gui {
 namespace {
@@ -48,7 +48,7 @@ void draw_tree(QPainter& painter, const QWidget& canvas, const TreeDrawing& tree
   }
   for (size_t index = 0; index < tree.boxes.size(); ++index) {
     const TreeDrawing::Box& box = tree.boxes[index];
-    QRectF frame(0, 0, std::min(slot - 8, metrics.horizontalAdvance(qs(box.name)) + 24.0),
+    QRectF frame(0, 0, std::min(slot - 8, metrics.horizontalAdvance(qs(box.label)) + 24.0),
                  metrics.height() + 12);
     frame.moveCenter(centre(index));
     if (!frame.intersects(exposed)) continue;
@@ -58,7 +58,7 @@ void draw_tree(QPainter& painter, const QWidget& canvas, const TreeDrawing& tree
     painter.drawRoundedRect(frame, box.is_switch ? 2 : 12, box.is_switch ? 2 : 12);
     painter.setPen(palette.color(QPalette::Text));
     painter.drawText(frame, Qt::AlignCenter,
-                     metrics.elidedText(qs(box.name), Qt::ElideMiddle, static_cast<int>(frame.width()) - 8));
+                     metrics.elidedText(qs(box.label), Qt::ElideMiddle, static_cast<int>(frame.width()) - 8));
   }
 }
 

@@ -1,5 +1,6 @@
 #include "gui/views/filter_bar.hpp"
 
+#include <QApplication>
 #include <QComboBox>
 #include <QLineEdit>
 #include <QListView>
@@ -61,7 +62,8 @@ class FilterBar : public QWidget {
           plain_tip("Seconds from the start, such as 1.5, or a time in UTC, such as 14:03:07.5"));
       edit->setAccessibleName(edit->placeholderText());
       edit->setFixedWidth(fontMetrics().horizontalAdvance("00:00:00.000000") + 12);
-      connect(edit, &QLineEdit::editingFinished, this, [this] { take_times(); });
+      edit->installEventFilter(this);
+      connect(edit, &QLineEdit::returnPressed, this, [this] { take_times(); });
       connect(edit, &QLineEdit::textEdited, this, [this] { clear_->setEnabled(true); });
     }
     fill(this,
@@ -76,6 +78,13 @@ class FilterBar : public QWidget {
   }
 
  private:
+  // The two ends are one range, so going from one to the other does not finish it.
+  bool eventFilter(QObject* /*edit*/, QEvent* event) override {
+    const QWidget* next = QApplication::focusWidget();
+    if (event->type() == QEvent::FocusOut && next != from_ && next != to_) take_times();
+    return false;
+  }
+
   template <class Value>
   std::function<void(std::optional<Value>)> setter(std::optional<Value> Filter::*part) {
     return [this, part](std::optional<Value> value) {
@@ -100,8 +109,12 @@ class FilterBar : public QWidget {
     const auto text_of = [&](Time time) {
       return as_clock_ ? qs(clock_text(time, scene.extent)) : qs(scene.time_text(time)).chopped(2);
     };
-    from_->setText(filter.time ? text_of(filter.time->first) : "");
-    to_->setText(filter.time ? text_of(filter.time->second) : "");
+    // Setting even the same text would drop the selection that typing is about to replace.
+    const auto show = [](QLineEdit* edit, const QString& text) {
+      if (edit->text() != text) edit->setText(text);
+    };
+    show(from_, filter.time ? text_of(filter.time->first) : "");
+    show(to_, filter.time ? text_of(filter.time->second) : "");
   }
 
   // What cannot be read stays as it was typed, and the filter as it was.

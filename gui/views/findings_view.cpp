@@ -9,7 +9,7 @@
 #include "base/text.hpp"
 #include "gui/models/packet_fields.hpp"
 #include "gui/models/tables.hpp"
-#include "gui/views/widgets.hpp"
+#include "gui/views/view.hpp"
 
 namespace mcscope::gui {
 namespace {
@@ -181,6 +181,7 @@ class FindingsView : public View {
     const std::optional<analyzer::Finding> chosen = finding();
     chosen ? describe_finding(writer, *chosen) : describe_absence(writer);
     describe_open_questions(writer);
+    if (!chosen) describe_inputs(writer);
     describe_coverage(writer);
     details_->moveCursor(QTextCursor::Start);
     details_->verticalScrollBar()->setValue(scrolled);
@@ -249,11 +250,14 @@ class FindingsView : public View {
   }
 
   void describe_absence(Writer& writer) const {
-    const Analysis& analysis = *scene_->analysis;
-    constexpr size_t kMostInputs = 12;
-    const size_t hidden = analysis.incidents.size();
+    const size_t hidden = scene_->analysis->incidents.size();
     writer.line(0).text(hidden ? "The filter hides " + counted(hidden, "incident") : "No incidents", {}, 1.15,
                         true);
+  }
+
+  void describe_inputs(Writer& writer) const {
+    const Analysis& analysis = *scene_->analysis;
+    constexpr size_t kMostInputs = 12;
     writer.heading("What was read");
     for (InputId id = 0; id < std::min(analysis.inputs.size(), kMostInputs); ++id) {
       const analyzer::Input& input = analysis.inputs[id];

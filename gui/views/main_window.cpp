@@ -23,6 +23,7 @@
 #include "gui/models/tables.hpp"
 #include "gui/views/filter_bar.hpp"
 #include "gui/views/hosts_dialog.hpp"
+#include "gui/views/options_dialog.hpp"
 
 namespace mcscope::gui {
 namespace {
@@ -169,8 +170,7 @@ void MainWindow::build_file_menu() {
   file->addSeparator();
 
   QMenu* exports = file->addMenu("&Export");
-  exports->addAction("&HTML report…", QKeySequence::Save, this,
-                     [this] { export_report("HTML report", "html", analyzer::html_report); });
+  exports->addAction("&HTML report…", QKeySequence::Save, this, [this] { export_page(); });
   exports->addAction("&JSON report…", this,
                      [this] { export_report("JSON report", "json", analyzer::json_report); });
   exports->addAction("Ledger as &CSV…", this,
@@ -398,6 +398,11 @@ void MainWindow::export_report(const QString& what, const QString& suffix,
                                std::string (*report)(const Analysis&)) {
   export_as(what, suffix, "mcscope-report",
             [report, analysis = session_.scene()->analysis] { return report(*analysis); });
+}
+
+void MainWindow::export_page() {
+  export_as("HTML report", "html", "mcscope-report",
+            [scene = session_.scene()] { return analyzer::html_report(*scene->analysis, scene->hosts); });
 }
 
 void MainWindow::export_picture() {

@@ -4,6 +4,7 @@
 #include <QMainWindow>
 
 #include "gui/views/start_page.hpp"
+#include "gui/views/view.hpp"
 
 class QProgressBar;
 class QStackedWidget;
@@ -56,6 +57,7 @@ class MainWindow : public QMainWindow {
   void export_as(const QString& what, const QString& suffix, const QString& name,
                  const std::function<std::string()>& make);
   void export_report(const QString& what, const QString& suffix, std::string (*report)(const Analysis&));
+  void export_page();
   void export_picture();
   void export_evidence();
   void export_anonymized();

@@ -14,7 +14,7 @@
 
 #include "base/text.hpp"
 #include "gui/models/packet_fields.hpp"
-#include "gui/views/widgets.hpp"
+#include "gui/views/view.hpp"
 
 namespace mcscope::gui {
 namespace {

@@ -7,7 +7,7 @@
 #include "analyzer/overview/summary.hpp"
 #include "base/text.hpp"
 #include "gui/views/tree_painter.hpp"
-#include "gui/views/widgets.hpp"
+#include "gui/views/view.hpp"
 
 namespace mcscope::gui {
 namespace {
@@ -74,6 +74,10 @@ std::optional<size_t> TreePicture::item_at(QPoint at) const {
   return std::nullopt;
 }
 
+bool TreePicture::has_spot(const TreeLayout::Item& item, QPoint at) const {
+  return !item.branch->points.empty() && tree_.heat_box(item).contains(at);
+}
+
 // A cell is narrow, so its neighbours count too.
 TreePicture::Spot TreePicture::spot_at(const TreeLayout::Item& item, QPoint at) const {
   using analyzer::HeatMap;
@@ -99,7 +103,7 @@ std::string TreePicture::tip_at(QPoint at) const {
   if (!index) return tree_.area().contains(at) ? "" : scene_->replication.basis;
   const Analysis& analysis = *scene_->analysis;
   const TreeLayout::Item& item = tree_.items()[*index];
-  if (tree_.heat_box(item).contains(at)) {
+  if (has_spot(item, at)) {
     const Spot spot = spot_at(item, at);
     return fmt::format("{} at {}: {}", printable(analysis.points[spot.point].name),
                        scene_->time_text(spot.when.from), name_of(spot.heat));
@@ -122,7 +126,7 @@ void TreePicture::choose_item(size_t index) {
   }
   viewport()->update();
   const analyzer::Replication& picture = scene_->replication;
-  if (!branch.faults.empty() && (!item.heading || !item.has_heat())) {
+  if (!branch.faults.empty() && (!item.heading || !item.has_heat() || branch.points.empty())) {
     on_chosen(selection_of_incident(*scene_, branch.faults.front().incident));
   } else if (!branch.points.empty()) {
     on_chosen(selection_of_point(*scene_, picture.folds.worst_of(branch.points), picture.heat.when()));
@@ -171,7 +175,7 @@ void TreePicture::mousePressEvent(QMouseEvent* event) {
   const auto index = item_at(at);
   if (!index || event->button() != Qt::LeftButton) return;
   const TreeLayout::Item& item = tree_.items()[*index];
-  if (tree_.heat_box(item).contains(at)) {
+  if (has_spot(item, at)) {
     current_ = index;
     const Spot spot = spot_at(item, at);
     return on_chosen(selection_of_point(*scene_, spot.point, spot.when));

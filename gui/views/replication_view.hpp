@@ -3,6 +3,7 @@
 
 #include <QAbstractScrollArea>
 
+#include "gui/models/selection.hpp"
 #include "gui/models/tree_layout.hpp"
 
 namespace mcscope::gui {
@@ -29,6 +30,7 @@ class TreePicture : public QAbstractScrollArea {
   int margin() const { return fontMetrics().height() + 9; }  // the ruler's and the legend's height
   void lay_out();
   std::optional<size_t> item_at(QPoint at) const;
+  bool has_spot(const TreeLayout::Item& item, QPoint at) const;
   Spot spot_at(const TreeLayout::Item& item, QPoint at) const;
   std::string tip_at(QPoint at) const;
   void choose_item(size_t index);

@@ -3,7 +3,7 @@
 
 #include <QTimer>
 
-#include "gui/models/live.hpp"
+#include "gui/models/local_capture.hpp"
 #include "gui/views/widgets.hpp"
 
 namespace mcscope::gui {
@@ -45,9 +45,5 @@ class StartPage : public QWidget {
   std::map<QString, std::deque<uint64_t>> activity_;  // packets in each of the last seconds
   QTimer timer_;
 };
-
-// The analysis options, asked for in a dialog. `apply` gets only such as are valid.
-void ask_for_options(QWidget* parent, const OptionTexts& now,
-                     const std::function<void(const OptionTexts&)>& apply);
 
 }  // namespace mcscope::gui

@@ -237,19 +237,21 @@ void TimelinePainter::names(const Lane& lane, const QRect& box, bool selected, b
   text.setRight(box.right() - 6);
   const QString peak =
       lane.throughput.peak > 0 ? qs(analyzer::throughput_text(lane.throughput.peak)) : QString();
+  const QString title = qs((!lane.heads_fold ? "" : open ? "▾ " : "▸ ") + lane.title);
+  const QFont title_font = scaled(font_, 1, !lane.nested);
+  const int beside = text.width() - metrics_.horizontalAdvance(peak) - 4;
+  // The rate gives way to a name.
+  const bool rate_above = QFontMetrics(title_font).horizontalAdvance(title) <= beside;
+  const QRect below = text.translated(0, metrics_.height());
   painter_.setPen(faint(palette_));
-  painter_.drawText(text, Qt::AlignRight, peak);
-  painter_.drawText(text.translated(0, metrics_.height()), Qt::AlignLeft,
-                    metrics_.elidedText(qs(lane.subtitle), Qt::ElideRight, text.width()));
+  painter_.drawText(rate_above ? text : below, Qt::AlignRight, peak);
+  painter_.drawText(
+      below, Qt::AlignLeft,
+      metrics_.elidedText(qs(lane.subtitle), Qt::ElideRight, rate_above ? text.width() : beside));
   painter_.setPen(palette_.color(QPalette::Text));
-  painter_.setFont(scaled(font_, 1, !lane.nested));
-  const int room = text.width() - metrics_.horizontalAdvance(peak) - 4;
+  painter_.setFont(title_font);
   painter_.drawText(text, Qt::AlignLeft,
-                    painter_.fontMetrics().elidedText(qs((!lane.heads_fold ? ""
-                                                          : open           ? "▾ "
-                                                                           : "▸ ") +
-                                                         lane.title),
-                                                      Qt::ElideMiddle, room));
+                    painter_.fontMetrics().elidedText(title, Qt::ElideMiddle, text.width()));
   painter_.setFont(font_);
 }
 

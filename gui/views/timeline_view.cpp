@@ -9,7 +9,7 @@
 #include "base/text.hpp"
 #include "gui/models/tables.hpp"
 #include "gui/views/timeline_painter.hpp"
-#include "gui/views/widgets.hpp"
+#include "gui/views/view.hpp"
 
 namespace mcscope::gui {
 namespace {
@@ -105,9 +105,11 @@ class Lanes : public QAbstractScrollArea {
   }
 
   Interval limits() const {
+    // What was not judged must not seem to be without faults.
     const Interval all = scene_->filter.time
-                             ? Interval{scene_->filter.time->first, scene_->filter.time->second}
-                             : scene_->extent;
+                             ? scene_->when
+                             : Interval{std::clamp(scene_->when.from, scene_->extent.from, scene_->extent.to),
+                                        scene_->extent.to};
     const Duration margin = std::max((all.to - all.from) / 80, kMicrosecond);
     return {all.from - margin, all.to + margin};
   }
@@ -262,10 +264,12 @@ class Lanes : public QAbstractScrollArea {
   bool viewportEvent(QEvent* event) override {
     if (event->type() != QEvent::ToolTip) return QAbstractScrollArea::viewportEvent(event);
     const auto* help = static_cast<QHelpEvent*>(event);
-    const int lane = help->x() < left() ? -1 : lane_at(help->y());
-    QToolTip::showText(
-        help->globalPos(),
-        lane < 0 ? QString() : plain_tip(qs(describe(*scene_, *shown_[lane], around(help->x())))), this);
+    std::string tip;
+    if (const int lane = lane_at(help->y()); lane >= 0) {
+      tip = help->x() < left() ? full_name(*scene_, *shown_[lane])
+                               : describe(*scene_, *shown_[lane], around(help->x()));
+    }
+    QToolTip::showText(help->globalPos(), tip.empty() ? QString() : plain_tip(qs(tip)), this);
     return true;
   }
 

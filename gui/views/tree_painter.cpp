@@ -52,11 +52,11 @@ TreePainter::TreePainter(QPainter& painter, const QWidget& widget, const Scene& 
       layout_(layout),
       selection_(selection) {}
 
-void TreePainter::text(const QRect& box, const std::string& words, const QColor& colour, bool bold) {
+void TreePainter::text(const QRect& box, const std::string& words, const QColor& colour, bool bold,
+                       Qt::TextElideMode cut) {
   painter_.setFont(scaled(font_, 1, bold));
   painter_.setPen(colour);
-  painter_.drawText(box, Qt::AlignVCenter,
-                    painter_.fontMetrics().elidedText(qs(words), Qt::ElideRight, box.width()));
+  painter_.drawText(box, Qt::AlignVCenter, painter_.fontMetrics().elidedText(qs(words), cut, box.width()));
 }
 
 int TreePainter::numbers(const Branch& branch, bool on_link, int right, int middle) {
@@ -141,14 +141,16 @@ void TreePainter::node(const TreeLayout::Item& item, bool current) {
        (branch.folded.empty() ? ""
         : item.open           ? "▾ "
                               : "▸ ") +
-           branch.name,
-       ink, !item.one_line() || item.open);
+           branch.label,
+       ink, !item.one_line() || item.open, branch.folded.empty() ? Qt::ElideMiddle : Qt::ElideRight);
   if (!item.open) text(detail, branch.detail, faint(palette_));
 }
 
 // Its ground is that of unknown, which is all that is not painted over.
 void TreePainter::band(const TreeLayout::Item& item) {
   const QRect box = layout_.heat_box(item);
+  if (scene_.replication.heat.holds(Heat::unknown)) fill_heat(painter_, box, Heat::unknown, palette_);
+  if (item.branch->points.empty()) return;
   std::array<QRgb, analyzer::kHeats> colours{};
   for (size_t heat = 0; heat < colours.size(); ++heat) {
     if (static_cast<Heat>(heat) != Heat::unknown)
@@ -161,7 +163,6 @@ void TreePainter::band(const TreeLayout::Item& item) {
     std::ranges::transform(lines[line], reinterpret_cast<QRgb*>(cells.scanLine(line)),
                            [&](Heat heat) { return colours[static_cast<size_t>(heat)]; });
   }
-  if (scene_.replication.heat.holds(Heat::unknown)) fill_heat(painter_, box, Heat::unknown, palette_);
   painter_.drawImage(box, cells);
 }
 

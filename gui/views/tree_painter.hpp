@@ -3,6 +3,7 @@
 
 #include <QPainter>
 
+#include "gui/models/selection.hpp"
 #include "gui/models/tree_layout.hpp"
 
 namespace mcscope::gui {
@@ -26,7 +27,8 @@ class TreePainter {
   void band(const TreeLayout::Item& item);
   // Draws the incidents' numbers from `right` leftwards, and returns where they end.
   int numbers(const analyzer::Branch& branch, bool on_link, int right, int middle);
-  void text(const QRect& box, const std::string& words, const QColor& colour, bool bold = false);
+  void text(const QRect& box, const std::string& words, const QColor& colour, bool bold = false,
+            Qt::TextElideMode cut = Qt::ElideRight);
 
   QPainter& painter_;
   const QPalette& palette_;

@@ -20,6 +20,7 @@ using Endpoints = std::span<const std::unique_ptr<Endpoint>>;
 constexpr auto kIdlePause = 5ms;
 // How many idle pauses in a row end a receiver that was told to stop: packets may still be on their way.
 constexpr int kQuietPauses = 20;
+constexpr int kMostPauses = 400;  // since a feed may flow on
 
 std::atomic<bool> stopping = false;
 std::atomic<pid_t> child = 0;
@@ -42,7 +43,7 @@ void poll_until(Endpoints endpoints, const auto& done) {
 }
 
 void drain(Endpoints endpoints) {
-  for (int quiet = 0; quiet < kQuietPauses; ++quiet) {
+  for (int quiet = 0, pauses = 0; quiet < kQuietPauses && pauses < kMostPauses; ++quiet, ++pauses) {
     while (poll(endpoints)) quiet = 0;
     std::this_thread::sleep_for(kIdlePause);
   }

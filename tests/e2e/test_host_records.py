@@ -8,7 +8,7 @@ from tests.support.feeds import mold
 from tests.support.harness import alarms, analyze, codes
 
 SECOND = 10**6
-START, PROGRESS, DROPS, STATUS = 1, 2, 3, 6
+START, PROGRESS, DROPS, ADDRESS, STATUS, TRANSMIT_DROPS = 1, 2, 3, 4, 6, 131
 ATTACH, JOIN, LISTED, PORT, QP, HOST_GROUP, COUNTER, MIRRORED = 60, 61, 62, 63, 66, 68, 69, 70
 QPS, IP_GROUPS = 3, 5
 INIT, RTS = 1, 3
@@ -190,3 +190,18 @@ def test_a_gap_from_before_the_agents_start_is_the_captures_edge(tmp_path, lost,
     timed = [(1000 * number - 2800, packets.udp("239.1.1.1", 5000, mold(number, 1)))
              for number in range(1, 100) if number != lost]
     assert analyze(recording(tmp_path, timed, seconds=1))["verdict"] == verdict
+
+
+@pytest.mark.parametrize("sizes", [[1] * 300, [3] * 300, [1, 5, 2] * 100, [1] * 299 + [30]],
+                         ids=["ones", "threes", "mixed", "one large"])
+@pytest.mark.parametrize("rise, at, code", [(8, 3, "sender-drop"), (1, 3, "fabric-loss"), (8, 9, "fabric-loss")])
+def test_tx_dropped_explains_only_as_many_as_it_counted_then(tmp_path, rise, at, code, sizes):
+    feed = [(SECOND + 50_000 * n, packets.udp("239.1.1.1", 5000, mold(1 + sum(sizes[:n]), size)))
+            for n, size in enumerate(sizes)]
+    own = [(1, record(ADDRESS, ipaddress.IPv6Address("::ffff:10.0.0.1"))),
+           (at * SECOND, record(TRANSMIT_DROPS, "ib0", 0, rise, 10**9))]
+    recording(tmp_path, feed + own)
+    # The receiver's capture stops first.
+    recording(tmp_path, feed[:25] + feed[33:200], seconds=11, host="h2")
+    assert [(found["code"], found["count"]) for found in analyze(tmp_path)["findings"]] == [
+        (code, sum(sizes[25:33]))]

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support import packets, pcap
+from tests.support import packets, pcap, pcapng
 from tests.support.harness import ROOT, SAMPLES, analyze, codes, mcscope
 from tests.support.pcap import Frame
+from tests.support.plain_feeds import counts
 
 HEALTHY = SAMPLES / "healthy"
 LOSS = SAMPLES / "fabric-loss"
@@ -17,13 +18,6 @@ OWN_ADDRESS = ("--address", "h3=10.10.0.3")
 
 def without(psns):
     return lambda frames: [frame for frame in frames if frame.psn not in psns]
-
-
-def counts(report, point):
-    """The point's only row, without its zeros."""
-    (row,) = [row for row in report["deliveries"] if row["point"] == point]
-    keys = ("received", "missing", "not_member", "unknown", "duplicated", "reordered")
-    return {key: row[key] for key in keys if row[key]}
 
 
 def test_total_loss_is_open_until_the_address_is_known(tmp_path):
@@ -273,3 +267,16 @@ def test_identical_completions_polled_late_give_exact_totals():
     """Debian's mckey on Soft-RoCE, on a machine so busy that the completions lost the rhythm of the sends."""
     report = analyze(ROOT / "tests" / "e2e" / "data" / "mckey-polled-late")
     assert counts(report, "h2") == {"received": 50} and report["verdict"] == "healthy"
+
+
+@pytest.mark.parametrize("dropping", [False, True])
+def test_a_capture_that_drops_from_its_first_moment_says_so(tmp_path, dropping):
+    """The messages are so near its start that it may as well not have been running."""
+    sent = [(psn, packets.roce(psn)) for psn in range(1, 16)]
+    drops = [(5000, pcapng.record(3, {1: struct.pack(">I", 5_000_000), 3: b"the receive queue was full"}))] * dropping
+    pcapng.write(tmp_path / "a.pcapng", pcapng.section({}), pcapng.frames(0, sent))
+    kept = [(0, pcapng.capture_start(point="b")), *sent[:5], *drops, (6000, pcapng.capture_end())]
+    pcapng.write(tmp_path / "b.pcapng", pcapng.section(pcapng.OURS), pcapng.frames(0, kept))
+    report = analyze(tmp_path)
+    assert counts(report, "b") == {"received": 5, "unknown": 10}
+    assert codes(report) == ({"capture-loss"} if dropping else set())

@@ -11,9 +11,11 @@ GROUP = script.ipoib_group(1)
 SWITCH_LIDS = 100
 
 
-def fabric(hosts=9, tables=True):
+def fabric(hosts=9, tables=True, leaf_name=None):
     """host0 sends. Hosts 0, 3 and 6 are on leaf0; 1, 4 and 7 on leaf1; the others on leaf2."""
     subnet = script.Subnet(hosts=hosts)
+    for leaf in subnet.leaves:
+        leaf.name = leaf_name or leaf.name
     subnet.start_sm()
     subnet.record(*subnet.hosts)
     for lid, switch in enumerate(subnet.leaves + subnet.spines, SWITCH_LIDS):
@@ -50,6 +52,15 @@ def send(subnet, switch, port, lost=12):
     subnet.send(subnet.hosts[0], GROUP, 20)
 
 
+def send_without(subnet, ports, count):
+    mlid = subnet.groups[GROUP].mlid
+    for switch, port in ports:
+        switch.table[mlid].remove(port)
+    subnet.send(subnet.hosts[0], GROUP, count)
+    for switch, port in ports:
+        switch.table[mlid].add(port)
+
+
 def the_incident(report):
     incident, = report["incidents"]
     assert incident["code"] == "fabric-loss"
@@ -77,6 +88,63 @@ def test_a_random_port_is_named_with_its_discards(tmp_path, seed):
     assert (places(incident), incident["count"]) == ({(switch.name, port)}, lost)
     assert f"{switch.name} port {port}, towards host" in incident["summary"]
     assert f"discarded {lost} packets" in incident["summary"]
+
+
+@pytest.mark.parametrize("uplink_again, expected", [
+    (True, [(33, {("leaf0", 1)})]), (False, [(30, {("leaf0", 1)}), (3, {("spine0", 2)})])])
+def test_captures_that_stop_early_make_no_second_link(tmp_path, uplink_again, expected):
+    subnet = fabric()
+    for _ in range(10):
+        send(subnet, subnet.leaves[0], 1, lost=3)
+    for host in subnet.hosts[2::3] if uplink_again else []:
+        host.capture.save(tmp_path / f"{host.name}.pcap")
+        host.capture = None
+    send(subnet, *((subnet.leaves[0], 1) if uplink_again else (subnet.spines[0], 2)), lost=3)
+    subnet.save(tmp_path)
+    assert [(one["count"], places(one)) for one in analyze(tmp_path)["incidents"]] == expected
+
+
+# With two hosts on the leaf, outages of both their cables would look just the same.
+@pytest.mark.parametrize("hosts, alternatives", [(6, {("leaf1", 5)}), (9, set())])
+def test_an_uplinks_outage_within_a_cables_is_told_apart(tmp_path, hosts, alternatives):
+    subnet = fabric(hosts)
+    cable, uplink = [(subnet.leaves[1], 4)], [(subnet.spines[0], 2)]
+    for ports, count in (([], 40), (cable, 3), (uplink, 20), (cable, 3), ([], 40)):
+        send_without(subnet, ports, count)
+    shared, own = analyze(*subnet.save(tmp_path))["incidents"]
+    assert (shared["count"], shared["where"]["node"], places(shared)) == (20, "spine0", {("spine0", 2), *alternatives})
+    assert (own["count"], own["points"], places(own)) == (6, ["host1"], {("leaf1", 4)})
+
+
+@pytest.mark.parametrize("hosts, ports, expected, says", [
+    (9, [("spine0", 2), ("leaf2", 5)], {("spine0", 2), ("leaf2", 5)},
+     "no one link fits, but 2 together do: spine0 port 2, towards host[1,4,7]; leaf2 port 5, towards host5"),
+    (9, [("leaf1", 4), ("leaf1", 5)], {("leaf1", None)},
+     "no one link fits, but 2 together do: leaf1 port 4, towards host1; leaf1 port 5, towards host4"),
+    (5, [("leaf1", 5), ("leaf2", 4)], {("leaf1", 5), ("leaf2", 4), ("spine0", 3)},
+     "one of leaf2 port 4 and spine0 port 3, towards host2"),
+    (9, [("spine0", 2), ("leaf1", 5)], {("spine0", 2)}, "the one link that fits is spine0 port 2")])
+def test_links_that_fail_at_once_are_each_named(tmp_path, hosts, ports, expected, says):
+    subnet = fabric(hosts)
+    switches = {switch.name: switch for switch in subnet.leaves + subnet.spines}
+    for failed, count in (([], 40), (ports, 15), ([], 40)):
+        send_without(subnet, [(switches[name], port) for name, port in failed], count)
+    incident = the_incident(analyze(*subnet.save(tmp_path)))
+    assert (incident["count"], places(incident)) == (15, expected)
+    assert says in incident["summary"] and "share a link" not in incident["summary"]
+    parts = incident["parts"]
+    assert len(parts) == (0 if "one link that fits" in says else 2)
+    assert all(len(places(part) & set(ports)) == 1 for part in parts)
+    assert not parts or sorted(parts[0]["points"] + parts[1]["points"]) == sorted(incident["points"])
+
+
+def test_switches_with_the_factorys_description_are_told_apart_by_their_guids(tmp_path):
+    subnet = fabric(leaf_name="Quantum Mellanox Technologies")
+    for leaf in subnet.leaves[1:]:
+        send(subnet, leaf, 5)
+    incidents = analyze(*subnet.save(tmp_path))["incidents"]
+    assert sorted(place for incident in incidents for place in places(incident)) == [
+        (f"{leaf.name} {leaf.guid:#018x}", 5) for leaf in subnet.leaves[1:]]
 
 
 @pytest.mark.parametrize("discards, expected", [(0, {("leaf0", 1), ("spine0", 2)}), (12, {("leaf0", 1)})])
@@ -167,10 +235,13 @@ def datagram(number):
 @pytest.mark.parametrize("victims, where, says", [
     ({3, 4}, {"node": "tor2", "port": None}, "they share switch tor2"),
     ({4}, {"node": "tor2", "port": 4}, "tor2 port swp4, towards n4"),
-    ({2, 3}, None, "share a link")])
+    ({2}, {"node": "tor1", "port": None, "port_name": "Ethernet2/1"}, "tor1 port Ethernet2/1, towards n2"),
+    ({2, 3}, {"node": "tor1", "port": None, "alternatives": [{"node": "tor2", "port": None}]}, "no one link fits"),
+    ({2, 3, 4}, None, "share a link")])
 def test_lldp_names_the_switch_that_the_victims_share(tmp_path, victims, where, says):
     for host in range(1, 5):
-        frames = [lldp(b"tor%d" % ((host + 1) // 2), b"swp%d" % host), lldp(b"server", b"eth0", bridge=False)]
+        port = b"Ethernet%d/1" % host if host < 3 else b"swp%d" % host
+        frames = [lldp(b"tor%d" % ((host + 1) // 2), port), lldp(b"server", b"eth0", bridge=False)]
         frames = [(index, frame) for index, frame in enumerate(frames)]
         frames += [(10 + number, datagram(number)) for number in range(100) if host not in victims or number % 9 != 4]
         records = (struct.pack("<IIII", 1_700_000_000, 1000 * at, len(frame), len(frame)) + frame

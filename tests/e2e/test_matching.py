@@ -1,44 +1,13 @@
 """Which packets are one message, at sizes and in shapes that the random scenes of tests/unit/everyday leave out."""
 import json
-import random
 import struct
 import subprocess
 from dataclasses import replace
 
 import pytest
 
-from tests.support import packets, pcap
 from tests.support.harness import SAMPLES, SHARED, alarms, analyze, codes, needs_shared, require
-from tests.support.pcap import Frame
-
-START = 1_800_000_000 * 10**9
-
-
-def noise(count, size=40, header=b""):
-    dice = random.Random(1)
-    return [header + dice.randbytes(size) for _ in range(count)]
-
-
-def feed(payloads, spacing, ip_ids=False):
-    """With some jitter, as a real sender has."""
-    dice = random.Random(2)
-    return [Frame(START + round((index + dice.random() / 4) * spacing * 1e9), packets.udp("239.9.9.9", 5000, payload))
-            .patched(18, struct.pack(">H", ip_ids * index % 65536)) for index, payload in enumerate(payloads)]
-
-
-def in_order(frames):
-    return sorted(frames, key=lambda frame: frame.time)
-
-
-def compare(folder, a, b, *arguments):
-    pcap.write(folder / "a.pcap", a)
-    pcap.write(folder / "b.pcap", [frame.later(5e-5) for frame in b])
-    return analyze(folder, *arguments)
-
-
-def counts(report, point):
-    (row,) = [row for row in report["deliveries"] if row["point"] == point]
-    return {key: row[key] for key in ("received", "missing", "unknown", "duplicated", "reordered") if row[key]}
+from tests.support.plain_feeds import compare, counts, feed, in_order, noise
 
 
 @pytest.mark.parametrize("ip_ids", [False, True])

@@ -180,3 +180,16 @@ def test_the_ports_of_a_capture_card_are_points(tmp_path):
 
 def test_ports_that_share_no_message_are_the_directions_of_one_cable(tmp_path):
     assert ledger(pcap.write(tmp_path / "tap.pcap", card(lambda psn: [psn % 2]), link=197)) == {"tap": (40, 0, 0)}
+
+
+@pytest.mark.parametrize("senders, owned", [
+    ([(1, 1), (2, 1)] * 60, 1),  # over a bond
+    ([(1, 1)] * 60 + [(2, 1)] * 60, 1),
+    ([(1, 1), (2, 2)] * 60, 0),  # a bridge's port
+    ([(1, 1), (2, 1), (1, 2)] * 40, 2),
+    ([(1, 1), (1, 2), (2, 1)] * 40, 2)])
+def test_what_leaves_a_port_shows_its_address_in_any_order(tmp_path, senders, owned):
+    frames = [pcap.cooked2(frame.patched(11, bytes([mac])).patched(29, bytes([host])), 2, outgoing=True)
+              for frame, (mac, host) in zip(feed(), senders)]
+    point, = analyze(pcap.write(tmp_path / "any.pcap", frames, link=276))["points"]
+    assert len(point["addresses"]) == owned

@@ -124,3 +124,21 @@ def test_a_qp_without_an_attach_is_blamed_only_if_it_is_seen_not_to_send(scenari
     assert [(found["code"], found["qpn"]) for found in report["findings"]] == [("qp-not-attached", n) for n in blamed]
     assert any("without an attach" in one["question"] for one in report["open_questions"]) == asked
     assert report["verdict"] == ("faults" if blamed else "inconclusive")
+
+
+def test_a_retry_that_crosses_a_slow_sms_reply_is_no_lost_reply_and_no_second_join():
+    report = analyze(*recorded("ipoib-slow-sm", "capture", "run"), "--group", "239.1.30.1")
+    assert (codes(report), column(report, "received")) == (set(), {"h1": 100})
+    # One before the SM's restart, and one after it.
+    own = [(join["op"], join["result"]) for join in report["joins"] if join["gid"].endswith(":101")]
+    assert own == [("join", "ok"), ("join", "ok"), ("leave", "ok")]
+
+
+@pytest.mark.parametrize("scenario, sent, dropped, advice", [
+    ("ipoib-sender-rejoin", 100, 30, "look in the SM's log"), ("ipoib-queue-overflow", 120, 36, "join the group from")])
+def test_what_ipoib_drops_while_it_joins_is_the_senders_loss(scenario, sent, dropped, advice):
+    report = analyze(*recorded(scenario))
+    assert column(report, "received") == {"h2": sent, "h3": sent - dropped}
+    [found] = report["findings"]
+    assert (found["code"], found["point"], found["count"]) == ("sender-drop", "h2", dropped)
+    assert found["fix"].startswith(advice)

@@ -6,6 +6,7 @@ find_package(Qt6 REQUIRED COMPONENTS Test Widgets)
 mcscope_sources(sources .)
 add_executable(gui-test ${sources})
 target_compile_options(gui-test PRIVATE -O0)
+mcscope_compile_by_folder(gui-test)
 target_link_libraries(gui-test PRIVATE mcscope_gui_views mcscope_test_support Qt6::Test GTest::gtest)
 
 find_program(XVFB_RUN xvfb-run)

@@ -2,9 +2,11 @@
 
 #include <QAbstractItemModelTester>
 #include <random>
+#include <set>
 
 #include "analyzer/core/kinds.hpp"
 #include "analyzer/domains/subnet/state/subnet_state.hpp"
+#include "analyzer/report/report.hpp"
 #include "gui/models/fabric_tables.hpp"
 #include "gui/models/item_models.hpp"
 #include "gui/models/packet_fields.hpp"
@@ -23,6 +25,10 @@ ScenePtr scene_of(const std::string& input, const Filter& filter = {}) {
 }
 
 ScenePtr sample(const std::string& name) { return scene_of(MCSCOPE_SOURCE_DIR "/samples/" + name); }
+
+Table closed_matrix(const ScenePtr& scene) {
+  return matrix_table(scene, matrix_columns(*scene, [](const MatrixColumn&) { return false; }));
+}
 
 TEST(Track, BucketsCoverExactlyTheColumnsThatMarksTouch) {
   std::mt19937_64 random(7);
@@ -82,6 +88,20 @@ TEST(Scene, TheMatrixCountsWithinTheFiltersTime) {
   EXPECT_TRUE(make_scene(whole->analysis, {.group = test::gid("239.9.9.9")})->streams.empty());
 }
 
+TEST(Scene, NoIncidentIsLostBetweenTheHalvesOfItsTime) {
+  for (const auto& entry : std::filesystem::directory_iterator(MCSCOPE_SOURCE_DIR "/samples/cases")) {
+    if (!entry.is_directory()) continue;
+    const ScenePtr whole = scene_of(entry.path());
+    const Time middle = whole->extent.from + (whole->extent.to - whole->extent.from) / 2;
+    std::set<uint32_t> listed;
+    for (const auto& half : {std::pair(whole->extent.from, middle), std::pair(middle, whole->extent.to)}) {
+      const ScenePtr part = make_scene(whole->analysis, {.time = half});
+      listed.insert(part->incidents.begin(), part->incidents.end());
+    }
+    EXPECT_EQ(listed.size(), whole->incidents.size()) << entry.path();
+  }
+}
+
 TEST(Models, EveryTableAndTreeOfTheReferenceCasesIsConsistent) {
   for (const auto& entry : std::filesystem::directory_iterator(MCSCOPE_SOURCE_DIR "/samples/cases")) {
     if (!entry.is_directory()) continue;
@@ -92,9 +112,8 @@ TEST(Models, EveryTableAndTreeOfTheReferenceCasesIsConsistent) {
     for (const uint32_t finding : scene->findings)
       EXPECT_EQ(tree.node(tree.index_of({.finding = finding})).finding, finding);
 
-    std::vector<Table> tables{
-        matrix_table(scene, matrix_columns(*scene, [](const MatrixColumn&) { return false; })),
-        event_table(scene), group_table(scene), join_table(scene), pool_plot(*scene).holders};
+    std::vector<Table> tables{closed_matrix(scene), event_table(scene), group_table(scene), join_table(scene),
+                              pool_plot(*scene).holders};
     for (TitledTable& titled : report_tables(scene, analyzer::Stage::priority))
       tables.push_back(std::move(titled.table));
     for (size_t row = 0; row < scene->analysis->rows.size(); ++row) tables.push_back(span_table(scene, row));
@@ -114,7 +133,7 @@ std::string outline(const analyzer::Replication& picture, analyzer::BranchId id)
   const analyzer::Branch& branch = picture.branches[id];
   std::string text = branch.cabled ? "!" : "";
   for (const auto& fault : branch.faults)
-    text += std::to_string(fault.incident + 1) + (fault.on_link ? " " : " in ");
+    text += std::to_string(fault.incident + 1) + (fault.certain ? "" : "?") + (fault.on_link ? " " : " in ");
   text += branch.name;
   for (const analyzer::BranchId next : branch.below)
     text += (next == branch.below.front() ? "(" : ", ") + outline(picture, next);
@@ -146,6 +165,26 @@ TEST(Replication, SharedLossGivesTheTreeAndUnknownStandsApart) {
   const Time from = scene->extent.from + 65 * kMillisecond;
   const ScenePtr late = make_scene(scene->analysis, {.time = std::pair(from, scene->extent.to)});
   EXPECT_EQ(outline(late->replication, 0), "10.0.0.1(3 n56, n69, n[10-55,57-68])");
+}
+
+TEST(Labels, LongNamesLoseWhatTheyShareAndStayApart) {
+  using Names = std::vector<std::string>;
+  const auto shortened = [](const Names& names, size_t room) {
+    return analyzer::Labels(names, room).of_each(names);
+  };
+  EXPECT_EQ(
+      shortened({"prod-gw-ny4-rack1-n1.example.com", "prod-gw-ny4-rack2-n10.example.com", "prod-db"}, 10),
+      (Names{"rack1-n1", "rack2-n10", "prod-db"}));
+  EXPECT_EQ(shortened({"ny4-leaf-switch-1.net", "ny4-leaf-switch-2.net", "ny4-spine-switch-1.net"}, 10),
+            (Names{"leaf-1", "leaf-2", "spine-1"}));
+  EXPECT_EQ(shortened({"ny4-marketdata-gw1", "ld4-marketdata-gw1"}, 10), (Names{"ny4-gw1", "ld4-gw1"}));
+  EXPECT_EQ(shortened({"h1.ny.example.com", "h1.ld.example.com"}, 10), (Names{"h1.ny", "h1.ld"}));
+  EXPECT_EQ(shortened({"n9.example", "n10.example"}, 10), (Names{"n9", "n10"}));
+  EXPECT_EQ(shortened({"h1.example.com", "h1"}, 10), (Names{"h1.com", "h1"}));
+  for (const Names& whole :
+       {Names{"a.b.com", "c.b.com"}, Names{"192.168.100.101", "192.168.100.102"},
+        Names{"fe80::2:c903:a:1", "fe80::2:c903:a:2"}, Names{"", "------------", "withoutanyseparator"}})
+    EXPECT_EQ(shortened(whole, 10), whole);
 }
 
 TEST(Replication, EverySamplesPictureAgreesWithItsLedger) {
@@ -190,10 +229,48 @@ TEST(Replication, ALossOnTheWireIsNotToldAsTheSockets) {
     std::prev(socket)->unknown = 0;
     socket->missing = at_socket;
     socket->unknown = 2;
-    EXPECT_EQ(make_scene(analysis, {})
-                  ->folds.result_text(*analysis, std::array{analysis->places[socket->place].point}),
-              text);
+    const ScenePtr scene = make_scene(analysis, {});
+    const PointId point = analysis->places[socket->place].point;
+    EXPECT_EQ(scene->folds.result_text(*analysis, std::array{point}), text);
+    EXPECT_EQ(shown_place(*scene, socket->stream, {point, {socket->place}}),
+              at_socket == 5 ? point : socket->place);
+    EXPECT_TRUE(no_spans_text(*scene, scene->index_of(*socket)).starts_with("A socket's counters"));
   }
+}
+
+TEST(Replication, AStreamThatOnlyOnePointSawIsNotShownAsWhole) {
+  using analyzer::Heat;
+  const test::ScratchFolder folder;
+  for (const auto& [host, text, tone, heat, beneath] :
+       {std::tuple("h1.pcapng", "100 seen, not compared", Tone::unknown, Heat::unknown, "No other point"),
+        std::tuple("h2.pcapng", "100 received", Tone::good, Heat::received, "Every message")}) {
+    save_stream(folder / host, 100);
+    const ScenePtr scene = scene_of(folder.path());
+    const analyzer::Replication& picture = scene->replication;
+    const analyzer::Branch& leaf = picture.branches[picture.branches[0].below.at(0)];
+    EXPECT_EQ(leaf.detail, text);
+    EXPECT_EQ(tone_of(leaf.outcome), tone);
+    EXPECT_EQ(std::ranges::max(picture.heat.line_of(0)), heat);
+    EXPECT_EQ(picture.basis, "No input shows the switches.");
+    EXPECT_EQ(closed_matrix(scene).columns.at(0).cell(0).tone, tone);
+    EXPECT_TRUE(no_spans_text(*scene, 0).starts_with(beneath));
+  }
+}
+
+TEST(Replication, HostsThatNeverConnectedHaveANode) {
+  const test::ScratchFolder folder;
+  const auto analysis = analyzer::analyze({save_faulty_pair(folder)});
+  const std::vector<std::string> hosts{"h1", "h2", "h3", "h4", "h5"};
+  const ScenePtr scene = make_scene(analysis, {}, hosts);
+  const analyzer::Replication& picture = scene->replication;
+  ASSERT_EQ(picture.roots.size(), 2U);
+  const analyzer::Branch& absent = picture.branches[picture.roots[1]];
+  EXPECT_EQ(absent.name + ", " + absent.detail, "h[3-5], each of 3: not connected");
+  EXPECT_EQ(absent.outcome, analyzer::Outcome::unknown);
+  EXPECT_EQ(absent.folded.size(), 3U);
+  EXPECT_NE(analyzer::html_report(*analysis, hosts).find("each of 3: not connected"), std::string::npos);
+  EXPECT_EQ(make_scene(analysis, {}, {"h1", "h2"})->replication.roots.size(), 1U);
+  EXPECT_EQ(make_scene(analysis, {.point = "h2"}, hosts)->replication.roots.size(), 1U);
 }
 
 TEST(Replication, AQueuePairThatGotNothingIsLostThroughout) {

@@ -42,10 +42,11 @@ def read(path: Path) -> list[Frame]:
     return frames
 
 
-def write(path: Path, frames: Iterable[Frame], link: int = 1, order: str = "<") -> Path:
+def write(path: Path, frames: Iterable[Frame], link: int = 1, order: str = "<", snap: int = 262144) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
-    records = (struct.pack(order + "4I", *divmod(f.time, 10**9), len(f.data), len(f.data)) + f.data for f in frames)
-    path.write_bytes(struct.pack(order + "IHH4I", 0xa1b23c4d, 2, 4, 0, 0, 262144, link) + b"".join(records))
+    records = (struct.pack(order + "4I", *divmod(f.time, 10**9), min(len(f.data), snap), len(f.data)) + f.data[:snap]
+               for f in frames)
+    path.write_bytes(struct.pack(order + "IHH4I", 0xa1b23c4d, 2, 4, 0, 0, snap, link) + b"".join(records))
     return path
 
 

@@ -23,7 +23,7 @@ struct KeptPackets {
 
 inline bool holds_kept_packets(const Frame& frame) {
   const Packet packet = decode(frame);
-  const auto event = packet.kind == Kind::event ? Event::parse(packet.payload) : std::nullopt;
+  const auto event = Event::in(packet);
   return event && event->type() == KeptPackets::kType;
 }
 

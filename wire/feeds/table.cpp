@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 
+#include "wire/checksum.hpp"
 #include "wire/feeds/heaps.hpp"
 #include "wire/feeds/protocol.hpp"
 #include "wire/feeds/transport_stream.hpp"
@@ -91,9 +92,7 @@ bool confirm_pgm(const Datagram& datagram) {
   if (has_data ? (held[5] & kOptionsFollow) == 0 && 24 + data != datagram.length : data != 0) return false;
   if ((held[5] & 0x3c) != 0 || be48(&held[8]) == 0) return false;
   if (!datagram.whole()) return be16(&held[6]) != 0 && be16(&held[2]) != 0;
-  uint32_t sum = 0;
-  for (size_t at = 0; at < held.size(); ++at) sum += at % 2 == 0 ? held[at] << 8 : held[at];
-  return sum % 0xffff == 0;
+  return ones_sum(held) == 0;
 }
 
 void refine_spead(const Datagram& datagram, Reading& reading) {

@@ -20,7 +20,7 @@ struct LiveDigest::State {
   Bytes rest;
   std::optional<wire::CaptureReader> reader;
   wire::FrameBatch batch;
-  std::vector<DecodedFrame> decoded;
+  FlowCache flows;
   Buffer out;
   std::deque<RecordingWriter> writers;
   Time vouched = kAlways;
@@ -41,7 +41,6 @@ Bytes LiveDigest::reduce(Bytes blocks) {
   if (!state.reader) {
     state.reader.emplace(std::make_unique<wire::ByteStream>(state.file.file().path,
                                                             std::make_unique<wire::HandedBytes>(state.rest)));
-    state.decoded.resize(kInCache);
     wire::pcapng::append_section(state.out);
   }
   while (state.reader->next_batch(state.batch, kInCache), !state.batch.frames.empty()) {
@@ -53,8 +52,7 @@ Bytes LiveDigest::reduce(Bytes blocks) {
                              if (kept) wire::pcapng::append_packet(state.out, 0, frame);
                              return kept;
                            }));
-    state.file.decode(frames, state.decoded);
-    state.file.add(frames, state.decoded, *state.batch.interfaces);
+    state.file.add(frames, state.file.decode(frames, state.flows), *state.batch.interfaces);
     state.unwritten += state.batch.frames.size();
   }
   const std::vector<const Digest*> digests = state.file.digests();

@@ -16,21 +16,18 @@ class FeedDomain final : public Domain {
   void observe(const Observation& seen) override { speeds_.observe(analysis_, seen); }
 
   void prepare_causes() override {
-    pairs_ = pair_lines(analysis_);
+    const std::vector<Line> all = lines_of(analysis_);
+    pairs_ = pair_lines(analysis_, all);
+    for (const Line& line : all) note(line.relieved, Reason::not_wanted);
     for (const Lines& lines : pairs_) {
-      LineLosses losses = compare_lines(analysis_, lines);
-      for (size_t side = 0; side < 2; ++side)
-        spared_[&analysis_.streams[lines.streams[side]]] = std::move(losses.spared[side]);
+      for (const std::vector<NumberGap>& spared : compare_lines(analysis_, all, lines).spared)
+        note(spared, kLineLoss);
     }
   }
 
   Code cause_of_missing(const Misdelivery& message) const override {
     if (!message.unseen || message.stream.numbering != Numbering::sequence) return {};
-    const auto spared = spared_.find(&message.stream);
-    if (spared == spared_.end()) return kUpstreamLoss;
-    const auto next = std::ranges::upper_bound(spared->second, message.index, {}, &NumberGap::index);
-    const bool carried = next != spared->second.begin() && message.index < next[-1].index + next[-1].count;
-    return carried ? kLineLoss : kUpstreamLoss;
+    return cause_of_gap(message.stream, message.index);
   }
 
   Conclusions diagnose() const override {
@@ -54,11 +51,32 @@ class FeedDomain final : public Domain {
     add_timing_json(analysis_, speeds_, report);
   }
 
+  std::vector<Journey::Step> steps(const Stream& stream, const MessageRecord& message) const override {
+    if (cause_of_gap(stream, message.index) != Reason::not_wanted) return {};
+    return {{"send", sender_text(stream), Journey::Step::State::not_wanted,
+             "another sender to the group delivered this number"}};
+  }
+
  private:
+  Code cause_of_gap(const Stream& stream, uint64_t index) const {
+    auto found = filled_.upper_bound({&stream, index});
+    if (found == filled_.begin() || (--found)->first.first != &stream) return kUpstreamLoss;
+    const auto& [end, cause] = found->second;
+    return index < end ? cause : kUpstreamLoss;
+  }
+
+  void note(const std::vector<NumberGap>& gaps, Code cause) {
+    for (const NumberGap& gap : gaps) {
+      if (!gap.at_handover)
+        filled_[{&analysis_.streams[gap.stream], gap.index}] = {gap.index + gap.count, cause};
+    }
+  }
+
   const Analysis& analysis_;
   LinkSpeeds speeds_;
   std::vector<Lines> pairs_;
-  std::map<const Stream*, std::vector<NumberGap>> spared_;
+  // The messages that another stream delivered: by stream and first index, their end and their cause.
+  std::map<std::pair<const Stream*, uint64_t>, std::pair<uint64_t, Code>> filled_;
 };
 
 }  // namespace

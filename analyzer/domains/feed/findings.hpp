@@ -8,6 +8,9 @@ namespace mcscope::analyzer {
 void diagnose_gaps(const Analysis& analysis, const std::vector<Lines>& pairs, Conclusions& out);
 void ask_about_counters(const Analysis& analysis, Conclusions& out);
 void diagnose_silence_of_feeds(const Analysis& analysis, Conclusions& out);
+// `spared` is what the line lacks and another carried.
+void ask_about_handovers(const Analysis& analysis, const Line& line, const std::vector<NumberGap>& spared,
+                         Conclusions& out);
 void ask_about_sessions(const Analysis& analysis, Conclusions& out);
 void diagnose_senders(const Analysis& analysis, Conclusions& out);
 

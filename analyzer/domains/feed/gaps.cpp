@@ -31,16 +31,19 @@ std::vector<NumberGap> gather_gaps(const Analysis& analysis, StreamId id, bool f
           static_cast<size_t>(std::ranges::upper_bound(run_ends, span.first_message) - run_ends.begin());
       const bool lost = span.outcome == Outcome::missing &&
                         (span.cause.empty() || span.cause == kUpstreamLoss || span.cause == kLineLoss);
+      const bool unwanted =
+          span.cause == Reason::not_wanted && analysis.places[row.place].kind == PlaceKind::wire;
       all.push_back({std::min(run, run_ends.size() - 1), span.first_number, span.last_number, span.messages,
-                     span.when, span.frame, lost, span.first_message});
+                     span.when, span.frame, lost, span.first_message, id, false, unwanted});
     }
   }
-  std::ranges::sort(
-      all, {}, [](const NumberGap& gap) { return std::tuple(!gap.lost, gap.run, gap.first, ~gap.count); });
+  const auto kind = [](const NumberGap& gap) { return std::tuple(!gap.lost, !gap.unwanted, gap.run); };
+  std::ranges::sort(all, {},
+                    [&](const NumberGap& gap) { return std::tuple(kind(gap), gap.first, ~gap.count); });
   std::vector<NumberGap> gaps;
   for (const NumberGap& gap : all) {
     NumberGap* const last = gaps.empty() ? nullptr : &gaps.back();
-    if (last == nullptr || last->lost != gap.lost || last->run != gap.run || gap.first > last->last + 1) {
+    if (last == nullptr || kind(*last) != kind(gap) || gap.first > last->last + 1) {
       gaps.push_back(gap);
     } else if (gap.last > last->last) {
       const bool folded = gap.folded() || last->folded();

@@ -6,30 +6,16 @@
 #include <cmath>
 #include <set>
 
-#include "analyzer/core/feed.hpp"
+#include "analyzer/domains/feed/samples.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 
 namespace mcscope::analyzer {
 namespace {
 
-// Further apart than this, a stream repeats another; it does not stand in for it.
-constexpr Duration kLongestLead = 5 * kSecond;
-
 bool can_be_line(const Stream& stream) {
   return stream.feed && stream.numbering == Numbering::sequence && !stream.runs.empty() &&
          !stream.feed->places.empty();
-}
-
-const Feed::AtPlace& best_sampled(const Stream& stream, const Stream& other) {
-  const auto rank = [&](const Feed::AtPlace& at) {
-    return std::pair(other.feed->at(at.place) != nullptr, at.samples.size());
-  };
-  return *std::ranges::max_element(stream.feed->places, {}, rank);
-}
-
-bool same_message(const Feed::Sample& a, const Feed::Sample& b) {
-  return a.content == b.content || (a.message != 0 && a.message == b.message);
 }
 
 struct Likeness {
@@ -110,13 +96,12 @@ std::set<std::pair<StreamId, StreamId>> candidates_of(const Analysis& analysis) 
 }
 
 // What must be added to a number of `own` to give the same message's in `other`. Each was unwrapped alone.
-int64_t shift_between(const Stream::Run& own, const Stream::Run& other, Duration lead, uint32_t bits) {
+int64_t shift_between(const LineRun& own, const LineRun& other, Duration lead, uint32_t bits) {
   if (bits > 32) return 0;
-  const auto expected = [](const Stream::Run& run, Time time) {
+  const auto expected = [](const LineRun& run, Time time) {
     const double share =
         static_cast<double>(time - run.when.from) / static_cast<double>(run.when.to - run.when.from + 1);
-    return static_cast<double>(run.first_number) +
-           share * static_cast<double>(run.last_number - run.first_number);
+    return static_cast<double>(run.first) + share * static_cast<double>(run.last - run.first);
   };
   const Time time = std::max(own.when.from, other.when.from - lead);
   const double range = std::ldexp(1, static_cast<int>(bits));
@@ -127,119 +112,167 @@ int64_t shift_between(const Stream::Run& own, const Stream::Run& other, Duration
 // One line as the other sees it.
 class OtherLine {
  public:
-  OtherLine(const Stream& own, const Stream& other, const std::vector<NumberGap>& gaps, Duration lead)
-      : own_(own), other_(other), gaps_(gaps), lead_(lead) {}
+  OtherLine(const Analysis& analysis, const Line& own, const Line& other, Duration lead)
+      : analysis_(analysis), own_(own), other_(other), lead_(lead) {}
+
+  std::vector<std::pair<NumberGap, Fate>> fates_of(size_t run, const NumberGap& gap) const {
+    const auto found = counterpart(run);
+    if (!found) return {{gap, Fate::outside}};
+    return divide(gap, other_.runs[found->first], found->second);
+  }
+
+  std::optional<Absence> early_end() const {
+    const StreamId id = own_.runs.back().senders.back();
+    Interval silence{kAlways, other_.runs.back().when.to - std::max<Duration>(lead_, 0)};
+    for (const StreamId each : own_.streams)
+      silence.from = std::max(silence.from, analysis_.streams[each].feed->last_packet);
+    if (analysis_.streams[id].feed->ended || !is_telling(silence) || !heard(own_.runs.back(), silence))
+      return std::nullopt;
+    return absence({Absence::Kind::early_end, id, silence}, end_of(own_.runs.size() - 1),
+                   {other_.runs.size(), 0});
+  }
+
+  std::optional<Absence> before_run(size_t run) const {
+    const StreamId id = own_.runs[run - 1].senders.back();
+    const Interval silence{own_.runs[run - 1].when.to, own_.runs[run].when.from};
+    // The runs of a loop may be too short to tell which belong together.
+    if (silence.to < std::max(silence.from, analysis_.window.from) || !heard(own_.runs[run - 1], silence) ||
+        (analysis_.streams[id].feed->loops && !is_telling(silence)))
+      return std::nullopt;
+    return absence({Absence::Kind::between_runs, id, silence}, end_of(run - 1), start_of(run));
+  }
+
+  // At the places that are known to have wanted the line, or else at those of which nothing is known.
+  std::optional<Absence> late_start(bool wanted) const {
+    constexpr Duration kSlowestJoin = 5 * kSecond;
+    const StreamId id = own_.streams[0];
+    // A watch forgets the runs of earlier periods.
+    if (own_.runs[0].when.from < analysis_.window.from) return std::nullopt;
+    const Time start = std::min(own_.runs[0].when.from, analysis_.streams[id].when.from);
+    const Time other_start = other_.runs[0].when.from - lead_;
+    Time since = start;
+    for (const Row& row : rows_of(analysis_, id)) {
+      Time from = wanted || !row.memberships.empty() ? start : kAlways;
+      bool just_joined = false;
+      for (const Membership& each : row.memberships) {
+        if (wanted && each.when.contains(start)) from = std::min(from, each.when.from);
+        just_joined |= each.joined && each.when.contains(start) && start - each.when.from <= kSlowestJoin;
+      }
+      const Place& place = analysis_.places[row.place];
+      for (const Interval& on : place.watched) {
+        const Interval silence{std::max({from, on.from, other_start}), start};
+        if (on.contains(start) && row.received != 0 && !just_joined && is_telling(silence) &&
+            !place.was_blind(silence) && (wanted || start - silence.from > kSlowestJoin))
+          since = std::min(since, silence.from);
+      }
+    }
+    if (since == start) return std::nullopt;
+    const bool cut = since > other_start;
+    return absence({Absence::Kind::late_start, id, {since, start}, 0, cut},
+                   cut ? first_sampled(since + lead_) : Position{0, other_.runs[0].first}, start_of(0));
+  }
+
+ private:
+  using Position = std::pair<size_t, int64_t>;  // a run of the other line, and a number in it
+
+  size_t first_run_until(Time time) const {
+    return std::ranges::partition_point(other_.runs,
+                                        [&](const LineRun& each) { return each.when.to < time; }) -
+           other_.runs.begin();
+  }
 
   // The run of the other line in which a run of this one lies, and the shift of the numbers.
   std::optional<std::pair<size_t, int64_t>> counterpart(size_t run) const {
     const Interval when{own_.runs[run].when.from + lead_, own_.runs[run].when.to + lead_};
-    const auto overlap = [&](const Stream::Run& each) {
-      return std::min(each.when.to, when.to) - std::max(each.when.from, when.from);
+    const auto overlap = [&](size_t index) {
+      const Interval& each = other_.runs[index].when;
+      return std::min(each.to, when.to) - std::max(each.from, when.from);
     };
-    auto best = std::ranges::partition_point(
-        other_.runs, [&](const Stream::Run& each) { return each.when.to < when.from; });
-    if (best == other_.runs.end()) --best;
-    for (auto each = best; each != other_.runs.end() && each->when.from <= when.to; ++each) {
-      if (overlap(*each) > overlap(*best)) best = each;
+    size_t best = std::max<size_t>(first_run_until(when.from), 1) - 1;
+    for (size_t next = best + 1; next < other_.runs.size() && other_.runs[next - 1].when.from <= when.to;
+         ++next) {
+      if (overlap(next) > overlap(best)) best = next;
     }
-    if (overlap(*best) < -kLongestLead) return std::nullopt;
-    return std::pair(static_cast<size_t>(best - other_.runs.begin()),
-                     shift_between(own_.runs[run], *best, lead_, own_.number_bits));
+    if (overlap(best) < -kLongestLead) return std::nullopt;
+    const uint32_t bits = analysis_.streams[own_.streams[0]].number_bits;
+    return std::pair(best, shift_between(own_.runs[run], other_.runs[best], lead_, bits));
   }
 
-  // Calls `take(part, carried, lost there too)` for each stretch of the gap.
-  template <class Take>
-  void divide(const NumberGap& gap, Take take) const {
-    const auto found = counterpart(gap.run);
-    if (!found) return take(gap, false, false);
-    const auto [run, shift] = *found;
-    const int64_t lowest = other_.runs[run].first_number - shift;
-    const int64_t highest = other_.runs[run].last_number - shift;
-    if (gap.folded()) return divide_folded(gap, run, shift, take);
-    for (int64_t from = gap.first; from <= gap.last;) {
-      int64_t to = from < lowest    ? std::min(gap.last, lowest - 1)
-                   : from > highest ? gap.last
-                                    : std::min(gap.last, highest);
-      bool carried = lowest <= from && from <= highest;
-      bool lost = false;
-      for (const bool kind : {true, false}) {
-        const NumberGap* const next = next_gap(kind, run, from + shift);
-        if (next == nullptr || lost) continue;
-        const bool inside = next->first - shift <= from;
-        to = std::min(to, inside ? next->last - shift : next->first - shift - 1);
-        carried = carried && !inside;
-        lost = inside && kind;
+  // Where the other line stood at a run's first message, and after its last.
+  Position start_of(size_t run) const {
+    if (const auto found = counterpart(run)) return {found->first, own_.runs[run].first + found->second};
+    return {first_run_until(own_.runs[run].when.from + lead_), INT64_MIN / 2};
+  }
+  Position end_of(size_t run) const {
+    if (const auto found = counterpart(run)) return {found->first, own_.runs[run].last + 1 + found->second};
+    return {first_run_until(own_.runs[run].when.to + lead_), INT64_MIN / 2};
+  }
+
+  // Only the sampled messages have a known time.
+  Position first_sampled(Time time) const {
+    Position first{other_.runs.size(), 0};
+    for (const StreamId id : other_.streams) {
+      const Stream& stream = analysis_.streams[id];
+      for (const Feed::Sample& sample : best_sampled(stream, stream).samples) {
+        const size_t run = first_run_until(sample.time);
+        if (sample.time < time || run == other_.runs.size()) continue;
+        const int64_t last = other_.runs[run].last;
+        const auto behind = static_cast<int64_t>(stream.on_wire(last - static_cast<int64_t>(sample.number)));
+        if (last - behind >= other_.runs[run].first) first = std::min(first, {run, last - behind});
       }
-      take(gap.part(from, to), carried, lost);
-      from = to + 1;
     }
+    return first;
   }
 
- private:
-  // The first gap of the run that does not end before `number`.
-  const NumberGap* next_gap(bool lost, size_t run, int64_t number) const {
-    const auto found = std::ranges::partition_point(gaps_, [&](const NumberGap& each) {
-      return std::tuple(!each.lost, each.run, each.last) < std::tuple(!lost, run, number);
+  // Counts what the other line carried from `from` up to, but without, `to`.
+  std::optional<Absence> absence(Absence found, Position from, Position to) const {
+    for (size_t run = from.first; run <= to.first && run < other_.runs.size(); ++run) {
+      found.count += carried_by(other_.runs[run], run == from.first ? from.second : INT64_MIN,
+                                run == to.first ? to.second - 1 : INT64_MAX);
+    }
+    return found.count != 0 ? std::optional(found) : std::nullopt;
+  }
+
+  // A shorter silence may be the lines' lead, cut by the start or the end of a capture.
+  bool is_telling(const Interval& silence) const {
+    return silence.to - silence.from >= std::max(4 * std::abs(lead_), 100 * kMillisecond);
+  }
+
+  bool heard(const LineRun& run, const Interval& when) const {
+    return std::ranges::any_of(run.senders, [&](StreamId id) {
+      return std::ranges::any_of(rows_of(analysis_, id),
+                                 [&](const Row& row) { return listened(analysis_, row, when); });
     });
-    return found != gaps_.end() && found->lost == lost && found->run == run ? &*found : nullptr;
   }
 
-  // Which numbers they were is forgotten, so only what exceeds the other line's losses is sure to have come
-  // there.
-  template <class Take>
-  void divide_folded(const NumberGap& gap, size_t run, int64_t shift, Take take) const {
-    uint64_t there = 0;
-    for (const NumberGap* next = next_gap(true, run, gap.first + shift);
-         next != nullptr && next->first - shift <= gap.last; next = next_gap(true, run, next->last + 1))
-      there += next->count;
-    NumberGap part = gap;
-    if ((part.count = std::min(gap.count, there)) != 0) take(part, false, true);
-    if ((part.count = gap.count - part.count) != 0) take(part, true, false);
-  }
-
-  const Stream& own_;
-  const Stream& other_;
-  const std::vector<NumberGap>& gaps_;
+  const Analysis& analysis_;
+  const Line& own_;
+  const Line& other_;
   Duration lead_;
 };
 
-// A line that falls silent for good has no later number to show its gap.
-std::optional<NumberGap> tail_of(const Analysis& analysis, StreamId id, const Stream& other,
-                                 const std::vector<NumberGap>& other_gaps, const OtherLine& view,
-                                 Duration lead) {
-  const Stream& own = analysis.streams[id];
-  const auto found = view.counterpart(own.runs.size() - 1);
-  const Interval silence{own.feed->last_packet, other.runs.back().when.to - std::max<Duration>(lead, 0)};
-  if (!found || own.feed->ended ||
-      silence.to - silence.from < std::max(4 * std::abs(lead), 100 * kMillisecond))
-    return std::nullopt;
-  const auto waits = [&](const Row& row) {
-    const Place& place = analysis.places[row.place];
-    const auto left = [&](const Membership& membership) {
-      return membership.left && membership.when.to < silence.to;
-    };
-    const auto blind = [&](const BlindInterval& each) { return each.when.overlaps(silence); };
-    return row.received != 0 && place.watched.covers(silence) &&
-           std::ranges::none_of(row.memberships, left) && std::ranges::none_of(place.blind, blind);
-  };
-  if (std::ranges::none_of(rows_of(analysis, id), waits)) return std::nullopt;
-  const auto [run, shift] = *found;
-  NumberGap tail{own.runs.size() - 1, own.runs.back().last_number + 1, other.runs[run].last_number - shift, 0,
-                 silence};
-  int64_t count = std::max<int64_t>(tail.last - tail.first + 1, 0);
-  for (size_t later = run + 1; later < other.runs.size(); ++later)
-    count += static_cast<int64_t>(other.runs[later].messages);
-  for (const NumberGap& gap : other_gaps) {
-    if (gap.lost && std::pair(gap.run, gap.first) >= std::pair(run, tail.first + shift))
-      count -= static_cast<int64_t>(gap.count);
+void compare_gaps(const Line& own, const OtherLine& view, size_t side, LineLosses& losses) {
+  for (size_t run = 0; run < own.runs.size(); ++run) {
+    for (const NumberGap& gap : own.runs[run].lost) {
+      for (const auto& [part, fate] : view.fates_of(run, gap)) {
+        if (fate == Fate::lost && side == 1) continue;
+        if (fate == Fate::lost) losses.both += part.count;
+        (fate == Fate::carried ? losses.spared : losses.lost)[side].push_back(part);
+      }
+    }
+    // The other line shows that the numbers between two senders were sent.
+    for (const NumberGap& gap : own.runs[run].unjudged) {
+      if (!gap.at_handover) continue;
+      for (const auto& [part, fate] : view.fates_of(run, gap)) {
+        if (fate == Fate::carried) losses.spared[side].push_back(part);
+      }
+    }
   }
-  tail.count = count;
-  return count > 0 ? std::optional(tail) : std::nullopt;
 }
 
 }  // namespace
 
-std::vector<Lines> pair_lines(const Analysis& analysis) {
+std::vector<Lines> pair_lines(const Analysis& analysis, const std::vector<Line>& all) {
   const auto comparable = [&](StreamId a, StreamId b) {
     const Stream& first = analysis.streams[a];
     const Stream& second = analysis.streams[b];
@@ -247,12 +280,17 @@ std::vector<Lines> pair_lines(const Analysis& analysis) {
            first.feed->protocol == second.feed->protocol && first.number_bits == second.number_bits;
   };
   std::vector<Lines> pairs;
-  std::vector<bool> paired(analysis.streams.size());
+  std::vector<size_t> line_of(analysis.streams.size());
+  for (size_t line = 0; line < all.size(); ++line) {
+    for (const StreamId id : all[line].streams) line_of[id] = line;
+  }
+  std::vector<bool> paired(all.size());
   const auto take_best = [&](std::vector<Likeness> found) {
     std::ranges::stable_sort(found, std::greater{}, &Likeness::same);
     for (const Likeness& each : found) {
-      const auto [a, b] = each.lines.streams;
-      if (paired[a] || paired[b]) continue;
+      const size_t a = line_of[each.lines.streams[0]];
+      const size_t b = line_of[each.lines.streams[1]];
+      if (a == b || paired[a] || paired[b]) continue;
       paired[a] = paired[b] = true;
       pairs.push_back(each.lines);
     }
@@ -303,25 +341,28 @@ std::vector<Lines> pair_lines(const Analysis& analysis) {
   return pairs;
 }
 
-LineLosses compare_lines(const Analysis& analysis, const Lines& lines) {
+const Line& line_with(const std::vector<Line>& all, StreamId stream) {
+  return *std::ranges::find_if(
+      all, [&](const Line& line) { return std::ranges::count(line.streams, stream) != 0; });
+}
+
+LineLosses compare_lines(const Analysis& analysis, const std::vector<Line>& all, const Lines& lines) {
   LineLosses losses;
-  const std::array gaps{gaps_of(analysis, lines.streams[0]), gaps_of(analysis, lines.streams[1])};
   for (size_t side = 0; side < 2; ++side) {
-    const Stream& other = analysis.streams[lines.streams[1 - side]];
-    const Duration lead = (side == 0 ? 1 : -1) * lines.lead.value_or(0);
-    const OtherLine view(analysis.streams[lines.streams[side]], other, gaps[1 - side], lead);
-    for (const NumberGap& gap : gaps[side]) {
-      if (!gap.lost) continue;
-      view.divide(gap, [&](const NumberGap& part, bool carried, bool lost_there) {
-        if (lost_there && side == 1) return;
-        if (lost_there) losses.both += part.count;
-        (carried ? losses.spared : losses.lost)[side].push_back(part);
-      });
-    }
-    for (const NumberGap& gap : final_line_losses(analysis, lines.streams[side]))
-      losses.spared[side].push_back(gap);
-    std::ranges::stable_sort(losses.spared[side], {}, &NumberGap::index);
-    losses.tail[side] = tail_of(analysis, lines.streams[side], other, gaps[1 - side], view, lead);
+    const Line& own = line_with(all, lines.streams[side]);
+    const OtherLine view(analysis, own, line_with(all, lines.streams[1 - side]),
+                         (side == 0 ? 1 : -1) * lines.lead.value_or(0));
+    compare_gaps(own, view, side, losses);
+    for (const StreamId id : own.streams)
+      std::ranges::copy(final_line_losses(analysis, id), std::back_inserter(losses.spared[side]));
+    std::ranges::stable_sort(losses.spared[side], {}, [](const NumberGap& gap) { return gap.when.from; });
+    const auto add = [&](const std::optional<Absence>& absence) {
+      if (absence) losses.absences[side].push_back(*absence);
+    };
+    add(view.late_start(true));
+    if (losses.absences[side].empty()) losses.perhaps_unwanted[side] = view.late_start(false);
+    for (size_t run = 1; run < own.runs.size(); ++run) add(view.before_run(run));
+    add(view.early_end());
   }
   return losses;
 }

@@ -48,7 +48,7 @@ std::string gap_text(const Stream& stream, const NumberGap& gap) {
                      wraps ? fmt::format(" ({} with the wraps between)", grouped(gap.count)) : "");
 }
 
-void add_gaps(Finding& finding, const Stream& stream, const std::vector<NumberGap>& gaps,
+void add_gaps(const Analysis& analysis, Finding& finding, const std::vector<NumberGap>& gaps,
               std::string_view outcome) {
   size_t shown = 0;
   for (const NumberGap& gap : gaps) {
@@ -57,9 +57,11 @@ void add_gaps(Finding& finding, const Stream& stream, const std::vector<NumberGa
     if (gap.before.frame != 0) finding.frames.push_back(gap.before);
     if (finding.evidence.size() >= kMostGapsShown) continue;
     ++shown;
+    const Stream& stream = analysis.streams[gap.stream];
     finding.evidence.push_back(
-        {gap.before, fmt::format("{} from {} should follow this packet; {} {}", gap_text(stream, gap),
-                                 sender_text(stream), outcome, gap.count == 1 ? "it" : "them")});
+        {gap.before,
+         fmt::format("{} from {} should {} this packet; {} {}", gap_text(stream, gap), sender_text(stream),
+                     gap.at_handover ? "precede" : "follow", outcome, gap.count == 1 ? "it" : "them")});
   }
   if (gaps.size() > shown)
     finding.details.push_back(fmt::format("and {} like these", counted(gaps.size() - shown, "more gap")));
@@ -77,9 +79,21 @@ struct Witnesses {
     count_drops |= place.counts_drops;
     sender |= analysis.streams[row.stream].sender_point == place.point;
   }
-  void add(const Analysis& analysis, StreamId id) {
-    for (const Row& row : rows_of(analysis, id)) {
-      if (row.causes.contains(kUpstreamLoss) || row.causes.contains(kLineLoss)) add(analysis, row);
+  // Of messages that the ledger does not have.
+  void add_all(const Analysis& analysis, StreamId id) {
+    for (const Row& row : rows_of(analysis, id)) add(analysis, row);
+  }
+  void add(const Analysis& analysis, const std::vector<NumberGap>& gaps) {
+    std::set<std::pair<StreamId, bool>> streams;
+    for (const NumberGap& gap : gaps) streams.emplace(gap.stream, gap.at_handover);
+    for (const auto& [id, at_handover] : streams) {
+      const auto lacks = [](const Row& row) {
+        return row.causes.contains(kUpstreamLoss) || row.causes.contains(kLineLoss);
+      };
+      if (at_handover || std::ranges::none_of(rows_of(analysis, id), lacks)) add_all(analysis, id);
+      for (const Row& row : rows_of(analysis, id)) {
+        if (lacks(row)) add(analysis, row);
+      }
     }
   }
   void put_into(const Analysis& analysis, Finding& finding) const {
@@ -109,38 +123,61 @@ void word_upstream(const Analysis& analysis, const Stream& stream, const Witness
         "a continuity counter has 16 values and null packets have none, so more may be lost");
 }
 
-void lone_line(const Analysis& analysis, StreamId id, Conclusions& out) {
-  std::vector<NumberGap> gaps = gaps_of(analysis, id);
-  std::erase_if(gaps, [](const NumberGap& gap) { return !gap.lost; });
+void lone_line(const Analysis& analysis, const Line& line, Conclusions& out) {
+  ask_about_handovers(analysis, line, {}, out);
+  std::vector<NumberGap> gaps;
+  for (const LineRun& run : line.runs) std::ranges::copy(run.lost, std::back_inserter(gaps));
   if (gaps.empty()) return;
   Finding finding{.code = kUpstreamLoss};
-  add_gaps(finding, analysis.streams[id], gaps, "no capture has");
+  add_gaps(analysis, finding, gaps, "no capture has");
   Witnesses witnesses;
-  witnesses.add(analysis, id);
-  word_upstream(analysis, analysis.streams[id], witnesses, finding);
+  witnesses.add(analysis, gaps);
+  word_upstream(analysis, analysis.streams[gaps[0].stream], witnesses, finding);
   out.findings.push_back(std::move(finding));
 }
 
-void two_lines(const Analysis& analysis, const Lines& lines, Conclusions& out) {
-  const LineLosses losses = compare_lines(analysis, lines);
+std::string absence_text(const Stream& stream, const Absence& absence) {
+  const std::string count = (absence.at_least ? "at least " : "") + counted(absence.count, stream.feed->unit);
+  if (absence.kind == Absence::Kind::late_start)
+    return fmt::format("began only at {}, when the other had carried {}", rfc3339(absence.when.to), count);
+  if (absence.kind == Absence::Kind::early_end)
+    return fmt::format("fell silent at {}, and the other carried {} more", rfc3339(absence.when.from), count);
+  return fmt::format("was silent from {} until it started again at {}, and the other carried {} more",
+                     rfc3339(absence.when.from), rfc3339(absence.when.to), count);
+}
+
+void two_lines(const Analysis& analysis, const std::vector<Line>& every, const Lines& lines,
+               Conclusions& out) {
+  const LineLosses losses = compare_lines(analysis, every, lines);
   const std::array streams{&analysis.streams[lines.streams[0]], &analysis.streams[lines.streams[1]]};
   Finding upstream{.code = kUpstreamLoss};
   Witnesses all;
   for (size_t side = 0; side < 2; ++side) {
     const Stream& own = *streams[side];
-    add_gaps(upstream, own, losses.lost[side], "neither line has");
-    all.add(analysis, lines.streams[side]);
-    if (losses.spared[side].empty() && !losses.tail[side]) continue;
-    Finding finding{.code = kLineLoss, .mgid = own.mgid, .fault = group_text(own) + sender_text(own)};
-    add_gaps(finding, own, losses.spared[side], "only the other line has");
+    const Line& line = line_with(every, lines.streams[side]);
+    ask_about_handovers(analysis, line, losses.spared[side], out);
+    if (const auto& late = losses.perhaps_unwanted[side]) {
+      out.open_questions.push_back(
+          {fmt::format("the line to {} {}: it was down, or not yet joined", group_text(own),
+                       absence_text(own, *late)),
+           fmt::format("if it should flow all the time, say so with --expect {}={}", own.group.short_text(),
+                       analysis.point_of(own.sightings[0].place).name)});
+    }
+    add_gaps(analysis, upstream, losses.lost[side], "neither line has");
+    for (const LineRun& run : line.runs) all.add(analysis, run.lost);
+    if (losses.spared[side].empty() && losses.absences[side].empty()) continue;
+    Finding finding{.code = kLineLoss,
+                    .mgid = own.mgid,
+                    .fault = group_text(own) + sender_text(analysis.streams[line.streams[0]])};
+    add_gaps(analysis, finding, losses.spared[side], "only the other line has");
     Witnesses witnesses;
-    witnesses.add(analysis, lines.streams[side]);
-    if (const auto& tail = losses.tail[side]) {
-      finding.count += tail->count;
-      finding.when = finding.when.value_or(tail->when).with(tail->when);
-      finding.details.push_back(fmt::format("this line fell silent at {}, and the other carried {} more",
-                                            rfc3339(tail->when.from), counted(tail->count, own.feed->unit)));
-      for (const Row& row : rows_of(analysis, lines.streams[side])) witnesses.add(analysis, row);
+    witnesses.add(analysis, losses.spared[side]);
+    for (const Absence& absence : losses.absences[side]) {
+      finding.count += absence.count;
+      finding.when = finding.when.value_or(absence.when).with(absence.when);
+      if (finding.details.size() < kMostGapsShown)
+        finding.details.push_back("this line " + absence_text(own, absence));
+      witnesses.add_all(analysis, absence.stream);
     }
     const Stream& other = *streams[1 - side];
     finding.summary =
@@ -203,15 +240,18 @@ void beyond_the_ledger(const Analysis& analysis, StreamId id, Conclusions& out) 
 }  // namespace
 
 void diagnose_gaps(const Analysis& analysis, const std::vector<Lines>& pairs, Conclusions& out) {
-  std::set<StreamId> paired;
+  const std::vector<Line> all = lines_of(analysis);
+  std::set<const Line*> paired;
   for (const Lines& lines : pairs) {
-    two_lines(analysis, lines, out);
-    paired.insert(lines.streams.begin(), lines.streams.end());
+    two_lines(analysis, all, lines, out);
+    for (const StreamId id : lines.streams) paired.insert(&line_with(all, id));
+  }
+  for (const Line& line : all) {
+    if (!paired.contains(&line)) lone_line(analysis, line, out);
   }
   for (StreamId id = 0; id < analysis.streams.size(); ++id) {
     const Stream& stream = analysis.streams[id];
-    if (!stream.feed || paired.contains(id)) continue;
-    (stream.numbering == Numbering::sequence ? lone_line : beyond_the_ledger)(analysis, id, out);
+    if (stream.feed && stream.numbering != Numbering::sequence) beyond_the_ledger(analysis, id, out);
   }
 }
 

@@ -17,12 +17,12 @@ struct LineCounts {
   uint64_t both = 0;
 };
 
-LineCounts counts_of(const Analysis& analysis, const Lines& lines) {
-  const LineLosses losses = compare_lines(analysis, lines);
+LineCounts counts_of(const Analysis& analysis, const std::vector<Line>& all, const Lines& lines) {
+  const LineLosses losses = compare_lines(analysis, all, lines);
   LineCounts counts{.both = losses.both};
   for (size_t side = 0; side < 2; ++side) {
     for (const NumberGap& gap : losses.spared[side]) counts.spared[side] += gap.count;
-    if (losses.tail[side]) counts.spared[side] += losses.tail[side]->count;
+    for (const Absence& absence : losses.absences[side]) counts.spared[side] += absence.count;
   }
   return counts;
 }
@@ -74,8 +74,9 @@ Table feeds_table(const Analysis& analysis) {
 
 Table lines_table(const Analysis& analysis, const std::vector<Lines>& pairs) {
   Table table{"A and B lines", {"A", "B", "Lost on A only", "On B only", "On both", "Lead"}, {}};
+  const std::vector<Line> all = pairs.empty() ? std::vector<Line>() : lines_of(analysis);
   for (const Lines& lines : pairs) {
-    const LineCounts counts = counts_of(analysis, lines);
+    const LineCounts counts = counts_of(analysis, all, lines);
     const std::string lead =
         !lines.lead ? "unknown"
         : *lines.lead == 0
@@ -91,18 +92,19 @@ Table lines_table(const Analysis& analysis, const std::vector<Lines>& pairs) {
 
 void add_feeds_json(const Analysis& analysis, const std::vector<Lines>& pairs, JsonWriter& report) {
   std::map<StreamId, Json> other_lines;
+  const std::vector<Line> all = pairs.empty() ? std::vector<Line>() : lines_of(analysis);
   for (const Lines& lines : pairs) {
-    const LineCounts counts = counts_of(analysis, lines);
+    const LineCounts counts = counts_of(analysis, all, lines);
     for (size_t side = 0; side < 2; ++side) {
       const Stream& other = analysis.streams[lines.streams[1 - side]];
-      other_lines[lines.streams[side]] = {
-          {"mgid", other.mgid.text()},
-          {"group_port", or_null(other.group_port)},
-          {"sender", sender_json(other)},
-          {"lost_here_only", counts.spared[side]},
-          {"lost_there_only", counts.spared[1 - side]},
-          {"lost_on_both", counts.both},
-          {"lead_ns", lines.lead ? Json(side == 0 ? *lines.lead : -*lines.lead) : Json()}};
+      const Json entry = {{"mgid", other.mgid.text()},
+                          {"group_port", or_null(other.group_port)},
+                          {"sender", sender_json(other)},
+                          {"lost_here_only", counts.spared[side]},
+                          {"lost_there_only", counts.spared[1 - side]},
+                          {"lost_on_both", counts.both},
+                          {"lead_ns", lines.lead ? Json(side == 0 ? *lines.lead : -*lines.lead) : Json()}};
+      for (const StreamId id : line_with(all, lines.streams[side]).streams) other_lines[id] = entry;
     }
   }
   report.begin_list("feeds");

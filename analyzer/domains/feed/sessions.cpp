@@ -4,50 +4,29 @@
 #include "analyzer/domains/feed/findings.hpp"
 
 namespace mcscope::analyzer {
-namespace {
 
-bool watched_anywhere(const Analysis& analysis, const Stream& stream, const Interval& when) {
-  return std::ranges::any_of(stream.sightings, [&](const Stream::Sighting& seen) {
-    return analysis.places[seen.place].watched.covers(when);
-  });
-}
-
-// Each source port or QP is a stream of its own, so a gap just where the sender changes them is in neither.
-void ask_about_handovers(const Analysis& analysis, Conclusions& out) {
-  std::map<std::tuple<Gid, uint16_t, std::string_view>, std::vector<const Stream*>> feeds;
-  for (const Stream& stream : analysis.streams) {
-    if (stream.feed && stream.feed->has_numbers && stream.numbering == Numbering::sequence &&
-        !stream.runs.empty())
-      feeds[{stream.mgid, stream.group_port.value_or(0), stream.feed->protocol}].push_back(&stream);
-  }
-  for (auto& [feed, streams] : feeds) {
-    std::ranges::stable_sort(streams, {}, [](const Stream* stream) { return stream->when.from; });
-    for (size_t index = 1; index < streams.size(); ++index) {
-      const Stream& before = *streams[index - 1];
-      const Stream& after = *streams[index];
-      const uint64_t last = before.on_wire(before.runs.back().last_number);
-      const uint64_t first = after.on_wire(after.runs.front().first_number);
-      // A new sender chooses a short number at random.
-      const uint64_t widest = after.number_bits <= 16 ? 100 : 1 << 20;
-      if (before.when.to > after.when.from || first <= last + 1 || first - last > widest ||
-          !watched_anywhere(analysis, after, {before.when.to, after.when.from}))
-        continue;
-      out.open_questions.push_back(
-          {fmt::format("the feed to {} ends at number {} from {} and goes on at {} from {}: the numbers "
-                       "between were lost, or never sent",
-                       group_text(after), last, sender_text(before), first, sender_text(after)),
-           fmt::format("see in the sender's log why it changed its socket at {}", rfc3339(after.when.from))});
-      break;
-    }
+void ask_about_handovers(const Analysis& analysis, const Line& line, const std::vector<NumberGap>& spared,
+                         Conclusions& out) {
+  for (const Handover& doubt : line.doubts) {
+    const Stream& after = analysis.streams[doubt.after];
+    const auto settles = [&](const NumberGap& gap) {
+      return gap.at_handover && gap.stream == doubt.after && gap.count == doubt.first - doubt.last - 1;
+    };
+    if (std::ranges::any_of(spared, settles)) continue;
+    out.open_questions.push_back(
+        {fmt::format("the feed to {} ends at number {} from {} and goes on at {} from {}: {}",
+                     group_text(after), doubt.last, sender_text(analysis.streams[doubt.before]), doubt.first,
+                     sender_text(after),
+                     doubt.new_session ? "the start of a new session was lost, or it ran elsewhere before"
+                                       : "the numbers between were lost, or never sent"),
+         fmt::format("see in the sender's log why it changed its socket at {}", rfc3339(doubt.time))});
+    return;
   }
 }
-
-}  // namespace
 
 // A session that turns up far from its start may be a standby's, which ran all along, or may have lost its
 // start.
 void ask_about_sessions(const Analysis& analysis, Conclusions& out) {
-  ask_about_handovers(analysis, out);
   for (const Stream& stream : analysis.streams) {
     if (!stream.feed || !stream.feed->has_session || stream.feed->loops ||
         stream.numbering != Numbering::sequence)

@@ -5,6 +5,7 @@
 
 #include "analyzer/core/checked_port.hpp"
 #include "analyzer/core/feed.hpp"
+#include "analyzer/core/pauses.hpp"
 #include "analyzer/core/tally.hpp"
 #include "analyzer/domains/feed/findings.hpp"
 #include "analyzer/domains/feed/kinds.hpp"
@@ -14,7 +15,6 @@
 namespace mcscope::analyzer {
 namespace {
 
-constexpr Duration kLeastSilence = 3 * kSecond;
 // Fewer show no rhythm.
 constexpr uint64_t kFewestMessages = 5;
 
@@ -158,35 +158,30 @@ struct Traffic {
   const Stream* latest = nullptr;
   Time first = kForever;
   Time last = kAlways;
-  Duration longest_pause = 0;
+  Duration longest_silence = 0;
   uint64_t messages = 0;
+  uint64_t packets = 0;  // also outside the window
+  bool showed_heartbeats = false;
   std::map<PlaceId, std::vector<const Row*>> rows;
 };
 
-// Without the sender's capture or the feed's numbers, a long pause in an expected feed may be an outage.
-bool ask_about_pause(const Analysis& analysis, const Traffic& traffic, const Place& place, Conclusions& out) {
-  constexpr Duration kLongPause = 10 * kSecond;
-  const Interval before = watched_part(analysis, place, {kAlways, traffic.first});
-  const Duration pause = std::max(traffic.longest_pause, before.to - before.from);
-  const Duration usual =
-      (traffic.last - traffic.first - traffic.longest_pause) / static_cast<Duration>(traffic.messages);
-  if (pause < kLongPause || pause / 100 < usual) return false;
-  out.open_questions.push_back(
-      {fmt::format("{} should get {} all the time, and nothing of it came for {}",
-                   analysis.points[place.point].name, group_text(*traffic.latest), duration_text(pause)),
-       "capture at the sender too, to see whether it was sending then"});
-  return true;
+// The longest silence that its past makes normal. One lull is no licence for a feed that is never to be
+// silent.
+Duration normal_pause(const Traffic& traffic, bool expected) {
+  const Duration span = traffic.last - traffic.first;
+  const auto packets = static_cast<Duration>(traffic.packets);
+  // A window may hold just one message.
+  const Duration pause = std::min(std::max(traffic.longest_silence, span / packets), kForever / 16);
+  if ((!expected && !traffic.showed_heartbeats) || traffic.packets < kFewestMessages) return pause;
+  return std::min(pause, long_pause((span - traffic.longest_silence) / packets));
 }
 
 void report_stopped(const Analysis& analysis, const Traffic& traffic, const Explained& explained,
                     Conclusions& out) {
   const Stream& stream = *traffic.latest;
   const bool heartbeats = stream.feed && stream.feed->has_heartbeats;
-  if (traffic.messages < 2 || (stream.feed && stream.feed->ended)) return;
-  const Duration pause = std::min(traffic.longest_pause, kForever / 16);
-  const bool sender_seen = std::ranges::any_of(stream.sightings, [&](const Stream::Sighting& sighting) {
-    return stream.sender_point == analysis.places[sighting.place].point;
-  });
+  if (traffic.packets < 2 || (stream.feed && stream.feed->ended)) return;
+  const bool sender_seen = is_seen_at_sender(analysis, stream);
   // A sender that was watched, and sent no more, has finished as far as anyone can tell.
   const bool finished = stream.sender_point.has_value();
   bool asked = false;
@@ -209,11 +204,10 @@ void report_stopped(const Analysis& analysis, const Traffic& traffic, const Expl
     // A watch's window moves on while the silence lasts.
     if (when.from == analysis.window.from && !place.watched.empty())
       when.from = std::max(traffic.last, place.watched.begin()->from);
-    if (expected && !sender_seen && !stream.feed && !asked)
-      asked = ask_about_pause(analysis, traffic, place, out);
-    const Duration least = std::max(kLeastSilence, (expected || heartbeats ? 3 : 10) * pause);
+    const bool must_flow = expected || heartbeats;
+    const Duration least = std::max(kLeastSilence, (must_flow ? 3 : 10) * normal_pause(traffic, expected));
     if (when.to - when.from < least || (!expected && traffic.messages < kFewestMessages) ||
-        (!expected && !heartbeats && (finished || !known)))
+        (!must_flow && (finished || !known)))
       continue;
     const std::string name = analysis.place_name(id);
     const std::string what = fmt::format("{} stopped, and {} got nothing of it in the last {}",
@@ -229,8 +223,8 @@ void report_stopped(const Analysis& analysis, const Traffic& traffic, const Expl
     if (!known) continue;
     Finding finding{
         .code = kFeedSilent,
-        .severity = expected || heartbeats ? Severity::error : Severity::info,
-        .confidence = expected || heartbeats ? Confidence::likely : Confidence::possible,
+        .severity = must_flow ? Severity::error : Severity::info,
+        .confidence = must_flow ? Confidence::likely : Confidence::possible,
         .summary = what,
         .fix = sender_seen
                    ? fmt::format(
@@ -245,7 +239,7 @@ void report_stopped(const Analysis& analysis, const Traffic& traffic, const Expl
       finding.evidence.push_back(
           {stream.runs.back().first, fmt::format("{} begins to send", sender_text(stream))});
     finding.details.push_back(fmt::format("its last packet came at {}, and its longest pause before was {}",
-                                          rfc3339(traffic.last), duration_text(traffic.longest_pause)));
+                                          rfc3339(traffic.last), duration_text(traffic.longest_silence)));
     if (heartbeats)
       finding.details.push_back(
           fmt::format("an idle sender of {} sends heartbeats, and none came", stream.feed->title));
@@ -259,18 +253,23 @@ void diagnose_silence_of_feeds(const Analysis& analysis, Conclusions& out) {
   const Explained explained(analysis);
   report_absent(analysis, explained, out);
   report_quiet_port(analysis, explained, out);
-  std::map<std::pair<Gid, std::optional<uint16_t>>, std::vector<StreamId>> feeds;
-  for (StreamId id = 0; id < analysis.streams.size(); ++id)
-    feeds[{analysis.streams[id].group, analysis.streams[id].group_port}].push_back(id);
-  for (const auto& [key, streams] : feeds) {
+  for (const std::vector<StreamId>& streams : streams_by_destination(analysis)) {
     Traffic traffic;
     for (const StreamId id : streams) {
       const Stream& stream = analysis.streams[id];
       const Time last = std::max(stream.when.to, stream.feed ? stream.feed->last_packet : kAlways);
       if (last > traffic.last) traffic.latest = &stream, traffic.last = last;
-      traffic.longest_pause = std::max(traffic.longest_pause, stream.longest_pause);
+      const bool beats = stream.feed && stream.feed->heartbeats != 0;
+      traffic.showed_heartbeats |= beats;
+      // Heartbeats fill the pauses between messages, and the one since the last.
+      const Duration idle = stream.runs.empty() ? kForever : last - stream.runs.back().when.to;
+      const Duration silence =
+          beats ? std::min(std::max(stream.longest_pause, idle), stream.feed->longest_silence)
+                : stream.longest_pause;
+      traffic.longest_silence = std::max(traffic.longest_silence, silence);
       traffic.first = std::min(traffic.first, stream.when.from);
       traffic.messages += stream.sent;
+      traffic.packets += packets_of(stream);
       for (const Row& row : rows_of(analysis, id)) {
         if (stream.sender_point != analysis.places[row.place].point && speaks_for_itself(analysis, row))
           traffic.rows[row.place].push_back(&row);

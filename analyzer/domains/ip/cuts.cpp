@@ -112,7 +112,7 @@ std::optional<Cut> Cuts::by_expiry(const FeedGap& gap) const {
 // Routers repeat their prunes, and prune trees that do not carry the stream; neither stops anything.
 bool Cuts::stops_forwarder(const PimSeen& prune, const std::vector<PimSeen>& all, const FeedGap& gap) const {
   const Mac asked = entry_or_empty(signalling_.routers, {gap.point, prune.request.upstream});
-  const Stream::Sighting* sighting = sighting_at(gap.stream, gap.point);
+  const Stream::Sighting* sighting = gap.stream.sighting_at(gap.point);
   if (sighting == nullptr || gap.between.from == kAlways) return true;
   const auto forwarded = [&](const MarkingUse& use) {
     return use.when.contains(gap.between.from) &&

@@ -34,7 +34,7 @@ std::vector<const Row*> last_heard(const Analysis& analysis) {
   std::map<std::pair<Gid, PlaceId>, std::pair<Time, const Row*>> last;
   for (const Row& row : analysis.rows) {
     const Stream& stream = analysis.streams[row.stream];
-    const Stream::Sighting* seen = sighting_at(stream, row.place);
+    const Stream::Sighting* seen = stream.sighting_at(row.place);
     if (seen == nullptr || analysis.places[row.place].kind != PlaceKind::wire || !is_switched_as_ip(stream))
       continue;
     auto& known = last.try_emplace({stream.group, row.place}, seen->when.to, &row).first->second;
@@ -55,7 +55,7 @@ struct Stop {
 
 // After the last arrival; and, as far as the steps of its throughput show, the longest pause before that.
 std::vector<Stop> stops_of(const Stream& stream, const Row& row) {
-  const Stream::Sighting& seen = *sighting_at(stream, row.place);
+  const Stream::Sighting& seen = *stream.sighting_at(row.place);
   std::vector<Stop> stops{{{seen.when.to, kForever}, pace_of(stream, row.place)}};
   if (stream.sightings.size() > 1 || row.missing != 0 || seen.packets < 2) return stops;
   const Series& series = stream.throughput;
@@ -70,7 +70,8 @@ std::vector<Stop> stops_of(const Stream& stream, const Row& row) {
   }
   if ((longest.to - longest.from - 1) / 4 < series.step) return stops;  // four steps or fewer
   const Duration flowing = seen.when.to - seen.when.from - (longest.to - longest.from - 2 * series.step);
-  stops.push_back({longest, flowing / static_cast<Duration>(seen.packets - 1), series.step});
+  const Duration pace = flowing / static_cast<Duration>(seen.packets - 1);
+  stops.push_back({longest, std::min(pace, kSlowestPace), series.step});
   return stops;
 }
 
@@ -96,11 +97,11 @@ std::optional<Finding> diagnose_stop(const Analysis& analysis, const Signalling&
   const bool member = std::ranges::any_of(row.memberships, [&](const Membership& membership) {
     return membership.when.contains(silence.from) && membership.when.contains(silence.to);
   });
-  const bool sender_captured = stream.sender_point && sighting_at(stream, *stream.sender_point) != nullptr;
+  const bool sender_captured = stream.sender_point && stream.sighting_at(*stream.sender_point) != nullptr;
   if (!goes_on_elsewhere && (sender_captured || row.received < kSteady || silence.to > stop.between.to))
     return std::nullopt;
   if ((for_good && is_judged(row)) || stream.sender_point == place.point ||
-      (!member && !row.memberships.empty()) || !recorded_fully(place, silence) ||
+      (!member && !row.memberships.empty()) || !place.recorded_fully(silence) ||
       !analysis.window.overlaps(silence))
     return std::nullopt;
 

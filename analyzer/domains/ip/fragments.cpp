@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "analyzer/core/feed.hpp"
 #include "analyzer/core/kinds.hpp"
 #include "analyzer/core/tally.hpp"
 #include "base/text.hpp"
@@ -15,6 +16,40 @@ constexpr uint64_t kPattern = 4;
 const char* lacking(const PartialDatagram& datagram) {
   if (datagram.has_first) return datagram.has_last ? "a fragment in its middle" : "its last fragment";
   return "its first fragment";
+}
+
+// The gap in a stream's numbers that a message lies in.
+struct NumberHole {
+  uint64_t size = 0;
+  uint64_t position = 0;  // of the message
+};
+
+std::optional<NumberHole> hole_around(const Analysis& analysis, const Misdelivery& message) {
+  const std::span<const Row> rows =
+      rows_of(analysis, static_cast<StreamId>(&message.stream - analysis.streams.data()));
+  const std::vector<Span>& spans = std::ranges::find(rows, message.place, &Row::place)->spans;
+  const auto next = std::ranges::upper_bound(spans, message.index, {}, &Span::first_message);
+  if (next == spans.begin()) return std::nullopt;
+  const Span& span = next[-1];
+  NumberHole hole{span.messages, message.index - span.first_message};
+  // A watch counts a long gap over several passes, and its messages are spread evenly over its time.
+  if (message.between.from != kAlways && message.between.from < analysis.watermark &&
+      span.when.to > span.when.from) {
+    const Duration step = (span.when.to - span.when.from) / static_cast<Duration>(span.messages - 1) + 1;
+    const auto earlier = static_cast<uint64_t>(
+        std::max<Duration>(std::min(analysis.watermark, span.when.from) - message.between.from, 0) / step);
+    hole = {hole.size + earlier, hole.position + earlier};
+  }
+  return hole;
+}
+
+// The most messages that a datagram of a feed may have held, if the whole ones had up to `seen`.
+uint64_t most_in_datagram(const Stream& stream, uint64_t seen, bool large_never_come) {
+  constexpr uint64_t kLargestDatagram = 65'535;
+  constexpr uint32_t kLargestUnfragmented = 1472;
+  if (stream.feed == nullptr || !stream.feed->has_count) return seen;
+  if (stream.longest > kLargestUnfragmented && !large_never_come) return 2 * seen - 1;
+  return seen * (kLargestDatagram / std::max<uint32_t>(stream.longest, 1) + 1);
 }
 
 }  // namespace
@@ -68,7 +103,33 @@ Code Fragments::cause_of_missing(const Misdelivery& message) const {
   if (after == datagrams.begin()) return {};
   const Interval& came = after[-1]->when;
   if (came.to < due.from || came.to < message.between.from - margin) return {};
-  return found->second.filtered ? Code(Reason::membership_unknown) : Code(kFragmentLoss);
+  if (found->second.filtered) return Reason::membership_unknown;
+  if (!message.unseen) return kFragmentLoss;
+  const auto first = std::ranges::lower_bound(datagrams.begin(), after - 1, due.from, {},
+                                              [](const PartialDatagram* each) { return each->when.from; });
+  return accounts_for(found->second, {first, after}, message) ? Code(kFragmentLoss) : Code();
+}
+
+// An outage may begin or end within a datagram, and of those between, nothing comes at all.
+bool Fragments::accounts_for(const Damage& damage, std::span<const PartialDatagram* const> inside,
+                             const Misdelivery& message) const {
+  // The ledger judges a wider gap in parts, each of which would all go to the partial datagram.
+  constexpr uint64_t kWidestSplit = 1024;
+  const std::optional<NumberHole> hole = hole_around(analysis_, message);
+  if (!hole) return true;
+  // Only a sender's last entry stands for several.
+  const uint64_t partial = inside.size() - 1 + inside.back()->count;
+  const Feed::AtPlace* const at = message.stream.feed ? message.stream.feed->at(message.place) : nullptr;
+  const uint64_t each = at != nullptr ? std::max(at->most_in_packet, 1U) : 1;
+  const bool pattern = damage.datagrams.size() >= kPattern && (damage.only_first || damage.only_last);
+  if (hole->size <= partial * most_in_datagram(message.stream, each, pattern)) return true;
+  if (hole->size > kWidestSplit * partial * each) return false;
+  const Time middle = message.between.from / 2 + message.between.to / 2;
+  const auto early = static_cast<uint64_t>(
+      std::ranges::upper_bound(inside, middle, {},
+                               [](const PartialDatagram* one) { return one->when.from; }) -
+      inside.begin());
+  return hole->position < early * each || hole->size - hole->position <= (partial - early) * each;
 }
 
 // Where the ledger has not counted them: in one capture alone, or where no datagram was ever whole.

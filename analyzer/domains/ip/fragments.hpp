@@ -21,6 +21,8 @@ class Fragments {
     bool filtered = false;  // by the capture, it seems
   };
 
+  bool accounts_for(const Damage& damage, std::span<const PartialDatagram* const> inside,
+                    const Misdelivery& message) const;
   uint64_t count_alone(PlaceId place, const Damage& damage) const;
 
   const Analysis& analysis_;

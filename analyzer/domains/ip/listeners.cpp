@@ -199,7 +199,7 @@ std::optional<Evidence> Listeners::never_joined(const Stream& stream, const Stre
     return std::nullopt;
   const Querier& querier = signalling_.querier_of(place.point, stream.group);
   const auto passed = std::ranges::find_if(querier.queries, [&](const Seen& query) {
-    return recorded_fully(place, {query.time, query.time + querier.max_response});
+    return place.recorded_fully({query.time, query.time + querier.max_response});
   });
   if (passed == querier.queries.end()) return std::nullopt;
 

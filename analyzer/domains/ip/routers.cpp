@@ -39,7 +39,7 @@ Routers::Routers(const Analysis& analysis, const Signalling& signalling, const N
   // Whatever of the sender's multicast does arrive shows the distance best.
   for (const Stream& stream : analysis.streams) {
     const auto from = nearest_.find(stream.source);
-    const Stream::Sighting* start = from == nearest_.end() ? nullptr : sighting_at(stream, from->second);
+    const Stream::Sighting* start = from == nearest_.end() ? nullptr : stream.sighting_at(from->second);
     if (start == nullptr) continue;
     const uint8_t sent = most_hops(*start).marking.hop_limit;
     for (const Stream::Sighting& sighting : stream.sightings) {
@@ -115,7 +115,7 @@ bool Routers::ran_out_of_hops(const Misdelivery& message) const {
   const auto from = nearest_.find(message.stream.source);
   if (hops == 0 || hops > kAmpleHops || message.unseen || from == nearest_.end()) return false;
   // The marking may be from further along the way, where a hop has been spent already.
-  const Stream::Sighting* start = sighting_at(message.stream, from->second);
+  const Stream::Sighting* start = message.stream.sighting_at(from->second);
   if (start == nullptr || std::ranges::none_of(start->markings, [&](const MarkingUse& use) {
         return use.marking.hop_limit == hops;
       }))
@@ -127,9 +127,9 @@ bool Routers::ran_out_of_hops(const Misdelivery& message) const {
 // Two MACs that send the stream in the same time. One that takes over from another does not overlap with it.
 std::optional<Routers::Forwarders> Routers::forwarders(const Stream& stream, PlaceId place, Time time) const {
   constexpr Duration kLag = 100 * kMillisecond;
-  const Stream::Sighting* sighting = sighting_at(stream, place);
+  const Stream::Sighting* sighting = stream.sighting_at(place);
   if (sighting == nullptr || sighting->markings.size() < 2) return std::nullopt;
-  const Stream::Sighting* sender = stream.sender_point ? sighting_at(stream, *stream.sender_point) : nullptr;
+  const Stream::Sighting* sender = stream.sender_point ? stream.sighting_at(*stream.sender_point) : nullptr;
   const uint8_t unrouted = sender != nullptr ? most_hops(*sender).marking.hop_limit : 0;
   std::vector<const MarkingUse*> current;
   for (const MarkingUse& use : sighting->markings) {
@@ -158,7 +158,7 @@ Finding Routers::hop_limit_finding(const Tally& lost, const Distance& away) cons
   const Stream& stream = analysis_.streams[lost.rows[0]->stream];
   const PointId from = nearest_.at(stream.source);
   const auto hops_of = [](const MarkingUse& use) { return use.marking.hop_limit; };
-  const uint8_t hops = hops_of(*std::ranges::min_element(sighting_at(stream, from)->markings, {}, hops_of));
+  const uint8_t hops = hops_of(*std::ranges::min_element(stream.sighting_at(from)->markings, {}, hops_of));
   Finding finding =
       finding_from(analysis_, lost, kTtlExpired, away.exact ? Confidence::likely : Confidence::possible);
   finding.summary =
@@ -197,7 +197,7 @@ void Routers::diagnose_hop_limits(Conclusions& out) const {
       return blind.reason.starts_with(wire::kPortMissed);
     };
     if (std::ranges::any_of(analysis_.places[lost.place].blind, other_port)) continue;
-    const Stream::Sighting* start = sighting_at(stream, nearest_.at(stream.source));
+    const Stream::Sighting* start = stream.sighting_at(nearest_.at(stream.source));
     if (start == nullptr || !is_low(most_hops(*start)) || most_hops(*start).marking.hop_limit > away->routers)
       continue;
     out.findings.push_back(hop_limit_finding(lost, *away));
@@ -218,7 +218,7 @@ void Routers::diagnose_forwarders(Conclusions& out) const {
         "check that both routers run PIM on this link and are neighbours (show ip pim neighbor), so that "
         "one wins the assert; or remove one static route";
     const Stream& stream = analysis_.streams[row.stream];
-    for (const MarkingUse& use : sighting_at(stream, row.place)->markings) {
+    for (const MarkingUse& use : stream.sighting_at(row.place)->markings) {
       const auto two = forwarders(stream, row.place, std::max(use.when.from, copies.when.from));
       if (!two) continue;
       const Mac one = two->first->marking.source_mac;

@@ -25,27 +25,16 @@ bool is_switched_as_ip(const Stream& stream) {
 
 const char* protocol_for(const Gid& group) { return group.is_ipv4() ? "IGMP" : "MLD"; }
 
-bool recorded_fully(const Place& place, const Interval& when) {
-  return place.watched.covers(when) && std::ranges::none_of(place.blind, [&](const BlindInterval& blind) {
-           return blind.when.overlaps(when);
-         });
-}
-
-const Stream::Sighting* sighting_at(const Stream& stream, PlaceId place) {
-  const auto found = std::ranges::lower_bound(stream.sightings, place, {}, &Stream::Sighting::place);
-  return found != stream.sightings.end() && found->place == place ? &*found : nullptr;
-}
-
 // Loss makes a stream look slower, so the best of a few places counts.
 Duration pace_of(const Stream& stream, PlaceId place) {
   Duration pace = kForever;
   for (const Stream::Sighting* seen :
-       {&stream.sightings.front(), &stream.sightings.back(), sighting_at(stream, place),
-        sighting_at(stream, stream.sender_point.value_or(place))}) {
+       {&stream.sightings.front(), &stream.sightings.back(), stream.sighting_at(place),
+        stream.sighting_at(stream.sender_point.value_or(place))}) {
     if (seen != nullptr && seen->packets > 1)
       pace = std::min(pace, (seen->when.to - seen->when.from) / static_cast<Duration>(seen->packets - 1));
   }
-  return pace == kForever ? 0 : std::min(pace, 3600 * kSecond);
+  return pace == kForever ? 0 : std::min(pace, kSlowestPace);
 }
 
 }  // namespace mcscope::analyzer::ip

@@ -74,9 +74,8 @@ bool is_link_local(const Gid& group);
 bool is_switched_as_ip(const Stream& stream);
 const char* protocol_for(const Gid& group);
 
-// Whether the recording was on for all of that time, and lost nothing.
-bool recorded_fully(const Place& place, const Interval& when);
-const Stream::Sighting* sighting_at(const Stream& stream, PlaceId place);
+// A slower stream is not steady, and multiples of its pace could overflow.
+constexpr Duration kSlowestPace = 3600 * kSecond;
 // The mean time between the stream's messages; 0 if it has only one.
 Duration pace_of(const Stream& stream, PlaceId place);
 

@@ -20,9 +20,9 @@ struct Shortfall {
 Shortfall shortfall_at(const Stream& stream, PlaceId place) {
   const Stream::Sighting& fullest =
       *std::ranges::max_element(stream.sightings, {}, &Stream::Sighting::packets);
-  const auto here = std::ranges::find(stream.sightings, place, &Stream::Sighting::place);
+  const Stream::Sighting* here = stream.sighting_at(place);
   auto expected = static_cast<double>(fullest.packets);
-  if (here == stream.sightings.end()) return {expected, false};
+  if (here == nullptr) return {expected, false};
   const auto length = [](Interval when) { return static_cast<double>(when.to - when.from + 1); };
   expected *= std::min(1.0, length(here->when) / length(fullest.when));
   return {std::max(0.0, expected - static_cast<double>(here->packets)), true};

@@ -49,9 +49,11 @@ void add_hold_up(const Analysis& analysis, const Row& row, Duration uncertainty,
   if (std::ranges::any_of(row.spans, overtaken) && here.messages <= 8 * row.reordered) return;
 
   const Stream& stream = analysis.streams[row.stream];
-  const auto sighting = std::ranges::find(stream.sightings, row.place, &Stream::Sighting::place);
+  // These waited in their sender, for IPoIB's join.
+  if (stream.join_overflow && here.when.to <= stream.join_overflow->when.to + series.step) return;
+  const Stream::Sighting* sighting = stream.sighting_at(row.place);
   HoldUp& sum = all[{row.place, stream.mgid}];
-  if (sum.messages == 0 && sighting != stream.sightings.end()) sum.first = sighting->markings[0].first;
+  if (sum.messages == 0 && sighting != nullptr) sum.first = sighting->markings[0].first;
   sum.messages += here.messages;
   sum.received += row.received;
   sum.worst = std::max(sum.worst, worst - usual);

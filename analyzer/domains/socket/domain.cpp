@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "analyzer/core/feed.hpp"
 #include "analyzer/domains/socket/account.hpp"
 #include "analyzer/domains/socket/domain.hpp"
 #include "analyzer/domains/socket/kinds.hpp"
@@ -17,15 +18,31 @@ KernelDrops rise_at(const Observation& seen, Duration age, uint64_t count) {
   return {{seen.time - std::clamp<Duration>(age, 0, kForever / 2), seen.time}, count, seen.at};
 }
 
-// How many of its messages the sender's capture shows beyond the most that any other place got.
-uint64_t reached_nobody(const Stream& stream, PointId sender, const Analysis& analysis) {
-  uint64_t left = 0;
-  uint64_t arrived = 0;
-  for (const Stream::Sighting& sighting : stream.sightings) {
-    uint64_t& most = analysis.places[sighting.place].point == sender ? left : arrived;
-    most = std::max(most, sighting.packets);
+// How many messages each of some packets in a row may have held, since the counter counts packets.
+uint64_t messages_per_packet(const Stream& stream, std::span<const Row> rows, PointId sender) {
+  const Feed::AtPlace* const feed = stream.feed ? stream.feed->at(sender) : nullptr;
+  const auto own = std::ranges::find(rows, sender, &Row::place);
+  if (feed == nullptr || own == rows.end()) return 1;
+  uint64_t packets = 0;
+  for (const Series::Step& step : own->throughput.steps) packets += step.packets;
+  return std::max<uint64_t>(
+      std::min<uint64_t>(2 * own->received / std::max<uint64_t>(packets, 1), feed->most_in_packet), 1);
+}
+
+// tx_dropped counts every kind of packet, so it gets the blame only if it can account for all that the place
+// missed while it rose.
+bool accounts_for(const std::vector<KernelDrops>& drops, const IntervalSet& dropping, const Row& row,
+                  uint64_t per_packet) {
+  IntervalSet missing;
+  uint64_t messages = 0;
+  for (const Span& span : row.spans) {
+    if (span.outcome != Outcome::missing || !span.cause.empty() || !dropping.overlaps(span.when)) continue;
+    missing.add(span.when);
+    messages += span.messages;
   }
-  return left - std::min(left, arrived);
+  uint64_t dropped = 0;
+  for (const KernelDrops& rise : drops) dropped += missing.overlaps(rise.when) ? rise.count : 0;
+  return messages != 0 && (messages - 1) / per_packet < dropped;
 }
 
 // The plain list of groups cannot make a host a member of a source-specific one, as it shows no senders.
@@ -66,7 +83,7 @@ bool refuses_sender(const Analysis& analysis, const HostStack& stack, const Misd
     refused = true;
   }
   return refused && stream.group_port && stream.sender_point != message.place &&
-         std::ranges::count(stream.sightings, message.place, &Stream::Sighting::place) == 0 &&
+         stream.sighting_at(message.place) == nullptr &&
          std::ranges::none_of(analysis.options.expectations, is_expected);
 }
 
@@ -95,9 +112,11 @@ class SocketDomain final : public Domain {
       if (!socket.drops.empty()) state_.sockets.push_back(std::move(socket));
     }
     for (const auto& [point, netdev] : netdevs_) state_.netdevs.push_back(netdev);
-
-    for (const Stream& stream : analysis_.streams) match_transmit_drops(stream);
     return {.state = &std::as_const(state_)};
+  }
+
+  void prepare_causes() override {
+    for (StreamId id = 0; id < analysis_.streams.size(); ++id) match_transmit_drops(id);
   }
 
   Code cause_of_missing(const Misdelivery& message) const override {
@@ -108,13 +127,9 @@ class SocketDomain final : public Domain {
     const auto drops = sender_drops_.find(sender_key(message.stream));
     if (message.reached_port.value_or(false)) return {};
     const auto& overflow = message.stream.join_overflow;
-    // A hole's messages are taken to be due after the arrival before it, which was held until the join's end.
-    const bool while_joining = overflow && message.ports_reached == 0 &&
-                               message.time >= overflow->when.from &&
-                               message.time <= overflow->when.to + kMillisecond +
-                                                   analysis_.point_of(message.place).clock.uncertainty;
-    const bool in_counter = drops != sender_drops_.end() && drops->second.contains(message.time);
-    if (in_counter || while_joining) return kSenderDrop;
+    const bool while_joining = overflow && overflow->when.contains(message.first_seen);
+    const bool in_counter = drops != sender_drops_.end() && drops->second.contains(message.first_seen);
+    if (message.ports_reached == 0 && (in_counter || while_joining)) return kSenderDrop;
     return may_be_dropped_by_xdp(analysis_, stack_reader_.stacks(), message) ? kUnexplained : Code{};
   }
 
@@ -173,22 +188,17 @@ class SocketDomain final : public Domain {
     socket.overflow |= reading.overflow;
   }
 
-  // tx_dropped counts every kind of packet, so it gets the blame only where it can account for all of the
-  // messages that nobody got.
-  void match_transmit_drops(const Stream& stream) {
-    if (!stream.group_port || netdevs_.empty()) return;
-    const auto sender = stream.sender_point;
-    const auto netdev = sender ? netdevs_.find(*sender) : netdevs_.end();
-    if (netdev == netdevs_.end()) return;
+  void match_transmit_drops(StreamId id) {
+    const Stream& stream = analysis_.streams[id];
+    const auto netdev = stream.sender_point ? netdevs_.find(*stream.sender_point) : netdevs_.end();
+    if (!stream.group_port || netdev == netdevs_.end()) return;
+    const std::vector<KernelDrops>& drops = netdev->second.drops;
+    const uint64_t per_packet = messages_per_packet(stream, rows_of(analysis_, id), netdev->first);
     IntervalSet dropping;
-    uint64_t dropped = 0;
-    for (const KernelDrops& rise : netdev->second.drops) {
-      if (!rise.when.overlaps(stream.when)) continue;
-      dropping.add(rise.when);
-      dropped += rise.count;
-    }
-    const uint64_t vanished = reached_nobody(stream, netdev->first, analysis_);
-    if (vanished > 0 && vanished <= dropped) sender_drops_[sender_key(stream)] = std::move(dropping);
+    for (const KernelDrops& rise : drops) dropping.add(rise.when);
+    const auto is_explained = [&](const Row& row) { return accounts_for(drops, dropping, row, per_packet); };
+    if (std::ranges::any_of(rows_of(analysis_, id), is_explained))
+      sender_drops_[sender_key(stream)] = std::move(dropping);
   }
 
   const Analysis& analysis_;

@@ -191,10 +191,10 @@ void follow_feeds(HostAccount& account) {
   for (StreamId id = 0; id < analysis.streams.size(); ++id) {
     const Stream& stream = analysis.streams[id];
     if (!stream.group_port || stream.sender_point == account.point) continue;
-    const auto sighting = std::ranges::find(stream.sightings, account.point, &Stream::Sighting::place);
+    const Stream::Sighting* sighting = stream.sighting_at(account.point);
     const std::span<const Row> rows = rows_of(analysis, id);
     const auto row = std::ranges::find(rows, account.point, &Row::place);
-    if (sighting == stream.sightings.end() || row == rows.end()) continue;
+    if (sighting == nullptr || row == rows.end()) continue;
     // In a watch, the row counts from the start, and only its series is of the time that is judged.
     if (std::ranges::none_of(row->throughput.steps, &Series::Step::messages)) continue;
     // What a bridge or a router only passes on is seen going out too.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "analyzer/core/fabric.hpp"
 #include "analyzer/core/tally.hpp"
 #include "analyzer/domains/socket/domain.hpp"
 #include "analyzer/domains/socket/kinds.hpp"
@@ -126,6 +127,27 @@ void report_pending_joins(const Analysis& analysis, Conclusions& out) {
   }
 }
 
+// After an SM's restart or a link's flap, IPoIB drops all multicast until it is back in its broadcast group.
+// The sender's join of that, if it was the one to end the drops, and not its join of the feed's group.
+const MemberPeriod* rejoin_after(const Interval& drops, PointId sender, const Gid& mgid,
+                                 const Analysis& analysis) {
+  constexpr Duration kLongestRetry = 16 * kSecond;  // the kernel's longest wait between two tries
+  if (!analysis.fabric) return nullptr;
+  const auto port = analysis.fabric->gid_by_point.find(sender);
+  if (port == analysis.fabric->gid_by_point.end()) return nullptr;
+  Interval sought{drops.from, drops.to + kLongestRetry};
+  const MemberPeriod* rejoin = nullptr;
+  for (const FabricGroup& group : analysis.fabric->groups) {
+    if (!is_broadcast(group.mgid) && !stands_for(group.mgid, mgid)) continue;
+    for (const MemberPeriod& period : group.periods) {
+      if (period.gid.guid() != port->second.guid() || !sought.contains(period.when.from)) continue;
+      sought.to = period.when.from;
+      rejoin = is_broadcast(group.mgid) ? &period : nullptr;
+    }
+  }
+  return rejoin;
+}
+
 void report_netdev(const DroppingNetdev& netdev, const Analysis& analysis, Conclusions& out) {
   // Of each group, the most that one place missed.
   std::map<Gid, uint64_t> missed;
@@ -153,6 +175,13 @@ void report_netdev(const DroppingNetdev& netdev, const Analysis& analysis, Concl
                     .count = count,
                     .evidence = evidence[mgid]};
     cite(finding, netdev.drops, "tx_dropped");
+    if (const MemberPeriod* rejoin = rejoin_after(*finding.when, netdev.point, mgid, analysis)) {
+      finding.summary += ", while it was out of IPoIB's broadcast group";
+      finding.evidence.push_back({rejoin->began_at, "its port joins the broadcast group again"});
+      finding.fix =
+          "look in the SM's log for a restart, a failover or a link flap at that time: IPoIB sends no "
+          "multicast until it has joined again";
+    }
     out.findings.push_back(std::move(finding));
   }
 }

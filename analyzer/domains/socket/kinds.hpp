@@ -23,13 +23,15 @@ inline constexpr FindingKind kSenderDrop{
     "The sender's netdev dropped datagrams instead of sending them",
     "A capture on the sender sees a datagram before the driver does, so it looks sent, yet it never left "
     "the host. IPoIB does this at the start of a stream: it must first join the group, and keeps only a few "
-    "packets while it waits for the subnet manager.\n\n"
+    "packets while it waits for the subnet manager. After the SM's restart or a link's flap, it keeps none "
+    "until it is back in its broadcast group.\n\n"
     "It is recognised when messages reached no receiver, and the sender's tx_dropped rose at that time by "
     "at least their number. That counter covers all kinds of packets, so the cause is likely, not "
     "proven. Without the counter it is possible, where the sender's capture shows IPoIB sending its first "
     "datagrams again, but not these.\n\n"
     "On IPoIB, have the sender join the group, or send it a few datagrams that may be lost, before the "
-    "first one that matters. Elsewhere check the link, the MTU and the driver's counters."};
+    "first one that matters. If the broadcast group was joined again, find out why in the SM's log. "
+    "Elsewhere check the link, the MTU and the driver's counters."};
 
 inline constexpr FindingKind kHostFiltered{
     "host-filtered", Stage::socket, Severity::error, "A filter in the receiving host dropped datagrams",

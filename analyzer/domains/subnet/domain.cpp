@@ -102,9 +102,7 @@ class SubnetDomain final : public Domain {
   // A tap's MADs come without a wire that is watched.
   bool watched(PointId point, const Interval& when) const {
     const Place& wire = analysis_.places[point];
-    const auto hides = [&](const BlindInterval& blind) { return blind.when.overlaps(when); };
-    return (wire.watched.empty() || wire.watched.contains(when.to)) &&
-           std::ranges::none_of(wire.blind, hides);
+    return (wire.watched.empty() || wire.watched.contains(when.to)) && !wire.was_blind(when);
   }
 
   void publish(const SubnetState& fabric) {

@@ -48,22 +48,34 @@ Pending* ContentCursor::only_equal(const Arrival& arrival, bool& several) const 
 // Where only 16 bits tell messages apart, one that the leader lacks may seem to be another. That one is then
 // off in time, and the next arrivals do not go on from it.
 bool ContentCursor::is_by_chance(const Arrival& arrival, const Pending& pending) {
-  constexpr int64_t kReach = 8;
-  if (!timed_ || pending.position == cursor_ || index_ + 1 == size_ ||
-      (compares_ip_ids_ && pending.has_ip_id) ||
-      std::abs(arrival.time - lag_ - pending.identity.time) <= jitter_ + traits_.spacing / 4)
+  if (pending.position == cursor_ || index_ + 1 == size_ || (compares_ip_ids_ && pending.has_ip_id) ||
+      (arrival.held == pending.identity.held && arrival.body != arrivals_[index_ + 1].body))
     return false;
-  if (arrival.held == pending.identity.held && arrival.body != arrivals_[index_ + 1].body) return false;
+  // LateCopies weighs such a lone straggler when the other logs have been laid.
+  if (cursor_ - pending.position > kFewToCollide && traits_.mostly_distinct && !completions_ && !sends_ &&
+      !input_->logs.places[traits_.leader].numbered) {
+    const Pending* previous = last_.get();
+    const int64_t step = previous != nullptr ? pending.position - previous->position : 0;
+    if ((step <= 0 || step > kFurthestSwap) && !goes_on_from(pending)) return true;
+  }
+  if (!timed_ || std::abs(arrival.time - lag_ - pending.identity.time) <= jitter_ + traits_.spacing / 4)
+    return false;
   // One that the leader's capture covers was held up, if it is late.
   if (pending.position < cursor_) return !leader_covers(arrival);
+  return !goes_on_from(pending) && pending.identity.time > arrival.time - lag_ &&
+         pending.position + 1 < window_->end();
+}
+
+bool ContentCursor::goes_on_from(const Pending& pending) {
   for (uint64_t index = index_ + 1; index < std::min<uint64_t>(size_, index_ + 4); ++index) {
     const Arrival later = arrival_at(index);
     for (int64_t position = pending.position + 1;
-         position < std::min(window_->end(), pending.position + kReach); ++position) {
-      if (later.is_inner_segment() || same(later, window_->at(position))) return false;
+         position < std::min(window_->end(), pending.position + kFurthestSwap); ++position) {
+      const Pending& other = window_->at(position);
+      if (later.is_inner_segment() || same(later, other)) return true;
     }
   }
-  return pending.identity.time > arrival.time - lag_ && pending.position + 1 < window_->end();
+  return false;
 }
 
 bool ContentCursor::leader_covers(const Arrival& arrival) const {
@@ -184,7 +196,7 @@ ContentCursor::Candidates ContentCursor::among_equals(const Arrival& arrival, co
 }
 
 // The last equal message that this place has, and the last that it lacks unless `overdue` is one already.
-ContentCursor::Candidates ContentCursor::look_back(const Arrival& arrival, Pending* overdue) const {
+ContentCursor::Candidates ContentCursor::look_back(const Arrival& arrival, Pending* overdue) {
   constexpr int64_t kOwnReach = 8;
   constexpr int64_t kReach = 256;
   Pending* previous = nullptr;
@@ -195,13 +207,22 @@ ContentCursor::Candidates ContentCursor::look_back(const Arrival& arrival, Pendi
   // A slow program may be any distance behind.
   const int64_t reach = leads_ ? kOwnReach : completions_ && skipped_ != 0 ? cursor_ : kReach;
   const int64_t last = std::max(window_->begin(), cursor_ - reach);
-  for (int64_t position = cursor_ - 1; position >= last && (previous == nullptr || overdue == nullptr);
+  const auto content_of = [&](const Arrival& one) {
+    const bool has_checks = (one.flags & (Arrival::kSummed | Arrival::kHasWordBits)) != 0;
+    return std::tuple(one.length, one.body, one.head, one.held, one.flags, has_checks ? one.number : 0,
+                      compares_ip_ids_ ? one.ip_id : 0);
+  };
+  const bool searched = none_overdue_ && content_of(none_overdue_->like) == content_of(arrival);
+  const int64_t unsearched = searched ? none_overdue_->before : last;
+  for (int64_t position = cursor_ - 1;
+       position >= last && (previous == nullptr || (overdue == nullptr && position >= unsearched));
        --position) {
     Pending& pending = window_->at(position);
     if (!same(arrival, pending)) continue;
     if (previous == nullptr && !lacks(pending)) previous = &pending;
     if (overdue == nullptr && lacks(pending) && wanted(pending)) overdue = &pending;
   }
+  if (overdue == nullptr && last == window_->begin()) none_overdue_ = {arrival, cursor_};
   return {overdue, previous};
 }
 

@@ -37,7 +37,8 @@ bool ContentCursor::ip_ids_wrapped_since(const Pending& pending) {
 bool ContentCursor::keeps_own_beat() {
   if (index_ == 0 || index_ + 1 == size_) return false;
   const auto is_beat = [&](Duration gap) {
-    return gap * 4 > traits_.spacing * 3 && gap * 2 < traits_.spacing * 3;
+    return gap > 0 && gap / 2 < traits_.spacing && gap * 4 > traits_.spacing * 3 &&
+           gap * 2 < traits_.spacing * 3;
   };
   const Time time = arrivals_[index_].time;
   return is_beat(time - arrivals_[index_ - 1].time) && is_beat(arrivals_[index_ + 1].time - time);
@@ -72,9 +73,7 @@ bool ContentCursor::is_copy(const Arrival& arrival, const Pending& pending, bool
     const bool own_port =
         completions_ && place.kind == PlaceKind::wire && place.point == input_->place(log_).point;
     const Interval since{sight.first.time, std::max(sight.first.time, arrival.time - slack_)};
-    const auto was_blind = [&](const BlindInterval& blind) { return blind.when.overlaps(since); };
-    if (!place.watched.covers(since) || std::any_of(place.blind.begin(), place.blind.end(), was_blind))
-      continue;
+    if (!place.recorded_fully(since)) continue;
     if ((input_->at_sender(log) || own_port) && (age < kSecond || completions_ || unique)) return true;
   }
   if (!witnessed) return false;

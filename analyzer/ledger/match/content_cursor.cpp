@@ -64,6 +64,7 @@ bool ContentCursor::wanted(const Pending& pending) const {
 
 void ContentCursor::lay(Time horizon, uint64_t most, uint32_t run) {
   cursor_ = std::max(cursor_, window_->begin());
+  none_overdue_.reset();
   size_t unbounded = 0;  // the first insertion that no later match bounds yet
   for (const uint64_t end = index_ + std::min(most, size_ - index_); index_ < end; ++index_) {
     if (!leads_) {

@@ -12,6 +12,9 @@ constexpr Duration kLongestDelay = 100 * kMillisecond;
 // Nor is one that lies more messages back than this.
 constexpr int64_t kFurthestSwap = 8;
 
+// Among more messages than this, two are likely to agree in 16 bits.
+constexpr int64_t kFewToCollide = 256;
+
 // What the stream as a whole is like, judged by the log that leads.
 struct StreamTraits {
   uint64_t longest = 0;  // log
@@ -93,11 +96,12 @@ class ContentCursor {
   Pending* only_equal(const Arrival& arrival, bool& several) const;
   Pending* only_equal_in(size_t index, const Arrival& arrival, bool& several, bool& too_long) const;
   bool is_by_chance(const Arrival& arrival, const Pending& pending);
+  bool goes_on_from(const Pending& pending);
   bool leader_covers(const Arrival& arrival) const;
   Pending* first_match(const Arrival& arrival);
   Candidates candidates(const Arrival& arrival);
   Candidates among_equals(const Arrival& arrival, const Interval& due);
-  Candidates look_back(const Arrival& arrival, Pending* overdue) const;
+  Candidates look_back(const Arrival& arrival, Pending* overdue);
   Pending* next_in_line(const Arrival& arrival) const;
 
   // In content_copies.cpp: whether a repeat is a copy.
@@ -159,6 +163,12 @@ class ContentCursor {
   int64_t skipped_ = 0;    // how many it has passed over
   Time last_time_ = kAlways;
   Time batch_before_ = kAlways;
+  // Equal arrivals need not search the whole window again, as long as no other log is laid.
+  struct NoneOverdue {
+    Arrival like;
+    int64_t before;
+  };
+  std::optional<NoneOverdue> none_overdue_;
   const Pending* held_ = nullptr;
   std::vector<MessageWindow::Insertion> insertions_;
 };

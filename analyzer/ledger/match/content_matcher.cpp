@@ -31,7 +31,10 @@ Duration spacing_of(const ArrivalLog& log) {
 
 StreamTraits traits_of(const MatchInput& input, uint32_t leading) {
   const ArrivalLog& leader = input.logs.places[leading].log;
-  StreamTraits traits{.spacing = spacing_of(leader), .inner_segments = input.logs.split, .leader = leading};
+  constexpr Duration kWidest = kForever / 16;  // its multiples must not overflow
+  StreamTraits traits{.spacing = std::min(spacing_of(leader), kWidest),
+                      .inner_segments = input.logs.split,
+                      .leader = leading};
   for (uint32_t log = 0; log < input.logs.places.size(); ++log) {
     traits.mostly_distinct =
         traits.mostly_distinct || is_mostly_distinct(input.logs.places[log].log, leader.size());
@@ -149,7 +152,7 @@ class ContentMatcher final : public Matcher {
       };
       cursors_[i].set_likeness({.index = window_.index_by(finest),
                                 .coarse = std::ranges::any_of(pair, loses_by_it),
-                                .blind = variety_of(leading, finest) <= kScant});
+                                .blind = variety_of(leading, finest, Among::neighbours) <= kScant});
     }
   }
 
@@ -209,17 +212,21 @@ class ContentMatcher final : public Matcher {
 
   void note_next_arrivals() {
     const auto present = [](const Sight& sight) { return sight.state == Sight::State::present; };
+    std::vector<std::pair<uint32_t, Time>> next_by_log;
     for (ContentCursor& cursor : cursors_) {
       const auto sight_at = [&](int64_t position) -> Sight& {
         return window_.at(position).message.at[cursor.log()];
       };
       int64_t later = ready_end_;
       while (later < window_.end() && !present(sight_at(later))) ++later;
-      Time next = later < window_.end() ? sight_at(later).first.time : cursor.time_ahead(0);
-      for (int64_t position = ready_end_; position-- > window_.begin();) {
-        Sight& sight = sight_at(position);
-        sight.next = next;
-        if (present(sight)) next = sight.first.time;
+      next_by_log.emplace_back(cursor.log(),
+                               later < window_.end() ? sight_at(later).first.time : cursor.time_ahead(0));
+    }
+    for (int64_t position = ready_end_; position-- > window_.begin();) {
+      Sight* const sights = window_.at(position).message.at.data();
+      for (auto& [log, next] : next_by_log) {
+        sights[log].next = next;
+        if (present(sights[log])) next = sights[log].first.time;
       }
     }
     // Messages that only a log without numbers saw lie between the numbered logs' arrivals as their

@@ -1,7 +1,9 @@
 #include "analyzer/ledger/match/late_copies.hpp"
 
 #include <algorithm>
+#include <bit>
 
+#include "analyzer/align/log_search.hpp"
 #include "analyzer/ledger/match/rhythm.hpp"
 
 namespace mcscope::analyzer {
@@ -28,12 +30,24 @@ bool LateCopies::History::had_once(const Arrival& arrival, Time time) {
 
 LateCopies::LateCopies(const MatchInput& input, MessageWindow& window,
                        const std::vector<ContentCursor>& cursors)
-    : input_(input), window_(window), compares_ip_ids_(cursors.size()), likeness_(cursors.size()) {
+    : input_(input),
+      window_(window),
+      compares_ip_ids_(cursors.size()),
+      likeness_(cursors.size()),
+      strays_(cursors.size()) {
   for (const ContentCursor& cursor : cursors) {
     by_rank_.push_back(cursor.log());
     compares_ip_ids_[cursor.log()] = cursor.compares_ip_ids();
     likeness_[cursor.log()] = cursor.likeness();
   }
+  const ContentKey& key = history_key_ = with_word_bits(window.key(), input, by_rank_);
+  const auto varies = [&](bool in_key, auto field) {
+    return in_key && mostly_differ(input.logs.places[by_rank_[0]].log, field) ? 1 : 0;
+  };
+  wide_key_ = 2 * varies(key.body, &Arrival::body) + varies(key.head, &Arrival::head) +
+                  varies(key.sum, &Arrival::sum) + varies(key.ip_id, &Arrival::ip_id) +
+                  varies(std::popcount(key.word_bits) >= 12, &Arrival::word_bits) >=
+              2;
 }
 
 void LateCopies::fold(int64_t end) {
@@ -56,6 +70,8 @@ void LateCopies::fold(int64_t end) {
         std::ranges::find_if(by_rank_, [&](uint32_t log) { return is_witness(log, pending); });
     if (witness == by_rank_.end()) continue;
     Pending* twin = twin_of(pending);
+    Strays& strays = strays_[pending.message.origin];
+    ++(twin != nullptr ? strays.with_twin : strays.without);
     if (twin != nullptr) {
       // After the others' end, a run from the first message on is the sender's.
       const bool watched = input_.place(*witness).watched.contains(pending.message.time);
@@ -70,6 +86,7 @@ void LateCopies::fold(int64_t end) {
       const std::optional<bool> copy = is_copy_of(pending, *twin, *witness);
       if (copy == true) move_copies(pending, twin, next_);
       if (!copy) pending.message.doubtful = true;
+      if (!copy && !twin->is_at(pending.message.origin)) twin->message.doubtful = true;
     } else if (Pending* beat = pending.holders == 1 ? heartbeat_out_of_turn(pending, *witness) : nullptr) {
       move_copies(pending, beat, next_);
     } else if (rare && window_.begin() > 0 &&
@@ -86,8 +103,7 @@ bool LateCopies::is_witness(uint32_t log, const Pending& pending) const {
   const Time time = pending.message.time;
   return !pending.is_at(log) && place.kind == PlaceKind::wire &&
          input_.clock(log).domain == input_.clock(pending.message.origin).domain &&
-         std::ranges::none_of(place.blind,
-                              [&](const BlindInterval& blind) { return blind.when.contains(time); });
+         !place.was_blind({time, time});
 }
 
 // Some feeds send everything twice, for safety. Then a second send that one place lacks was lost.
@@ -135,33 +151,47 @@ Pending* LateCopies::twin_of(const Pending& pending) const {
              : nullptr;
 }
 
-// Where messages differ only in a sum of 16 bits, two of a few hundred may be equal. Whether the later one is
-// a copy then takes more evidence; nothing if there is none.
+// Where messages differ only in 16 bits, a sum or a head, two of a few hundred may be equal.
+// Whether the later one is a copy then takes more evidence; nothing if there is none.
 std::optional<bool> LateCopies::is_copy_of(const Pending& pending, const Pending& twin,
                                            uint32_t witness) const {
   const uint32_t holder = pending.message.origin;
   const auto differ_late = [](const Arrival& a, const Arrival& b) {
     return a.body == b.body && !same_content(a, b);
   };
-  bool by_sum = false;
+  const bool near = pending.position - twin.position < kFewToCollide;
+  // Frames that were cut at different lengths have just their heads to compare. Few of a log's own messages
+  // fit one of its holes by chance.
+  if (!twin.is_at(holder) && twin.identity.held != pending.identity.held &&
+      !(twin.has_ip_id && pending.has_ip_id)) {
+    constexpr uint64_t kRarer = 16;
+    return near || strays_[holder].with_twin * kRarer > strays_[holder].without ? std::optional(true)
+                                                                                : std::nullopt;
+  }
+  bool by_16_bits = false;
   bool among_new = false;
   for (int64_t position = pending.position - 3; position <= pending.position + 3; ++position) {
     if (position < window_.begin() || position >= window_.end()) continue;
     const Pending& other = window_.at(position);
-    by_sum = by_sum || differ_late(other.identity, pending.identity) ||
-             (other.is_at(holder) && differ_late(other.message.at[holder].first, pending.message.first()));
+    by_16_bits =
+        by_16_bits || differ_late(other.identity, pending.identity) ||
+        (other.is_at(holder) && differ_late(other.message.at[holder].first, pending.message.first()));
     among_new = among_new || (std::abs(position - pending.position) == 1 && other.holders != 0 &&
                               !other.is_at(witness) && !other.alike);
   }
-  if (!by_sum) return true;
+  const bool first_segment = pending.identity.held == Arrival::kFirstSegment;
+  if (!by_16_bits && !first_segment) return true;
   if (input_.sees_ip_ids(holder) && twin.is_at(holder))
     return twin.message.at[holder].first.ip_id == pending.message.first().ip_id;
+  if (first_segment) {
+    // The witness has no part of a copy.
+    if (pending.position + 1 < window_.end() && window_.at(pending.position + 1).is_at(witness)) return false;
+    return near ? std::optional(true) : std::nullopt;
+  }
   if (among_new) return false;
   if (const auto room = leaves_room(window_, pending, witness)) return !*room;
-  constexpr int64_t kFewToCollide = 256;
   const Gaps gaps = gaps_around(window_, pending, witness);
-  if (pending.holders == 1 && (pending.identity.flags & Arrival::kSummed) != 0 &&
-      (gaps.across == 0 || pending.position - twin.position < kFewToCollide))
+  if (pending.holders == 1 && (pending.identity.flags & Arrival::kSummed) != 0 && (gaps.across == 0 || near))
     return true;
   return std::nullopt;
 }
@@ -183,21 +213,26 @@ Pending* LateCopies::heartbeat_out_of_turn(const Pending& pending, uint32_t witn
 }
 
 bool LateCopies::left_the_window(const Pending& pending, uint32_t witness) {
-  const ContentKey& key = window_.key();
-  if (!key.body && !key.sum && !key.ip_id) return false;  // 16 bits do not tell so many apart
+  // 16 bits do not tell so many apart, unless they count.
+  const ArrivalLog& leading = input_.logs.places[by_rank_[0]].log;
+  const bool ids_count = window_.key().ip_id && leading.ip_ids_back * 4 < leading.size();
+  if (!wide_key_ && !ids_count) return false;
   // A message whose IP ID lies between its neighbours' is in its place, which spares the reading of a
   // history.
-  if (key.ip_id && pending.position > window_.begin()) {
+  if (window_.key().ip_id && pending.position > window_.begin()) {
     const auto step =
         static_cast<uint16_t>(pending.identity.ip_id - window_.at(pending.position - 1).identity.ip_id);
-    if (step > 0 && step < 4 && window_.at(pending.position - 1).holders > pending.holders) return false;
+    const uint32_t holders = window_.at(pending.position - 1).holders;
+    if (step > 0 && (wide_key_ ? step < 4 && holders > pending.holders
+                               : step < kFewToCollide && holders >= pending.holders))
+      return false;
   }
   const Time before = window_.at(window_.begin()).identity.time + kMillisecond;
   return history(witness).had_once(pending.identity, before);
 }
 
 LateCopies::History& LateCopies::history(uint32_t log) {
-  return histories_.try_emplace(log, input_.logs.places[log].log, input_.clock(log), window_.key())
+  return histories_.try_emplace(log, input_.logs.places[log].log, input_.clock(log), history_key_)
       .first->second;
 }
 

@@ -51,6 +51,14 @@ class LateCopies {
   std::vector<Likeness> likeness_;     // by log
   std::map<uint32_t, bool> sends_twice_;
   std::map<uint32_t, History> histories_;
+  // Of the messages that a witness lacks, by the log that had them first.
+  struct Strays {
+    uint64_t with_twin = 0;
+    uint64_t without = 0;
+  };
+  std::vector<Strays> strays_;
+  ContentKey history_key_;
+  bool wide_key_ = false;  // 32 bits of it vary
   int64_t next_ = 0;
   int64_t replayed_ = 0;
 };

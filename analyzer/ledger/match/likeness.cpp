@@ -32,11 +32,12 @@ ContentKey with_word_bits(ContentKey key, const MatchInput& input, std::span<con
   return key;
 }
 
-int variety_of(const ArrivalLog& log, const ContentKey& key) {
-  std::array<uint64_t, 64> values{};
+int variety_of(const ArrivalLog& log, const ContentKey& key, Among among) {
+  std::array<uint64_t, static_cast<size_t>(Among::many)> values{};
   size_t count = 0;
   ArrivalReader arrivals(log);
-  for (uint64_t index = 0; index < std::min<uint64_t>(log.size(), 1024) && count < values.size(); ++index) {
+  for (uint64_t index = 0; index < std::min<uint64_t>(log.size(), 1024) && count < static_cast<size_t>(among);
+       ++index) {
     if (!arrivals.at(index).is_inner_segment()) values[count++] = key.of(arrivals.at(index));
   }
   const std::span taken(values.data(), count);

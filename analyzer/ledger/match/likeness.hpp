@@ -22,7 +22,9 @@ struct Likeness {
 
 ContentKey key_of(const MatchInput& input, std::span<const uint32_t> logs, IntactFields intact);
 ContentKey with_word_bits(ContentKey key, const MatchInput& input, std::span<const uint32_t> logs);
-// The percentage of a log's first arrivals that the key tells from all earlier ones.
-int variety_of(const ArrivalLog& log, const ContentKey& key);
+// The percentage of a log's first arrivals that the key tells from all earlier ones. Among a few
+// neighbours, even their lengths may do that; the window needs more.
+enum class Among : uint16_t { neighbours = 64, many = 512 };
+int variety_of(const ArrivalLog& log, const ContentKey& key, Among among = Among::many);
 
 }  // namespace mcscope::analyzer

@@ -5,6 +5,7 @@
 
 #include "analyzer/core/clock_reader.hpp"
 #include "analyzer/ledger/match/steady.hpp"
+#include "base/prefetch.hpp"
 
 namespace mcscope::analyzer {
 
@@ -127,6 +128,8 @@ class NumberCursor {
     const int64_t step = number_step(top_, arrival.number, bits_);
     if (step <= 0 || !arrival.is_plain()) return false;
     ++index_;
+    // Hundreds of logs are read side by side, which is more than the processor follows by itself.
+    prefetch_next_line(arrival);
     set_head(arrival);
     head.number = top_ += step;
     return true;

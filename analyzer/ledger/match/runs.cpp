@@ -89,6 +89,8 @@ class RestartFinder {
         run_size_ += rest;
         previous = range->first.time + range->duration;
         index += rest;
+      } else if (range == nullptr) {
+        index += pass_rising(index + 1, *previous);
       }
     }
   }
@@ -99,6 +101,25 @@ class RestartFinder {
     uint32_t run = 0;
     Arrival arrival{};
   };
+
+  // Takes the plain arrivals from `index` on whose numbers rise, as find() would. Returns how many.
+  uint64_t pass_rising(uint64_t index, Time& previous) {
+    if (index == size_ || arrivals_.range_at(index) != nullptr) return 0;
+    const size_t mask = recent_.size() - 1;
+    int64_t top = top_;
+    int64_t passed = 0;
+    for (const Arrival& arrival : arrivals_.from(index, size_)) {
+      const int64_t step = number_step(top, arrival.number, bits_);
+      if (step <= 0 || !arrival.is_plain()) break;
+      top += step;
+      recent_[top & mask] = {top, run_, arrival};
+      previous = arrival.time;
+      ++passed;
+    }
+    top_ = top;
+    run_size_ += passed;
+    return passed;
+  }
 
   bool skipped(const Arrival& arrival) const {
     return arrival.flags != 0 &&

@@ -37,11 +37,12 @@ Markup path(std::string style, std::string points) {
   return element("path", {{"class", std::move(style)}, {"d", std::move(points)}}, {});
 }
 
-Markup shortened(const std::string& title) {
-  if (title.size() <= kLongestTitle) return title;
+Markup shortened(const std::string& title, const std::string& name = {}) {
+  const std::string& whole = name.empty() ? title : name;
+  if (title.size() <= kLongestTitle) return whole == title ? Markup(title) : title + element("title", whole);
   size_t end = kLongestTitle - 1;
   while (end > 0 && (title[end] & 0xc0) == 0x80) --end;
-  return Markup(title.substr(0, end) + "…") + element("title", title);
+  return Markup(title.substr(0, end) + "…") + element("title", whole);
 }
 
 }  // namespace
@@ -86,8 +87,8 @@ void Chart::add_plot(const std::string& title, const std::vector<Line>& lines,
   height_ = bottom + 12;
 }
 
-void Chart::add_lane(const std::string& title, const std::vector<Bar>& bars) {
-  content_ += text_at(kLeft - 8, height_ + 14, "end", shortened(title));
+void Chart::add_lane(const std::string& title, const std::vector<Bar>& bars, const std::string& name) {
+  content_ += text_at(kLeft - 8, height_ + 14, "end", shortened(title, name));
   content_ += path("grid", fmt::format("M{} {:.1f}H{}", kLeft, height_ + kLaneHeight / 2, kRight));
   std::map<std::string_view, std::bitset<static_cast<size_t>(kWidth)>> drawn;
   for (const Bar& bar : bars) {

@@ -35,7 +35,8 @@ class Chart {
   void add_plot(const std::string& title, const std::vector<Line>& lines,
                 const std::function<std::string(double)>& label);
   // Later bars cover earlier ones. None is thinner than two pixels, so one lost message stays visible.
-  void add_lane(const std::string& title, const std::vector<Bar>& bars);
+  // Pointing at the title shows `name`, if that is a longer form of it.
+  void add_lane(const std::string& title, const std::vector<Bar>& bars, const std::string& name = {});
 
   Markup finish(const std::string& description) const;
 

@@ -15,8 +15,6 @@ namespace {
 constexpr size_t kMostStreams = 200;
 constexpr size_t kMostColumns = 64;
 
-bool has_fault(const Row& row) { return row.missing != 0 || row.duplicated != 0; }
-
 Markup cell(const Analysis& analysis, const Row& row, const Markup& more = {}) {
   Markup content = element("b", grouped(row.received));
   const auto note = [&](uint64_t count, std::string_view what) {
@@ -26,11 +24,11 @@ Markup cell(const Analysis& analysis, const Row& row, const Markup& more = {}) {
   for (const auto& [cause, count] : row.causes) note(count, fmt::format("missing: {}", cause));
   note(row.duplicated, "duplicated"), note(row.reordered, "reordered");
   note(row.not_member, "not a member"), note(row.unknown, "unknown");
-  const char* style = row.missing != 0           ? "error"
-                      : row.duplicated != 0      ? "warning"
-                      : row.unknown != 0         ? "unchecked"
-                      : row.received == row.sent ? "good"
-                                                 : "partial";
+  const bool compared = is_compared(analysis, row);
+  if (!compared && row.received != 0) content += element("small", "not compared");
+  const Outcome outcome = worst_outcome(row, compared);
+  const char* style =
+      outcome == Outcome::received && row.received != row.sent ? "partial" : outcome_style(outcome);
   return styled("td", std::string("count ") + style, content + more);
 }
 
@@ -55,12 +53,15 @@ std::vector<MatrixColumn> columns_of(const Analysis& analysis, const Folds& fold
   return columns;
 }
 
-Markup heading_of(const Analysis& analysis, const Folds& folds, const MatrixColumn& column) {
-  if (column.place) return analysis.place_name(*column.place);
+Markup heading_of(const Analysis& analysis, const Labels& labels, const Folds& folds,
+                  const MatrixColumn& column) {
+  if (column.place)
+    return labelled(place_label(analysis, *column.place, labels), analysis.place_name(*column.place));
   const std::vector<PointId>& points = folds.points[column.fold];
   Markup names;
   for (const PointId point : points) names += element("li", analysis.points[point].name);
-  return element("div", short_points_text(analysis, points)) +
+  return element("div",
+                 labelled(short_points_text(analysis, points, labels), short_points_text(analysis, points))) +
          folded(counted(points.size(), "point"), element("ul", names));
 }
 
@@ -74,7 +75,7 @@ std::vector<StreamId> notable_streams(const Analysis& analysis, size_t most) {
   std::vector<std::tuple<bool, bool, uint64_t>> ranks;
   for (StreamId id = 0; id < analysis.streams.size(); ++id) {
     const Stream& stream = analysis.streams[id];
-    ranks.emplace_back(std::ranges::any_of(rows_of(analysis, id), has_fault), named.contains(stream.mgid),
+    ranks.emplace_back(std::ranges::any_of(rows_of(analysis, id), faults_of), named.contains(stream.mgid),
                        stream.sent);
   }
   std::vector<StreamId> streams(analysis.streams.size());
@@ -100,7 +101,7 @@ Markup delivery_matrix(const Analysis& analysis, const Scope& scope, const Folds
 
   Markup headings = element("th", "sender and group") + styled("th", "count", "sent");
   for (const MatrixColumn& column : columns)
-    headings += styled("th", "count", heading_of(analysis, folds, column));
+    headings += styled("th", "count", heading_of(analysis, scope.labels, folds, column));
   Markup body;
   for (const StreamId id : streams) {
     const Stream& stream = analysis.streams[id];

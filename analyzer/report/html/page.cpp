@@ -101,14 +101,28 @@ Markup legend(const std::vector<std::pair<std::string, std::string_view>>& keys)
   return styled("p", "legend", all);
 }
 
+const char* outcome_style(Outcome outcome) {
+  switch (outcome) {
+    case Outcome::received: return "good";
+    case Outcome::missing: return "error";
+    case Outcome::unknown: return "unchecked";
+    case Outcome::not_member: return "partial";
+    default: return "warning";
+  }
+}
+
+Markup labelled(const std::string& label, const std::string& name) {
+  return label == name ? Markup(name) : element("span", {{"title", name}}, label);
+}
+
 Markup folded(const Markup& summary, const Markup& content) {
   return element("details", element("summary", summary) + content);
 }
 
 }  // namespace html
 
-std::string html_report(const Analysis& analysis) {
-  const Scope scope = whole_scope(analysis);
+std::string html_report(const Analysis& analysis, const std::vector<std::string>& hosts) {
+  const Scope scope = whole_scope(analysis, hosts);
   const Folds folds = fold_points(analysis, scope);
   Markup links, sections;
   size_t count = 0;

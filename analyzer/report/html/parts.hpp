@@ -24,7 +24,11 @@ std::vector<StreamId> notable_streams(const Analysis& analysis, size_t most);
 // Says how many of `all` things were left out, if any.
 Markup omitted(size_t all, size_t shown, std::string_view one);
 
+// The class of a node or a cell with that outcome.
+const char* outcome_style(Outcome outcome);
 Markup legend(const std::vector<std::pair<std::string, std::string_view>>& keys);
+// Where the label is not the whole name, pointing at it shows that.
+Markup labelled(const std::string& label, const std::string& name);
 // It shows `summary` alone until it is opened.
 Markup folded(const Markup& summary, const Markup& content);
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "analyzer/domains/qos/state/qos.hpp"
 #include "analyzer/domains/qos/state/speed.hpp"
@@ -54,6 +55,7 @@ Chart::Line throughput_line(const Stream& stream, const Series& series, std::str
 // A place, or the places of a fold.
 struct LaneRows {
   std::string title;
+  std::string name;              // in full
   std::vector<const Row*> rows;  // the worst first
 };
 
@@ -67,12 +69,14 @@ std::vector<LaneRows> lanes_of(const Analysis& analysis, const Scope& scope, con
   std::vector<LaneRows> lanes;
   for (auto& [key, rows] : by_lane) {
     std::ranges::stable_sort(rows, std::greater(),
-                             [&](const Row* row) { return gravity_of(scope.figures_of(analysis, *row)); });
-    std::vector<PointId> points;
-    for (const Row* row : rows) points.push_back(analysis.places[row->place].point);
-    lanes.push_back(
-        {rows.size() == 1 ? analysis.place_name(rows[0]->place) : short_points_text(analysis, points),
-         std::move(rows)});
+                             [&](const Row* row) { return badness_of(scope.figures_of(analysis, *row)); });
+    std::set<PointId> points;
+    for (const Row* row : rows) points.insert(analysis.places[row->place].point);
+    const auto text_with = [&, &own = rows](const Labels& labels) {
+      return own.size() == 1 ? place_label(analysis, own[0]->place, labels)
+                             : short_points_text(analysis, {points.begin(), points.end()}, labels);
+    };
+    lanes.push_back({text_with(scope.labels), text_with({}), std::move(rows)});
   }
   return lanes;
 }
@@ -128,7 +132,7 @@ Markup stream_figure(const Analysis& analysis, const Scope& scope, const Folds& 
 
   const Markup timing = add_timing_plots(analysis, id, chart);
 
-  for (const LaneRows& lane : lanes) chart.add_lane(lane.title, lane_bars(analysis, lane.rows));
+  for (const LaneRows& lane : lanes) chart.add_lane(lane.title, lane_bars(analysis, lane.rows), lane.name);
   std::map<std::string, Bars> held_up;
   for (const Backpressure& pressure : analysis.state<QosState>()
                                           ? std::span(analysis.state<QosState>()->backpressure)

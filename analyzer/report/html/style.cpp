@@ -63,7 +63,8 @@ th { color: var(--soft); font-weight: 600; vertical-align: bottom; }
 .matrix tr > :first-child { position: sticky; left: 0; background: var(--page); white-space: nowrap; }
 .matrix thead { position: sticky; top: 0; z-index: 1; background: var(--page); }
 @media screen { .tall { max-height: 85vh; } }
-.matrix th div { white-space: nowrap; }
+.matrix th { max-width: 20rem; }
+.matrix th div { white-space: nowrap; overflow: hidden; text-overflow: ellipsis; }
 .matrix th details { font-weight: 400; }
 figure { margin: .2rem 0 1rem; break-inside: avoid; }
 figcaption { font-weight: 600; }

@@ -1,6 +1,7 @@
 // The replication tree, with a band of the heat map at each of its leaves.
 #include <fmt/core.h>
 
+#include "analyzer/overview/narrowing.hpp"
 #include "analyzer/overview/summary.hpp"
 #include "analyzer/report/html/chart.hpp"
 #include "analyzer/report/html/parts.hpp"
@@ -17,16 +18,6 @@ constexpr size_t kSpareHeight = 120;
 constexpr size_t kHeatLine = 2;
 
 std::string style_of(Heat heat) { return fmt::format("heat-{}", static_cast<int>(heat)); }
-
-const char* style_of(Outcome outcome) {
-  switch (outcome) {
-    case Outcome::received: return "good";
-    case Outcome::missing: return "error";
-    case Outcome::unknown: return "unchecked";
-    case Outcome::not_member: return "partial";
-    default: return "warning";
-  }
-}
 
 // A path for each heat, of rectangles that are as large as equal cells and equal lines allow.
 Markup heat_paths(const std::vector<HeatMap::Line>& lines) {
@@ -47,7 +38,8 @@ Markup heat_paths(const std::vector<HeatMap::Line>& lines) {
 
 class TreeFigure {
  public:
-  TreeFigure(const Analysis& analysis, const Replication& picture) : analysis_(analysis), picture_(picture) {
+  TreeFigure(const Analysis& analysis, const Labels& labels, const Replication& picture)
+      : analysis_(analysis), labels_(labels), picture_(picture) {
     for (const BranchId root : picture.roots) points_ += picture.branches[root].points.size();
   }
 
@@ -104,17 +96,17 @@ class TreeFigure {
       const Branch& member = picture_.branches[id];
       const std::string what = member.kind == Branch::Kind::receivers
                                    ? member.detail
-                                   : short_points_text(analysis_, member.points);
+                                   : short_points_text(analysis_, member.points, labels_);
       items +=
-          element("li", member.name +
+          element("li", labelled(member.label, member.name) +
                             element("small", (member.port.empty() ? " " : " " + member.port + ", ") + what));
     }
     return element("ul", items) + omitted(shown.folded.size(), listed, "point");
   }
 
   Markup node(const Branch& shown) const {
-    const Markup name = element("b", {{"title", shown.name}}, shown.name);
-    const char* style = shown.kind == Branch::Kind::receivers  ? style_of(shown.outcome)
+    const Markup name = element("b", {{"title", shown.name}}, shown.label);
+    const char* style = shown.kind == Branch::Kind::receivers  ? outcome_style(shown.outcome)
                         : shown.kind == Branch::Kind::inferred ? "inferred"
                                                                : "switch";
     return styled("div", fmt::format("node {}", style),
@@ -124,15 +116,17 @@ class TreeFigure {
 
   Markup band(const Branch& shown) const {
     const size_t height =
-        kLeastBand + std::min(kSpareHeight * shown.points.size() / points_, shown.points.size());
+        kLeastBand +
+        std::min(kSpareHeight * shown.points.size() / std::max<size_t>(points_, 1), shown.points.size());
     const std::vector<HeatMap::Line> lines = picture_.heat.band(shown.points, height / kHeatLine);
-    return element("div", {{"class", "heat"}, {"style", fmt::format("min-height: {}px", height)}},
-                   element("svg",
-                           {{"viewBox", fmt::format("0 0 {} {}", HeatMap::kColumns, lines.size())},
-                            {"preserveAspectRatio", "none"},
-                            {"role", "img"},
-                            {"aria-label", shown.name + " over time"}},
-                           heat_paths(lines)));
+    return element(
+        "div", {{"class", "heat"}, {"style", fmt::format("min-height: {}px", height)}},
+        element("svg",
+                {{"viewBox", fmt::format("0 0 {} {}", HeatMap::kColumns, std::max<size_t>(lines.size(), 1))},
+                 {"preserveAspectRatio", "none"},
+                 {"role", "img"},
+                 {"aria-label", shown.name + " over time"}},
+                heat_paths(lines)));
   }
 
   Markup branch(const Branch& shown, bool root = false) const {
@@ -145,6 +139,7 @@ class TreeFigure {
   }
 
   const Analysis& analysis_;
+  const Labels& labels_;
   const Replication& picture_;
   size_t points_ = 0;
 };
@@ -154,13 +149,16 @@ class TreeFigure {
 Markup replication_figures(const Analysis& analysis, const Scope& scope) {
   const Replication first = replication_of(analysis, scope);
   if (first.roots.empty()) return {};
-  Markup all = TreeFigure(analysis, first).draw();
+  Markup all = TreeFigure(analysis, scope.labels, first).draw();
   const std::vector<std::vector<StreamId>> senders = troubled_senders(analysis, scope);
   if (senders.size() < 2) return all;
   const size_t shown = std::min(senders.size(), kMostSenders);
   for (const std::vector<StreamId>& streams : std::span(senders).first(shown)) {
-    const Replication own = replication_of(analysis, scope, streams);
-    all += folded("Only " + own.title, TreeFigure(analysis, own).draw());
+    Scope part = scope;
+    part.streams = streams;
+    narrow_faults(analysis, part);
+    const Replication own = replication_of(analysis, part, streams);
+    all += folded("Only " + own.title, TreeFigure(analysis, scope.labels, own).draw());
   }
   return all + omitted(senders.size(), shown, "sender");
 }

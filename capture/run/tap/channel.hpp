@@ -31,7 +31,7 @@ class ChannelWriter {
     auto* entry = reinterpret_cast<ring::Entry*>(bytes_ + (position_ & mask_));
     const uint8_t* ahead = bytes_ + ((position_ + kPrefetchAhead) & mask_);
     __builtin_prefetch(ahead, 1);
-    if (padded > ring::kCacheLine) __builtin_prefetch(ahead + ring::kCacheLine, 1);
+    if (padded > kCacheLine) __builtin_prefetch(ahead + kCacheLine, 1);
     *entry = {.size = static_cast<uint32_t>(size), .kind = kind, .stamp = stamp};
     position_ += padded;
     return entry;

@@ -32,7 +32,7 @@ struct Context {
 // The buffers that a QP or SRQ holds, in the order of posting. Work request IDs need not be unique, so only
 // that order tells which buffer a completion filled.
 struct Queue {
-  struct alignas(ring::kCacheLine) Slot {
+  struct alignas(kCacheLine) Slot {
     uint64_t id = 0;
     uint32_t size = 0;
     uint32_t count = 0;

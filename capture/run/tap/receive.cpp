@@ -259,7 +259,7 @@ void add_completion(const Cq& cq, const Qp& qp, Queue& queue, const ibv_wc& comp
   // The buffers' order is known, and the adapter has put their bytes in no cache of this core. A prefetch
   // neither faults nor touches a device's memory, so any address will do.
   const uint8_t* coming = queue.region.bytes_of(queue.slot(++queue.completed + kPrefetchedSlots).parts[0]);
-  for (size_t at = 0; at < kMessageStart; at += ring::kCacheLine) __builtin_prefetch(coming + at);
+  for (size_t at = 0; at < kMessageStart; at += kCacheLine) __builtin_prefetch(coming + at);
   __builtin_prefetch(&queue.slot(queue.completed + 2 * kPrefetchedSlots));
   add_message(qp, completion, {queue.region.bytes_of(part), wanted}, stamp, has_sl);
 }

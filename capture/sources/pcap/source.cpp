@@ -68,9 +68,11 @@ class PcapSource final : public Source {
                                          : options.device + " has no netdev; name one with -i");
     }
     if (name_ != kAnyNetdev) netdev_.emplace(name_);
+    const Time opened = wall_clock();
     activate(options);
     describe(options);
     set_filter(kernel_filter(options, info_.link));
+    opening_ = {opened, wall_clock()};
     int version = 0;
     socklen_t size = sizeof version;
     getsockopt(pcap_fileno(pcap_.get()), SOL_PACKET, PACKET_VERSION, &version, &size);
@@ -179,11 +181,16 @@ class PcapSource final : public Source {
     auto& source = *reinterpret_cast<PcapSource*>(self);
     // The frames that follow in the ring were written by another processor, and are not in this one's cache.
     for (int line = 0; line < 4; ++line) __builtin_prefetch(frame + 2048 + 64 * line);
+    const Time time = header->ts.tv_sec * kSecond + header->ts.tv_usec;
+    if (source.opening_) [[unlikely]] {
+      if (source.opening_->first <= time && time <= source.opening_->second) return;
+      source.opening_.reset();
+    }
     uint8_t* copy = &source.frames_[source.used_];
     const uint32_t held = std::min(header->caplen, kMaxSnapLength);
     std::memcpy(copy, frame, held);
     source.burst_.push_back(
-        {copy, held, std::max(header->len, held), header->ts.tv_sec * kSecond + header->ts.tv_usec,
+        {copy, held, std::max(header->len, held), time,
          source.knows_direction_ ? direction_of(*header, frame) : wire::Direction::unknown});
     source.used_ += held;
   }
@@ -191,9 +198,12 @@ class PcapSource final : public Source {
   bool dispatch() {
     burst_.clear();
     used_ = 0;
-    if (pcap_dispatch(pcap_.get(), kBurst, keep, reinterpret_cast<u_char*>(this)) == PCAP_ERROR) {
+    int seen = 0;
+    do {
+      seen = pcap_dispatch(pcap_.get(), kBurst, keep, reinterpret_cast<u_char*>(this));
+    } while (seen > 0 && burst_.empty());
+    if (seen == PCAP_ERROR)
       fail(netdev_ && !netdev_->exists() ? "the device has gone" : pcap_geterr(pcap_.get()));
-    }
     taken_since_dry_ += used_;
     return !burst_.empty();
   }
@@ -219,6 +229,9 @@ class PcapSource final : public Source {
   std::unique_ptr<pcap_t, decltype(&pcap_close)> pcap_{nullptr, pcap_close};
   SourceInfo info_;
   bool knows_direction_ = false;
+  // libpcap refuses all packets for a moment as it sets a filter. Those from before would make that look like
+  // loss.
+  std::optional<std::pair<Time, Time>> opening_;
   Duration nap_ = 0;
   size_t taken_since_dry_ = 0;  // bytes
   // Not cleared, so only the part that is used takes memory.

@@ -2,7 +2,7 @@
 
 The receiver has the feed on eth0, and a second netdev, eth1, on which nothing arrives.
 """
-import os
+import random
 import socket
 import struct
 import time
@@ -47,6 +47,7 @@ class SocketLab:
         self.group, self.other_group, self.any = ("ff35::8001", "ff35::8002", "::") if ipv6 else (
             "232.1.1.1", "232.1.1.2", "0.0.0.0")
         self.source, self.address, self.stranger = (f"fd20::{n}" if ipv6 else f"10.20.0.{n}" for n in (1, 2, 9))
+        self._dice = random.Random(1)
         self._senders: dict[str, socket.socket] = {}
         quiet = "sysctl -qw net.ipv6.conf.default.accept_dad=0 net.ipv6.conf.default.router_solicitations=0"
         sender.run("sh", "-c", quiet)
@@ -91,7 +92,7 @@ class SocketLab:
 
     def send(self, count: int, size: int = 100, *, to: str | None = None, port: int = PORT,
              source: str | None = None) -> None:
-        self.send_each((os.urandom(8).ljust(size, b".") for _ in range(count)), to, port, source)
+        self.send_each((self._dice.randbytes(8).ljust(size, b".") for _ in range(count)), to, port, source)
 
     def send_each(self, payloads: Iterable[bytes], to: str | None = None, port: int = PORT,
                   source: str | None = None) -> None:
@@ -107,7 +108,7 @@ class SocketLab:
         raw = self.sending_socket(self.source, socket.SOCK_RAW)
         addresses = b"".join(socket.inet_pton(self.family, one) for one in (self.source, self.group))
         for number, size in enumerate(sizes):
-            payload = os.urandom(8).ljust(size, b".")
+            payload = self._dice.randbytes(8).ljust(size, b".")
             header = struct.pack(">HHH", 4000, PORT, 8 + size)
             right = _checksum(addresses + struct.pack(">HH", 17, 8 + size) + header + payload)
             checksum = right if number % every else right % 0xfff0 + 7

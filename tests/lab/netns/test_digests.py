@@ -20,10 +20,17 @@ SENT, LOST = 2000, 25
 OPTIONS = "--no-taps", "--buffer-size", "16M"
 
 
+class MpiCluster(Cluster):
+    def _login(self):
+        """Open MPI's daemons now and then hang at their start if they share a host name and a temporary folder."""
+        own_folder = f"export TMPDIR=$(mktemp -d -p {self.folder});"
+        return super()._login().replace("ForceCommand", f"ForceCommand {own_folder}")
+
+
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     with ExitStack() as cleanup:
-        made = Cluster(tmp_path_factory.mktemp("cluster"), cleanup, size=4)
+        made = MpiCluster(tmp_path_factory.mktemp("cluster"), cleanup, size=4)
         for host in "node02", "node03", "node04":
             made.join(host)
         lose_marked(made.bridge, ["p2", "p3"])

@@ -34,7 +34,9 @@ class Fabric:
             up.state = down.state = State.INIT
         self._mlids: dict[IPv6Address, int] = {}
         self._carried: set[IPv6Address] = set()
-        self.cables = {host: Cable(self.port(leaf, int(host[1:])), self._watch) for host, leaf in LEAF_OF.items()}
+        self._joins: set[tuple[str, IPv6Address]] = set()
+        self.cables = {host: Cable(self.port(leaf, int(host[1:])), partial(self._watch, host))
+                       for host, leaf in LEAF_OF.items()}
         self._loop = asyncio.new_event_loop()
         for cable in self.cables.values():
             self._connect(cable)
@@ -44,11 +46,12 @@ class Fabric:
     def _connect(self, cable: Cable) -> None:
         self._loop.run_until_complete(self._loop.create_unix_connection(lambda: cable, sock=cable.switch_end))
 
-    def _watch(self, packet: Packet) -> None:
+    def _watch(self, host: str, packet: Packet) -> None:
         if packet.mgid:
             self._carried.add(packet.mgid)
         elif join := packet.granted_join():
             self._mlids[join[0]] = join[1]
+            self._joins.add((host, join[0]))
 
     def _between_packets(self, work: Callable[[], object]) -> None:
         async def do() -> None:
@@ -94,6 +97,13 @@ class Fabric:
 
     def has_carried(self, mgid: str) -> bool:
         return IPv6Address(mgid) in self._carried
+
+    def has_joined(self, host: str, mgid: str) -> bool:
+        """Whether the SA's consent has crossed the host's cable since forget_joins()."""
+        return (host, IPv6Address(mgid)) in self._joins
+
+    def forget_joins(self) -> None:
+        self._joins.clear()
 
     def mlid_of(self, mgid: str) -> int:
         return self._mlids[IPv6Address(mgid)]

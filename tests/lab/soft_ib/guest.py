@@ -1,4 +1,5 @@
 """A guest with the software InfiniBand adapter, and an Ethernet port that serves only ssh."""
+from ipaddress import IPv6Address
 from pathlib import Path
 from typing import Sequence
 
@@ -46,6 +47,10 @@ class IbGuest(Guest):
     def until(self, condition: str) -> Job:
         """A job that ends once the shell command succeeds."""
         return self.start("busybox", "sh", "-c", f"until {condition}; do sleep 0.2; done")
+
+    def watch_for_refusal(self, mgid: str) -> Job:
+        """A job that ends once the kernel's log says that IPoIB could not join the group."""
+        return self.until(f"dmesg | grep -q 'join failed for {IPv6Address(mgid).exploded}'")
 
     def verbs(self, program: str, group: str, *options: object, under: Sequence[object] = ()) -> Job:
         """Starts mcast-send or mcast-recv on this port."""

@@ -20,6 +20,7 @@ from tests.support.waiting import wait_until
 
 # Emulated guests are slow to answer, and a sweep that no change has asked for would mend a test's fault.
 OPENSM_CONF = "force_log_flush TRUE\nsweep_interval 3600\ntransaction_timeout 5000\nsubnet_timeout 20\n"
+BROADCAST = "ff12:401b:ffff::ffff:ffff"
 # The SM defines one group with a Q_Key that rdma_cm does not use. h2 and h3 are limited members of partition 1.
 ODD_QKEY_GROUP = "239.2.2.2"
 PARTITIONS = """Default=0x7fff, ipoib :
@@ -63,9 +64,16 @@ class Lab:
         return f"239.1.{next(self._group_numbers)}.1"
 
     def start_sm(self, *under: object) -> None:
+        """A new SM makes IPoIB join all its groups again. The carrier stays on meanwhile, yet IPoIB drops what it is to
+        send until it is back in the broadcast group. Only then does it join 224.0.0.1, so that join is waited for."""
+        self.fabric.forget_joins()
         files = "-F", self._folder / "opensm.conf", "-P", self._folder / "partitions.conf", "-f", "stdout"
         self._sm = self.h1.start(*under, "opensm", *files, env={"OSM_CACHE_DIR": "/run", "OSM_TMP_DIR": "/run"})
         self.h1.keep(self._sm).wait_for("SUBNET UP")
+        all_hosts = ipoib_mgid("224.0.0.1")
+        wait_until(lambda: all(self.fabric.has_joined(guest.name, all_hosts) for guest in self.guests[1:]),
+                   "IPoIB to join its groups", PATIENCE)
+        self.wait_for_ipoib()
 
     def stop_sm(self) -> None:
         if self._sm:
@@ -81,11 +89,17 @@ class Lab:
         others = [guest.address for guest in self.guests if guest is not sender]
         sender.until(" && ".join(f"ping -q -c1 -W5 {address}" for address in others)).wait()
 
+    def wait_until_unrouted(self, mgid: str, guest: IbGuest) -> None:
+        wait_until(lambda: not self.fabric.routes(mgid, "h2", guest.name), f"the SM to drop {guest.name} from {mgid}",
+                   PATIENCE)
+
     def set_mtu(self, guest: IbGuest, mtu: int) -> None:
-        """The link comes up anew with this largest MTU, from 256 to 4096."""
+        """The link comes up anew with this largest MTU, from 256 to 4096, and the kernel's log begins anew."""
         self.fabric.set_link(guest.name, False)
         guest.shell(f"echo {mtu.bit_length() - 8} >/sys/module/softib/parameters/mtu_cap")
         guest.until(f"grep -q DOWN {PORT_FOLDER}/state").wait()
+        self.wait_until_unrouted(BROADCAST, guest)
+        guest.shell("dmesg --clear")
         self.fabric.set_link(guest.name, True)
         guest.until(f"grep -q ACTIVE {PORT_FOLDER}/state").wait()
 
@@ -139,7 +153,6 @@ class Lab:
         self.fabric.reset()
         if not self._sm:
             self.start_sm()
-            self.wait_for_ipoib()
 
 
 @contextmanager

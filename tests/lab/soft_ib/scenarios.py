@@ -7,7 +7,7 @@ from typing import Callable, Sequence
 
 from tests.lab.soft_ib.fabric import MLIDS
 from tests.lab.soft_ib.guest import PORT_FOLDER, IbGuest
-from tests.lab.soft_ib.lab import ODD_QKEY_GROUP, Lab, finish
+from tests.lab.soft_ib.lab import BROADCAST, ODD_QKEY_GROUP, Lab, finish
 from tests.lab.soft_ib.packet import Packet
 from tests.lab.soft_ib.recording import COUNT, RATE, Feed, Recording, Truth, UdpFeed
 from tests.support.guests.guest import PATIENCE
@@ -187,19 +187,23 @@ def mlids_exhausted(lab: Lab, recording: Recording) -> None:
         if program.status is not None:
             break
     recording.verbs("mlid-exhausted", group=group)
-    feed = recording.udp("mlid-exhausted")
-    lab.h3.shell("dmesg --clear")
-    feed.listen(lab.h3)
-    lab.h3.until("dmesg | grep -q 'multicast join failed'").wait()
+    while True:
+        feed = UdpFeed(lab, "mlid-exhausted")
+        feed.listen(lab.h3)
+        refusal = lab.h3.watch_for_refusal(feed.truth.mgid)
+        wait_until(lambda: refusal.status is not None or lab.fabric.has_joined("h3", feed.truth.mgid),
+                   "the SA's answer", PATIENCE)
+        if refusal.status is not None:
+            break
+    recording.feeds.append(feed)
 
 
 def refused_mtu(lab: Lab, recording: Recording) -> None:
     """h3's link comes up with an MTU of 1024, so the SA refuses its join of the broadcast group."""
-    broadcast = "ff12:401b:ffff::ffff:ffff"
-    truth = Truth(broadcast, broadcast, False, ["join-rejected"], allowed=("link-down", "adapter-drop"))
+    truth = Truth(BROADCAST, BROADCAST, False, ["join-rejected"], allowed=("link-down", "adapter-drop"))
     recording.feeds.append(Feed(lab, truth))
     lab.set_mtu(lab.h3, 1024)
-    lab.h3.until("dmesg | grep -q 'join failed for ff12:401b:ffff:0000:0000:0000:ffff:ffff'").wait()
+    lab.h3.watch_for_refusal(BROADCAST).wait()
     lab.set_mtu(lab.h3, 4096)
     lab.wait_for_ipoib()
 
@@ -214,7 +218,7 @@ def link_flap(lab: Lab, recording: Recording) -> None:
     lab.fabric.set_link("h3", False)
     lab.h3.until(f"grep -q DOWN {PORT_FOLDER}/state && grep -q 0 /sys/class/net/ib0/carrier").wait()
     feed.send(30)
-    wait_until(lambda: not lab.fabric.routes(feed.truth.mgid, "h2", "h3"), "the SM to notice", PATIENCE)
+    lab.wait_until_unrouted(feed.truth.mgid, lab.h3)
     lab.fabric.set_link("h3", True)
     lab.wait_for_ipoib([lab.h3])
     feed.wait_for_routes()
@@ -235,8 +239,7 @@ def sm_restart(lab: Lab, recording: Recording) -> None:
     wait_until(lambda: lab.fabric.has_carried(feed.truth.mgid), "the first message", PATIENCE)
     lab.stop_sm()
     lab.start_sm()
-    lab.wait_for_ipoib()
-    wait_until(lambda: not lab.fabric.routes(feed.truth.mgid, "h2", "h3"), "the SM to forget the group", PATIENCE)
+    lab.wait_until_unrouted(feed.truth.mgid, lab.h3)
     lab.flush(lab.h2)
     feed.truth.sent = sender.counts()["sent"]
 
@@ -248,10 +251,10 @@ def idle_sm_restart(lab: Lab, recording: Recording) -> None:
     feed.listen(lab.h1, lab.h3)
     feed.wait_for_routes()
     once.note_sent(once.start_sending(1))
+    wait_until(lambda: lab.fabric.has_carried(once.truth.mgid), "h2's join", PATIENCE)
     lab.stop_sm()
     lab.fabric.forget_groups()
     lab.start_sm("mcscope", "run", "--buffer-size", 1, "-w", recording.folder / "run/h1-opensm.pcapng", "--")
-    lab.wait_for_ipoib()
     feed.wait_for_routes()
     feed.send()
 
@@ -260,9 +263,8 @@ def no_sm(lab: Lab, recording: Recording) -> None:
     """OpenSM has died, and every port is still active. h3's socket joins, but its kernel's join fails."""
     feed = recording.udp("sm-absent")
     lab.stop_sm()
-    lab.h3.shell("dmesg --clear")
     feed.listen(lab.h3)
-    lab.h3.until("dmesg | grep -q 'multicast join failed'").wait()
+    lab.h3.watch_for_refusal(feed.truth.mgid).wait()
 
 
 def limited_members(lab: Lab, recording: Recording) -> None:

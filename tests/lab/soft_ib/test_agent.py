@@ -1,7 +1,7 @@
 """What `capture`, `doctor` and `snapshot` find on the kernel's InfiniBand stack."""
 import json
 import re
-from signal import SIGKILL
+from signal import SIGCONT, SIGKILL, SIGSTOP
 
 import pytest
 
@@ -39,7 +39,10 @@ def test_a_mirror_follows_the_programs_and_joins_nothing(lab, tmp_path):
         odd_key.wait_for_routes()
         # h3's program comes and goes in the middle of this feed, and its mirror a moment after it.
         sender = late.start(lab.h2, "mcast-send", "-n", 1_000_000, "--rate", 20)
+        capture.signal(SIGSTOP)  # until the SM has written the tables, since h3 does miss what comes before
         visitor = late.start(lab.h3, "mcast-recv")
+        late.wait_for_routes(lab.h3)
+        capture.signal(SIGCONT)
         wait_until(lambda: late.truth.mgid in mirrored(h3) and odd_key.truth.mgid in mirrored(h1) & mirrored(h3),
                    "the mirrors to attach", PATIENCE)
         odd_key.truth.sent = odd_key.start(lab.h2, "mcast-send", "--qkey", 7, "-n", COUNT).wait().json()["sent"]

@@ -1,18 +1,17 @@
 """The kernel's own log of a refused join, beside what a snapshot finds."""
 import pytest
 
+from tests.lab.soft_ib.lab import BROADCAST
 from tests.support.harness import analyze
 
 pytestmark = pytest.mark.lab
-BROADCAST = "ff12:401b:ffff::ffff:ffff"
 
 
 def test_the_log_names_the_group_that_the_snapshot_finds_without_the_port(lab, tmp_path):
     log, snapshot = tmp_path / "dmesg.txt", tmp_path / "fabric.pcapng"
-    lab.h3.shell("dmesg --clear")
     lab.set_mtu(lab.h3, 1024)
     try:
-        lab.h3.until("dmesg | grep -q 'join failed for ff12:401b:ffff:0000:0000:0000:ffff:ffff'").wait()
+        lab.h3.watch_for_refusal(BROADCAST).wait()
         log.write_text(lab.h3.shell("dmesg"))
         lab.h1.run("mcscope", "snapshot", "--timeout", 20, "-w", snapshot)
     finally:

@@ -13,7 +13,7 @@ namespace {
 class Fabric {
  public:
   Fabric(size_t receivers, uint64_t messages, uint64_t seed)
-      : lost_(receivers), messages_(messages), random_(seed) {}
+      : lost_(receivers), unwatched_(receivers), messages_(messages), random_(seed) {}
 
   // Receivers `first` to `end` - 1 lose so many messages that no other link has taken.
   void add_link(size_t first, size_t end, size_t count) {
@@ -27,6 +27,9 @@ class Fabric {
   void add_outage(size_t first, size_t end, MessageSet::Range range) {
     for (size_t receiver = first; receiver < end; ++receiver) lost_[receiver].push_back(range);
   }
+  void leave_unwatched(size_t first, size_t end, MessageSet::Range range) {
+    for (size_t receiver = first; receiver < end; ++receiver) unwatched_[receiver].push_back(range);
+  }
   void add_noise() {
     for (auto& lost : lost_) {
       for (uint64_t message = 1; message <= messages_; ++message) {
@@ -38,12 +41,16 @@ class Fabric {
   // The first receiver, how many there are, and the messages lost, of each link with at least so many.
   std::set<std::array<size_t, 3>> links(size_t least) const {
     std::vector<ReceiverLoss> receivers;
-    for (const auto& ranges : lost_) {
-      const MessageSet lost(ranges);
-      receivers.push_back({lost, MessageSet({{1, messages_ + 1}}) - lost});
+    const MessageSet all({{1, messages_ + 1}});
+    for (size_t receiver = 0; receiver < lost_.size(); ++receiver) {
+      const MessageSet watched = all - MessageSet(unwatched_[receiver]);
+      const MessageSet lost(lost_[receiver]);
+      receivers.push_back({watched & lost, watched - lost});
     }
+    std::vector<LossyLink> lossy = find_lossy_links(receivers);
+    merge_unwitnessed(lossy, receivers, [&](const LossyLink&) { return MessageSet(all); });
     std::set<std::array<size_t, 3>> found;
-    for (const LossyLink& link : find_lossy_links(receivers)) {
+    for (const LossyLink& link : lossy) {
       if (link.receivers.size() >= least)
         found.insert({link.receivers[0], link.receivers.size(), link.lost.size()});
     }
@@ -52,6 +59,7 @@ class Fabric {
 
  private:
   std::vector<std::vector<MessageSet::Range>> lost_;
+  std::vector<std::vector<MessageSet::Range>> unwatched_;
   uint64_t messages_;
   std::mt19937_64 random_;
   std::set<uint64_t> taken_;
@@ -93,6 +101,54 @@ TEST(Tomography, OutagesThatOnlyOverlapAreApart) {
   fabric.add_outage(0, 1, {100, 400});
   fabric.add_outage(1, 2, {300, 600});
   EXPECT_EQ(fabric.links(1), (Links{{0, 1, 300}, {1, 1, 300}}));
+}
+
+TEST(Tomography, CapturesOfDifferentLengthsMakeNoLink) {
+  for (uint64_t seed = 1; seed <= 30; ++seed) {
+    Fabric fabric(40, 1000, seed);
+    fabric.add_link(0, 20, 40);
+    for (size_t receiver = 0; receiver < 40; ++receiver) {
+      const uint64_t late = receiver * 7 * seed % 20;
+      fabric.leave_unwatched(receiver, receiver + 1, {1, 1 + late * 15});
+      fabric.leave_unwatched(receiver, receiver + 1, {1001 - (receiver + seed) % 20 * 15, 1001});
+    }
+    EXPECT_EQ(fabric.links(1), (Links{{0, 20, 40}})) << seed;
+  }
+}
+
+TEST(Tomography, WhatOneAloneWasWatchedForGoesToTheLinkThatLosesMore) {
+  for (const uint64_t own : {0, 2, 30}) {
+    Fabric fabric(4, 1000, 1);
+    fabric.leave_unwatched(1, 4, {1, 500});
+    fabric.add_outage(0, 1, {100, 107});
+    fabric.add_outage(0, 4, {600, 613});
+    fabric.add_outage(0, 1, {800, 800 + own});
+    Links expected{{0, 4, own < 13 ? 20U : 13U}};
+    if (own != 0) expected.insert({0, 1, own < 13 ? own : own + 7});
+    EXPECT_EQ(fabric.links(1), expected) << own;
+  }
+}
+
+TEST(Tomography, OutagesThatAreNearlyTheSameAreOneLink) {
+  for (const size_t receivers : {2, 4, 40}) {
+    Fabric fabric(receivers, 1000, 1);
+    for (size_t i = 0; i < receivers; ++i) fabric.add_outage(i, i + 1, {300 - i, 400 + 2 * i});
+    EXPECT_EQ(fabric.links(2), (Links{{0, receivers, 100}})) << receivers;
+  }
+}
+
+TEST(Tomography, AShortOutageWithinALongOneIsApart) {
+  Fabric fabric(2, 10000, 1);
+  fabric.add_outage(0, 1, {100, 400});
+  fabric.add_outage(1, 2, {200, 220});
+  EXPECT_EQ(fabric.links(1), (Links{{0, 1, 300}, {1, 1, 20}}));
+}
+
+TEST(Tomography, AmongManyOutagesANearPairIsChance) {
+  Fabric fabric(20, 1000, 1);
+  for (size_t i = 0; i < 19; ++i) fabric.add_outage(i, i + 1, {10 + 50 * i, 36 + 50 * i});
+  fabric.add_outage(19, 20, {13, 33});
+  EXPECT_EQ(fabric.links(2), Links{});
 }
 
 TEST(Tomography, OneThatGetsNothingIsBehindNoOthersLink) {

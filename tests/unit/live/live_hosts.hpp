@@ -34,6 +34,9 @@ class LiveHosts {
     add_frame(host, at, wire::event_frame(std::move(event)));
   }
   void keep_history(const std::vector<std::string>& hosts) { analysis_.keep_history(hosts); }
+  void keep_history(const std::vector<std::string>& hosts, size_t most_bytes) {
+    analysis_.keep_history(hosts, most_bytes);
+  }
   void connect(size_t host);
   // What it receives meanwhile is in no stream.
   void disconnect(size_t host);

@@ -500,6 +500,34 @@ TEST(Live, AHistoryKeepsASilenceThatHasEnded) {
   EXPECT_EQ(hosts.update.analysis->verdict, analyzer::Verdict::faults);
 }
 
+TEST(Live, AHistoryStaysSmallAndKeepsItsVerdictAndCounts) {
+  for (const bool lossy : {true, false}) {
+    LiveHosts hosts(3);
+    hosts.keeps_files = false;
+    hosts.keep_history({"h0", "h1", "h2"}, 64 << 10);
+    const auto in_use = [] { return mallinfo2().uordblks + mallinfo2().hblkhd; };
+    const auto delays = [lossy](size_t host, uint32_t index) {
+      return lossy && host == 1 && in_seconds(index, 10, 11) ? Delays{} : Delays{0};
+    };
+    size_t early = 0;
+    for (uint32_t second = 0; second < 420; ++second) {
+      if (second % 60 == 0) send(hosts, Feed::roce, {0, 2}, second + 60, delays, second);
+      for (int reading = 1; reading <= 10; ++reading)
+        hosts.record(1, second * kSecond + reading * kSecond / 10,
+                     wire::ReceiveCounters{.age = kSecond / 10});
+      hosts.run_until((second + 1) * kSecond);
+      if (second < 15) continue;
+      ASSERT_EQ(hosts.update.analysis->verdict,
+                lossy ? analyzer::Verdict::faults : analyzer::Verdict::healthy)
+          << second << ": " << hosts.update.analysis->headline;
+      if (second < 240 && second % 60 == 59) early = std::max(early, in_use());
+    }
+    EXPECT_LE(in_use(), early + (100 << 10));
+    EXPECT_EQ(hosts.update.analysis->incidents.size(), lossy ? 1U : 0U);
+    EXPECT_EQ(hosts.update.analysis->rows.at(1).missing, lossy ? kPerSecond : 0U);
+  }
+}
+
 TEST(Live, MemoryStaysFlat) {
   LiveHosts hosts(3);
   hosts.keeps_files = false;

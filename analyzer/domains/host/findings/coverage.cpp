@@ -140,7 +140,7 @@ void state_coverage(const Analysis& analysis, const HostState& state, Conclusion
     const Place& place = analysis.places[row.place];
     const Stream& stream = analysis.streams[row.stream];
     const bool compared = rows_of(analysis, row.stream).size() > 1 || stream.numbering == Numbering::sequence;
-    if (place.kind == PlaceKind::qp && compared && row.received + row.missing != 0) {
+    if (place.kind == PlaceKind::qp && compared && row.is_witness()) {
       checked.insert(place.point);
       qps.insert(row.place);
     } else if (stream.qpn && stream.sender_point != place.point && row.not_member != row.sent) {

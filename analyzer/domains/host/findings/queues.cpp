@@ -261,7 +261,7 @@ void diagnose_copies(const Analysis& analysis, const HostState& state, Conclusio
     const Stream& stream = analysis.streams[row.stream];
     const QpState* qp = row.received != 0 ? state.qp_at(row.place, stream.when.from) : nullptr;
     if (qp == nullptr || qp != state.sender_of(stream, stream.when.from)) continue;
-    const auto heard = std::ranges::find(stream.sightings, row.place, &Stream::Sighting::place);
+    const Stream::Sighting* heard = stream.sighting_at(row.place);
     Finding finding = finding_about(*qp, kOwnLoopback);
     finding.mgid = stream.mgid;
     finding.count = row.received;
@@ -271,8 +271,7 @@ void diagnose_copies(const Analysis& analysis, const HostState& state, Conclusio
     finding.fix =
         "if that is not wanted, create the QP with IBV_QP_CREATE_BLOCK_SELF_MCAST_LB, or join as a send-only "
         "member and do not attach";
-    if (heard != stream.sightings.end())
-      finding.evidence = {{heard->markings[0].first, "the first of its own completions"}};
+    if (heard != nullptr) finding.evidence = {{heard->markings[0].first, "the first of its own completions"}};
     out.findings.push_back(std::move(finding));
   }
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "analyzer/core/kinds.hpp"
 #include "analyzer/domains/link/findings/diagnoses.hpp"
@@ -11,6 +12,9 @@
 
 namespace mcscope::analyzer {
 namespace {
+
+constexpr size_t kWorthRepeating = 40;
+constexpr size_t kMostNamed = 8;
 
 class Locator {
  public:
@@ -24,8 +28,15 @@ class Locator {
 
   std::optional<Suspect> locate() {
     if (incident_.basis == Incident::Basis::independent) return on_last_links();
-    if (const std::vector<DirectedLink> links = shared_links(); !links.empty()) return in_subnet(links);
+    if (const std::vector<Route> routes = suspect_routes(); !routes.empty()) {
+      std::vector<DirectedLink> links = shared_links(routes);
+      if (links.empty()) return on_several_links(routes);
+      add_links_of_sole_witness(routes, links);
+      // The summary has named them already.
+      return in_subnet(links, victims_.size() <= kWorthRepeating ? victims_ : "them", true);
+    }
     if (auto suspect = by_own_counters()) return suspect;
+    if (auto suspect = on_several_switches()) return suspect;
     return by_lldp();
   }
 
@@ -34,6 +45,12 @@ class Locator {
     DirectedLink link;
     DropCounts rises;
     DropCounts older;
+  };
+
+  // One stream's way to a victim, without the links that delivered the messages to others.
+  struct Route {
+    PointId victim;
+    Way way;
   };
 
   // Those of the points that the stream was meant for, and that did or did not lose some of it.
@@ -51,11 +68,11 @@ class Locator {
     return chosen;
   }
 
-  // From the sender on. Empty if the topology lacks a victim, or if no one link fits.
-  std::vector<DirectedLink> shared_links() {
+  // Empty if the topology lacks a victim, or leaves one without a link to blame.
+  std::vector<Route> suspect_routes() {
     if (!analysis_.fabric) return {};
-    std::optional<std::vector<DirectedLink>> shared;
-    std::vector<std::pair<Way, bool>> clean;  // and whether it ends at a victim's switch
+    std::vector<Route> routes;
+    bool may_be_sender = false;
     for (const StreamId id : incident_.streams) {
       const Stream& stream = analysis_.streams[id];
       std::vector<PortRef> spared;
@@ -67,6 +84,8 @@ class Locator {
       const bool stands_in = !source && !spared.empty();
       if (stands_in) source = spared.front();
       if (!source) return {};
+      may_be_sender = may_be_sender || (stands_in && spared.size() == 1);
+      const size_t first = routes.size();
       std::set<NodeId> switches;
       for (const PointId point : receivers(id, incident_.points, true)) {
         const auto port = fabric_port_of(analysis_, point);
@@ -74,32 +93,112 @@ class Locator {
         if (way.steps.empty()) return {};
         switches.insert(way.steps.back()[0].from.node);
         if (stands_in) way.steps.erase(way.steps.begin());
-        keep_shared(shared, way);
+        routes.push_back({point, std::move(way)});
       }
+      std::set<DirectedLink> clean;
       for (const PortRef port : spared) {
-        Way way = ways_.between(*source, port, stream, when_.from);
-        if (way.steps.empty()) continue;
-        const bool beside_victim = switches.contains(way.steps.back()[0].from.node);
-        clean.emplace_back(std::move(way), beside_victim);
+        const Way way = ways_.between(*source, port, stream, when_.from);
+        for (const auto& step : way.steps) {
+          // Two hosts on one switch get a packet by the same way, whichever that is.
+          if (step.size() == 1 || switches.contains(way.steps.back()[0].from.node))
+            clean.insert(step.begin(), step.end());
+        }
+      }
+      for (Route& route : std::span(routes).subspan(first)) {
+        for (auto& step : route.way.steps)
+          std::erase_if(step, [&](const DirectedLink& link) { return clean.contains(link); });
+        std::erase_if(route.way.steps, [](const auto& step) { return step.empty(); });
+        if (route.way.steps.empty()) return {};
       }
     }
-    std::vector<DirectedLink> links = std::move(shared).value_or(std::vector<DirectedLink>{});
-    // Two hosts on one switch get a packet by the same way, whichever that is.
-    for (const auto& each : clean) {
-      std::erase_if(links, [&](const DirectedLink& link) {
-        return each.second ? each.first.may_use(link) : each.first.must_use(link);
-      });
-    }
+    // If the only one that has them sent them, its own link explains it all.
+    if (may_be_sender && shared_links(routes).empty()) return {};
+    return routes;
+  }
+
+  // From the sender on.
+  static std::vector<DirectedLink> shared_links(const std::vector<Route>& routes) {
+    std::vector<DirectedLink> links;
+    if (routes.empty()) return links;
+    for (const auto& step : routes[0].way.steps) links.insert(links.end(), step.begin(), step.end());
+    for (const Route& route : routes)
+      std::erase_if(links, [&](const DirectedLink& link) { return !route.way.may_use(link); });
     return links;
   }
 
-  static void keep_shared(std::optional<std::vector<DirectedLink>>& shared, const Way& way) {
-    if (shared) {
-      std::erase_if(*shared, [&](const DirectedLink& link) { return !way.may_use(link); });
-      return;
+  // A victim that was out before and after these messages might have missed them anyway. If that leaves only
+  // one, its own links fit too, though less well.
+  void add_links_of_sole_witness(const std::vector<Route>& routes, std::vector<DirectedLink>& links) const {
+    std::set<PointId> witnesses(incident_.points.begin(), incident_.points.end());
+    const auto outlasts = [&](const Span& span) {
+      return span.cause == kFabricLoss && span.stretches == 1 && span.when.from < when_.from &&
+             when_.to < span.when.to;
+    };
+    for (const StreamId stream : incident_.streams) {
+      for (const Row& row : rows_of(analysis_, stream)) {
+        if (std::ranges::any_of(row.spans, outlasts)) witnesses.erase(analysis_.places[row.place].point);
+      }
     }
-    shared.emplace();
-    for (const auto& step : way.steps) shared->insert(shared->end(), step.begin(), step.end());
+    if (witnesses.size() != 1) return;
+    std::vector<Route> own = routes;
+    std::erase_if(own, [&](const Route& route) { return !witnesses.contains(route.victim); });
+    std::vector<DirectedLink> more = shared_links(own);
+    std::erase_if(more, [&](const DirectedLink& link) { return std::ranges::count(links, link) != 0; });
+    links.insert(links.begin(), more.begin(), more.end());
+  }
+
+  // The victims fall into parts, each behind one of the highest links that delivered to nobody.
+  Suspect on_several_links(const std::vector<Route>& routes) const {
+    std::map<std::vector<DirectedLink>, std::vector<Route>> by_highest;
+    for (const Route& route : routes) by_highest[route.way.steps[0]].push_back(route);
+    std::vector<std::vector<Route>> parts;
+    parts.reserve(by_highest.size());
+    for (auto& [highest, part] : by_highest) parts.push_back(std::move(part));
+    std::ranges::stable_sort(parts, std::greater{}, [](const auto& part) { return part.size(); });
+
+    Suspect all;
+    std::vector<std::string> clauses;
+    for (const std::vector<Route>& part : parts) {
+      std::set<PointId> distinct;
+      for (const Route& route : part) distinct.insert(route.victim);
+      const std::vector victims(distinct.begin(), distinct.end());
+      const Suspect one = in_subnet(shared_links(part), points_text(analysis_, victims), false);
+      all.parts.push_back({one.where, victims});
+      if (clauses.size() == kMostNamed) continue;
+      clauses.push_back(one.clause);
+      all.evidence.insert(all.evidence.end(), one.evidence.begin(), one.evidence.end());
+      all.details.insert(all.details.end(), one.details.begin(), one.details.end());
+    }
+    all.clause = fmt::format("no one link fits, but {} together do", parts.size());
+    for (size_t i = 0; i < clauses.size(); ++i) all.clause += (i == 0 ? ": " : "; ") + clauses[i];
+    if (parts.size() > clauses.size())
+      all.clause += fmt::format("; and {} more", parts.size() - clauses.size());
+    all.where = location_of_all(all.parts);
+    if (std::ranges::all_of(all.where.alternatives,
+                            [&](const Location& place) { return place.node == all.where.node; })) {
+      all.where = {all.where.node};
+      all.fix =
+          fmt::format("check what these ports of {} share: a buffer, a line card or the group's table entry",
+                      all.where.node);
+    } else {
+      all.fix =
+          "read the counters of each of these links, and look for what hit them all, such as a burst or a "
+          "change of routes";
+    }
+    return all;
+  }
+
+  static Location location_of_all(const std::vector<FailedPart>& parts) {
+    Location first = parts[0].where;
+    const auto add = [&](const Location& place) {
+      if (place != first && std::ranges::count(first.alternatives, place) == 0)
+        first.alternatives.push_back({place.node, place.port, place.port_name});
+    };
+    for (const FailedPart& part : parts) {
+      add(part.where);
+      std::ranges::for_each(part.where.alternatives, add);
+    }
+    return first;
   }
 
   Candidate weigh(const DirectedLink& link) const {
@@ -122,7 +221,8 @@ class Locator {
                        analysis_.fabric->port_name(candidate.link.to), counts_text(counts));
   }
 
-  Suspect in_subnet(const std::vector<DirectedLink>& links) const {
+  // Unless the links explain the `whole` incident, the clause is an item for a list.
+  Suspect in_subnet(const std::vector<DirectedLink>& links, const std::string& towards, bool whole) const {
     std::vector<Candidate> candidates;
     // The one nearest to the victims comes first.
     for (auto link = links.rbegin(); link != links.rend(); ++link) candidates.push_back(weigh(*link));
@@ -151,12 +251,12 @@ class Locator {
       cite_counters(analysis_, each.rises, suspect.evidence);
       cite_counters(analysis_, each.older, suspect.evidence);
       if (any_confirmed) {
-        clauses.push_back(clause_for(each, each.rises, victims_));
+        clauses.push_back(clause_for(each, each.rises, towards));
       } else if (!each.rises.empty()) {
-        suspect.details.push_back(clause_for(each, each.rises, victims_) +
+        suspect.details.push_back(clause_for(each, each.rises, towards) +
                                   ", which does not account for this");
       } else if (!each.older.empty()) {
-        suspect.details.push_back(clause_for(each, each.older, victims_) +
+        suspect.details.push_back(clause_for(each, each.older, towards) +
                                   " at some time; the readings cannot show whether any were now");
       }
     }
@@ -168,11 +268,15 @@ class Locator {
       suspect.fix = fix_for(analysis_, weightiest(candidates[0].rises));
       return suspect;
     }
-    constexpr size_t kMostNamed = 8;
+    if (!whole) {
+      suspect.clause = fmt::format("{}{}, towards {}", names.size() == 1 ? "" : "one of ",
+                                   listed(names, kMostNamed), towards);
+      return suspect;
+    }
     suspect.clause = names.size() == 1
-                         ? fmt::format("the one link that fits is {}, towards {}", names[0], victims_)
+                         ? fmt::format("the one link that fits is {}, towards {}", names[0], towards)
                          : fmt::format("the receivers cannot tell apart {}, towards {}",
-                                       listed(names, kMostNamed), victims_);
+                                       listed(names, kMostNamed), towards);
     const bool were_read =
         std::ranges::all_of(candidates, [&](const Candidate& each) { return was_read(each); });
     if (were_read && suspect.details.empty())
@@ -233,6 +337,33 @@ class Locator {
       suspect.clause += fmt::format(" from {} port {}", neighbour->sender.name, neighbour->sender.port);
       suspect.evidence.push_back(cabling_of(incident_.points[0], *neighbour));
     }
+    return suspect;
+  }
+
+  // No link leads to only some of the hosts of two switches. One such switch may be the sender's.
+  std::optional<Suspect> on_several_switches() const {
+    std::set<std::string> delivering;
+    for (const PointId point : incident_.spared) {
+      if (const SwitchNeighbour* neighbour = neighbour_of(point))
+        delivering.insert(neighbour->sender.chassis);
+    }
+    Suspect suspect;
+    std::map<std::string, size_t> part_of;  // by chassis
+    std::vector<std::string> names;
+    for (const PointId point : incident_.points) {
+      const SwitchNeighbour* neighbour = neighbour_of(point);
+      if (neighbour == nullptr || !delivering.contains(neighbour->sender.chassis)) continue;
+      const auto [part, added] = part_of.try_emplace(neighbour->sender.chassis, names.size());
+      if (added) suspect.parts.push_back({{names.emplace_back(neighbour->sender.name)}});
+      if (added && names.size() <= kMostNamed) suspect.evidence.push_back(cabling_of(point, *neighbour));
+      suspect.parts[part->second].points.push_back(point);
+    }
+    if (names.size() < 2) return std::nullopt;
+    suspect.where = location_of_all(suspect.parts);
+    suspect.clause = fmt::format("no one link fits, since {} each delivered them to other hosts",
+                                 listed(names, kMostNamed));
+    suspect.fix =
+        "check the discards of these hosts' own ports, and look for what hit them all, such as a burst";
     return suspect;
   }
 

@@ -190,7 +190,7 @@ class SlowLinkDiagnosis {
   // The refusal and its reason are one fault. A kernel's log names a host instead of a port.
   bool explain_refusals(const Finding& slow, PortRef adapter) {
     const std::string& description = fabric_.nodes[adapter.node].description;
-    const std::string host = fmt::format(" on {} ", description.substr(0, description.find(' ')));
+    const std::string host = description.substr(0, description.find(' '));
     bool any = false;
     for (size_t index = 0; index < analysis_.findings.size(); ++index) {
       const Finding& refused = analysis_.findings[index];
@@ -198,7 +198,7 @@ class SlowLinkDiagnosis {
           (refused.mgid && refused.mgid != slow.mgid))
         continue;
       const bool its_port = refused.gid ? slow.gid && refused.gid->guid() == slow.gid->guid()
-                                        : refused.summary.find(host) != std::string::npos;
+                                        : !host.empty() && refused.host == host;
       if (!its_port) continue;
       out_.corroborations.push_back(
           {.finding = index, .details = {slow.summary}, .fix = slow.where || !refused.gid ? slow.fix : ""});

@@ -29,10 +29,6 @@ bool Way::may_use(const DirectedLink& link) const {
   return std::ranges::any_of(steps, [&](const auto& step) { return std::ranges::count(step, link) != 0; });
 }
 
-bool Way::must_use(const DirectedLink& link) const {
-  return std::ranges::any_of(steps, [&](const auto& step) { return step.size() == 1 && step[0] == link; });
-}
-
 std::optional<PortRef> fabric_port_of(const Analysis& analysis, PointId point) {
   if (!analysis.fabric) return std::nullopt;
   for (const Gid& address : analysis.points[point].addresses) {
@@ -60,8 +56,8 @@ Location location_of(const FabricState& fabric, PortRef port) {
 Location location_of(const wire::LldpSender& sender) {
   const size_t digits = sender.port.find_first_of("0123456789");
   const auto number = digits == std::string::npos ? std::nullopt : parse_number(sender.port.substr(digits));
-  return {sender.name,
-          number && *number <= UINT16_MAX ? std::optional(static_cast<uint32_t>(*number)) : std::nullopt};
+  if (number && *number <= UINT16_MAX) return {sender.name, static_cast<uint32_t>(*number)};
+  return {.node = sender.name, .port_name = sender.port};
 }
 
 bool counts_on(const LinkState& state, const DropCount& count, const DirectedLink& link) {

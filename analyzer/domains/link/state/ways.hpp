@@ -21,7 +21,6 @@ struct Way {
   std::vector<std::vector<DirectedLink>> steps;
 
   bool may_use(const DirectedLink& link) const;
-  bool must_use(const DirectedLink& link) const;
 };
 
 std::optional<PortRef> fabric_port_of(const Analysis& analysis, PointId point);

@@ -76,9 +76,7 @@ class Audience {
 bool sender_was_blind(const Analysis& analysis, const Stream& stream, Interval when) {
   return std::ranges::any_of(stream.sightings, [&](const Stream::Sighting& sighting) {
     const Place& place = analysis.places[sighting.place];
-    return place.point == stream.sender_point &&
-           std::ranges::any_of(place.blind,
-                               [&](const BlindInterval& blind) { return blind.when.overlaps(when); });
+    return place.point == stream.sender_point && place.was_blind(when);
   });
 }
 

@@ -80,9 +80,8 @@ Finding unserved_point(const FabricCase& of, const Unserved& sign) {
 }
 
 bool saw_data(const Analysis& analysis, PointId point) {
-  return std::ranges::any_of(analysis.streams, [&](const Stream& stream) {
-    return std::ranges::count(stream.sightings, point, &Stream::Sighting::place) > 0;
-  });
+  return std::ranges::any_of(analysis.streams,
+                             [&](const Stream& stream) { return stream.sighting_at(point) != nullptr; });
 }
 
 }  // namespace

@@ -104,6 +104,7 @@ Finding kernel_finding(const FabricCase& of, const KernelFailure& failure) {
   const std::string group = logged.mgid ? group_text(*logged.mgid) : "a group";
   Finding finding{.code = failure.code,
                   .mgid = logged.mgid,
+                  .host = logged.host,
                   .count = failure.count,
                   .evidence = {{logged.at, logged.message}}};
   if (logged.kind == KernelKind::no_pkey) {

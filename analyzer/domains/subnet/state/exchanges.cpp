@@ -139,7 +139,7 @@ std::optional<TransactionId> Exchanges::find(const Message& message, const mad::
       const bool other_recording =
           here->recording != seen.recording && seen.tapped && seen.time - here->last_request > kSecond;
       const bool over = undone || other_recording || seen.time - here->last_request > kLongestWait ||
-                        (seen.tapped && seen.packet.direction == wire::Direction::out && here->replies > 0);
+                        (seen.tapped && seen.packet.direction == wire::Direction::out && here->reply_came);
       return over ? unseen_here : id;
     }
     if (earlier_[id] == id) break;
@@ -197,8 +197,9 @@ void Exchanges::membership(const Message& message) {
       transaction.request = *record;
     }
     if (here->requests == 0) here->request = seen.at;
-    if (here->replies > 0 && seen.time - here->first_reply >= kShortestTimeout)
-      here->retried_after_reply = true;
+    // The reply of an SM that is slow may cross the retry, and the SM is then slow to read that too.
+    const Duration crossing = std::max(kShortestTimeout, (here->first_reply - here->first_request) / 2);
+    if (here->replies > 0 && seen.time - here->first_reply >= crossing) here->retried_after_reply = true;
     here->last_request = seen.time;
     count(here->requests);
   } else if (header.status != mad::status::kBusy) {  // the kernel retries those by itself
@@ -208,6 +209,7 @@ void Exchanges::membership(const Message& message) {
       here->first_reply = seen.time;
     }
     count(here->replies);
+    here->reply_came = here->reply_came || seen.packet.direction != wire::Direction::out;
     // A retry may succeed where the first attempt was refused.
     if (!transaction.sm_status || (!transaction.accepted() && header.status == 0)) {
       transaction.sm_status = header.status;

@@ -31,6 +31,15 @@ std::string_view needed_part(wire::SnapshotPart part) {
 
 void widen(Interval& interval, Time time) { interval = interval.with({time, time}); }
 
+void mark_namesakes(std::vector<FabricNode>& nodes) {
+  absl::flat_hash_map<std::string, FabricNode*> first_by_description;
+  for (FabricNode& node : nodes) {
+    if (node.description.empty() || node.guid == 0) continue;
+    FabricNode& first = *first_by_description.try_emplace(node.description, &node).first->second;
+    if (first.guid != node.guid) first.has_namesake = node.has_namesake = true;
+  }
+}
+
 void judge_refusals(SubnetState& fabric) {
   for (TransactionId id = 0; id < fabric.transactions.size(); ++id) {
     Transaction& transaction = fabric.transactions[id];
@@ -201,6 +210,7 @@ void Subnet::finish() {
     topology_.read_tables(facts, input);
   }
   texts_.clear();
+  mark_namesakes(fabric_->nodes);
 
   sm_presence_.finish();
   judge_refusals(*fabric_);

@@ -36,6 +36,7 @@ struct Transaction {
     uint32_t recording = 0;
     bool by_program = false;  // `mcscope run` saw it, which a capture of the port may have done too
     bool sent_here = false;
+    bool reply_came = false;  // on the SM's own host, a reply is seen leaving before that
     uint16_t requests = 0;
     uint16_t replies = 0;
     uint16_t status = 0;               // of the first reply

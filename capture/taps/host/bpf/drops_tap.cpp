@@ -114,9 +114,8 @@ class DropsTap final : public Tap {
     const Role netdev = look_up(drops.netdev);
     if (!groups_.admits(drops.group) || !netdev.receives) return;
     if (flow.later_fragment == 0) drops.port = ntohs(flow.port);
-    if (!reasons_) reasons_ = read_drop_reasons();
-    if (!reasons_->empty())
-      drops.reason = reasons_->try_emplace(flow.reason, std::to_string(flow.reason)).first->second;
+    if (!reasons_.empty())
+      drops.reason = reasons_.try_emplace(flow.reason, std::to_string(flow.reason)).first->second;
     // XDP gives no reason. Naming a function takes a walk through all of the kernel's symbols.
     if (drops.reason.empty() || (drops.reason == "NOT_SPECIFIED" && netdev.xdp)) {
       const auto [function, first] = functions_.try_emplace(flow.function);
@@ -156,7 +155,7 @@ class DropsTap final : public Tap {
   Netdevs netdevs_;
   std::map<uint64_t, Known> known_;
   std::map<std::string, Role> roles_;
-  std::optional<std::map<uint32_t, std::string>> reasons_;
+  std::map<uint32_t, std::string> reasons_ = read_drop_reasons();
   std::map<uint64_t, std::string> functions_;
   uint64_t uncounted_ = 0;
   Duration read_ = 0;  // on the steady clock

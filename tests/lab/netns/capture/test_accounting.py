@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.harness import BUILD, alarms, analyze, cannot_start
-from tests.support.packets import GROUP, stream
+from tests.support.packets import GROUP, stream, write_pcap
 from tests.support.recordings import entries, packets_in, tshark
 from tests.support.waiting import wait_until
 
@@ -180,7 +180,7 @@ def test_sigkill(path, name):
 def test_a_fault_inside_one_file_of_a_ring_is_explained_from_that_file_alone(path, tmp_path):
     path.receiver.network.run("ip", "address", "add", f"{GROUP}/32", "dev", "receiver", "autojoin")
     agent = path.receiver.capture(tmp_path / "ring.pcapng.zst", "--ring-files", 3, "--ring-size", "16K")
-    while not list(tmp_path.glob("ring_00005_*")):
+    while all(file.name < "ring_00005" for file in tmp_path.glob("ring_*")):
         path.carry(200)
         time.sleep(0.01)
     path.carry(20)
@@ -197,3 +197,21 @@ def test_a_fault_inside_one_file_of_a_ring_is_explained_from_that_file_alone(pat
         assert row["not_member"] == 0 and alarms(report) == ({"fabric-loss"} if row["missing"] else set())
         lost.append(row["missing"])
     assert lost[0] == 0 and sum(lost) == 5
+
+
+def test_a_capture_that_starts_amid_a_feed_has_no_hole_where_its_filter_went_in(link, tmp_path):
+    port, frames = link("port"), stream(0, 4096)
+    replay = write_pcap(tmp_path / "feed.pcap", frames)
+    # On one core, the frames keep their order.
+    command = port.network.command("taskset", "-c", min(os.sched_getaffinity(0)), "tcpreplay", "-K", "--topspeed",
+                                   "--loop", 0, "-i", port.peer, replay)
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as feed:
+        try:
+            for attempt in range(10):
+                agent = port.capture(tmp_path / f"{attempt}.pcapng", "--no-taps", "--count", 4096)
+                agent.wait()
+                kept = packets_in(agent.path)
+                first = frames.index(kept[0])
+                assert kept == frames[first:] + frames[:first]
+        finally:
+            feed.kill()

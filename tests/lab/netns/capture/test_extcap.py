@@ -1,4 +1,5 @@
 """The real tshark, as a user with CAP_NET_RAW, captures through the agent."""
+import os
 import shutil
 import signal
 import subprocess
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.harness import BUILD
+from tests.support.harness import BUILD, MCSCOPE
 from tests.support.packets import roce
 from tests.support.waiting import wait_until
 
@@ -81,3 +82,15 @@ def test_an_rdma_port_is_listed_and_reaches_the_agent(link, home):
 
     assert "mcscope-rxe0:1 (mcscope: RDMA port rxe0:1 (ens7))" in shown("-D")
     assert shown("-i", "mcscope-rxe0:1", "-c1", "-Tfields", "-eeth.type") == "0x88b5\n"
+
+
+def test_the_reason_is_printed_before_the_pipe_closes(tmp_path):
+    """Wireshark ends the program at that moment."""
+    os.mkfifo(pipe := tmp_path / "pipe")
+    command = [MCSCOPE, "extcap", "--capture", "--extcap-interface", "mcscope-lo", "--fifo", pipe,
+               "--extcap-capture-filter", "udp"]
+    for _ in range(20):
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as extcap:
+            pipe.read_bytes()
+            extcap.terminate()
+            assert "takes no capture filter" in extcap.stderr.read()

@@ -1,6 +1,7 @@
 """Real Soft-RoCE captures, replayed over veth pairs, recorded by the agent and analysed from its own files."""
 import json
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from tests.support.harness import SHARED, alarms, analyze, needs_shared
 from tests.support.packets import read_pcap
 from tests.support.recordings import packets_in
+from tests.support.waiting import wait_until
 
 pytestmark = [pytest.mark.lab, needs_shared]
 
@@ -25,11 +27,13 @@ def replay(link, folder, scenario, source, *arguments):
             folder / f"{host}.pcapng", *arguments,
             source="dpdk" if source == "af_xdp" and host in senders else source), links))
     frames = sorted((stamp, host, frame) for host in links for stamp, frame in read_pcap(original / f"{host}.pcap"))
-    # net_pcap's ring holds only some thirty frames, too few for a hurried replay on a busy machine.
-    haste = 0.5 if source == "net_pcap" else 10
+    given = Counter()
     for (before, _, _), (stamp, host, frame) in zip(frames[:1] + frames, frames):
-        time.sleep(min((stamp - before) / haste, 0.3))
+        time.sleep(min((stamp - before) / 10, 0.3))
         (links[host].send if frame[6:12].hex(":") == macs[host] else links[host].deliver)([frame])
+        given[host] += 1
+        if source == "net_pcap" and given[host] % 24 == 0:  # its ring holds only some thirty frames
+            wait_until(lambda: len(packets_in(folder / f"{host}.pcapng")) >= given[host], f"{host}'s agent")
     with ThreadPoolExecutor() as threads:
         assert {totals["dropped"] for totals in threads.map(lambda agent: agent.stop(), agents)} == {0}
     return original, truth

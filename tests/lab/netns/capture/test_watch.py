@@ -22,6 +22,8 @@ from tests.support.harness import BUILD, MCSCOPE, analyze, mcscope, namespace, r
 from tests.support.watch import Watch
 
 pytestmark = pytest.mark.lab
+# Watches that all start at once take so long that they rightly call the feed silent before it begins.
+STARTING = threading.Lock()
 
 
 class Host:
@@ -58,10 +60,12 @@ class Host:
                               for number in range(first, first + count) for _ in range(copies))
 
     def watch(self, *arguments: object, prefix: tuple[str, ...] = (), backend: str = "pcap", **options: Any) -> Watch:
-        watch = self.link.cleanup.enter_context(Watch("-i", self.link.name, "--backend", backend, "--name", "h1",
-                                                      *arguments, prefix=self.link.network.command(*prefix), **options))
-        self.send(100)
-        self.flowing = True
+        with STARTING:
+            watch = self.link.cleanup.enter_context(
+                Watch("-i", self.link.name, "--backend", backend, "--name", "h1", *arguments,
+                      prefix=self.link.network.command(*prefix), **options))
+            self.send(100)
+            self.flowing = True
         return watch
 
     def listen(self) -> socket.socket:

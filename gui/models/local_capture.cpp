@@ -1,4 +1,4 @@
-#include "gui/models/live.hpp"
+#include "gui/models/local_capture.hpp"
 
 #include <net/if.h>
 #include <sys/prctl.h>

@@ -1,146 +1,15 @@
-// The views that are tables of the ledger: the delivery matrix, one message's journey, and priorities.
-#include <QCheckBox>
+// One message's way from its join to each receiver.
+#include <QAbstractItemView>
 #include <QComboBox>
-#include <QHeaderView>
 #include <QLineEdit>
 #include <QPainter>
 
-#include <QTabWidget>
-
 #include "base/text.hpp"
 #include "gui/models/tables.hpp"
-#include "gui/views/widgets.hpp"
+#include "gui/views/view.hpp"
 
 namespace mcscope::gui {
 namespace {
-
-QString no_streams(const Scene& scene) {
-  return scene.analysis->streams.empty() ? "These inputs hold no multicast data packets or completions. "
-                                           "Joins and routes are under Groups and fabric."
-                                         : "The filter hides every stream.";
-}
-
-class DeliveryView : public View {
- public:
-  explicit DeliveryView(const Shell& shell) : View(shell) {
-    matrix_->horizontalHeader()->setMinimumSectionSize(120);
-    matrix_->horizontalHeader()->disconnect(SIGNAL(sectionPressed(int)), matrix_);
-    connect(matrix_->horizontalHeader(), &QHeaderView::sectionClicked, this,
-            [this](int column) { toggle(column); });
-    matrix_->on_space = [this](const QModelIndex& index) { toggle(index.column()); };
-    matrix_->on_current = [this](const QModelIndex& index) { pick(index); };
-    matrix_->on_activated = [this](const QModelIndex& index) {
-      pick(index);
-      shell_.go(Page::journey);
-    };
-    link(spans_, Page::journey);
-    all_open_->setObjectName("show-qps");
-    connect(all_open_, &QCheckBox::clicked, this, [this](bool open) {
-      open_by_default_ = open;
-      toggled_.clear();
-      show_scene();
-      show_selection();
-    });
-    QWidget* top = column_of(
-        {row_of({paragraph("hint",
-                           "Streams against the places that saw or wanted them. "
-                           "Click a heading to open it, and double-click a cell to follow a message."),
-                 all_open_}),
-         matrix_},
-        matrix_);
-    QWidget* bottom = column_of({row_of({place_, sum_}), spans_}, spans_);
-    fill(this, splitter("delivery-down", Qt::Vertical, {{top, 60}, {bottom, 40}}));
-    setFocusProxy(matrix_);
-  }
-
- private:
-  void forget() override {
-    toggled_.clear();
-    open_by_default_.reset();
-  }
-
-  void show_scene() override {
-    const bool open = open_by_default_.value_or(scene_->places.size() <= 8);
-    all_open_->setChecked(open);
-    all_open_->setVisible(scene_->analysis->places.size() > scene_->analysis->points.size());
-    columns_ = matrix_columns(*scene_, [&](const MatrixColumn& column) {
-      return (open && !column.fold) != toggled_.contains(key_of(column));
-    });
-    matrix_->set_table(matrix_table(scene_, columns_), no_streams(*scene_));
-    show_row(std::nullopt);
-  }
-
-  void show_selection() override {
-    if (scene_->streams.empty() || columns_.empty()) return;
-    const auto stream =
-        std::ranges::find(scene_->streams, selection().stream.value_or(scene_->streams.front()));
-    if (stream == scene_->streams.end()) return;
-    const PlaceId place = selection().place.value_or(columns_.front().place);
-    const PointId point = scene_->analysis->places[place].point;
-    const auto column_of_place = [&](PlaceId wanted) {
-      return std::ranges::find_if(
-          columns_, [&](const MatrixColumn& each) { return !each.fold && each.place == wanted; });
-    };
-    auto column = column_of_place(place);
-    if (column == columns_.end()) column = column_of_place(point);
-    if (column == columns_.end() && std::ranges::binary_search(scene_->points, point))
-      column = std::ranges::find(columns_, scene_->folds.results[point].fold, &MatrixColumn::fold);
-    if (column == columns_.end()) return;
-    matrix_->point_at(static_cast<int>(stream - scene_->streams.begin()),
-                      static_cast<int>(column - columns_.begin()));
-    show_row(scene_->row_at(*stream, place));
-  }
-
-  // By name, which a live update keeps.
-  std::pair<std::string, bool> key_of(const MatrixColumn& column) const {
-    return {scene_->analysis->point_of(column.place).name, column.fold.has_value()};
-  }
-
-  void toggle(int column) {
-    if (column < 0) return;
-    const bool fold = columns_[column].fold.has_value();
-    const int row = std::max(matrix_->currentIndex().row(), 0);
-    const auto key = key_of(columns_[column]);
-    if (!toggled_.insert(key).second) toggled_.erase(key);
-    show_scene();
-    // A fold's own column stays current, so that the same key closes it again.
-    fold ? matrix_->setCurrentIndex(matrix_->model()->index(row, column)) : show_selection();
-  }
-
-  void pick(const QModelIndex& index) {
-    const StreamId stream = scene_->streams[index.row()];
-    Selection chosen{.group = scene_->analysis->streams[stream].mgid, .stream = stream};
-    chosen.place = shown_place(*scene_, stream, columns_[index.column()]);
-    const auto row = scene_->row_at(stream, *chosen.place);
-    if (row) {
-      const auto& spans = scene_->analysis->rows[*row].spans;
-      auto span = std::ranges::find_if(spans, [&](const analyzer::Span& each) {
-        return scene_->filter.admits_time(each.when) &&
-               (each.outcome == analyzer::Outcome::missing || each.outcome == analyzer::Outcome::duplicated);
-      });
-      if (span != spans.end()) chosen = selection_of_span(*scene_, *row, span - spans.begin());
-    }
-    choose(chosen);
-    show_row(row);
-  }
-
-  void show_row(std::optional<size_t> row) {
-    place_->setText(row ? qs(scene_->analysis->place_name(scene_->analysis->rows[*row].place)) : "");
-    sum_->setText(row ? qs(ledger_sum(*scene_, *row)) : "");
-    spans_->set_table(row ? span_table(scene_, *row) : Table{},
-                      row ? "Every message arrived here once, and in order."
-                          : "Choose a cell to list the messages that did not plainly arrive.");
-  }
-
-  ListView* matrix_ = new ListView("matrix", nullptr, {.lines = 2, .tinted = true});
-  ListView* spans_ = new ListView("spans");
-  QCheckBox* all_open_ = new QCheckBox("Show QPs and sockets");
-  QLabel* place_ = label({}, 1, true);
-  QLabel* sum_ = paragraph("ledger-sum");
-  std::vector<MatrixColumn> columns_;
-  std::optional<bool> open_by_default_;
-  std::set<std::pair<std::string, bool>> toggled_;
-};
 
 void draw_stages(QPainter& painter, const QWidget& canvas, const std::vector<Cell>& stages) {
   constexpr double kGap = 26;
@@ -210,7 +79,7 @@ class JourneyView : public View {
     shown_.reset();
     list_streams();
     controls_->setEnabled(!scene_->streams.empty());
-    if (scene_->streams.empty()) show_nothing(no_streams(*scene_));
+    if (scene_->streams.empty()) show_nothing(qs(scene_->no_streams_text()));
   }
 
   void show_selection() override {
@@ -341,58 +210,8 @@ class JourneyView : public View {
   Worker worker_{[this](const std::string& problem) { show_nothing(qs(problem)); }};
 };
 
-class PriorityView : public View {
- public:
-  explicit PriorityView(const Shell& shell) : View(shell) {
-    link(flows_, Page::packets);
-    flows_->allow_sorting();
-    QLabel* hint = paragraph(
-        "hint", "What each sender asked for, what each place saw, and whether that class is lossless.");
-    fill(this,
-         splitter("priority-down", Qt::Vertical, {{column_of({hint, flows_}, flows_), 55}, {more_, 45}}));
-    setFocusProxy(flows_);
-  }
-
- private:
-  void show_scene() override {
-    std::vector<TitledTable> tables = report_tables(scene_, analyzer::Stage::priority);
-    // The table whose rows lead to packets stands on top.
-    const auto linked =
-        std::ranges::find_if(tables, [](const TitledTable& each) { return bool{each.table.link}; });
-    if (linked == tables.end()) {
-      flows_->set_table({}, "No flow has a priority, and no class is known to be lossless.");
-    } else {
-      flows_->set_table(std::move(linked->table), "The filter hides every flow.");
-      tables.erase(linked);
-    }
-    while (more_->count() > std::ssize(tables)) delete more_->widget(more_->count() - 1);
-    for (int at = 0; at < std::ssize(tables); ++at) {
-      if (at == more_->count()) more_->addTab(new ListView("priority-details"), {});
-      more_->setTabText(at, qs(tables[at].title).replace('&', "&&"));
-      static_cast<ListView*>(more_->widget(at))->set_table(std::move(tables[at].table));
-    }
-    more_->setVisible(!tables.empty());
-    flows_->parentWidget()->setVisible(tables.empty() || flows_->table().rowCount() > 0 ||
-                                       !scene_->filter.empty());
-  }
-
-  void show_selection() override {
-    std::optional<int> best;
-    for (int row = 0; selection().stream && row < flows_->table().rowCount(); ++row) {
-      const Selection flow = *flows_->table().link(row);
-      if (flow.stream == selection().stream && (!best || flow.place == selection().place)) best = row;
-    }
-    if (best) flows_->point_at(*best);
-  }
-
-  ListView* flows_ = new ListView("priorities");
-  QTabWidget* more_ = new QTabWidget;
-};
-
 }  // namespace
 
-View* make_delivery_view(const Shell& shell) { return new DeliveryView(shell); }
 View* make_journey_view(const Shell& shell) { return new JourneyView(shell); }
-View* make_priority_view(const Shell& shell) { return new PriorityView(shell); }
 
 }  // namespace mcscope::gui

@@ -69,9 +69,9 @@ class alignas(64) Pipeline::Producer {
     const Time now = wall_clock();
     const bool younger = !burst.empty() && vouched_ >= now - (steady_clock() - stop_at);
     if (caught_up() >= stop_at) return !burst.empty() && !younger;
-    // A source that gathers packets for a while never runs dry even on a slow feed. It stamps them as they
-    // arrive, so a young one shows that it has caught up, unless the clock was set back.
-    return !(pipeline_.info_.latency > 0 && younger && vouched_ <= now);
+    // A source that gathers packets for a while never runs dry even on a slow feed. If it stamps them as they
+    // arrive, a young one shows that it has caught up, unless the clock was set back.
+    return !(pipeline_.info_.stamps_arrival && younger && vouched_ <= now);
   }
 
   void advance_mark(Duration latency) {

@@ -50,6 +50,7 @@ struct SourceInfo {
   bool can_wait = false;  // it makes packets on demand, as from a file, so holding it up loses none
   uint32_t queues = 1;
   Duration latency = 0;            // the longest that a packet can wait before receive() can give it
+  bool stamps_arrival = false;     // a packet's time is that of its arrival, not of receive()
   std::vector<std::string> notes;  // cautions for the user, which the file keeps
   // The rest of the port's bond. While one of them carries traffic, the capture counts as blind.
   std::vector<std::string> unseen_members;

@@ -34,6 +34,8 @@ constexpr uint16_t kXdpDataRoom = RTE_MBUF_DEFAULT_BUF_SIZE;
 constexpr uint16_t kDefaultDescriptors = 4096;
 constexpr unsigned kCachedBuffers = 256;
 constexpr Duration kCalibrationInterval = 250 * kMillisecond;
+// net_pcap gets a block of the kernel's ring once that is full, or has waited for up to 8 ms or two jiffies.
+constexpr Duration kPcapLatency = 50 * kMillisecond;
 // Each reading is a command to the firmware.
 constexpr Duration kDiscardsInterval = 200 * kMillisecond;
 
@@ -264,6 +266,7 @@ class DpdkSource final : public Source {
     info_.can_wait =
         port_.driver == "net_null" ||
         (port_.driver == "net_pcap" && options.dpdk_arguments.find("iface") == std::string::npos);
+    if (port_.driver == "net_pcap" && !info_.can_wait) info_.latency = kPcapLatency;
     // Packet sockets see both directions, and DPDK does not say which.
     info_.sees_sent =
         port_.driver == "net_af_packet" ||

@@ -137,7 +137,8 @@ class PcapSource final : public Source {
     const int link = pcap_datalink(pcap_.get());
     info_ = {.link = link == DLT_RAW ? wire::LinkType::raw_ip : static_cast<wire::LinkType>(link),
              .port = name_,
-             .latency = kLatency};
+             .latency = kLatency,
+             .stamps_arrival = true};
     if (!wire::is_supported(info_.link)) {
       throw Error(fmt::format("{} carries {}, which mcscope does not decode", name_,
                               pcap_datalink_val_to_description_or_dlt(link)));

@@ -199,6 +199,14 @@ def test_a_fault_inside_one_file_of_a_ring_is_explained_from_that_file_alone(pat
     assert lost[0] == 0 and sum(lost) == 5
 
 
+def test_the_last_frame_before_a_stop_is_kept_although_net_pcap_gathers_frames(link, tmp_path):
+    port = link("port")
+    for attempt in range(5):
+        agent = port.capture(tmp_path / f"{attempt}.pcapng", "--no-taps", source="net_pcap")
+        port.deliver(stream(attempt, attempt + 1))
+        assert agent.stop()["packets"] == 1
+
+
 def test_a_capture_that_starts_amid_a_feed_has_no_hole_where_its_filter_went_in(link, tmp_path):
     port, frames = link("port"), stream(0, 4096)
     replay = write_pcap(tmp_path / "feed.pcap", frames)

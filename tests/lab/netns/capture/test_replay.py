@@ -32,7 +32,7 @@ def replay(link, folder, scenario, source, *arguments):
         time.sleep(min((stamp - before) / 10, 0.3))
         (links[host].send if frame[6:12].hex(":") == macs[host] else links[host].deliver)([frame])
         given[host] += 1
-        if source == "net_pcap" and given[host] % 24 == 0:  # its ring holds only some thirty frames
+        if source == "net_pcap" and given[host] % 6 == 0:  # its ring has 8 blocks, and a frame may take one alone
             wait_until(lambda: len(packets_in(folder / f"{host}.pcapng")) >= given[host], f"{host}'s agent")
     with ThreadPoolExecutor() as threads:
         assert {totals["dropped"] for totals in threads.map(lambda agent: agent.stop(), agents)} == {0}

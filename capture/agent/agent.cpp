@@ -333,6 +333,7 @@ AgentResult run_agent(AgentOptions options) {
   close_patiently(signals, [&] {
     keeper.reset();
     pipeline.stop();
+    writer.end_ring();
     missed = choice.conclude(writer);
     taps.exchange({});
     writer.finish(pipeline.failure().empty() ? reason : pipeline.failure());

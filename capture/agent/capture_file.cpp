@@ -105,7 +105,7 @@ bool CaptureFile::add(Batch& batch, const Handover* handover) {
   // The state that each file repeats could fill it alone, and must not spin the ring.
   const bool has_served =
       (has_content && totals_.packets > before_this_file_.packets) || vouched() - began_ > 60 * kSecond;
-  const bool next_file = output_.full() && has_served && step_ == 0 && failure_.empty();
+  const bool next_file = output_.full() && has_served && !ring_ended_ && step_ == 0 && failure_.empty();
   if (next_file) {
     end_file("the ring's next file follows");
     // Each file claims only the time of which it holds every packet.

@@ -46,6 +46,8 @@ class CaptureFile {
              std::vector<wire::pcapng::Interface> interfaces, bool has_packets, uint32_t producers);
   // `handover` was made no later than `batch` was closed. Returns whether it began a new file of a ring.
   bool add(Batch& batch, const Handover* handover);
+  // The current file is the ring's last, however large it grows.
+  void end_ring() { ring_ended_ = true; }
   void finish(const std::string& reason);
 
   const std::string& name() const { return output_.name(); }
@@ -74,6 +76,7 @@ class CaptureFile {
   std::vector<wire::pcapng::Interface> interfaces_;
   uint32_t event_interface_ = 0;
   bool has_packets_ = false;
+  bool ring_ended_ = false;
   Buffer notes_;
   std::string failure_;
 

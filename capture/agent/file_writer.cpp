@@ -115,13 +115,16 @@ void FileWriter::run() {
   Batch batch;
   std::unique_lock lock(mutex_);
   for (bool last = false; !last;) {
-    if (handovers_.empty() && !finish_reason_ && batch_.blocks.size() < kChunkSize) {
+    if (handovers_.empty() && !finish_reason_ && ring_ != Ring::ending && batch_.blocks.size() < kChunkSize) {
       work_.wait_for(lock, kBatchInterval);
     }
     std::optional<Handover> handover;
     if (!handovers_.empty()) {
       handover = handovers_.front();
       handovers_.pop_front();
+    } else if (ring_ == Ring::ending) {
+      ring_ = Ring::ended;
+      file_.end_ring();
     }
     last = finish_reason_ && handovers_.empty();
     const std::string reason = finish_reason_.value_or("");
@@ -145,6 +148,14 @@ void FileWriter::run() {
     totals_ = file_.totals();
     failure_ = file_.failure();
   }
+}
+
+void FileWriter::end_ring() {
+  if (ring_size_ == 0) return;
+  std::unique_lock lock(mutex_);
+  ring_ = Ring::ending;
+  work_.notify_one();
+  room_.wait(lock, [&] { return ring_ == Ring::ended; });
 }
 
 void FileWriter::finish(const std::string& reason) {

@@ -44,6 +44,9 @@ class FileWriter final : public Recorder {
   // `chunk` may be Chunk{}.
   void hand_over(uint32_t producer, const Chunk& chunk, Time vouched);
 
+  // Returns once all that was handed over has been written. A ring begins no further file after that, so
+  // what `new_file` calls may go.
+  void end_ring();
   // Writes all that is left and closes the file.
   void finish(const std::string& reason);
 
@@ -71,6 +74,7 @@ class FileWriter final : public Recorder {
   std::deque<Handover> handovers_;
   Batch batch_;
   std::map<std::string, uint32_t> tapped_interfaces_;
+  enum class Ring { turns, ending, ended } ring_ = Ring::turns;
   std::optional<std::string> finish_reason_;
   Totals totals_;
   std::string failure_;

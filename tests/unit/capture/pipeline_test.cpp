@@ -199,6 +199,25 @@ TEST(Pipeline, StateThatIsLargerThanARingsFileDoesNotSpinTheRing) {
   EXPECT_LE(without_packets, 1);
 }
 
+TEST(Pipeline, WhatTheTapsRecordAsTheyCloseBeginsNoFileOfARing) {
+  const test::ScratchFolder folder;
+  FileWriter writer({.path = folder / "ring.pcapng", .ring_size = 16 << 10});
+  std::atomic<size_t> files = 1;
+  ScriptedSource source({sends(0, 200)});
+  Pipeline(source, writer, {}, {.rotates = true, .new_file = [&] { ++files; }}).stop();
+  writer.end_ring();
+  const size_t with_state = files;
+  for (int closing = 0; closing < 3; ++closing) {
+    const uint64_t before = writer.totals().bytes;
+    writer.record(wire::TapStatus{.reason = std::string(30'000, '.')});
+    while (writer.totals().bytes < before + 30'000) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  writer.finish("done");
+  EXPECT_GT(with_state, 2);
+  EXPECT_EQ(files, with_state);
+  EXPECT_EQ(writer.totals().packets, 200);
+}
+
 TEST(UnicastSampler, ManyQpsTogetherStayWithinTheirAllowance) {
   UnicastSampler sampler;
   uint32_t wanted = 0;

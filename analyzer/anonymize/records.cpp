@@ -59,11 +59,11 @@ constexpr std::pair<std::string_view, std::string_view> kRecordFields[] = {
     {"rdma_port",
      "present device:device port ethernet netdev:device state physical_state lid sm_lid bits_per_second mtu "
      "max_mcast_grp max_mcast_qp_attach max_total_mcast_qp_attach firmware:version"},
-    {"gid_entry", "present device:device port index gid type netdev:device vlan"},
+    {"gid_entry", "present device:device port index gid type netdev:device vlan age"},
     {"pkey_entry", "present device:device port index pkey:pkey"},
     {"host_qp", "present device:device port qpn type state pid process:program"},
     {"cm_id", "present device:device port cm_id pid process:program source destination"},
-    {"host_group", "present table netdev:device group users"},
+    {"host_group", "present table netdev:device group users age"},
     {"rdma_counter", "device:device port name:counter value rise age"},
     {"mirror_group", "attached mgid qkey:qkey age"},
     {"mad_timeout", "class method attribute transaction slid dlid"},

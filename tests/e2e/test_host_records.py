@@ -97,6 +97,18 @@ def test_a_polled_table_excuses_only_what_was_surely_unwanted(tmp_path, lost, mi
     assert (row["missing"], row["not_member"]) == (missing, 1 - missing)
 
 
+@pytest.mark.parametrize("age, missing", [(6, 0), (2, 29)], ids=["held up", "on time"])
+def test_a_leave_may_be_as_old_as_the_poll_before(tmp_path, age, missing):
+    """The feed ends at 11 s for this host. Its table, read every 2 s, no longer lists the group at 16 s."""
+    sent = [(number * SECOND // 10, packets.udp("239.1.1.1", 5000, mold(number, 1))) for number in range(1, 200)]
+    recording(tmp_path, [(1, record(HOST_GROUP, 1, IP_GROUPS, "ib0", GROUP, 1)),
+                         (2, record(LISTED, IP_GROUPS, 2 * 10**9)), *sent[:110],
+                         (16 * SECOND + 1, record(HOST_GROUP, 0, IP_GROUPS, "ib0", GROUP, 1, age * 10**9))])
+    pcapng.write(tmp_path / "sender.pcapng", pcapng.section({}), pcapng.frames(0, sent))
+    (row,) = (row for row in analyze(tmp_path)["deliveries"] if row["point"] == "h1")
+    assert (row["received"], row["missing"], row["not_member"]) == (110, missing, 89 - missing)
+
+
 @pytest.mark.parametrize("listed, reported, outcome", [(True, 1_170_000, "missing"), (False, 170_000, "missing"),
                                                        (False, 1_170_000, "not_member")])
 def test_the_repeated_report_of_an_earlier_join_excuses_no_loss(tmp_path, listed, reported, outcome):

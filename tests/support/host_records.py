@@ -20,11 +20,11 @@ RECORDS = {
     62: ("table_listed", "table interval"),
     63: ("rdma_port", "present device port ethernet netdev state physical_state lid sm_lid bits_per_second mtu "
                       "max_mcast_grp max_mcast_qp_attach"),
-    64: ("gid_entry", "present device port index gid type netdev vlan"),
+    64: ("gid_entry", "present device port index gid type netdev vlan age"),
     65: ("pkey_entry", "present device port index pkey"),
     66: ("host_qp", "present device port qpn type state pid process"),
     67: ("cm_id", "present device port cm_id pid process source destination"),
-    68: ("host_group", "present table netdev group users"),
+    68: ("host_group", "present table netdev group users age"),
     69: ("rdma_counter", "device port name value rise age"),
     70: ("mirror_group", "attached mgid qkey age"),
     130: ("socket_drops", "inode pid process group port total rise age queued overflow"),

@@ -2,7 +2,7 @@
 //
 // Probes report calls as they happen. Tables are polled: every entry is written when a file begins, then a
 // TableListed; after that an entry is written again when it changes, and with `present` false when it goes.
-// A polled change happened up to TableListed::interval before its record.
+// A polled change happened up to TableListed::interval before its record, or up to its `age` if that is more.
 #pragma once
 
 #include "wire/event.hpp"
@@ -130,11 +130,13 @@ struct GidEntry {
   GidType type = GidType::infiniband;
   std::string netdev;
   std::optional<uint16_t> vlan;  // absent: frames from this GID are untagged
+  Duration age = 0;              // of a change: since the poll before it began
 
   void fields(FieldVisitor& visit) {
     visit(1, "present", present), visit(2, "device", device), visit(3, "port", port),
         visit(4, "index", index);
     visit(5, "gid", gid), visit(6, "type", type), visit(7, "netdev", netdev), visit(8, "vlan", vlan);
+    visit(9, "age", age);
   }
 };
 
@@ -210,10 +212,11 @@ struct HostGroup {
   std::string netdev;
   Gid group;           // an IP address, or IPoIB's MGID
   uint32_t users = 0;  // sockets and rdma_cm IDs that hold it
+  Duration age = 0;    // of a change: since the poll before it began
 
   void fields(FieldVisitor& visit) {
     visit(1, "present", present), visit(2, "table", table), visit(3, "netdev", netdev);
-    visit(4, "group", group), visit(5, "users", users);
+    visit(4, "group", group), visit(5, "users", users), visit(6, "age", age);
   }
 };
 

@@ -146,7 +146,7 @@ class QosDomain final : public Domain {
         entry.present && slot->gid == now.gid && slot->roce_v2 == now.roce_v2 && slot->vlan == now.vlan;
     if (slot->present && !same) {
       state_.gid_changes.push_back({static_cast<size_t>(table - tables.begin()), *slot,
-                                    ending_at(seen.time, gid_poll_interval_), seen.at});
+                                    ending_at(seen.time, std::max(gid_poll_interval_, entry.age)), seen.at});
     }
     if (!entry.present) {
       slot->present = false;

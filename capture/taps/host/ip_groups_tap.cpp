@@ -37,6 +37,7 @@ class IpGroupsTap final : public Tap {
   }
 
   void update(bool whole) {
+    const Duration began = steady_clock();
     const std::set<std::string> watched = netdevs();
     const auto add = [&](Table::Listing& listing, const std::vector<wire::HostGroup>& groups) {
       for (const wire::HostGroup& entry : groups) {
@@ -47,7 +48,7 @@ class IpGroupsTap final : public Tap {
     Table::Listing ip;
     add(ip, parse_igmp(igmp_.require()));
     add(ip, parse_igmp6(igmp6_.read().value_or("")));  // absent without IPv6
-    ip_groups_.update(std::move(ip), whole);
+    ip_groups_.update(std::move(ip), began, whole);
 
     Table::Listing ipoib;
     for (const std::string& netdev : watched) {
@@ -57,7 +58,7 @@ class IpGroupsTap final : public Tap {
     }
     if (ipoib.empty()) return;
     add(ipoib, parse_ipoib_groups(require_text("/proc/net/dev_mcast")));
-    ipoib_groups_.update(std::move(ipoib), whole);
+    ipoib_groups_.update(std::move(ipoib), began, whole);
   }
 
   KernelFile igmp_{"/proc/net/igmp"};

@@ -175,6 +175,22 @@ TEST(Priority, AGidIndexThatMovesUnderASender) {
   EXPECT_THAT(only(*analysis, "gid-changed").fix, HasSubstr("now at GID index 5"));
 }
 
+TEST(Priority, AGidChangeThatEndedTheFlowIsFoundHoweverLateItsPoll) {
+  constexpr Duration kLastSend =
+      EthernetScene::kFirstSend + (EthernetScene::kMessages - 1) * EthernetScene::kGap;
+  const auto alarms_if_last_intact = [](Duration intact, Duration age) {
+    EthernetScene scene;
+    scene.set_gid(0, 3, "10.0.0.1", 100);
+    scene.set_gid(kLastSend + intact + age, 3, "10.0.9.1", std::nullopt, age);
+    scene.send(kTagged);
+    return alarms(*scene.analyze());
+  };
+  for (const Duration age : {kSecond, 4 * kSecond}) {
+    EXPECT_THAT(alarms_if_last_intact(EthernetScene::kGap / 2, age), ElementsAre("gid-changed"));
+    EXPECT_THAT(alarms_if_last_intact(10 * EthernetScene::kGap, age), IsEmpty());
+  }
+}
+
 TEST(Priority, OrdinaryPausesAndAnIdleIndexChangingAreHealthy) {
   EthernetScene scene = lossless_network();
   scene.set_gid(0, 3, "10.0.0.1", 100);

@@ -242,10 +242,10 @@ void EthernetScene::set_dcb(const std::string& host, uint8_t pfc, bool trust_dsc
 }
 
 void EthernetScene::set_gid(Duration time, uint16_t index, std::string_view address,
-                            std::optional<uint16_t> vlan) {
+                            std::optional<uint16_t> vlan, Duration age) {
   record("h1.pcapng", time,
          wire::GidEntry{true, "mlx5_0", 1, index, gid(address), wire::GidType::roce_v2,
-                        vlan ? fmt::format("eth0.{}", *vlan) : "eth0", vlan});
+                        vlan ? fmt::format("eth0.{}", *vlan) : "eth0", vlan, age});
 }
 
 void EthernetScene::announce(uint8_t pfc) {

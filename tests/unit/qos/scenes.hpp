@@ -49,7 +49,8 @@ class EthernetScene : public Scene {
   void send(Send send, const Way& way = {});
   void send_unicast(Send send);
   void set_dcb(const std::string& host, uint8_t pfc, bool trust_dscp = false);
-  void set_gid(Duration time, uint16_t index, std::string_view address, std::optional<uint16_t> vlan);
+  void set_gid(Duration time, uint16_t index, std::string_view address, std::optional<uint16_t> vlan,
+               Duration age = 0);
   // The switch announces PFC to h1.
   void announce(uint8_t pfc);
   // In every millisecond of `when`, h2 pauses the switch for `each`.

@@ -187,7 +187,9 @@ void Records::take(const Observation& seen, const wire::HostGroup& entry) {
   const Recording& recording = recordings_[seen.recording];
   const auto listed = recording.listed.find(entry.table);
   const Duration interval =
-      listed != recording.listed.end() ? std::clamp<Duration>(listed->second.record, 0, 3600 * kSecond) : 0;
+      listed != recording.listed.end()
+          ? std::clamp<Duration>(std::max(listed->second.record, entry.age), 0, 3600 * kSecond)
+          : 0;
   const auto found = listed_groups_.find({seen.point, entry.netdev, entry.group});
   if (found != listed_groups_.end()) {
     ListedGroup& known = facts_.groups[found->second];

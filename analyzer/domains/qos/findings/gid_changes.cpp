@@ -19,7 +19,11 @@ bool uses(const Analysis& analysis, const FlowPriority& flow, const GidChange& c
   if (flow.source != change.before.gid || (flow.stream && !analysis.streams[*flow.stream].qpn)) return false;
   if (transport != wire::Transport::none && (transport == wire::Transport::roce_v2) != change.before.roce_v2)
     return false;
-  return flow.seen.when.overlaps(change.when);
+  // The change may be what ended the flow, at any time before its next packets were due.
+  const Interval sent = flow.seen.when;
+  const Duration gap =
+      (sent.to - sent.from) / static_cast<Duration>(std::max<uint64_t>(flow.seen.packets, 2) - 1);
+  return Interval{sent.from, sent.to + 3 * std::min(gap, kSecond / 3)}.overlaps(change.when);
 }
 
 }  // namespace

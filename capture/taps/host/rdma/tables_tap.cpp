@@ -90,6 +90,7 @@ class TablesTap final : public Tap {
   void update(bool whole) {
     const bool full = whole || ++polls_ % kPollsPerFullListing == 0;
     const Time began = wall_clock();
+    poll_began_ = steady_clock();
     wire::RdmaPort port = resources_.port();
     const PortProbe::News news = take_news();
     violations_part_.note(probe_failure_, whole);
@@ -127,7 +128,7 @@ class TablesTap final : public Tap {
       port.max_mcast_qp_attach = probed_->max_mcast_qp_attach;
       port.max_total_mcast_qp_attach = probed_->max_total_mcast_qp_attach;
     }
-    ports_.update({{name_.port, std::move(port)}}, whole);
+    ports_.update({{name_.port, std::move(port)}}, poll_began_, whole);
   }
 
   std::optional<wire::GidEntry> read_gid(uint16_t index) const {
@@ -155,7 +156,7 @@ class TablesTap final : public Tap {
       listing[entry->index] = *entry;
       gids_in_use_ = std::max(gids_in_use_, index + 1);
     }
-    gids_.update(std::move(listing), whole);
+    gids_.update(std::move(listing), poll_began_, whole);
   }
 
   void update_pkeys(bool whole) {
@@ -168,14 +169,14 @@ class TablesTap final : public Tap {
       listing[index] = {
           .device = name_.device, .port = name_.port, .index = index, .pkey = static_cast<uint16_t>(*pkey)};
     }
-    pkeys_.update(std::move(listing), whole);
+    pkeys_.update(std::move(listing), poll_began_, whole);
   }
 
   void update_resources(const std::optional<std::set<uint32_t>>& new_qps, bool whole) {
     try {
       const bool anew = whole || !resources_part_.works();
-      qps_.update(datagram_qps_.read(new_qps), anew);
-      cm_ids_.update(resources_.cm_ids(), anew);
+      qps_.update(datagram_qps_.read(new_qps), poll_began_, anew);
+      cm_ids_.update(resources_.cm_ids(), poll_began_, anew);
       resources_part_.note({}, whole);
     } catch (const Error& error) {
       resources_part_.note(error.what(), whole);
@@ -203,6 +204,7 @@ class TablesTap final : public Tap {
   TapPart violations_part_;
   TapPart resources_part_;
   unsigned polls_ = 0;
+  Duration poll_began_ = 0;
 };
 
 }  // namespace

@@ -125,6 +125,20 @@ def test_one_node_leaks_the_pool(tmp_path, sample, pool):
                 own.""", inputs, report)
 
 
+@pytest.mark.parametrize("left, cause", [(0, "mlid-exhausted"), (2, "mlid-exhausted"), (30, "unknown")])
+def test_a_later_snapshot_convicts_a_pool_that_is_still_nearly_full(tmp_path, left, cause):
+    groups = [ipoib_mgid(f"239.10.0.{n}") for n in range(63)]
+    with running_lab(tmp_path, mlids=64) as lab:
+        lab.join("node01", *groups)
+        assert lab.join("node02", FEED, record="node02.pcapng")[0].status == NO_RESOURCES
+        lab.leave("node01", *groups[:left])
+        lab.sweep()
+        lab.snapshot("fabric.pcapng")
+    report = analyze(tmp_path / "node02.pcapng", tmp_path / "fabric.pcapng")
+    assert [join["cause"] for join in report["joins"]] == [cause]
+    assert alarms(report) == {"join-rejected" if cause == "unknown" else cause}
+
+
 def test_one_leave_ends_two_joins(tmp_path):
     with running_lab(tmp_path, record=SM_FILE) as lab:
         wires = Wires(lab, "node01", "node04")

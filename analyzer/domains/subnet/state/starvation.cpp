@@ -81,9 +81,15 @@ Refusal out_of_resources(const SubnetState& fabric, const Transaction& transacti
   if (std::ranges::any_of(fabric.log, [](const LoggedError& line) { return line.error == 0x1b19; })) {
     return exhausted(Confidence::proven, "OpenSM's log says that it found no free MLID");
   }
-  if (size && !fabric.pool.changes.empty() && fabric.pool.changes.back().value.used >= *size) {
-    return exhausted(Confidence::likely,
-                     fmt::format("all {} MLIDs were in use when the groups were listed", grouped(*size)));
+  // Groups come and go, so a list that was made later may show a pool that is no longer quite full.
+  if (const PoolCount listed = fabric.pool.changes.empty() ? PoolCount{} : fabric.pool.changes.back().value;
+      size && listed.highest + 1U >= mad::kFirstMlid + *size && listed.used * 10 >= *size * 9) {
+    return exhausted(
+        Confidence::likely,
+        listed.used >= *size
+            ? fmt::format("all {} MLIDs were in use when the groups were listed", grouped(*size))
+            : fmt::format("{} of {} MLIDs, the last one among them, were in use when the groups were listed",
+                          grouped(listed.used), grouped(*size)));
   }
   // Switch tables come in multiples of 512 entries.
   const bool table_sized = span >= 512 && (span % 512 == 0 || then.highest == mad::kLastMlid);

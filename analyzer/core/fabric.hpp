@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 
 #include "analyzer/core/analysis.hpp"
 #include "analyzer/core/fabric_groups.hpp"
@@ -21,7 +22,7 @@ struct FabricState {
   absl::flat_hash_map<uint16_t, PortRef> port_by_lid;
   absl::flat_hash_map<uint16_t, Gid> gid_by_lid;     // from SA requests
   absl::flat_hash_map<uint64_t, std::string> names;  // of ports outside the topology, by GUID
-  absl::flat_hash_map<PointId, Gid> gid_by_point;
+  std::map<PointId, Gid> gid_by_point;
   uint64_t subnet_prefix = 0xfe80'0000'0000'0000;
   bool discovered_by_sm = false;  // an SM's first sweep was seen
 

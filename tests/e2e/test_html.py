@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-import time
 from contextlib import contextmanager
 from html.parser import HTMLParser
 
@@ -250,30 +249,37 @@ def browser(page):
     flags += ["--no-sandbox"] * (os.geteuid() == 0) + [f"--user-data-dir={page.parent}/profile"]
     with subprocess.Popen(["sh", "-c", 'exec timeout 180 chromium "$@" 3<&0 4>&1 >&2', "sh", *flags, "about:blank"],
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as chromium:
-        def receive(wanted):
-            while True:
-                text = bytearray()
-                while (byte := chromium.stdout.read(1)) != b"\0":
-                    assert byte, "Chromium has ended"
-                    text += byte
-                if wanted(message := json.loads(text)):
-                    return message
+        events = []
+
+        def receive():
+            text = bytearray()
+            while (byte := chromium.stdout.read(1)) != b"\0":
+                assert byte, "Chromium has ended"
+                text += byte
+            return json.loads(text)
 
         def call(method, **params):
             chromium.stdin.write(json.dumps({"id": 1, "method": method, "params": params, **tab}).encode() + b"\0")
             chromium.stdin.flush()
-            return receive(lambda message: "id" in message)["result"]
+            while "id" not in (message := receive()):
+                events.append(message)
+            assert "result" in message, message
+            return message["result"]
 
         tab = {}
         tab = call("Target.attachToTarget", flatten=True, **call("Target.createTarget", url="about:blank"))
-        call("Page.navigate", url=page.as_uri())
-        while value_of(call, "location.protocol + document.readyState") != "file:complete":
-            time.sleep(0.05)
+        call("Page.enable")
+        call("Page.setLifecycleEventsEnabled", enabled=True)
+        # Until the page has been painted, a script may run in the blank one before it, and a click is dropped.
+        loader = call("Page.navigate", url=page.as_uri())["loaderId"]
+        while not {"load", "firstContentfulPaint"} <= {event["params"].get("name") for event in events
+                                                       if event["params"].get("loaderId") == loader}:
+            events.append(receive())
         yield call
 
 
 def value_of(call, expression):
-    return call("Runtime.evaluate", expression=expression, returnByValue=True)["result"].get("value")
+    return call("Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True)["result"].get("value")
 
 
 def test_a_click_opens_a_fold_and_another_closes_it(tmp_path):
@@ -282,6 +288,7 @@ def test_a_click_opens_a_fold_and_another_closes_it(tmp_path):
             x, y = value_of(call, f"""{{ const target = document.querySelector("{selector}");
                 target.scrollIntoView({{block: "center"}});
                 const box = target.getBoundingClientRect(); [box.x + box.width / 2, box.y + box.height / 2] }}""")
+            value_of(call, "new Promise(shown => requestAnimationFrame(() => requestAnimationFrame(shown)))")
             for event in "mousePressed", "mouseReleased":
                 call("Input.dispatchMouseEvent", type=event, x=x, y=y, button="left", clickCount=1)
 

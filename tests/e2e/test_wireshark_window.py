@@ -54,13 +54,11 @@ def findings_around_ignoring(frame, capture, last):
                                "-X", f"lua_script:{user.home}/watcher.lua", "-g", frame, user.share(capture),
                                program="wireshark")
         with started(command, stdout=output, env=environment):
-            wait_until(lambda: shown(0), log.read_text)
-            passes, before = shown(0)
+            passes, before = wait_until(lambda: shown(0), log.read_text)
             subprocess.run(["xdotool", "search", "--sync", "--onlyvisible", "--name", "^capture$", "windowfocus",
                             "--sync", "sleep", "0.5", "key", "--window", "0", "ctrl+d"],
                            env=environment, check=True, timeout=60)
-            wait_until(lambda: shown(passes), log.read_text)
-            return before, shown(passes)[1]
+            return before, wait_until(lambda: shown(passes), log.read_text)[1]
 
 
 def two_points(path, second, *ending):

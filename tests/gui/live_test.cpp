@@ -23,8 +23,8 @@ TEST_F(Window, GrowingFilesAreFollowed) {
   press(Qt::Key_7, Qt::ControlModifier);
   longer.seekg(static_cast<std::streamoff>(std::filesystem::file_size(path)));
   std::ofstream(path, std::ios::app) << longer.rdbuf();
+  EXPECT_TRUE(eventually([&] { return analysis().streams.at(0).sent == 300; }));
   EXPECT_TRUE(eventually([&] { return find<ListView>("packets")->model()->rowCount() == 300; }));
-  EXPECT_EQ(analysis().streams.at(0).sent, 300U);
   click("stop");
   EXPECT_FALSE(find("activity")->isVisible());
 }

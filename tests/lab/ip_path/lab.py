@@ -1,5 +1,7 @@
 """Links, each a Linux bridge, and hosts with real sockets on them. Routers come from routers.py."""
+import itertools
 import os
+import random
 import socket
 import subprocess
 import time
@@ -67,8 +69,11 @@ class Host:
 class Feed:
     """Its payloads differ, and hold no counter."""
 
+    _seeds = itertools.count()
+
     def __init__(self, sender: Host, group: str, hops: int = 1, size: int = 40) -> None:
         self.sender, self.group, self.size, self.sent = sender, group, size, 0
+        self._dice = random.Random(next(self._seeds))
         self._socket = sender.socket(group)
         if family_of(group) == socket.AF_INET:
             self._socket.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_TTL, hops)
@@ -77,7 +82,7 @@ class Feed:
 
     def send(self, count: int, pause: float = 0.01) -> None:
         for _ in range(count):
-            self._socket.sendto(os.urandom(8).ljust(self.size, b"."), (self.group, PORT))
+            self._socket.sendto(self._dice.randbytes(8).ljust(self.size, b"."), (self.group, PORT))
             self.sent += 1
             time.sleep(pause)
 

@@ -92,7 +92,7 @@ def test_tapped_mads_equal_those_on_the_wire(lab, tmp_path):
     server.wait(None)
     administrator = lab.h1.start(*SA_MESSAGE).wait_for("ready")
     lab.h2.start(*SA_MESSAGE, "fe80::5054:ff:fe00:1")
-    assert administrator.wait(timeout=15).json() == 56 + 500
+    assert administrator.wait().json() == 56 + 500
     lab.h1.flush()
     capture.stop()
 

@@ -23,7 +23,7 @@ def capture(guest, folder):
 def gid_index(guest, address):
     """As the kernel has it."""
     low = "{:02x}{:02x}:{:02x}{:02x}".format(*map(int, address.split(".")))
-    return int(guest.shell(f"cd /sys/class/infiniband/rxe0/ports/1/gids; grep -ls ffff:{low} ? || true"))
+    return int(guest.shell(f"cd /sys/class/infiniband/rxe0/ports/1/gids; until grep -ls ffff:{low} ?; do :; done"))
 
 
 def test_no_priority_names_the_vlans_gid_index(lab, tmp_path):

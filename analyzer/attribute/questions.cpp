@@ -342,8 +342,11 @@ std::vector<OpenQuestion> questions_of_ledger(const Analysis& analysis) {
     if (analysis.checked.empty() && analysis.open_questions.empty())
       questions.push_back({"the text holds no multicast data, joins or routes to check",
                            "run `mcscope check GROUP` on a receiver while the application runs"});
-  } else if (analysis.rows.empty() && analysis.checked.empty() && !has_fault) {
+  } else if (analysis.rows.empty() && !has_fault) {
     const bool narrowed = analysis.options.from || analysis.options.to;
+    // Joins and routes that are in order do not answer for a time that misses the feeds, or the recording.
+    const bool missed = narrowed && (!analysis.streams.empty() || !analysis.window.overlaps(analysis.when));
+    if (!analysis.checked.empty() && !missed) return questions;
     questions.push_back(
         {narrowed                          ? "the inputs hold no multicast data in that time"
          : analysis.options.groups.empty() ? "the inputs hold no multicast data, joins or routes to check"

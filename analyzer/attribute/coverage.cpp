@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "analyzer/core/fabric.hpp"
 #include "base/text.hpp"
 
 namespace mcscope::analyzer {
@@ -63,6 +64,31 @@ bool can_show_loss(const Analysis& analysis, StreamId stream) {
   return shows_its_own_gaps(analysis, analysis.streams[stream]);
 }
 
+std::string unrecorded_text(const Analysis& analysis) {
+  if (!analysis.fabric) return {};
+  std::set<uint64_t> ports;
+  std::set<const FabricGroup*> groups;
+  for (const Stream& stream : analysis.streams) {
+    const FabricGroup* group = stream.sent == 0 ? nullptr : group_of(*analysis.fabric, stream);
+    if (group == nullptr || is_broadcast(group->mgid) || !groups.insert(group).second) continue;
+    for (const MemberPeriod* member : group->members_at(stream.when.to)) {
+      if (member->receives()) ports.insert(member->gid.guid());
+    }
+  }
+  std::set<PointId> recorded;
+  for (const Row& row : analysis.rows) recorded.insert(analysis.places[row.place].point);
+  // A point whose port is unknown may be any of them.
+  size_t untied = 0;
+  for (const PointId point : recorded) {
+    const auto own = analysis.fabric->gid_by_point.find(point);
+    own == analysis.fabric->gid_by_point.end() ? ++untied : ports.erase(own->second.guid());
+  }
+  return ports.size() <= untied
+             ? ""
+             : "; " + counted(ports.size() - untied, "other member was", "other members were") +
+                   " not recorded";
+}
+
 std::vector<Coverage> complete_coverage(const Analysis& analysis) {
   std::vector<Coverage> all = analysis.coverage;
   const Reach reach = reach_of(analysis);
@@ -73,7 +99,8 @@ std::vector<Coverage> complete_coverage(const Analysis& analysis) {
         : reach.by_numbers ? "their own numbers"
                            : "each other's";
     all.push_back({Step::wire, true, list_of(reach.compared),
-                   fmt::format("{} against {}", counted(reach.messages, "message"), against)});
+                   fmt::format("{} against {}{}", counted(reach.messages, "message"), against,
+                               unrecorded_text(analysis))});
   }
   if (!reach.lone.empty()) {
     all.push_back({Step::wire, false, list_of(reach.lone),

@@ -13,4 +13,7 @@ bool can_show_loss(const Analysis& analysis, StreamId stream);
 // The domains' entries, the wire's, and one for each stage and point that nothing could check.
 std::vector<Coverage> complete_coverage(const Analysis& analysis);
 
+// "; 57 other members were not recorded", where the SA lists more receivers than there are points.
+std::string unrecorded_text(const Analysis& analysis);
+
 }  // namespace mcscope::analyzer

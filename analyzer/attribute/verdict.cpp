@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analyzer/attribute/coverage.hpp"
 #include "base/text.hpp"
 
 namespace mcscope::analyzer {
@@ -86,7 +87,8 @@ std::pair<Verdict, std::string> verdict_of(const Analysis& analysis) {
   const std::string scope = scope_of(analysis);
   const auto spoilt = std::ranges::find_if(incidents, is_alarm);
   if (spoilt == incidents.end() && analysis.open_questions.empty())
-    return {Verdict::healthy, "no fault in " + scope + reach_text(analysis) + unknown_text(analysis)};
+    return {Verdict::healthy, "no fault in " + scope + reach_text(analysis) + unknown_text(analysis) +
+                                  unrecorded_text(analysis)};
   const std::string& doubt =
       spoilt != incidents.end() ? spoilt->summary : analysis.open_questions[0].question;
   return {Verdict::inconclusive, scope.empty() ? doubt : "no fault was found, but " + doubt};

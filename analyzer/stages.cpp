@@ -8,6 +8,7 @@
 #include "analyzer/attribute/causes.hpp"
 #include "analyzer/attribute/coverage.hpp"
 #include "analyzer/attribute/incidents.hpp"
+#include "analyzer/attribute/link_incidents.hpp"
 #include "analyzer/attribute/questions.hpp"
 #include "analyzer/attribute/shared_faults.hpp"
 #include "analyzer/attribute/verdict.hpp"
@@ -179,6 +180,8 @@ std::shared_ptr<const Analysis> Stages::conclude() {
   }
   diagnose();
   keep_to_window(analysis);
+  // Not while it is live, where an incident is known from pass to pass by its points.
+  shared_faults_ = merge_by_link(analysis, std::move(shared_faults_));
   judge();
   return analysis_;
 }

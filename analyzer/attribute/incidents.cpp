@@ -8,18 +8,13 @@
 #include "analyzer/attribute/message_set.hpp"
 #include "analyzer/core/domain.hpp"
 #include "analyzer/core/kinds.hpp"
+#include "base/sorted.hpp"
 #include "base/text.hpp"
 
 namespace mcscope::analyzer {
 namespace {
 
 using FindingKey = std::tuple<const FindingKind*, PointId, Gid>;
-
-template <class T>
-void sort_unique(std::vector<T>& list) {
-  std::ranges::sort(list);
-  list.erase(std::unique(list.begin(), list.end()), list.end());
-}
 
 std::string groups_text(const Incident& incident) {
   return incident.groups.size() == 1 ? group_text(incident.groups[0])
@@ -29,30 +24,26 @@ std::string groups_text(const Incident& incident) {
 void word_shared(const Analysis& analysis, Incident& incident) {
   const bool lost = incident.code == kFabricLoss;
   const std::string points = points_text(analysis, incident.points);
-  const std::string messages =
-      fmt::format("{} to {}", counted(incident.count, "message"), groups_text(incident));
-  const auto befell = [&](const std::string& which) {
-    return lost ? fmt::format("{} missed {}", points, which)
-                : fmt::format("{} got {} more than once", points, which);
-  };
+  const std::string messages = fmt::format("{}{} to {}", incident.share_text(),
+                                           counted(incident.count, "message"), groups_text(incident));
+  incident.summary = lost ? fmt::format("{} missed {}", points, messages)
+                          : fmt::format("{} got {} more than once", points, messages);
   if (incident.basis == Incident::Basis::independent) {
-    incident.summary =
-        fmt::format("{}, each on its own: the {} is independent, with no more overlap than chance explains",
-                    befell("some of " + messages), lost ? "loss" : "duplication");
+    incident.summary +=
+        fmt::format(", each on its own: the {} is independent, with no more overlap than chance explains",
+                    lost ? "loss" : "duplication");
     incident.fix = lost
                        ? "no shared link explains this: look at what these hosts' own ports have alike, such "
                          "as receive buffers, flow control, or bursts that their last links cannot carry"
                        : "no shared link explains this: look at what these hosts' own ports have alike, such "
                          "as a bond that receives on both ports";
   } else if (incident.points.size() == 1) {
-    incident.summary = befell(messages);
     incident.fix =
         lost ? fmt::format("check the cable and the switch port of {} for discards and errors", points)
              : fmt::format(
                    "look for a second path to {}: a port mirror, or a bond that receives on both ports",
                    points);
   } else {
-    incident.summary = befell("the same " + messages);
     if (incident.spared.empty())
       incident.details.emplace_back(
           "no receiver that was watched was spared, so it may be the sender's own link");
@@ -216,8 +207,8 @@ std::vector<Incident> make_incidents(const Analysis& analysis, std::vector<Incid
       incident.summary += inferred_link(analysis, incident);
   }
   std::ranges::sort(incidents, [](const Incident& a, const Incident& b) {
-    return std::tuple(b.points.size(), a.findings[0], b.count) <
-           std::tuple(a.points.size(), b.findings[0], a.count);
+    return std::tuple(b.points.size(), b.count, a.findings[0]) <
+           std::tuple(a.points.size(), a.count, b.findings[0]);
   });
 
   const size_t shared = incidents.size();

@@ -8,6 +8,7 @@
 #include "analyzer/attribute/tomography.hpp"
 #include "analyzer/core/kinds.hpp"
 #include "analyzer/core/tally.hpp"
+#include "base/sorted.hpp"
 
 namespace mcscope::analyzer {
 namespace {
@@ -15,13 +16,6 @@ namespace {
 // Fewer points than this are each worth an incident of their own.
 constexpr size_t kFewestIndependent = 4;
 constexpr size_t kMostExamples = 2;
-
-template <class T>
-void unite(std::vector<T>& sorted, const std::vector<T>& more) {
-  std::vector<T> both;
-  std::ranges::set_union(sorted, more, std::back_inserter(both));
-  sorted = std::move(both);
-}
 
 class Tracer {
  public:
@@ -230,7 +224,8 @@ class Tracer {
         incident.spared.push_back(point);
       }
     }
-    if (!unwatched.empty()) {
+    incident.partly_shared = !unwatched.empty();
+    if (incident.partly_shared) {
       incident.details.push_back(fmt::format("the evidence from {} covers only some of these messages",
                                              points_text(analysis_, unwatched)));
     }

@@ -37,7 +37,15 @@ struct Incident {
   // These are empty for Basis::same_finding.
   std::vector<StreamId> streams;
   std::vector<PointId> spared;  // the receivers that got those messages as they should
+  bool partly_shared = false;   // some of its points are not known to have missed them all
 
+  // What goes before the count of its messages.
+  const char* share_text() const {
+    return basis == Basis::independent ? "some of "
+           : points.size() == 1        ? ""
+           : partly_shared             ? "some or all of the same "
+                                       : "the same ";
+  }
   // Ports that failed together on one switch point at that switch instead.
   bool lies_in_several_places() const { return where && !where->alternatives.empty() && !parts.empty(); }
 };

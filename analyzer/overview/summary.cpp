@@ -72,10 +72,7 @@ std::string incident_title(const Analysis& analysis, const Incident& incident) {
     points = counted(incident.points.size(), "point");
   const bool independent = incident.basis == Incident::Basis::independent;
   const bool shared = !independent && incident.points.size() > 1;
-  const std::string messages = (independent ? "some of "
-                                : shared    ? "the same "
-                                            : "") +
-                               counted(incident.count, "message");
+  const std::string messages = incident.share_text() + counted(incident.count, "message");
   const std::string title = incident.code == kFabricLoss
                                 ? fmt::format("{} missed {}", points, messages)
                                 : fmt::format("{} got {} more than once", points, messages);

@@ -45,7 +45,7 @@ def test_a_point_saw_all_of_them_only_if_it_did_from_every_sender(tmp_path, h2_l
         frames = without(lost[0])(sent) + second_sender(without(lost[1])(sent))
         pcap.write(tmp_path / f"{point}.pcap", sorted(frames, key=lambda frame: frame.time))
     [finding] = [found for found in analyze(tmp_path)["findings"] if found["point"] == "h3"]
-    assert f"{witnesses} saw all of them" in finding["details"]
+    assert f"{witnesses} saw all that was sent" in finding["details"]
 
 
 def test_a_leave_explains_the_silence_that_it_starts(tmp_path):

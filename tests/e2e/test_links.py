@@ -138,6 +138,59 @@ def test_links_that_fail_at_once_are_each_named(tmp_path, hosts, ports, expected
     assert not parts or sorted(parts[0]["points"] + parts[1]["points"]) == sorted(incident["points"])
 
 
+@pytest.mark.parametrize("third, expected", [
+    ("the same link", [(18, {("spine0", 2)})]),
+    ("later", [(12, {("spine0", 2)}), (6, {("spine0", 2), ("leaf1", 8)})]),
+    ("another link", [(12, {("spine0", 2)}), (6, {("spine0", 3), ("leaf2", 4)})])])
+def test_a_link_that_loses_in_groups_with_different_members_is_one_incident(tmp_path, third, expected):
+    subnet = script.Subnet(hosts=15)
+    subnet.start_sm()
+    subnet.record(*subnet.hosts)
+    members = [0, 1, 4, 3], [0, 7, 10, 3], [0, 2 if third == "another link" else 13, 3]
+    for group, hosts in enumerate(members):
+        for host in hosts + [5] * (group < 2):
+            subnet.join(subnet.hosts[host], script.ipoib_group(group))
+    for number in range(90):
+        for group in range(3):
+            entry = subnet.spines[0].table[subnet.groups[script.ipoib_group(group)].mlid]
+            first = 80 if (group, third) == (2, "later") else 10
+            cut = {3 if (group, third) == (2, "another link") else 2} if first <= number < first + 6 else set()
+            entry -= cut
+            subnet.send(subnet.hosts[0], script.ipoib_group(group), 1)
+            entry |= cut
+    incidents = analyze(*subnet.save(tmp_path))["incidents"]
+    assert [(one["count"], len(places(one) & where) > 0, len(places(one)) > 1)
+            for one, (_, where) in zip(incidents, expected, strict=True)] == [
+        (count, True, len(where) > 1) for count, where in expected]
+    assert "missed some or all of the same" in incidents[0]["summary"]
+    assert {"host1", "host4", "host7", "host10"} <= set(incidents[0]["points"])
+
+
+def test_incidents_of_as_many_hosts_come_by_their_size(tmp_path):
+    subnet = fabric()
+    send(subnet, subnet.spines[0], 2, lost=4)
+    send(subnet, subnet.spines[0], 3, lost=9)
+    assert [one["count"] for one in analyze(*subnet.save(tmp_path))["incidents"]] == [9, 4]
+
+
+@pytest.mark.parametrize("recorded, unrecorded", [(9, ""), (3, "; 6 other members were not recorded")])
+def test_healthy_says_how_many_members_were_not_recorded(tmp_path, recorded, unrecorded):
+    subnet = fabric()
+    subnet.send(subnet.hosts[0], GROUP, 20)
+    report = analyze(*subnet.save(tmp_path)[:1 + recorded], "--address", "sm=fe80::2:c903:a0:0")
+    assert report["verdict"] == "healthy"
+    assert report["headline"].endswith("the programs were not observed" + unrecorded)
+
+
+@pytest.mark.parametrize("sends, window, verdict", [
+    (True, [], "healthy"), (True, ["--from", "+3600"], "inconclusive"), (True, ["--to", "+0.001"], "inconclusive"),
+    (False, ["--from", "+0"], "healthy"), (False, ["--to", "2001-01-01T00:00:00Z"], "inconclusive")])
+def test_sound_routes_do_not_make_a_time_healthy_that_misses_the_feed(tmp_path, sends, window, verdict):
+    subnet = fabric()
+    subnet.send(subnet.hosts[0], GROUP, 20 * sends)
+    assert analyze(*subnet.save(tmp_path), *window)["verdict"] == verdict
+
+
 def test_switches_with_the_factorys_description_are_told_apart_by_their_guids(tmp_path):
     subnet = fabric(leaf_name="Quantum Mellanox Technologies")
     for leaf in subnet.leaves[1:]:

@@ -69,7 +69,7 @@ void fabric_loss(const Analysis& analysis, Conclusions& out) {
       }
     }
     if (const std::string& others = unharmed.of(lost); !others.empty())
-      finding.details.push_back(fmt::format("{} saw all of them", others));
+      finding.details.push_back(fmt::format("{} saw all that was sent", others));
     if (place.kind == PlaceKind::mirror) {
       finding.details.emplace_back(
           "a mirror QP shares its adapter's drops, so the adapter may have lost them instead");

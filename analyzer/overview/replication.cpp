@@ -289,7 +289,9 @@ class TreeBuilder {
     if (incident.basis != Incident::Basis::same_messages || incident.points.size() < 2 ||
         key_of_incident(analysis_, incidents_, id).second == kIncidentsToldApart)
       return false;
-    Branch link{Kind::inferred, incident.where ? location_text(*incident.where) : "shared link"};
+    const bool known = incident.where && incident.where->is_link() && incident.where->alternatives.empty();
+    Branch link{Kind::inferred, incident.where ? location_text(*incident.where) : "shared link",
+                known ? "losing link" : ""};
     link.faults = {{id, true, !incident.where || incident.where->alternatives.empty()}};
     std::vector<BranchId> beside;
     std::vector<BranchId> partly;
@@ -305,7 +307,7 @@ class TreeBuilder {
     if (link.below.size() == 1 && branches_[link.below[0]].kind != Kind::receivers) {
       // A switch with just these behind it is as near as the faults can tell: the link may lie further up.
       Branch& only = branches_[link.below[0]];
-      only.faults.push_back({id, true, only.kind == Kind::inferred});
+      only.faults.push_back({id, true, known || only.kind == Kind::inferred});
       return true;
     }
     // No link fits into a known cable.
@@ -360,7 +362,7 @@ class TreeBuilder {
     std::ranges::sort(branch.faults, {}, &Branch::Fault::incident);
     if (branch.points.empty()) return;
     branch.outcome = worst_of(branch).outcome;
-    if (branch.kind == Kind::inferred) branch.detail = "inferred";
+    if (branch.kind == Kind::inferred && branch.detail.empty()) branch.detail = "inferred";
     if (branch.kind == Kind::switches)
       branch.detail = branch.folded.empty() ? counted(branch.points.size(), "receiver")
                                             : counted(branch.folded.size(), "switch", "switches");

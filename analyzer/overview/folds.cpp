@@ -9,8 +9,6 @@
 namespace mcscope::analyzer {
 namespace {
 
-constexpr size_t kMostUnfolded = 8;
-
 bool has_recording(const Analysis& analysis, const std::vector<PlaceId>& places, const Interval& when) {
   return std::ranges::any_of(places,
                              [&](PlaceId place) { return analysis.places[place].watched.overlaps(when); });

@@ -5,6 +5,8 @@
 
 namespace mcscope::analyzer {
 
+constexpr size_t kMostUnfolded = 8;
+
 // How one point fared, over some streams.
 struct PointResult {
   PlaceId place = 0;  // the one there that fared worst

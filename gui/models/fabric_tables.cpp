@@ -248,11 +248,27 @@ TreeDrawing tree_drawing(const Scene& scene, const Gid& mgid, std::optional<Time
   describe_tree(drawing, *fabric, tree);
   std::map<NodeId, size_t> boxes;
   const auto box_of = [&](NodeId node) {
-    const auto [box, added] = boxes.try_emplace(node, boxes.size());
+    const auto [box, added] = boxes.try_emplace(node, drawing.boxes.size());
     if (added) drawing.boxes.push_back({fabric->node_name(node), fabric->nodes[node].is_switch});
     return box->second;
   };
+  // A switch's sound cables to many adapters are drawn as one.
+  const auto is_sound_last = [&](const analyzer::MulticastTree::Link& link) {
+    return link.state != LinkState::broken && link.state != LinkState::looping &&
+           !fabric->nodes[link.to.node].is_switch;
+  };
+  std::map<NodeId, size_t> adapters;
+  for (const auto& link : tree.links) adapters[link.from.node] += is_sound_last(link);
+  std::set<NodeId> drawn;
   for (const auto& link : tree.links) {
+    if (const size_t count = adapters[link.from.node];
+        count > analyzer::kMostUnfolded && is_sound_last(link)) {
+      if (!drawn.insert(link.from.node).second) continue;
+      const size_t from = box_of(link.from.node);
+      drawing.cables.push_back({from, drawing.boxes.size()});
+      drawing.boxes.push_back({counted(count, "host")});
+      continue;
+    }
     TreeDrawing::Cable cable{box_of(link.from.node), box_of(link.to.node),
                              fmt::format("port {}", link.from.number)};
     if (link.state == LinkState::broken) cable.label += " broken", cable.tone = Tone::bad;

@@ -376,6 +376,28 @@ Table event_table(const ScenePtr& scene) {
       .without_empty_columns();
 }
 
+analyzer::Journey folded(const Scene& scene, analyzer::Journey journey) {
+  using Step = analyzer::Journey::Step;
+  const auto likeness = [](const Step& step) { return std::tuple(step.stage, step.state, step.cause); };
+  const auto is_chosen = [&](const Step& step) {
+    return step.place && scene.filter.point == scene.analysis->point_of(*step.place).name;
+  };
+  std::map<decltype(likeness(Step{})), std::vector<std::string>> alike;
+  for (const Step& step : journey.steps) {
+    if (!is_chosen(step)) alike[likeness(step)].push_back(step.where);
+  }
+  for (Step& step : std::exchange(journey.steps, {})) {
+    std::vector<std::string>& places = alike[likeness(step)];
+    if (!is_chosen(step) && places.empty()) continue;
+    if (!is_chosen(step) && places.size() > analyzer::kMostUnfolded) {
+      step.text = fmt::format("{}: {}", step.where, step.text);
+      step.where = analyzer::short_hosts_text(std::exchange(places, {}));
+    }
+    journey.steps.push_back(std::move(step));
+  }
+  return journey;
+}
+
 Table journey_table(const ScenePtr& scene, const analyzer::Journey& journey) {
   const auto kept = std::make_shared<analyzer::Journey>(journey);
   const auto at = [kept](size_t row) -> const analyzer::Journey::Step& { return kept->steps[row]; };
@@ -421,7 +443,8 @@ std::vector<Cell> journey_stages(const analyzer::Journey& journey) {
       if (tone_of(step.state) != cell.tone) places.clear();
       cell.tone = tone_of(step.state);
       places.push_back(printable(step.where));
-      cell.detail = fmt::format("{} at {}", word_for(step.state), listed(places, 3));
+      cell.detail = fmt::format("{} at {}", word_for(step.state),
+                                places.size() <= 3 ? listed(places) : counted(places.size(), "place"));
     }
     stages.push_back(std::move(cell));
   }

@@ -36,6 +36,8 @@ std::string no_spans_text(const Scene& scene, size_t row);
 
 Table event_table(const ScenePtr& scene);
 
+// Many steps that went alike become the first of them, in the name of all. The filter's point keeps its own.
+analyzer::Journey folded(const Scene& scene, analyzer::Journey journey);
 Table journey_table(const ScenePtr& scene, const analyzer::Journey& journey);
 // One for each stage that the journey has: its name, worst state and where that was.
 std::vector<Cell> journey_stages(const analyzer::Journey& journey);

@@ -34,10 +34,15 @@ void draw_tree(QPainter& painter, const QWidget& canvas, const TreeDrawing& tree
                         cable.tone == Tone::bad ? Qt::DashLine : Qt::SolidLine));
     painter.drawPolyline(QPolygonF({centre(cable.from), middle(cable), centre(cable.to)}));
   }
-  // A label lies nearer to the switch whose port it names.
+  // A label lies nearer to the switch whose port it names, unless that has too many to leave them room.
+  std::vector<size_t> fan(tree.boxes.size());
+  for (const TreeDrawing::Cable& cable : tree.cables) ++fan[cable.from];
   for (const TreeDrawing::Cable& cable : tree.cables) {
+    if (cable.label.empty()) continue;
     const bool sound = cable.tone == Tone::plain;
-    const QPointF at = QLineF(centre(cable.from), middle(cable)).pointAt(0.72);
+    const QPointF at = fan[cable.from] > analyzer::kMostUnfolded
+                           ? QLineF(middle(cable), centre(cable.to)).pointAt(0.6)
+                           : QLineF(centre(cable.from), middle(cable)).pointAt(0.72);
     if (!exposed.adjusted(-kSlotWidth, -20, kSlotWidth, 20).contains(at.toPoint())) continue;
     QRectF tag(0, 0, metrics.horizontalAdvance(qs(cable.label)) + (sound ? 6 : 24), metrics.height());
     tag.moveCenter(at);
@@ -230,6 +235,16 @@ class FabricView : public View {
     tree_summary_->say(tree_.tone == Tone::plain ? Tone::info : tree_.tone, qs(tree_.summary));
     tree_canvas_->setMinimumSize(tree_.slots * kSlotWidth, tree_.levels * kLevelHeight);
     tree_canvas_->update();
+    if (tree_.boxes.empty() || std::exchange(centred_on_, tree_.summary) == tree_.summary) return;
+    // A wide tree opens at its fault, or else at its top.
+    const auto fault =
+        std::ranges::find_if(tree_.cables, [](const auto& one) { return one.tone != Tone::plain; });
+    const TreeDrawing::Box& box = fault != tree_.cables.end()
+                                      ? tree_.boxes[fault->to]
+                                      : *std::ranges::min_element(tree_.boxes, {}, &TreeDrawing::Box::level);
+    tree_canvas_->resize(tree_canvas_->minimumSize().expandedTo(tree_area_->viewport()->size()));
+    tree_area_->ensureVisible(static_cast<int>((box.slot + 0.5) * kSlotWidth), 0,
+                              tree_area_->viewport()->width() / 2, 0);
   }
 
   void show_join(std::optional<size_t> row) {
@@ -255,6 +270,7 @@ class FabricView : public View {
   ListView* groups_ = new ListView("groups");
   ListView* members_ = new ListView("members");
   TreeDrawing tree_;
+  std::string centred_on_;  // a tree that is only drawn again stays where it was scrolled
   Banner* tree_summary_ = new Banner("tree-summary");
   QScrollArea* tree_area_ = new QScrollArea;
   Canvas* tree_canvas_ = new Canvas([this](QPainter& painter, const QWidget& canvas) {

@@ -104,7 +104,7 @@ class FindingsView : public View {
     QWidget* top = splitter("findings-across", Qt::Horizontal, {{list_, 36}, {chosen, 64}});
     QWidget* both =
         splitter("incidents-down", Qt::Vertical, {{top, 43}, {replication_, 57}, {timeline_, 30}});
-    fill(this, column_of({coverage_, both}, both));
+    fill(this, column_of({coverage_, open_question_, both}, both));
     setFocusProxy(list_);
   }
 
@@ -139,6 +139,16 @@ class FindingsView : public View {
     }
   }
 
+  // Without an incident, the page itself begins with them.
+  void show_open_question() {
+    const std::vector<analyzer::OpenQuestion>& open = scene_->analysis->open_questions;
+    if (open.empty() || scene_->incidents.empty()) return open_question_->say(Tone::plain, {});
+    const std::string more =
+        open.size() == 1 ? "" : " (and " + counted(open.size() - 1, "more question") + ")";
+    open_question_->say(Tone::unknown, qs("Open: " + open[0].question + more));
+    open_question_->setToolTip(plain_tip(qs(open[0].settle)));
+  }
+
   void show_scene() override {
     const int scrolled = list_->verticalScrollBar()->value();
     model_.set_nodes(finding_nodes(*scene_));
@@ -152,6 +162,7 @@ class FindingsView : public View {
     buttons_->setVisible(!scene_->incidents.empty());
     setFocusProxy(scene_->incidents.empty() ? static_cast<QWidget*>(details_) : list_);
     show_coverage();
+    show_open_question();
     replication_->setVisible(!scene_->streams.empty());
     timeline_->setVisible(scene_->streams.empty() && !scene_->lanes.empty() &&
                           scene_->extent.to > scene_->extent.from);
@@ -307,6 +318,7 @@ class FindingsView : public View {
   QWidget* buttons_ = nullptr;
   QWidget* coverage_ = row_of({});
   std::vector<Banner*> stages_;
+  Banner* open_question_ = new Banner("open-question");
   View* replication_;
   View* timeline_;  // in its place where there is no stream
   std::pair<std::optional<size_t>, std::optional<size_t>> described_;  // the finding and the incident

@@ -157,11 +157,12 @@ class JourneyView : public View {
     stages_ = journey_stages(journey);
     stages_canvas_->show();
     stages_canvas_->update();
-    steps_->set_table(journey_table(scene_, journey));
-    const auto fault = std::ranges::find_if(journey.steps, [](const auto& each) {
+    const analyzer::Journey rows = folded(*scene_, journey);
+    steps_->set_table(journey_table(scene_, rows));
+    const auto fault = std::ranges::find_if(rows.steps, [](const auto& each) {
       return tone_of(each.state) == Tone::bad || tone_of(each.state) == Tone::doubled;
     });
-    if (fault != journey.steps.end()) steps_->point_at(static_cast<int>(fault - journey.steps.begin()));
+    if (fault != rows.steps.end()) steps_->point_at(static_cast<int>(fault - rows.steps.begin()));
   }
 
   void show_nothing(const QString& why) {

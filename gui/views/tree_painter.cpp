@@ -102,7 +102,10 @@ void TreePainter::link(const TreeLayout::Item& item) {
   const int middle = box.center().y();
   painter_.setPen(QPen(colour, failed ? 3 : 1, branch.cabled ? Qt::SolidLine : Qt::DashLine, Qt::FlatCap));
   painter_.drawLine(box.left(), middle, box.right() + 1, middle);
-  text({box.left() + 4, middle - metrics_.height() - 2, box.width() - 4, metrics_.height()}, branch.port,
+  // Several numbers reach back beneath the port's name.
+  const int lift =
+      std::ranges::count_if(branch.faults, &Branch::Fault::on_link) > 1 ? metrics_.height() / 2 : 2;
+  text({box.left() + 4, middle - metrics_.height() - lift, box.width() - 4, metrics_.height()}, branch.port,
        colour, failed);
   numbers(branch, true, box.right() - 2, middle);
 }

@@ -439,6 +439,15 @@ TEST(Fabric, TheTreeMarksTheBrokenOrLoopingLink) {
   }
 }
 
+// The SM's capture of scripted_subnet.py with 17 hosts on two leaves, all in one group.
+TEST(Fabric, MoreThanEightSoundHostsOfASwitchAreOneNode) {
+  const ScenePtr scene = scene_of(MCSCOPE_SOURCE_DIR "/tests/gui/data/nine-and-eight-hosts.pcap.zst");
+  const TreeDrawing tree = tree_drawing(*scene, *Gid::parse("ff12:401b:ffff::f01:1"), std::nullopt);
+  EXPECT_EQ(std::ranges::count(tree.boxes, "9 hosts", &TreeDrawing::Box::name), 1);
+  EXPECT_EQ(std::ranges::count(tree.boxes, false, &TreeDrawing::Box::is_switch), 1 + 8);
+  EXPECT_EQ(tree.cables.size(), tree.boxes.size() - 1);
+}
+
 TEST(Evidence, ManagementKeysAreBlanked) {
   const test::ScratchFolder folder;
   const ScenePtr scene = sample("cases/vanishing-groups");

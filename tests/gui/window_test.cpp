@@ -91,6 +91,26 @@ TEST_F(Window, OneSelectionRunsFromTheMatrixToThePacket) {
   EXPECT_EQ(find<QLineEdit>("journey-number")->text(), "699");
 }
 
+TEST_F(Window, AJourneyFoldsTheHostsThatFaredAlikeButTheFiltersOwn) {
+  open(save_cluster(folder_));
+  press(Qt::Key_4, Qt::ControlModifier);
+  EXPECT_HOLDS(current_row("steps"), "n[10-39]|failed|fabric-loss");
+  const int rows = find<ListView>("steps")->model()->rowCount();
+  EXPECT_LE(rows, 3);
+  QTest::keyClicks(find("filter-point"), "n10");
+  settle();
+  EXPECT_HOLDS(current_row("steps"), "n10|failed|fabric-loss");
+  EXPECT_EQ(find<ListView>("steps")->model()->rowCount(), rows + 1);
+}
+
+TEST_F(Window, AnOpenQuestionStandsAboveTheIncidents) {
+  open(save_faulty_pair(folder_));
+  EXPECT_FALSE(find("open-question")->isVisible());
+  open(MCSCOPE_SOURCE_DIR "/samples/psn-gap");
+  EXPECT_TRUE(find("open-question")->isVisible());
+  EXPECT_HOLDS(text("open-question"), "Open: the PSNs that 10.10.0.1 skipped");
+}
+
 TEST_F(Window, APointOpensIntoItsQueuePairs) {
   open(MCSCOPE_SOURCE_DIR "/samples/cases/two-listeners");
   press(Qt::Key_2, Qt::ControlModifier);

@@ -350,6 +350,22 @@ def test_no_port_is_blamed_for_groups_that_the_sm_keeps(tmp_path):
             for found in analyze(*subnet.save(tmp_path))["findings"]] == [("mlid-exhausted", None)]
 
 
+@pytest.mark.parametrize("refilled", [0, 6])
+def test_a_pool_that_had_room_at_the_refusal_is_not_convicted_by_a_fuller_time(tmp_path, refilled):
+    subnet = Subnet(capacity=64)
+    subnet.start_sm()
+    holder, victim = subnet.hosts[:2]
+    for number in range(63):
+        subnet.join(holder, ipoib_group(number))
+    for number in range(57, 63):
+        subnet.leave(holder, ipoib_group(number))
+    subnet.join(victim, ipoib_group(500), status=NO_RESOURCES)
+    subnet.wait(600)
+    for number in range(refilled):
+        subnet.join(holder, ipoib_group(100 + number))
+    assert "mlid-exhausted" not in causes(analyze(*subnet.save(tmp_path)))
+
+
 def test_no_resources_alone_does_not_convict_the_pool(feed):
     feed.join(feed.victim, OTHER, status=NO_RESOURCES)
     report = analyze(feed.save(feed.folder)[-1])

@@ -81,15 +81,15 @@ Refusal out_of_resources(const SubnetState& fabric, const Transaction& transacti
   if (std::ranges::any_of(fabric.log, [](const LoggedError& line) { return line.error == 0x1b19; })) {
     return exhausted(Confidence::proven, "OpenSM's log says that it found no free MLID");
   }
-  // Groups come and go, so a list that was made later may show a pool that is no longer quite full.
-  if (const PoolCount listed = fabric.pool.changes.empty() ? PoolCount{} : fabric.pool.changes.back().value;
-      size && listed.highest + 1U >= mad::kFirstMlid + *size && listed.used * 10 >= *size * 9) {
+  // Groups come and go, so a later list may show a pool that is no longer quite full. It counts only where
+  // the state at the refusal is not known better.
+  const PoolCount listed = fabric.pool.changes.empty() ? PoolCount{} : fabric.pool.changes.back().value;
+  if (size && !all_seen && then.seen == then.used && listed.highest + 1U >= mad::kFirstMlid + *size &&
+      listed.used * 10 >= *size * 9) {
     return exhausted(
         Confidence::likely,
-        listed.used >= *size
-            ? fmt::format("all {} MLIDs were in use when the groups were listed", grouped(*size))
-            : fmt::format("{} of {} MLIDs, the last one among them, were in use when the groups were listed",
-                          grouped(listed.used), grouped(*size)));
+        fmt::format("{} of {} MLIDs were in use when the groups were listed, and the last had been given out",
+                    grouped(listed.used), grouped(*size)));
   }
   // Switch tables come in multiples of 512 entries.
   const bool table_sized = span >= 512 && (span % 512 == 0 || then.highest == mad::kLastMlid);

@@ -21,18 +21,41 @@ std::optional<Location> link_of(const Analysis& analysis, const Incident& incide
   return std::nullopt;
 }
 
-double sent_in(const Analysis& analysis, const Incident& incident) {
-  uint64_t sent = 0;
-  for (const StreamId stream : incident.streams) sent += analysis.streams[stream].sent;
-  return static_cast<double>(sent);
+// Calls `visit` with the point and each of its spans that may be of this incident.
+template <class Visit>
+void for_each_span(const Analysis& analysis, const Incident& incident, Visit visit) {
+  for (const StreamId stream : incident.streams) {
+    for (const Row& row : rows_of(analysis, stream)) {
+      const PointId point = analysis.places[row.place].point;
+      if (!std::ranges::binary_search(incident.points, point)) continue;
+      for (const Span& span : row.spans) {
+        if (span.cause == incident.code && span.when.overlaps(incident.when.value_or(Interval{})))
+          visit(point, span);
+      }
+    }
+  }
 }
 
-// Other links fit `open` too, so it counts for this one only if that was then losing about as much.
-bool explains(const Analysis& analysis, const Incident& known, const Incident& open) {
-  const double expected =
-      static_cast<double>(known.count) / sent_in(analysis, known) * sent_in(analysis, open);
-  return known.when && open.when && open.when->from >= known.when->from - kSecond &&
-         open.when->to <= known.when->to + kSecond && static_cast<double>(open.count) <= 4 * expected + 3;
+// For each point behind the link, the times in which nothing came through to it.
+using Outages = std::map<PointId, IntervalSet>;
+
+Outages outages_of(const Analysis& analysis, const Incident& incident) {
+  Outages outages;
+  for_each_span(analysis, incident, [&](PointId point, const Span& span) {
+    IntervalSet& own = outages[point];
+    if (span.stretches == 1) own.add(span.between);
+  });
+  return outages;
+}
+
+// Other links fit `open` too, so it counts for this one only if that was out at each of its losses.
+bool explains(const Analysis& analysis, const Outages& outages, const Incident& open) {
+  bool all = !outages.empty();
+  for_each_span(analysis, open, [&](PointId /*point*/, const Span& span) {
+    all = all &&
+          std::ranges::all_of(outages, [&](const auto& entry) { return entry.second.covers(span.when); });
+  });
+  return all;
 }
 
 // In one stream, the shared messages have shown already that the two are different faults.
@@ -69,12 +92,15 @@ std::vector<Incident> merge_by_link(const Analysis& analysis, std::vector<Incide
       open.emplace_back(index, link->alternatives).second.push_back(*link);
     }
   }
+  std::map<size_t, Outages> outages;  // by incident
   for (const auto& [index, candidates] : open) {
     std::vector<std::vector<size_t>*> fitting;
     for (const Location& candidate : candidates) {
       const auto known = on_link.find(candidate.key());
-      if (known != on_link.end() && explains(analysis, incidents[known->second[0]], incidents[index]))
-        fitting.push_back(&known->second);
+      if (known == on_link.end()) continue;
+      const auto [own, added] = outages.try_emplace(known->second[0]);
+      if (added) own->second = outages_of(analysis, incidents[own->first]);
+      if (explains(analysis, own->second, incidents[index])) fitting.push_back(&known->second);
     }
     if (fitting.size() == 1) fitting[0]->push_back(index);
   }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "analyzer/core/fabric.hpp"
@@ -66,23 +67,28 @@ bool can_show_loss(const Analysis& analysis, StreamId stream) {
 
 std::string unrecorded_text(const Analysis& analysis) {
   if (!analysis.fabric) return {};
-  std::set<uint64_t> ports;
-  std::set<const FabricGroup*> groups;
+  std::map<const FabricGroup*, Interval> sending;
   for (const Stream& stream : analysis.streams) {
     const FabricGroup* group = stream.sent == 0 ? nullptr : group_of(*analysis.fabric, stream);
-    if (group == nullptr || is_broadcast(group->mgid) || !groups.insert(group).second) continue;
-    for (const MemberPeriod* member : group->members_at(stream.when.to)) {
-      if (member->receives()) ports.insert(member->gid.guid());
+    if (group == nullptr || is_broadcast(group->mgid)) continue;
+    Interval& when = sending.try_emplace(group, stream.when).first->second;
+    when = when.with(stream.when);
+  }
+  std::set<uint64_t> ports;
+  for (const auto& [group, when] : sending) {
+    for (const MemberPeriod& member : group->periods) {
+      if (member.receives() && member.when.overlaps(when) && member.when.overlaps(analysis.window))
+        ports.insert(member.gid.guid());
     }
   }
-  std::set<PointId> recorded;
-  for (const Row& row : analysis.rows) recorded.insert(analysis.places[row.place].point);
-  // A point whose port is unknown may be any of them.
-  size_t untied = 0;
-  for (const PointId point : recorded) {
-    const auto own = analysis.fabric->gid_by_point.find(point);
-    own == analysis.fabric->gid_by_point.end() ? ++untied : ports.erase(own->second.guid());
+  for (const auto& [point, gid] : analysis.fabric->gid_by_point) ports.erase(gid.guid());
+  // A receiver whose port is unknown may be any of them.
+  std::set<PointId> unknown;
+  for (const Row& row : analysis.rows) {
+    const PointId point = analysis.places[row.place].point;
+    if (!analysis.fabric->gid_by_point.contains(point)) unknown.insert(point);
   }
+  const size_t untied = unknown.size();
   return ports.size() <= untied
              ? ""
              : "; " + counted(ports.size() - untied, "other member was", "other members were") +

@@ -9,6 +9,7 @@
 #include "analyzer/attribute/coverage.hpp"
 #include "analyzer/attribute/pauses.hpp"
 #include "analyzer/core/checked_port.hpp"
+#include "analyzer/core/fabric_groups.hpp"
 #include "analyzer/core/pasted.hpp"
 #include "analyzer/core/tally.hpp"
 #include "analyzer/ledger/ledger.hpp"
@@ -322,6 +323,22 @@ void ask_about_programs(const Analysis& analysis, std::vector<OpenQuestion>& que
        "bypasses the kernel cannot be seen"});
 }
 
+// Sound joins and routes, or a stray broadcast, do not answer for a time that misses the feeds.
+void ask_about_window(const Analysis& analysis, std::vector<OpenQuestion>& questions) {
+  std::optional<Interval> feeds;
+  for (StreamId id = 0; id < analysis.streams.size(); ++id) {
+    const Stream& stream = analysis.streams[id];
+    if (is_broadcast(stream.mgid)) continue;
+    if (!rows_of(analysis, id).empty()) return;
+    feeds = feeds.value_or(stream.when).with(stream.when);
+  }
+  if (!feeds && (!analysis.rows.empty() || (!analysis.joins.empty() && !analysis.checked.empty()))) return;
+  const Interval held = feeds.value_or(analysis.when);
+  questions.push_back({"the inputs hold no multicast data in that time",
+                       fmt::format("{} from {} to {}", feeds ? "their messages reach" : "they reach",
+                                   rfc3339(held.from), rfc3339(held.to))});
+}
+
 }  // namespace
 
 std::vector<OpenQuestion> questions_of_ledger(const Analysis& analysis) {
@@ -342,18 +359,13 @@ std::vector<OpenQuestion> questions_of_ledger(const Analysis& analysis) {
     if (analysis.checked.empty() && analysis.open_questions.empty())
       questions.push_back({"the text holds no multicast data, joins or routes to check",
                            "run `mcscope check GROUP` on a receiver while the application runs"});
-  } else if (analysis.rows.empty() && !has_fault) {
-    const bool narrowed = analysis.options.from || analysis.options.to;
-    // Joins and routes that are in order do not answer for a time that misses the feeds, or the recording.
-    const bool missed = narrowed && (!analysis.streams.empty() || !analysis.window.overlaps(analysis.when));
-    if (!analysis.checked.empty() && !missed) return questions;
-    questions.push_back(
-        {narrowed                          ? "the inputs hold no multicast data in that time"
-         : analysis.options.groups.empty() ? "the inputs hold no multicast data, joins or routes to check"
-                                           : "the inputs hold nothing of that group",
-         narrowed
-             ? fmt::format("they reach from {} to {}", rfc3339(analysis.when.from), rfc3339(analysis.when.to))
-             : "capture at the sender and at a receiver while the application runs"});
+  } else if (!has_fault && (analysis.options.from || analysis.options.to)) {
+    ask_about_window(analysis, questions);
+  } else if (!has_fault && analysis.rows.empty() && analysis.checked.empty()) {
+    questions.push_back({analysis.options.groups.empty()
+                             ? "the inputs hold no multicast data, joins or routes to check"
+                             : "the inputs hold nothing of that group",
+                         "capture at the sender and at a receiver while the application runs"});
   }
   return questions;
 }

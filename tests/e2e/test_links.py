@@ -52,11 +52,11 @@ def send(subnet, switch, port, lost=12):
     subnet.send(subnet.hosts[0], GROUP, 20)
 
 
-def send_without(subnet, ports, count):
-    mlid = subnet.groups[GROUP].mlid
+def send_without(subnet, ports, count, group=GROUP):
+    mlid = subnet.groups[group].mlid
     for switch, port in ports:
         switch.table[mlid].remove(port)
-    subnet.send(subnet.hosts[0], GROUP, count)
+    subnet.send(subnet.hosts[0], group, count)
     for switch, port in ports:
         switch.table[mlid].add(port)
 
@@ -139,31 +139,28 @@ def test_links_that_fail_at_once_are_each_named(tmp_path, hosts, ports, expected
 
 
 @pytest.mark.parametrize("third, expected", [
-    ("the same link", [(18, {("spine0", 2)})]),
-    ("later", [(12, {("spine0", 2)}), (6, {("spine0", 2), ("leaf1", 8)})]),
-    ("another link", [(12, {("spine0", 2)}), (6, {("spine0", 3), ("leaf2", 4)})])])
+    ("the same link", [(36, {("spine0", 2)})]),
+    ("its cable in between", [(24, {("spine0", 2)}), (6, {("leaf0", 1), ("spine0", 2), ("leaf1", 8)})]),
+    ("another link", [(24, {("spine0", 2)}), (12, {("leaf0", 1), ("spine0", 3), ("leaf2", 4)})])])
 def test_a_link_that_loses_in_groups_with_different_members_is_one_incident(tmp_path, third, expected):
+    """The third group has one receiver behind a leaf, so its cable fits as well as the links before it."""
     subnet = script.Subnet(hosts=15)
     subnet.start_sm()
     subnet.record(*subnet.hosts)
-    members = [0, 1, 4, 3], [0, 7, 10, 3], [0, 2 if third == "another link" else 13, 3]
-    for group, hosts in enumerate(members):
-        for host in hosts + [5] * (group < 2):
+    bursts, spine = {*range(10, 16), *range(70, 76)}, subnet.spines[0]
+    groups = [([1, 4, 5], spine, 2, bursts), ([7, 10, 5], spine, 2, bursts),
+              {"the same link": ([13], spine, 2, bursts), "another link": ([2], spine, 3, bursts),
+               "its cable in between": ([13], subnet.leaves[1], 8, range(40, 46))}[third]]
+    for group, (hosts, *_) in enumerate(groups):
+        for host in 0, 3, *hosts:
             subnet.join(subnet.hosts[host], script.ipoib_group(group))
     for number in range(90):
-        for group in range(3):
-            entry = subnet.spines[0].table[subnet.groups[script.ipoib_group(group)].mlid]
-            first = 80 if (group, third) == (2, "later") else 10
-            cut = {3 if (group, third) == (2, "another link") else 2} if first <= number < first + 6 else set()
-            entry -= cut
-            subnet.send(subnet.hosts[0], script.ipoib_group(group), 1)
-            entry |= cut
+        for group, (_, switch, port, lost) in enumerate(groups):
+            send_without(subnet, [(switch, port)] * (number in lost), 1, script.ipoib_group(group))
     incidents = analyze(*subnet.save(tmp_path))["incidents"]
-    assert [(one["count"], len(places(one) & where) > 0, len(places(one)) > 1)
-            for one, (_, where) in zip(incidents, expected, strict=True)] == [
-        (count, True, len(where) > 1) for count, where in expected]
+    assert [(one["count"], places(one)) for one in incidents] == expected
     assert "missed some or all of the same" in incidents[0]["summary"]
-    assert {"host1", "host4", "host7", "host10"} <= set(incidents[0]["points"])
+    assert set(incidents[0]["points"]) == {"host1", "host4", "host7", "host10", *["host13"] * (len(expected) == 1)}
 
 
 def test_incidents_of_as_many_hosts_come_by_their_size(tmp_path):
@@ -176,18 +173,25 @@ def test_incidents_of_as_many_hosts_come_by_their_size(tmp_path):
 @pytest.mark.parametrize("recorded, unrecorded", [(9, ""), (3, "; 6 other members were not recorded")])
 def test_healthy_says_how_many_members_were_not_recorded(tmp_path, recorded, unrecorded):
     subnet = fabric()
-    subnet.send(subnet.hosts[0], GROUP, 20)
+    subnet.send(subnet.hosts[0], GROUP, 100)
+    subnet.leave(subnet.hosts[8], GROUP)
+    subnet.send(subnet.hosts[0], GROUP, 2)
     report = analyze(*subnet.save(tmp_path)[:1 + recorded], "--address", "sm=fe80::2:c903:a0:0")
     assert report["verdict"] == "healthy"
     assert report["headline"].endswith("the programs were not observed" + unrecorded)
 
 
-@pytest.mark.parametrize("sends, window, verdict", [
-    (True, [], "healthy"), (True, ["--from", "+3600"], "inconclusive"), (True, ["--to", "+0.001"], "inconclusive"),
-    (False, ["--from", "+0"], "healthy"), (False, ["--to", "2001-01-01T00:00:00Z"], "inconclusive")])
-def test_sound_routes_do_not_make_a_time_healthy_that_misses_the_feed(tmp_path, sends, window, verdict):
+@pytest.mark.parametrize("sent, window, verdict", [
+    (20, ["--from", "+0"], "healthy"), (20, ["--from", "+3600"], "inconclusive"),
+    (20, ["--from", "+50"], "inconclusive"), (0, ["--from", "+0"], "healthy"), (0, ["--to", "+50"], "healthy"),
+    (0, ["--from", "+30", "--to", "+60"], "inconclusive"), (0, ["--to", "2001-01-01T00:00:00Z"], "inconclusive")])
+def test_sound_routes_and_a_broadcast_do_not_make_a_time_healthy_that_misses_the_feed(tmp_path, sent, window, verdict):
     subnet = fabric()
-    subnet.send(subnet.hosts[0], GROUP, 20 * sends)
+    for host in subnet.hosts:
+        subnet.join(host, script.BROADCAST)
+    subnet.send(subnet.hosts[0], GROUP, sent)
+    subnet.wait(100)
+    subnet.send(subnet.hosts[0], script.BROADCAST, 1)
     assert analyze(*subnet.save(tmp_path), *window)["verdict"] == verdict
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.harness import SAMPLES, SHARED, alarms, analyze, codes, needs_shared, require
+from tests.support.harness import ROOT, SAMPLES, SHARED, alarms, analyze, codes, needs_shared, require
 from tests.support.plain_feeds import compare, counts, feed, in_order, noise
 
 
@@ -100,6 +100,13 @@ def test_long_datagrams_that_do_not_fit_a_link_are_lost_and_not_segmented(tmp_pa
     sent = feed(payloads, 0.001, ip_ids=True)
     report = compare(tmp_path, sent, [frame for frame in sent if len(frame.data) < 1000])
     assert counts(report, "b") == {"received": 180, "missing": 20}
+
+
+def test_a_segment_that_gro_joined_to_an_earlier_send_is_known_by_its_ip_id():
+    """tcpdump's files of the offload lab. At h3, message 24 bears the stamp of the three before it."""
+    report = analyze(ROOT / "tests/e2e/data/gro")
+    assert [(row["received"], row["missing"]) for row in report["deliveries"]] == [(100, 0), (96, 4), (100, 0)]
+    assert (alarms(report), report["open_questions"]) == ({"fabric-loss"}, [])
 
 
 def test_duplicates_within_one_microsecond_stamp_are_the_networks(tmp_path):

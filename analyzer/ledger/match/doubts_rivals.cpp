@@ -127,6 +127,10 @@ bool Doubts::is_out_of_step(const Log& log, const Pending& pending) const {
   const uint32_t leader = logs_[0].id;
   const auto is_nameless = [&](uint32_t at) { return seen_at(pending, at).is_inner_segment(); };
   if (log.id == leader || !pending.is_at(leader) || is_nameless(leader) == is_nameless(log.id)) return false;
+  // A segment bears its whole frame's stamp, so IP IDs that count know better.
+  if (input_.sees_ip_ids(log.id) && input_.sees_ip_ids(leader) &&
+      seen_at(pending, log.id).ip_id == seen_at(pending, leader).ip_id)
+    return false;
   const Pending* before = neighbour_at(log.id, pending, -1);
   const Pending* after = neighbour_at(log.id, pending, 1);
   if (before == nullptr || after == nullptr || !before->is_at(leader) || !after->is_at(leader)) return false;

@@ -134,8 +134,9 @@ def test_device_gone(path, source):
     path.carry(50, arrives=False)
     assert agent.wait(status=2)["packets"] == 100
     assert entries(path.file)[-1].fields["reason"] == "receiver: the device has gone"
-    # The kernel may report the link as down before the device goes, and then the cause is known.
-    row = path.row(link_down=(0, 50))
+    # The kernel may report the link as down before the device goes, and then the cause is known for as many as were
+    # sent before the capture ended.
+    row = path.row(link_down=range(51))
     assert row["unknown"] + row["missing"] == 50
 
 

@@ -31,6 +31,7 @@ RECORDS = {
     131: ("transmit_drops", "netdev ipoib rise age"),
     132: ("udp_socket", "inode present"),
     133: ("group_join", "inode present age netdev group"),
+    135: ("receive_counters", "age delivered"),
 }
 TEXTS = {"tap", "reason", "process", "device", "netdev", "name"}
 ADDRESSES = {"address", "mgid", "group", "source", "destination", "gid"}

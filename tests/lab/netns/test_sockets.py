@@ -310,6 +310,9 @@ def test_a_program_that_is_started_again_leaves_nothing_unknown(lab, file):
             assert program.read() == SENT
             program.socket.close()
             wait_until(lambda: len(records(file, "udp_socket", present=False)) >= run, "a reading")
+            # The next socket is dated from the reading before it, which must lie clear of these datagrams.
+            readings = len(records(file, "receive_counters"))
+            wait_until(lambda: len(records(file, "receive_counters")) > readings, "a reading")
     assert [(row["received"], row["unknown"]) for row in sockets(analyze(file))] == [(SENT, 0)] * 2
 
 
